@@ -1,0 +1,1 @@
+"""Loads native code and calls it. Internal."""

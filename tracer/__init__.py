@@ -1,0 +1,1 @@
+"""Turns a Python function into a graph, and what it read into guards. Internal."""
