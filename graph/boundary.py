@@ -1,0 +1,225 @@
+"""How a Python call meets a graph: the tracer writes this description and the runtime carries it out.
+
+A `Path` names an object that the function can reach. `Guard`s, in order, decide whether a traced graph
+is right for a call, and `Input`s among them also feed its parameters. A path that cannot be followed
+fails its guard. `Template`s build the Python result from the graph's results. Nothing here may keep an
+argument alive, except the functions, types and other constants that `Root` and `Is` name.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from varjit.graph.core import Graph
+from varjit.graph.index_map import IndexMap
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One of the call's positional values, or of the keyword values that follow them."""
+
+    position: int
+
+
+@dataclass(frozen=True, eq=False)
+class Root:
+    """A fixed object, such as a function, its globals or one of its cells."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
+class Attribute:
+    parent: Path
+    name: str
+
+
+@dataclass(frozen=True)
+class Item:
+    parent: Path
+    key: Hashable
+
+
+Path: TypeAlias = Argument | Root | Attribute | Item
+
+
+@dataclass(frozen=True, eq=False)
+class Is:
+    path: Path
+    value: Any
+
+
+@dataclass(frozen=True)
+class TypeIs:
+    path: Path
+    type: type
+
+
+@dataclass(frozen=True, eq=False)
+class Equals:
+    """The object has exactly this type and an equal value. Floats must have the same bits."""
+
+    path: Path
+    value: Any
+
+
+@dataclass(frozen=True)
+class LengthIs:
+    path: Path
+    length: int
+
+
+@dataclass(frozen=True)
+class KeysAre:
+    """A dict has exactly these keys, in this order."""
+
+    path: Path
+    keys: tuple[Hashable, ...]
+
+
+@dataclass(frozen=True)
+class Missing:
+    """The last step of the path cannot be followed."""
+
+    path: Attribute | Item
+
+
+@dataclass(frozen=True)
+class Identical:
+    """Two paths lead to one object, or with `expected` false, to two."""
+
+    first: Path
+    second: Path
+    expected: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Satisfies:
+    """A Python predicate holds for these objects. Slow: for what the other guards cannot say."""
+
+    paths: tuple[Path, ...]
+    predicate: Callable[..., bool]
+
+
+@dataclass(frozen=True)
+class ArrayInput:
+    """An exact `ndarray` whose `transpose(order)` has the parameter's dtype, shape and layout.
+
+    If the parameter has a sink, the array is also writeable and shares no memory with another input.
+    """
+
+    path: Path
+    parameter: int
+    order: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class ScalarInput:
+    """An exact `bool`, `int` (within 64 bits), `float`, `complex` or NumPy scalar of this type."""
+
+    path: Path
+    parameter: int
+    type: type
+
+
+@dataclass(frozen=True)
+class ObjectInput:
+    """Any object, for a parameter of dtype `object`."""
+
+    path: Path
+    parameter: int
+
+
+Input: TypeAlias = ArrayInput | ScalarInput | ObjectInput
+Guard: TypeAlias = Is | TypeIs | Equals | LengthIs | KeysAre | Missing | Identical | Satisfies | Input
+
+
+@dataclass(frozen=True, eq=False)
+class Literal:
+    value: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Existing:
+    """The object that was at this path when the call began."""
+
+    path: Path
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayResult:
+    """A new array that owns its memory, and whose `transpose(order)` is the result, C-contiguous."""
+
+    result: int
+    order: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class ScalarResult:
+    """A result as a Python or NumPy scalar of this type. The type `object` gives the object itself."""
+
+    result: int
+    type: type
+
+
+@dataclass(frozen=True, eq=False)
+class ViewResult:
+    """A view of `base.transpose(order)` through a map that has strides.
+
+    The map's symbols are the graph's own, or those that `sizes` pairs with an int64 scalar result.
+    """
+
+    base: Template
+    order: tuple[int, ...]
+    map: IndexMap
+    sizes: tuple[tuple[Any, int], ...] = ()
+    writeable: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Collection:
+    """An exact `tuple` or `list` of the items, or a `dict` of them under `keys`."""
+
+    type: type
+    items: tuple[Template, ...]
+    keys: tuple[Hashable, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """`function(*arguments)`: makes any other object, or as an effect, stores an attribute or item."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Template, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Select:
+    """The alternative that an int64 scalar result picks. The others are not built."""
+
+    result: int
+    alternatives: tuple[Template, ...]
+
+
+Template: TypeAlias = (
+    Literal | Existing | ArrayResult | ScalarResult | ViewResult | Collection | Call | Select
+)
+"""A template that appears twice is built once, so both places get the same object."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """A graph with its calling convention, for calls with this many positional values and these keywords.
+
+    Besides the guards, the graph's symbols must get one value each, within their bounds, and its
+    assumptions must hold. After a run that succeeds, `effects` are built in order, then `result`.
+    """
+
+    graph: Graph
+    positional: int
+    keywords: tuple[str, ...]
+    guards: tuple[Guard, ...]
+    effects: tuple[Template, ...]
+    result: Template

@@ -1,0 +1,146 @@
+"""Ops whose every element depends only on the same element of their inputs, or on its position."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from varjit.graph.core import INDEX, Block, GraphError, Op, Primitive, Sample, Type, require
+from varjit.graph.evaluator import Scope
+from varjit.graph.index_map import IndexMap, axes
+from varjit.graph.ops.functions import FUNCTIONS, DType
+from varjit.graph.sizes import Shape, Size
+
+
+def common_shape(inputs: Sequence[Type]) -> Shape:
+    """Only scalars broadcast by themselves. Anything else takes a view."""
+    shapes = {operand.shape for operand in inputs if operand.shape}
+    if len(shapes) > 1:
+        raise GraphError(f"expected one shape or scalars, got {[operand.shape for operand in inputs]}")
+    return shapes.pop() if shapes else ()
+
+
+@dataclass(frozen=True)
+class Constant(Primitive):
+    dtype: DType
+    shape: tuple[int, ...]
+    data: bytes
+
+    @staticmethod
+    def of(value: Any, dtype: Any = None) -> "Constant":
+        array = np.asarray(value, dtype)
+        return Constant(array.dtype, array.shape, array.tobytes())
+
+    @property
+    def value(self) -> np.ndarray:
+        return np.frombuffer(self.data, self.dtype).reshape(self.shape)
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        require(self.dtype.kind in "biufc" and self.dtype.isnative, "expected a native numeric dtype")
+        return [Type(self.dtype, self.shape)]
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        return [self.value]
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        return [Sample(cls.of(random.random((2, 3))), []), Sample(cls.of(7, np.int8), [])]
+
+
+@dataclass(frozen=True)
+class Index(Primitive):
+    """A size as an int64 value. It may mention the axes of `shape`, which gives `arange` and `indices`."""
+
+    map: IndexMap
+
+    @staticmethod
+    def of(size: Size, shape: Shape = ()) -> "Index":
+        return Index(IndexMap(shape, (size,)))
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        require(len(self.map.indices) == 1, "expected one index")
+        return [Type(INDEX, self.map.shape)]
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        return [self.map.evaluate(scope.symbols)[0].astype(INDEX)]
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        row, column = axes((3, 21))
+        return [Sample(cls.of((row * 5 - column) // 4, (3, 21)), [])]
+
+
+@dataclass(frozen=True)
+class Elementwise(Primitive):
+    function: str
+
+    @property
+    def name(self) -> str:
+        return self.function
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        row, dtypes = FUNCTIONS[self.function], [operand.dtype for operand in inputs]
+        dtype = row.result(*dtypes) if len(dtypes) == row.arity else None
+        if dtype is None:
+            raise GraphError(f"{self.function} has no loop for {', '.join(map(str, dtypes))}")
+        return [Type(dtype, common_shape(inputs))]
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        if self.function == "power" and inputs[1].dtype.kind == "i":
+            # Refusing a negative exponent is the job of a check, which may be deferred until after this.
+            inputs = [inputs[0], np.maximum(inputs[1], 0)]
+        return [FUNCTIONS[self.function].evaluate(*inputs)]
+
+    def arithmetic(self, op: Op) -> Size:
+        return op.outputs[0].size
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        for row in FUNCTIONS.values():
+            real = [random.uniform(0.1, 0.9, 19) + (row.name == "arccosh") for _ in range(row.arity)]
+            whole = [random.integers(1, 9, 19) for _ in range(row.arity)]
+            mixed = [real[0] > 0.5, *real[1:]], [real[0], whole[0]]
+            choices = [real, whole, *mixed, [x + 0.5j * x[::-1] for x in real]]
+            fits = (
+                c for c in choices if len(c) == row.arity and row.result(*(x.dtype for x in c)) is not None
+            )
+            yield Sample(cls(row.name), next(fits))
+
+
+@dataclass(frozen=True)
+class Cast(Primitive):
+    """NumPy's `astype`, with unsafe casting."""
+
+    dtype: DType
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        require(inputs[0].dtype.kind in "biufc" and self.dtype.kind in "biufc", "expected numeric dtypes")
+        return [Type(self.dtype, inputs[0].shape)]
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        drops_imaginary = inputs[0].dtype.kind == "c" and self.dtype.kind in "iuf"
+        return [(inputs[0].real if drops_imaginary else inputs[0]).astype(self.dtype)]
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        return [Sample(cls(np.dtype(to)), [random.normal(0, 9, 19)]) for to in (np.int16, np.complex128)]
+
+
+@dataclass(frozen=True)
+class Bitcast(Primitive):
+    """The same bits as another real dtype of the same size."""
+
+    dtype: DType
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        require(inputs[0].dtype.itemsize == self.dtype.itemsize, "expected dtypes of one size")
+        require(inputs[0].dtype.kind in "biuf" and self.dtype.kind in "biuf", "expected real dtypes")
+        return [Type(self.dtype, inputs[0].shape)]
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        return [inputs[0].view(self.dtype)]
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        return [Sample(cls(INDEX), [random.random(19)])]

@@ -1,0 +1,105 @@
+"""Ops that run somebody else's code: a ufunc's native inner loop, or Python."""
+
+import functools
+import importlib
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from varjit.graph.core import BOOL, OBJECT, Block, Primitive, Sample, Type, require
+from varjit.graph.evaluator import Scope
+from varjit.graph.index_map import evaluate_shape
+from varjit.graph.sizes import Symbol
+
+
+@dataclass(frozen=True)
+class NativeLoop(Primitive):
+    """A ufunc or generalised ufunc, named by where it is imported from, called without Python.
+
+    The dtypes are exactly those of one of its loops, and all operands have one batch shape before their
+    core axes. With `reports_invalid`, a last output tells whether the loop raised the floating-point
+    "invalid" flag, which is how `np.linalg` learns of a singular matrix.
+    """
+
+    module: str
+    function: str
+    outputs: tuple[Type, ...]
+    reports_invalid: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.function
+
+    @property
+    def ufunc(self) -> np.ufunc:
+        return getattr(importlib.import_module(self.module), self.function)
+
+    @property
+    def core_axes(self) -> list[list[str]]:
+        """The names of the core axes of each input and output."""
+        return _core_axes(self.ufunc.signature or "()" * self.ufunc.nargs)
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        operands = [*inputs, *self.outputs]
+        require(len(operands) == len(self.core_axes), "expected one type for each operand of the ufunc")
+        batches = {t.shape[: len(t.shape) - len(core)] for t, core in zip(operands, self.core_axes)}
+        require(len(batches) == 1, "expected one batch shape")
+        return [*self.outputs, Type(BOOL)] if self.reports_invalid else self.outputs
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        outputs = tuple(np.empty(evaluate_shape(t.shape, scope.symbols), t.dtype) for t in self.outputs)
+        flags: list[str] = []
+        with np.errstate(invalid="call", call=lambda kind, _: flags.append(kind)):
+            self.ufunc(*inputs, out=outputs, signature=tuple(a.dtype for a in (*inputs, *outputs)))
+        return [*outputs, bool(flags)] if self.reports_invalid else outputs
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        matrices = random.random((2, 3, 3)) + 3 * np.eye(3)
+        inverse = cls("numpy.linalg._umath_linalg", "inv", (Type(matrices.dtype, matrices.shape),), True)
+        return [Sample(inverse, [matrices])]
+
+
+@functools.cache
+def _core_axes(signature: str) -> list[list[str]]:
+    return [re.findall(r"\w+", group) for group in re.findall(r"\(([^)]*)\)", signature)]
+
+
+@dataclass(frozen=True)
+class HostCall(Primitive):
+    """Call Python at this place in the program.
+
+    `function` takes one argument for each input and returns a sequence with one item for each output.
+    A var of dtype `object` is the object itself. Any other is an ndarray of exactly the var's type; one
+    that is passed in is only lent, read-only, for the length of the call. The function may write to the
+    array behind a parameter, if the graph reads that array afterwards only through an output.
+    """
+
+    has_effect: ClassVar[bool] = True
+
+    label: str
+    function: Callable[..., Sequence[Any]]
+    outputs: tuple[Type, ...] = ()
+    varying: tuple[Symbol, ...] = ()
+
+    @property
+    def defines(self) -> tuple[Symbol, ...]:
+        return self.varying
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        require(
+            all(t.dtype != OBJECT or not t.shape for t in (*inputs, *self.outputs)), "objects are scalars"
+        )
+        return self.outputs
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        return self.function(*inputs)
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        count = Symbol("count")
+        unique = cls("unique", lambda x: [np.unique(x)], (Type(np.dtype(np.int64), (count,)),), (count,))
+        return [Sample(unique, [random.integers(0, 9, 19)])]

@@ -1,0 +1,158 @@
+"""Ops that move elements without computing.
+
+The inputs after the base (and the value) are the int64 index arrays that the map's lookups stand for.
+Each has the map's shape or is a scalar, and holds only indices that keep the map inside the base.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from varjit.graph import sizes
+from varjit.graph.core import INDEX, Block, Op, Primitive, Sample, Type, require
+from varjit.graph.evaluator import Scope
+from varjit.graph.index_map import IndexMap, axes, evaluate_shape, lookup
+from varjit.graph.ops.functions import FUNCTIONS, DType
+from varjit.graph.sizes import Shape, Size
+
+
+def _check_map(map: IndexMap, base: Type, lookups: Sequence[Type]) -> None:
+    require(len(map.indices) == len(base.shape), "expected one index for each axis of the base")
+    for array in lookups:
+        require(array.dtype == INDEX and array.shape in ((), map.shape), "expected int64 lookups that fit")
+
+
+def _positions(map: IndexMap, base: np.ndarray, scope: Scope, lookups: Sequence[np.ndarray]) -> Any:
+    positions = map.evaluate(scope.symbols, lookups)
+    for index, extent in zip(positions, base.shape):
+        require(not index.size or 0 <= index.min() <= index.max() < extent, "the map leaves its base")
+    return positions
+
+
+def _sample_maps(random: np.random.Generator) -> Iterable[tuple[IndexMap, list[np.ndarray]]]:
+    """Maps into a (4, 18) base, the last with repeated indices."""
+    row, column = axes((3, 9))
+    yield IndexMap.transpose((4, 18), (1, 0)), []
+    yield IndexMap.reshape((4, 18), (9, 8)), []
+    yield IndexMap((3, 9), (3 - row, (2 * column + 5) % 18)), []
+    yield IndexMap((3, 9), (row, lookup(0))), [random.integers(0, 5, (3, 9))]
+
+
+@dataclass(frozen=True)
+class Empty(Primitive):
+    """An array whose elements are unspecified until they are written."""
+
+    dtype: DType
+    shape: Shape
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        return [Type(self.dtype, self.shape)]
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        return [np.zeros(evaluate_shape(self.shape, scope.symbols), self.dtype)]
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        return [Sample(cls(INDEX, (3, 0)), [])]
+
+
+@dataclass(frozen=True)
+class View(Primitive):
+    """`view(base, *lookups)`: the elements that the map picks, as they are now."""
+
+    map: IndexMap
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        _check_map(self.map, inputs[0], inputs[1:])
+        return [Type(inputs[0].dtype, self.map.shape)]
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        picked = inputs[0][_positions(self.map, inputs[0], scope, inputs[1:])]
+        return [np.broadcast_to(picked, evaluate_shape(self.map.shape, scope.symbols))]
+
+    def traffic(self, op: Op) -> Size:
+        return 2 * op.outputs[0].size * op.outputs[0].dtype.itemsize
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        for map, lookups in [*_sample_maps(random), (IndexMap.broadcast((4, 18), (2, 4, 18)), [])]:
+            yield Sample(cls(map), [random.random((4, 18)), *lookups])
+
+
+@dataclass(frozen=True)
+class Update(Primitive):
+    """`update(base, value, *lookups)`: the base with the elements that the map picks replaced.
+
+    The value has the map's shape or is a scalar. Where positions repeat, the last in row-major order
+    wins, unless `combine` names a function that merges each value into the element, as `ufunc.at` does.
+    """
+
+    map: IndexMap
+    combine: str | None = None
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        base, value, *lookups = inputs
+        _check_map(self.map, base, lookups)
+        require(value.dtype == base.dtype, "expected a value of the base's dtype")
+        require(value.shape in ((), self.map.shape), "expected a value of the map's shape or a scalar")
+        if self.combine:
+            require(FUNCTIONS[self.combine].result(base.dtype, base.dtype) == base.dtype, "cannot combine")
+        return [base]
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        base, value, *lookups = inputs
+        shape = evaluate_shape(self.map.shape, scope.symbols)
+        flat = np.zeros(shape, INDEX)
+        for index, extent in zip(_positions(self.map, base, scope, lookups), base.shape):
+            flat = flat * extent + index
+        result, values = base.flatten(), np.broadcast_to(value, shape).ravel()
+        if self.combine:
+            getattr(np, self.combine).at(result, flat.ravel(), values)
+        else:
+            result[flat.ravel()] = values
+        return [result.reshape(base.shape)]
+
+    def arithmetic(self, op: Op) -> Size:
+        return sizes.product(self.map.shape) if self.combine else 0
+
+    def traffic(self, op: Op) -> Size:
+        return 2 * sizes.product(self.map.shape) * op.outputs[0].dtype.itemsize
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        for map, lookups in _sample_maps(random):
+            for combine in (None, "add"):
+                value = random.random(evaluate_shape(map.shape, {}))
+                yield Sample(cls(map, combine), [random.random((4, 18)), value, *lookups])
+
+
+@dataclass(frozen=True)
+class Concatenate(Primitive):
+    axis: int
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        first, axis = inputs[0], self.axis
+        require(0 <= axis < len(first.shape), "expected an axis of the inputs")
+        others = {(part.dtype, part.shape[:axis], part.shape[axis + 1 :]) for part in inputs}
+        require(len(others) == 1, "expected inputs that differ only along the axis")
+        extent = sum(part.shape[axis] for part in inputs)
+        return [Type(first.dtype, (*first.shape[:axis], extent, *first.shape[axis + 1 :]))]
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        return [np.concatenate(inputs, self.axis)]
+
+    def placements(self, parts: Sequence[Shape]) -> list[IndexMap]:
+        """For each input's shape, the map from it to its place in the output."""
+        maps, start = [], 0
+        for shape in parts:
+            indices = list(axes(shape))
+            indices[self.axis] += start
+            maps.append(IndexMap(shape, tuple(indices)))
+            start += shape[self.axis]  # type: ignore[assignment]
+        return maps
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        return [Sample(cls(1), [random.random((3, width)) for width in (18, 0, 1)])]

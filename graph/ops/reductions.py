@@ -1,0 +1,122 @@
+"""Ops that combine the elements along axes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from varjit.graph.core import INDEX, Block, Op, Primitive, Sample, Type, require
+from varjit.graph.evaluator import Scope
+from varjit.graph.ops.functions import ASSOCIATIVE, FUNCTIONS, identity
+from varjit.graph.sizes import Shape, Size
+
+
+def _without(shape: Shape, axes: Sequence[int]) -> Shape:
+    require(list(axes) == sorted(set(axes) & set(range(len(shape)))), "expected ascending axes of the input")
+    return tuple(extent for axis, extent in enumerate(shape) if axis not in axes)
+
+
+def _require_closed(function: str, operand: Type) -> None:
+    closed = FUNCTIONS[function].result(operand.dtype, operand.dtype) == operand.dtype
+    require(closed, "expected a function that keeps the dtype")
+
+
+@dataclass(frozen=True)
+class Reduce(Primitive):
+    """Fold an associative function over axes, in any order. No elements give its identity."""
+
+    function: str
+    axes: tuple[int, ...]
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        require(self.function in ASSOCIATIVE, "expected an associative function")
+        _require_closed(self.function, inputs[0])
+        return [Type(inputs[0].dtype, _without(inputs[0].shape, self.axes))]
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        dtype = inputs[0].dtype
+        initial = identity(self.function, dtype)
+        return [getattr(np, self.function).reduce(inputs[0], self.axes, dtype, initial=initial)]
+
+    def arithmetic(self, op: Op) -> Size:
+        return op.inputs[0].size
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        for function in ("add", "multiply", "maximum", "minimum", "fmax", "fmin", "logaddexp"):
+            for axes in ((0,), (1,), (0, 1)):
+                yield Sample(cls(function, axes), [random.uniform(0.8, 1.2, (3, 19))])
+
+
+@dataclass(frozen=True)
+class ArgReduce(Primitive):
+    """The first position of the `maximum` or `minimum` along an axis. A NaN wins; no elements give 0."""
+
+    function: str
+    axis: int
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        require(self.function in ("maximum", "minimum"), "expected maximum or minimum")
+        return [Type(INDEX, _without(inputs[0].shape, [self.axis]))]
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        if not inputs[0].shape[self.axis]:
+            return [np.zeros(np.delete(inputs[0].shape, self.axis), INDEX)]
+        return [(np.argmax if self.function == "maximum" else np.argmin)(inputs[0], self.axis)]
+
+    def arithmetic(self, op: Op) -> Size:
+        return op.inputs[0].size
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        return [
+            Sample(cls(f, axis), [random.random((19, 37))]) for axis, f in enumerate(["maximum", "minimum"])
+        ]
+
+
+@dataclass(frozen=True)
+class Scan(Primitive):
+    """`ufunc.accumulate`: fold a function along an axis in order, keeping every partial result."""
+
+    function: str
+    axis: int
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        _require_closed(self.function, inputs[0])
+        _without(inputs[0].shape, [self.axis])
+        return [inputs[0]]
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        return [getattr(np, self.function).accumulate(inputs[0], self.axis, inputs[0].dtype)]
+
+    def arithmetic(self, op: Op) -> Size:
+        return op.inputs[0].size
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        for function in ("add", "multiply", "maximum"):
+            for axis in (0, 1):
+                yield Sample(cls(function, axis), [random.uniform(0.8, 1.2, (3, 19))])
+
+
+@dataclass(frozen=True)
+class MatrixProduct(Primitive):
+    """`(..., m, k) @ (..., k, n)` for operands of one dtype and one batch shape."""
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        left, right = inputs
+        require(left.dtype == right.dtype and len(left.shape) == len(right.shape) >= 2, "expected matrices")
+        require((*left.shape[:-2], left.shape[-1]) == right.shape[:-1], "expected shapes that chain")
+        return [Type(left.dtype, (*left.shape[:-1], right.shape[-1]))]
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        return [inputs[0] @ inputs[1]]
+
+    def arithmetic(self, op: Op) -> Size:
+        return 2 * op.outputs[0].size * op.inputs[0].shape[-1]
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        for left, right in [((2, 3, 4), (2, 4, 5)), ((5, 19), (19, 1)), ((33, 34), (34, 35))]:
+            yield Sample(cls(), [random.random(left), random.random(right)])

@@ -1,0 +1,73 @@
+"""Ops that find or order elements. NaN sorts last, as in NumPy."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from varjit.graph.core import BOOL, INDEX, Block, Primitive, Sample, Type, require
+from varjit.graph.evaluator import Scope
+from varjit.graph.sizes import Symbol
+
+
+@dataclass(frozen=True)
+class Nonzero(Primitive):
+    """The row-major positions at which a mask is true. `count` becomes their number."""
+
+    count: Symbol
+
+    @property
+    def defines(self) -> tuple[Symbol, ...]:
+        return (self.count,)
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        require(inputs[0].dtype == BOOL, "expected a mask")
+        return [Type(INDEX, (self.count,))]
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        return [np.flatnonzero(inputs[0])]
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        return [Sample(cls(Symbol("count")), [random.random((3, 19)) < 0.4])]
+
+
+@dataclass(frozen=True)
+class SearchSorted(Primitive):
+    """`search_sorted(table, values)`: where each value belongs in an ascending, real, 1-D table."""
+
+    side: Literal["left", "right"]
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        table, values = inputs
+        require(len(table.shape) == 1 and table.dtype == values.dtype, "expected a 1-D table of like dtype")
+        require(table.dtype.kind in "biuf", "expected a real dtype")
+        return [Type(INDEX, values.shape)]
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        return [np.searchsorted(inputs[0], inputs[1], self.side)]
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        table, values = np.sort(random.integers(0, 9, 11)), random.integers(-1, 11, (2, 19))
+        return [Sample(cls("left"), [table, values]), Sample(cls("right"), [table, values])]
+
+
+@dataclass(frozen=True)
+class Sort(Primitive):
+    """Sort along the last axis with NumPy's own routine, giving the values or their positions."""
+
+    positions: bool = False
+    stable: bool = False
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        require(len(inputs[0].shape) > 0, "expected an array")
+        return [Type(INDEX if self.positions else inputs[0].dtype, inputs[0].shape)]
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        return [(np.argsort if self.positions else np.sort)(inputs[0], stable=self.stable)]
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        return [Sample(cls(positions), [random.random((3, 19))]) for positions in (False, True)]

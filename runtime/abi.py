@@ -1,0 +1,93 @@
+"""The contract between compiled code and whatever runs it.
+
+A program is one C function, `int64_t varjit_program(int64_t *frame)`. The frame is an array of 8-byte
+words laid out by `Frame`. The status is 0, one of the negative codes here, or one more than the
+position in `sites(graph)` of the check that failed.
+
+The program may call the C library and these services, from any thread that it runs on:
+
+    void *varjit_allocate(int64_t bytes)      64-byte aligned, or null
+    void varjit_release(void *block)          accepts null
+    void varjit_parallel(void (*task)(void *closure, int64_t chunk), void *closure, int64_t chunks)
+    int64_t varjit_interrupted(int64_t *frame)
+    int64_t varjit_host_call(int64_t *frame, int64_t site, int64_t *words)
+
+`varjit_parallel` returns once every chunk has run. `varjit_interrupted` is polled often and is nonzero
+when the program should stop. For a host call, `words` describes each input and then each output as a
+pointer to C-contiguous data followed by its extents. The host fills in the outputs, keeps their data
+alive until the next host call, and returns nonzero if it raised. An object is an 8-byte handle.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from varjit.graph import ops
+from varjit.graph.core import Graph, Layout, Op, Var
+from varjit.graph.ops.control import MAX_DETAILS
+from varjit.graph.sizes import Symbol, symbols_of
+
+ENTRY = "varjit_program"
+
+OUT_OF_MEMORY, INTERRUPTED, HOST_RAISED = -1, -2, -3
+
+CONTEXT = 0
+"""The word that belongs to the caller's services."""
+CHANGED = 1
+"""The word that the program sets before it first writes to an argument or calls the host."""
+DETAILS = 2
+"""The first of the words that hold a failed check's details."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where an array or scalar is in the frame: the word that points to its data, then `extra` words."""
+
+    word: int
+    extra: int = 0
+
+
+class Frame:
+    """The caller fills in the symbols and parameters, and zeroes the rest except as follows.
+
+    A parameter that is not contiguous has its strides, in elements, as extra words. Data need not be
+    aligned. A result whose shape the symbols determine points to C-contiguous memory that the caller
+    provides. Any other has its extents as extra words: the program fills those in and, only if it
+    succeeds, points the result to a block that the caller must `varjit_release`.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self.words = DETAILS + MAX_DETAILS
+        self.symbols: dict[Symbol, int] = {symbol: self._take(0).word for symbol in graph.symbols}
+        self.parameters = [
+            self._take(0 if p.layout is Layout.CONTIGUOUS else p.ndim) for p in graph.parameters
+        ]
+        self.results = [self._take(0 if self._is_known(var) else var.ndim) for var in graph.results]
+
+    def _is_known(self, var: Var) -> bool:
+        return symbols_of(var.shape).issubset(self.symbols)
+
+    def _take(self, extra: int) -> Slot:
+        slot = Slot(self.words, extra)
+        self.words += 1 + extra
+        return slot
+
+
+def sites(graph: Graph) -> list[Op]:
+    """The checks and host calls of the graph as traced. Passes may drop or repeat them but add none."""
+    return [op for op in graph.body.walk() if isinstance(op.primitive, (ops.Check, ops.HostCall))]
+
+
+def loop_symbol(module: str, function: str, dtypes: list[np.dtype[Any]]) -> str:
+    """The name under which a program imports a ufunc's inner loop for these input and output dtypes.
+
+    It is the address of a pair: the `PyUFuncGenericFunction`, then the `data` to pass to it.
+    """
+    return f"varjit_loop:{module}:{function}:{','.join(dtype.name for dtype in dtypes)}"
+
+
+def sort_symbol(sort: ops.Sort, dtype: np.dtype[Any]) -> str:
+    """The name under which a program imports a `PyArray_SortFunc` or `PyArray_ArgSortFunc`."""
+    kind = "stable" if sort.stable else "quick"
+    return f"varjit_{'argsort' if sort.positions else 'sort'}:{kind}:{dtype.name}"
