@@ -18,8 +18,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-Size: TypeAlias = "int | Expression"
-Shape: TypeAlias = "tuple[Size, ...]"
 Monomial: TypeAlias = "tuple[Factor, ...]"
 
 _PROOF_DEPTH = 12
@@ -103,6 +101,10 @@ class Expression:
 
     def __repr__(self) -> str:
         return describe(self, lambda symbol: symbol.name)
+
+
+Size: TypeAlias = int | Expression
+Shape: TypeAlias = tuple[Size, ...]
 
 
 class Factor(Expression):
