@@ -1,0 +1,194 @@
+"""What the guards of a trace mean, in plain Python. Native dispatch accepts only calls that these accept."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from varjit.graph import boundary, sizes
+from varjit.graph.core import Graph, Layout, Parameter
+from varjit.graph.sizes import Size, Symbol
+
+_OVERLAP_WORK = 1000
+
+
+class NoSuchPath(Exception):
+    """A path cannot be followed."""
+
+
+@dataclass
+class Binding:
+    """A call that a trace is right for: its values, and what they give the parameters and symbols."""
+
+    values: Sequence[Any]
+    arguments: list[Any]
+    symbols: dict[Symbol, int] = field(default_factory=dict)
+
+
+def follow(path: boundary.Path, values: Sequence[Any]) -> Any:
+    match path:
+        case boundary.Argument(position):
+            return values[position]
+        case boundary.Root(value):
+            return value
+    return _step(path, follow(path.parent, values))
+
+
+def _step(path: boundary.Attribute | boundary.Item, parent: Any) -> Any:
+    try:
+        return getattr(parent, path.name) if isinstance(path, boundary.Attribute) else parent[path.key]
+    except Exception as error:
+        raise NoSuchPath from error
+
+
+def bind(trace: boundary.Trace, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Binding | None:
+    """The call's binding, or None if the trace is not right for it."""
+    if len(args) != trace.positional or tuple(kwargs) != trace.keywords:
+        return None
+    graph = trace.graph
+    binding = Binding((*args, *kwargs.values()), [None] * len(graph.parameters))
+    try:
+        if not all(_holds(guard, graph, binding) for guard in trace.guards):
+            return None
+    except NoSuchPath:
+        return None
+    symbols = bind_symbols(graph, binding.arguments)
+    if symbols is None or any(sizes.evaluate(size, symbols) < 0 for size in conditions(graph)):
+        return None
+    binding.symbols = symbols
+    pairs = disjoint_pairs(trace)
+    return (
+        binding if all(are_disjoint(binding.arguments[a], binding.arguments[b]) for a, b in pairs) else None
+    )
+
+
+def _holds(guard: boundary.Guard, graph: Graph, binding: Binding) -> bool:
+    def at(path: boundary.Path) -> Any:
+        return follow(path, binding.values)
+
+    match guard:
+        case boundary.Is(path, value):
+            return at(path) is value
+        case boundary.TypeIs(path, expected):
+            return type(at(path)) is expected
+        case boundary.Equals(path, value):
+            return is_equal(at(path), value)
+        case boundary.LengthIs(path, length):
+            return hasattr(found := at(path), "__len__") and len(found) == length
+        case boundary.KeysAre(path, keys):
+            return has_keys(at(path), keys)
+        case boundary.Missing(path):
+            return _is_missing(path, at(path.parent))
+        case boundary.Identical(first, second, expected):
+            return (at(first) is at(second)) == expected
+        case boundary.Satisfies(paths, predicate):
+            return bool(predicate(*map(at, paths)))
+    found = at(guard.path)
+    parameter = graph.parameters[guard.parameter]
+    if isinstance(guard, boundary.ArrayInput):
+        if type(found) is not np.ndarray or found.ndim != parameter.ndim or found.dtype != parameter.dtype:
+            return False
+        found = found.transpose(guard.order)
+        if not _has_layout(found, parameter.layout) or (
+            parameter in graph.written and not _is_writable(found)
+        ):
+            return False
+    elif isinstance(guard, boundary.ScalarInput):
+        if type(found) is not guard.type or (guard.type is int and not -(2**63) <= found < 2**63):
+            return False
+        found = np.array(found, parameter.dtype)
+    binding.arguments[guard.parameter] = found
+    return True
+
+
+def _is_missing(path: boundary.Attribute | boundary.Item, parent: Any) -> bool:
+    try:
+        _step(path, parent)
+    except NoSuchPath:
+        return True
+    return False
+
+
+def is_equal(found: Any, value: Any) -> bool:
+    if type(found) is not type(value):
+        return False
+    if isinstance(value, np.generic):
+        return found.dtype == value.dtype and found.tobytes() == value.tobytes()
+    if isinstance(value, (float, complex)):
+        return struct.pack("dd", found.real, found.imag) == struct.pack("dd", value.real, value.imag)
+    if isinstance(value, tuple):
+        return len(found) == len(value) and all(map(is_equal, found, value))
+    return found is value or bool(found == value)
+
+
+def has_keys(found: Any, keys: tuple[Any, ...]) -> bool:
+    return isinstance(found, dict) and is_equal(tuple(found), keys)
+
+
+def _steps(array: np.ndarray) -> list[tuple[int, int]]:
+    """The extent and absolute stride of each axis along which there is a step to take."""
+    return [(extent, abs(stride)) for extent, stride in zip(array.shape, array.strides) if extent > 1]
+
+
+def _has_layout(array: np.ndarray, layout: Layout) -> bool:
+    """Views and the memory order of results depend on the layout, so a looser one does not stand in."""
+    if layout is Layout.CONTIGUOUS or array.flags.c_contiguous:
+        return layout is Layout.CONTIGUOUS and array.flags.c_contiguous
+    if layout is Layout.ROWS and array.shape[-1] > 1 and array.strides[-1] != array.itemsize:
+        return False
+    strides = [stride for _, stride in _steps(array) if stride]
+    return strides == sorted(strides, reverse=True) and all(s % array.itemsize == 0 for s in strides)
+
+
+def _is_writable(array: np.ndarray) -> bool:
+    """Whether each element can be written without changing another."""
+    if array.flags.c_contiguous or not array.flags.writeable:
+        return array.flags.writeable
+    span = array.itemsize
+    for extent, stride in reversed(_steps(array)):
+        if stride < span:
+            return False
+        span += (extent - 1) * stride
+    return True
+
+
+def symbol_sources(parameter: Parameter) -> list[tuple[Size, int | None]]:
+    """Each size that an argument must equal, with the axis that gives it, or None for the value itself."""
+    extents: list[tuple[Size, int | None]] = [(size, axis) for axis, size in enumerate(parameter.shape)]
+    return extents if parameter.symbol is None else [(parameter.symbol, None)]
+
+
+def bind_symbols(graph: Graph, arguments: Sequence[Any]) -> dict[Symbol, int] | None:
+    """The value of each of the graph's symbols, or None if the arguments do not have its shapes."""
+    found = [
+        (size, int(argument) if axis is None else argument.shape[axis])
+        for parameter, argument in zip(graph.parameters, arguments)
+        for size, axis in symbol_sources(parameter)
+    ]
+    symbols = {size: value for size, value in found if isinstance(size, Symbol)}
+    return symbols if all(sizes.evaluate(size, symbols) == value for size, value in found) else None
+
+
+def conditions(graph: Graph) -> list[Size]:
+    """Everything that the values of the graph's symbols must keep nonnegative."""
+    lower = [symbol - symbol.lower for symbol in graph.symbols if symbol.lower is not None]
+    upper = [symbol.upper - symbol for symbol in graph.symbols if symbol.upper is not None]
+    return [*lower, *upper, *graph.assumptions]
+
+
+def disjoint_pairs(trace: boundary.Trace) -> list[tuple[int, int]]:
+    """The pairs of parameters that must share no memory."""
+    arrays = [guard.parameter for guard in trace.guards if isinstance(guard, boundary.ArrayInput)]
+    written = {k for k in arrays if trace.graph.parameters[k] in trace.graph.written}
+    return [(a, b) for a in sorted(written) for b in arrays if a != b and (b not in written or a < b)]
+
+
+def are_disjoint(first: np.ndarray, second: np.ndarray) -> bool:
+    try:
+        return not np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[call-overload]
+    except np.exceptions.TooHardError:
+        return False
