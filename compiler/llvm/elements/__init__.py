@@ -1,0 +1,150 @@
+"""NumPy's elementwise functions and casts as LLVM IR, on scalars and on vectors of any number of lanes.
+
+Three things hold for every function. No operand traps or gives poison, since inactive lanes hold junk. A
+lane's result depends neither on its neighbours nor on the number of lanes. Nothing calls the compiler's
+run-time library; only rare lanes call the C library (see `control.defer_to_libm`).
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from varjit.compiler.llvm.elements import casts, complexes, floats, integers
+from varjit.compiler.llvm.elements.complexes import Complex
+from varjit.compiler.llvm.elements.value import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    Emitter,
+    Value,
+    element_type,
+    intrinsic,
+    part_dtype,
+    real_constant,
+    select,
+    splat,
+)
+from varjit.compiler.llvm.target import Target
+
+__all__ = ["Element", "Elements", "constant", "element_type", "intrinsic", "splat", "supports"]
+
+Element: TypeAlias = ir.Value | tuple[ir.Value, ir.Value]
+"""A complex number is its real and imaginary parts."""
+
+_Number: TypeAlias = Value | Complex
+
+
+def _cast(x: _Number, dtype: np.dtype) -> Any:
+    part = part_dtype(dtype)
+    if isinstance(x, Complex):
+        if dtype.kind == "c":
+            return Complex(casts.cast(x.real, part), casts.cast(x.imag, part))
+        return complexes.nonzero(x) if dtype == BOOL else casts.cast(x.real, dtype)
+    real = casts.cast(x, part)
+    return Complex(real, real.like(0)) if dtype.kind == "c" else real
+
+
+def _logical(combine: Callable[..., Value]) -> Callable[..., Value]:
+    return lambda *operands: combine(*(_cast(operand, BOOL) for operand in operands))
+
+
+_ANY_KIND: dict[str, Callable[..., Any]] = {
+    "where": lambda mask, a, b: (
+        complexes.choose(mask, a, b) if isinstance(a, Complex) else select(mask, a, b)
+    ),
+    "complex": Complex,
+    "logical_and": _logical(operator.and_),
+    "logical_or": _logical(operator.or_),
+    "logical_xor": _logical(operator.xor),
+    "logical_not": _logical(operator.invert),
+}
+_BY_KIND = {
+    "b": integers.BOOL_FUNCTIONS,
+    "i": integers.FUNCTIONS,
+    "u": integers.FUNCTIONS,
+    "f": floats.FUNCTIONS,
+    "c": complexes.FUNCTIONS,
+}
+
+
+def supports(name: str, dtypes: Sequence[np.dtype]) -> bool:
+    """Whether `Elements.apply` has this loop of a function."""
+    if any(dtype.kind not in _BY_KIND or part_dtype(dtype).itemsize > 8 for dtype in dtypes):
+        return False
+    if dtypes[0] == FLOAT16 and name in ("nextafter", "spacing"):  # Computing in float32 would not do.
+        return False
+    return name in _ANY_KIND or name in _BY_KIND[dtypes[0].kind]
+
+
+def constant(value: Any, dtype: np.dtype, lanes: int) -> Element:
+    """`value` in every lane."""
+    part = part_dtype(dtype)
+    if dtype.kind == "c":
+        return real_constant(value.real, part, lanes), real_constant(value.imag, part, lanes)
+    return real_constant(value, dtype, lanes)
+
+
+def _unwrap(x: _Number) -> Element:
+    return (x.real.llvm, x.imag.llvm) if isinstance(x, Complex) else x.llvm
+
+
+class Elements:
+    """Emits at the builder's position, which must be the end of a block and may move to a new one."""
+
+    def __init__(self, builder: ir.IRBuilder, target: Target, fastmath: bool = False) -> None:
+        self.builder = builder
+        self.target = target
+        self.fastmath = fastmath
+
+    def apply(
+        self,
+        name: str,
+        dtypes: Sequence[np.dtype],
+        operands: Sequence[Element],
+        lanes: int,
+        constants: Sequence[Any] | None = None,
+    ) -> Element:
+        """`dtypes` are those of one of the function's loops; `constants` are the known operands' values."""
+        known = [None] * len(operands) if constants is None else constants
+        numbers = [
+            self._wrap(operand, dtype, lanes, value) for operand, dtype, value in zip(operands, dtypes, known)
+        ]
+        function = _ANY_KIND.get(name) or _BY_KIND[dtypes[0].kind][name]
+        if dtypes[0] != FLOAT16:
+            return _unwrap(function(*numbers))
+        result = function(
+            *(_cast(x, FLOAT32) if dtype == FLOAT16 else x for x, dtype in zip(numbers, dtypes))
+        )
+        is_float = isinstance(result, Value) and result.dtype == FLOAT32
+        return _unwrap(casts.cast(result, FLOAT16) if is_float else result)
+
+    def cast(self, value: Element, source: np.dtype, target: np.dtype, lanes: int) -> Element:
+        """As `astype`."""
+        return _unwrap(_cast(self._wrap(value, source, lanes), target))
+
+    def bitcast(self, value: Element, source: np.dtype, target: np.dtype, lanes: int) -> Element:
+        """As `view` between dtypes of one size."""
+        if source == target:
+            return value
+        x, unsigned = self._wrap(value, source, lanes), np.dtype(f"u{source.itemsize}")
+        if isinstance(x, Complex):
+            bits = casts.cast(x.real.bits, unsigned) | casts.cast(x.imag.bits, unsigned) << 32
+        else:
+            bits = casts.cast(x, unsigned) if source == BOOL else x.bits
+        if target.kind == "c":
+            return _unwrap(
+                Complex(*(casts.cast(half, casts.UINT32).view("f") for half in (bits, bits >> 32)))
+            )
+        return _unwrap(bits != 0 if target == BOOL else bits.view(target.kind))
+
+    def _wrap(self, element: Element, dtype: np.dtype, lanes: int, known: Any = None) -> _Number:
+        emitter, part = Emitter(self.builder, self.target, lanes, self.fastmath), part_dtype(dtype)
+        known = None if known is None else np.asarray(known, dtype).item()
+        if dtype.kind != "c":
+            return Value(emitter, element, dtype, known)
+        parts = (None, None) if known is None else (known.real, known.imag)
+        return Complex(*(Value(emitter, llvm, part, value) for llvm, value in zip(element, parts)))

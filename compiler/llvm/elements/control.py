@@ -1,0 +1,125 @@
+"""Functions, loops and branches around values. Whichever way a branch goes, each lane gets the same bits."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+from llvmlite import ir
+from varjit.compiler.llvm.elements.value import FLOAT64, Emitter, Value, intrinsic
+
+_DOUBLE = ir.DoubleType()
+_LANE = ir.IntType(32)
+
+
+def _define(module: ir.Module, name: str, signature: ir.FunctionType, *attributes: str) -> ir.IRBuilder:
+    function = ir.Function(module, signature, name)
+    function.linkage = "internal"
+    for attribute in ("nounwind", "readnone", *attributes):
+        function.attributes.add(attribute)
+    return ir.IRBuilder(function.append_basic_block())
+
+
+def shared(formula: Callable[..., Value]) -> Callable[..., Value]:
+    """Emits `formula` once per module, dtype and lane count, as a function of its operands' dtype.
+
+    A call would spill every vector register, so vector code is always inlined; LLVM decides for scalars.
+    """
+
+    @functools.wraps(formula)
+    def emit_call(*operands: Value) -> Value:
+        first = operands[0]
+        module, lanes = first.builder.module, first.emitter.lanes
+        name = f"varjit.{formula.__name__}.f{first.width}x{lanes}"
+        if name not in module.globals:
+            signature = ir.FunctionType(first.llvm.type, [operand.llvm.type for operand in operands])
+            builder = _define(module, name, signature, "alwaysinline" if lanes > 1 else "inlinehint")
+            emitter = Emitter(builder, first.emitter.target, lanes)
+            parameters = [Value(emitter, parameter, first.dtype) for parameter in builder.function.args]
+            builder.ret(formula(*parameters).llvm)
+        return first.wrap(first.builder.call(module.globals[name], [operand.llvm for operand in operands]))
+
+    return emit_call
+
+
+def _any_lane(mask: Value) -> ir.Value:
+    packed = ir.IntType(mask.emitter.lanes)
+    return mask.builder.icmp_unsigned("!=", mask.builder.bitcast(mask.llvm, packed), packed(0))
+
+
+def repeat(step: Callable[..., tuple[Value, Sequence[Value]]], *state: Value) -> Sequence[Value]:
+    """Runs `unfinished, state = step(*state)` until no lane is unfinished, and at least once.
+
+    A step must leave the result of a finished lane as it is.
+    """
+    builder = state[0].builder
+    before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    carried = [value.wrap(builder.phi(value.llvm.type)) for value in state]
+    unfinished, following = step(*carried)
+    for phi, first, later in zip(carried, state, following):
+        phi.llvm.add_incoming(first.llvm, before)
+        phi.llvm.add_incoming(later.llvm, builder.block)
+    builder.cbranch(_any_lane(unfinished), body, after)
+    builder.position_at_end(after)
+    return following
+
+
+def defer_to_libm(rare: Value, name: str, operands: Sequence[Value], usual: Sequence[Value]) -> list[Value]:
+    """`usual`, with the `rare` lanes replaced by the C library's double-precision function `name`.
+
+    A complex number is two operands or two results, which is how x86-64 and AArch64 pass it. The usual
+    results are computed before the branch, so that LLVM can share their steps with later code.
+    """
+    builder, emitter = rare.builder, rare.emitter
+    symbol = f"varjit.libm.{name}.f{usual[0].width}x{emitter.lanes}"
+    arguments = [value.llvm for value in (rare, *operands, *usual)]
+    if symbol not in builder.module.globals:
+        results_type = ir.LiteralStructType([value.llvm.type for value in usual])
+        signature = ir.FunctionType(results_type, [argument.type for argument in arguments])
+        _emit_lane_loop(_define(builder.module, symbol, signature, "noinline", "cold"), name, usual)
+    before = builder.block
+    with builder.if_then(_any_lane(rare), likely=False):
+        results = builder.call(builder.module.globals[symbol], arguments)
+        mended = [builder.extract_value(results, index) for index in range(len(usual))]
+        cold = builder.block
+    merged = [value.wrap(builder.phi(value.llvm.type)) for value in usual]
+    for phi, value, replacement in zip(merged, usual, mended):
+        phi.llvm.add_incoming(value.llvm, before)
+        phi.llvm.add_incoming(replacement, cold)
+    return merged
+
+
+def _emit_lane_loop(builder: ir.IRBuilder, name: str, usual: Sequence[Value]) -> None:
+    """The body of `(rare, *operands, *usual) -> results`."""
+    lanes, count, single = usual[0].emitter.lanes, len(usual), usual[0].dtype != FLOAT64
+    rare, *parameters = builder.function.args
+    entry, body, done = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    lane = builder.phi(_LANE)
+    carried = [builder.phi(parameter.type) for parameter in parameters[-count:]]
+
+    def read(vector: ir.Value) -> ir.Value:
+        return builder.extract_element(vector, lane) if lanes > 1 else vector
+
+    result_type = _DOUBLE if count == 1 else ir.LiteralStructType([_DOUBLE] * count)
+    arguments = [builder.fpext(read(parameter), _DOUBLE) for parameter in parameters[:-count]]
+    answer = builder.call(intrinsic(builder.module, name, result_type, [_DOUBLE] * len(arguments)), arguments)
+    results = ir.Constant(builder.function.ftype.return_type, ir.Undefined)
+    for index, (phi, initial) in enumerate(zip(carried, parameters[-count:])):
+        part = answer if count == 1 else builder.extract_value(answer, index)
+        part = builder.select(
+            read(rare), builder.fptrunc(part, ir.FloatType()) if single else part, read(phi)
+        )
+        updated = builder.insert_element(phi, part, lane) if lanes > 1 else part
+        phi.add_incoming(initial, entry)
+        phi.add_incoming(updated, body)
+        results = builder.insert_value(results, updated, index)
+    following = builder.add(lane, _LANE(1))
+    lane.add_incoming(_LANE(0), entry)
+    lane.add_incoming(following, body)
+    builder.cbranch(builder.icmp_unsigned("<", following, _LANE(lanes)), body, done)
+    builder.position_at_end(done)
+    builder.ret(results)

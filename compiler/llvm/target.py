@@ -1,0 +1,88 @@
+"""The processor that code is generated for.
+
+A target is three strings, so it can be hashed into a cache key and saved beside exported code. Every
+decision that depends on the processor asks a property here; nothing else reads feature names.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import llvmlite.binding as llvm
+
+_X86_V2 = "+cx16,+popcnt,+sse3,+ssse3,+sse4.1,+sse4.2"
+_X86_V3 = _X86_V2 + ",+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe"
+_X86_V4 = _X86_V3 + ",+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"
+_NAMED = {
+    "x86-64-v2": ("x86_64", "x86-64-v2", _X86_V2),
+    "x86-64-v3": ("x86_64", "x86-64-v3", _X86_V3),
+    "x86-64-v4": ("x86_64", "x86-64-v4", _X86_V4),
+    "aarch64": ("aarch64", "generic", "+neon"),
+}
+# These run a gather in microcode, slower than separate loads. The portable level includes them.
+_SLOW_GATHER = {"bdver4", "znver1", "znver2", "znver3", "haswell", "x86-64-v3"}
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str  # in LLVM's spelling: "+avx2,-avx512f"
+
+    @staticmethod
+    @functools.cache
+    def host() -> Target:
+        features = llvm.get_host_cpu_features().flatten()
+        return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+    @staticmethod
+    def named(name: str) -> Target:
+        """A portable level of an architecture, on Linux."""
+        if name not in _NAMED:
+            raise ValueError(f"unknown target {name!r}: choose one of {', '.join(_NAMED)}")
+        architecture, cpu, features = _NAMED[name]
+        return Target(f"{architecture}-unknown-linux-gnu", cpu, features)
+
+    @functools.cached_property
+    def enabled_features(self) -> frozenset[str]:
+        return frozenset(feature[1:] for feature in self.features.split(",") if feature.startswith("+"))
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def vector_bytes(self) -> int:
+        if "avx512f" in self.enabled_features:
+            return 64
+        return 32 if "avx2" in self.enabled_features else 16
+
+    @property
+    def vector_registers(self) -> int:
+        return 16 if self.is_x86 and self.vector_bytes < 64 else 32
+
+    @property
+    def has_fma(self) -> bool:
+        return not self.is_x86 or "fma" in self.enabled_features
+
+    @property
+    def has_half_conversion(self) -> bool:
+        return not self.is_x86 or "f16c" in self.enabled_features
+
+    @property
+    def has_fast_gather(self) -> bool:
+        return "avx2" in self.enabled_features and self.cpu not in _SLOW_GATHER
+
+    def machine(self, level: int = 2) -> llvm.TargetMachine:
+        """A new code generator for position-independent code, at optimisation level 0 to 3."""
+        _register_targets()
+        return llvm.Target.from_triple(self.triple).create_target_machine(
+            cpu=self.cpu, features=self.features, opt=level, reloc="pic", codemodel="small"
+        )
+
+
+@functools.cache
+def _register_targets() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
