@@ -1,0 +1,1 @@
+"""Times NumPy programs under varjit and its peers: `python -m benchmarks --help`."""
