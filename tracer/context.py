@@ -1,0 +1,190 @@
+"""The state of one trace: the graph so far, the facts about its sizes, and a log of writes.
+
+Rules and the operators of traced values find it through `current()`, since NumPy's signatures leave no
+room to pass it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import itertools
+from collections.abc import Callable, Hashable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from varjit.graph import ops
+from varjit.graph.boundary import Guard
+from varjit.graph.builder import Builder
+from varjit.graph.core import Block, Primitive, Source, Var
+from varjit.graph.sizes import Size, Symbol
+from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.facts import Condition, Facts
+
+if TYPE_CHECKING:
+    from varjit.tracer.values import Storage
+
+T = TypeVar("T")
+
+_CURRENT: contextvars.ContextVar[Context] = contextvars.ContextVar("varjit_trace")
+_COMPARISONS = {">=": "greater_equal", "==": "equal", "!=": "not_equal"}
+
+
+def current() -> Context:
+    try:
+        return _CURRENT.get()
+    except LookupError:
+        raise Unsupported("a traced value was used outside the call that made it") from None
+
+
+class NumberingBuilder(Builder):
+    """Gives the same var for the same computation, so that `a[x > 0]` and `b[x > 0]` have one length."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._memories: dict[Block, dict[Hashable, Any]] = {self.block: {}}
+        self._visible = [self._memories[self.block]]
+
+    @property
+    def memory(self) -> dict[Hashable, Any]:
+        """What has been computed in the current block."""
+        return self._visible[-1]
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gave for this key in this block or one around it. Otherwise it is called now."""
+        for memory in self._visible:
+            if key in memory:
+                return memory[key]
+        made = self.memory[key] = make()
+        return made
+
+    def apply(self, primitive: Primitive, *inputs: Var) -> Var:
+        apply = super().apply
+        if primitive.has_effect or isinstance(primitive, (ops.Empty, ops.Update)):
+            return apply(primitive, *inputs)
+        return self.once((primitive, inputs), lambda: apply(primitive, *inputs))
+
+    @contextlib.contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
+        outer, memory = self._visible, self._memories.setdefault(block, {})
+        # Going back out to an enclosing block hides the blocks inside it.
+        self._visible = [*itertools.takewhile(lambda other: other is not memory, outer), memory]
+        try:
+            with super().inside(block):
+                yield block
+        finally:
+            self._visible = outer
+
+
+class Snapshot(NamedTuple):
+    ops: int
+    memory: int
+    writes: int
+    serial: int
+
+
+class Context:
+    def __init__(self, name: str) -> None:
+        self.builder = NumberingBuilder(name)
+        self.facts = Facts(self.builder.graph.assumptions)
+        self.guards: list[Guard] = []
+        self.serials = itertools.count()
+        """Numbers storages and snapshots in order of creation."""
+        self.writes: list[tuple[Storage, Var]] = []
+        """Each storage that was written, with the var that it held before."""
+
+    @property
+    def source(self) -> Source | None:
+        """The user's line that is being traced."""
+        return self.builder.source
+
+    @source.setter
+    def source(self, source: Source | None) -> None:
+        self.builder.source = source
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[Context]:
+        token = _CURRENT.set(self)
+        try:
+            yield self
+        finally:
+            _CURRENT.reset(token)
+
+    def snapshot(self) -> Snapshot:
+        builder = self.builder
+        return Snapshot(len(builder.block.ops), len(builder.memory), len(self.writes), next(self.serials))
+
+    def written_since(self, snapshot: Snapshot) -> dict[Storage, Var]:
+        """The storages older than a snapshot that were written after it, each with the var it held then."""
+        before: dict[Storage, Var] = {}
+        for storage, var in self.writes[snapshot.writes :]:
+            if storage.serial < snapshot.serial:
+                before.setdefault(storage, var)
+        return before
+
+    def undo_writes(self, snapshot: Snapshot) -> None:
+        """Give the storages older than a snapshot the vars that they held then."""
+        for storage, var in self.written_since(snapshot).items():
+            storage.var = var
+        del self.writes[snapshot.writes :]
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Undo the writes and ops since a snapshot of the current block. Inputs and assumptions stay."""
+        self.undo_writes(snapshot)
+        del self.builder.block.ops[snapshot.ops :]
+        while len(self.builder.memory) > snapshot.memory:
+            self.builder.memory.popitem()
+
+    def index(self, size: Size | Var) -> Var:
+        """A size as an int64 scalar."""
+        if isinstance(size, Var):
+            return size
+        return self.builder.constant(size, "int64") if isinstance(size, int) else self.builder.index(size)
+
+    def test(self, condition: Condition) -> Var:
+        """A condition as a bool scalar."""
+        comparison = _COMPARISONS[condition.relation]
+        return self.builder.elementwise(comparison, self.index(condition.size), self.index(0))
+
+    def bind(self, var: Var, lower: Size, upper: Size, name: str = "k") -> Size:
+        """An int64 scalar, known to lie within these inclusive bounds, as a size."""
+        if var.value is not None:
+            return int(var.value)
+
+        def make() -> Symbol:
+            symbol = Symbol(name, lower, upper)
+            self.builder.emit(ops.Bind(symbol), [var])
+            return symbol
+
+        return self.builder.once((ops.Bind, var, lower, upper), make)
+
+    def check(
+        self,
+        holds: Var | Condition,
+        exception: type[BaseException],
+        message: str,
+        *details: Size | Var,
+        rerun: bool = False,
+        deferrable: bool = False,
+    ) -> None:
+        """From here on a condition, or all of a bool var, holds. `message` is formatted with the details."""
+        if isinstance(holds, Condition):
+            known = self.facts.decide(holds)
+        else:
+            known = None if holds.value is None else bool(holds.value.all())
+        if known:
+            return
+        if known is False and not rerun:
+            values = [_known_value(detail, self.facts) for detail in details]
+            if None not in values:
+                raise Raises(exception(message.format(*values)))
+        var = self.test(holds) if isinstance(holds, Condition) else holds
+        if var.shape:
+            var = self.builder.apply(ops.Reduce("logical_and", tuple(range(var.ndim))), var)
+        check = ops.Check(exception, message, rerun, deferrable)
+        self.builder.once((check, var), lambda: self.builder.emit(check, [var, *map(self.index, details)]))
+
+
+def _known_value(detail: Size | Var, facts: Facts) -> int | None:
+    if isinstance(detail, Var):
+        return None if detail.value is None else int(detail.value)
+    return facts.sample(detail)

@@ -1,0 +1,41 @@
+"""The three ways in which tracing a piece of a function can stop."""
+
+import contextlib
+from collections.abc import Iterator
+
+from varjit.graph.core import Source
+
+
+class Unsupported(Exception):
+    """The function cannot be compiled, so the whole call runs in Python."""
+
+    def __init__(self, cause: str, remedy: str = "", source: Source | None = None) -> None:
+        super().__init__(cause)
+        self.cause, self.remedy, self.source = cause, remedy, source
+
+    def __str__(self) -> str:
+        place = f"{self.source}: " if self.source else ""
+        return place + self.cause + (f"; {self.remedy}" if self.remedy else "")
+
+
+class NoLowering(Unsupported):
+    """A rule cannot lower this call and has changed nothing, so the call may become a host call."""
+
+
+class Raises(Exception):
+    """The function itself raises `error` whenever it gets here."""
+
+    def __init__(self, error: BaseException) -> None:
+        super().__init__(repr(error))
+        self.error = error
+
+
+@contextlib.contextmanager
+def as_the_function() -> Iterator[None]:
+    """Around code that does what the traced function would do, so that its errors are the function's."""
+    try:
+        yield
+    except (Unsupported, Raises):
+        raise
+    except Exception as error:
+        raise Raises(error) from None

@@ -1,0 +1,84 @@
+"""The table of what NumPy's functions, Python's operators and `math` mean for traced values.
+
+A rule has the signature of the function it stands for, and takes traced and plain values alike. It gives
+every array as an `Array`, and a scalar as a `Scalar` or, if its value is known, as the plain scalar. It
+raises `Raises` for what NumPy would refuse and `NoLowering` for what it cannot express.
+
+Operators are listed under the `operator` module's functions, and an array's methods and attributes under
+their descriptors, such as `np.ndarray.T`. Each module of this package adds its rules when first needed.
+"""
+
+import functools
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from varjit.tracer.context import current
+from varjit.tracer.errors import NoLowering
+
+Rule = Callable[..., Any]
+AnyRule = TypeVar("AnyRule", bound=Rule)
+
+_RULES: dict[Any, Rule] = {}
+
+
+def rule(*functions: Any) -> Callable[[AnyRule], AnyRule]:
+    """Declare the decorated function to be the rule for these functions."""
+
+    def register(lowering: AnyRule) -> AnyRule:
+        _RULES.update(dict.fromkeys(functions, lowering))
+        return lowering
+
+    return register
+
+
+@functools.cache
+def all_rules() -> dict[Any, Rule]:
+    for module in pkgutil.iter_modules(__path__):
+        importlib.import_module(f"{__name__}.{module.name}")
+    return _RULES
+
+
+def rule_for(function: Any) -> Rule | None:
+    """A function's rule. If that raises `NoLowering`, it leaves nothing behind in the graph."""
+    rules = all_rules()
+    try:
+        found = rules.get(function)
+    except TypeError:  # Not hashable.
+        return None
+    if found is not None:
+        return functools.partial(_attempt, found, ())
+    if isinstance(function, np.ufunc):
+        return functools.partial(_attempt, rules[np.ufunc.__call__], (function,))
+    if inspect.isbuiltin(function) and isinstance(function.__self__, np.ufunc):
+        found = rules.get(getattr(np.ufunc, function.__name__))
+        return found and functools.partial(_attempt, found, (function.__self__,))
+    return None
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Trace a call of a function through its rule."""
+    found = rule_for(function)
+    if found is None:
+        raise NoLowering(f"{getattr(function, '__name__', function)} has no compiled form")
+    return found(*args, **kwargs)
+
+
+def _attempt(lowering: Rule, bound: tuple[Any, ...], /, *args: Any, **kwargs: Any) -> Any:
+    context = current()
+    snapshot = context.snapshot()
+    try:
+        return lowering(*bound, *args, **kwargs)
+    except NoLowering:
+        context.restore(snapshot)
+        raise
+    except TypeError:
+        try:
+            inspect.signature(lowering).bind(*bound, *args, **kwargs)
+        except TypeError as mismatch:
+            raise NoLowering(f"these arguments have no compiled form ({mismatch})") from None
+        raise
