@@ -26,6 +26,7 @@ from varjit.graph.sizes import Expression, Placeholder, Shape, Size, Symbol
 
 if TYPE_CHECKING:
     from varjit.graph.evaluator import Scope
+    from varjit.graph.ops.terms import Contribution, Step
 
 BOOL, INDEX, OBJECT = np.dtype(bool), np.dtype(np.int64), np.dtype(object)
 PRIMITIVES: dict[str, type[Primitive]] = {}
@@ -97,6 +98,10 @@ class Primitive:
     def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
         """The outputs, computed with NumPy and without changing an input."""
         raise NotImplementedError
+
+    def derivative(self, step: Step) -> Sequence[Contribution] | None:
+        """What the outputs' cotangents add to those of the leading inputs. None if there is no rule."""
+        return None
 
     def arithmetic(self, op: Op) -> Size:
         """How many arithmetic operations the op performs."""
@@ -255,6 +260,8 @@ class Graph:
         self.written: list[Parameter] = []
         self.assumptions: list[Size] = []
         """Sizes over the parameters' symbols that a caller must keep nonnegative."""
+        self.remarks: list[tuple[Source | None, str]] = []
+        """What was decided while the graph was traced, for reports. Passes need not keep these."""
         self.var_ids, self.op_ids = itertools.count(), itertools.count()
 
     @property

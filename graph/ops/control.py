@@ -30,10 +30,15 @@ def _require_fit(declared: Sequence[Type], given: Sequence[Type], varying: Seque
 
 @dataclass(frozen=True)
 class If(Primitive):
-    """`if(condition)`: the results of the first block if the condition holds, else of the second."""
+    """`if(condition)`: the results of the first block if the condition holds, else of the second.
+
+    A `checkpoint` always takes its first block. Passes keep it whole, moving nothing in or out, so that
+    a value which is computed again in another checkpoint is not kept in memory instead.
+    """
 
     outputs: tuple[Type, ...]
     varying: tuple[Symbol, ...] = ()
+    checkpoint: bool = False
 
     @property
     def defines(self) -> tuple[Symbol, ...]:

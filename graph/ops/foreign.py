@@ -75,7 +75,8 @@ class HostCall(Primitive):
     `function` takes one argument for each input and returns a sequence with one item for each output.
     A var of dtype `object` is the object itself. Any other is an ndarray of exactly the var's type; one
     that is passed in is only lent, read-only, for the length of the call. The function may write to the
-    array behind a parameter, if the graph reads that array afterwards only through an output.
+    array behind a parameter, if the graph reads that array afterwards only through an output. A `pure`
+    function changes nothing outside.
     """
 
     has_effect: ClassVar[bool] = True
@@ -84,6 +85,7 @@ class HostCall(Primitive):
     function: Callable[..., Sequence[Any]]
     outputs: tuple[Type, ...] = ()
     varying: tuple[Symbol, ...] = ()
+    pure: bool = False
 
     @property
     def defines(self) -> tuple[Symbol, ...]:
