@@ -1,0 +1,1 @@
+"""Times a function under several systems, each in a process of its own, after checking its results."""

@@ -1,0 +1,66 @@
+"""Whether another system's results are NumPy's, allowing for its array type and its rounding."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+
+def leaves(value: Any, where: str) -> Iterator[tuple[str, Any]]:
+    """What is inside nested containers and plain objects, each with its path."""
+    if isinstance(value, dict):
+        for key in sorted(value, key=repr):
+            yield from leaves(value[key], f"{where}[{key!r}]")
+    elif isinstance(value, (tuple, list)):
+        for position, item in enumerate(value):
+            yield from leaves(item, f"{where}[{position}]")
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        for field in dataclasses.fields(value):
+            yield from leaves(getattr(value, field.name), f"{where}.{field.name}")
+    elif hasattr(value, "__dict__") and not (hasattr(value, "__array__") or callable(value)):
+        for name, item in vars(value).items():
+            yield from leaves(item, f"{where}.{name}")
+    else:
+        yield where, value
+
+
+def numbers(value: Any, where: str) -> dict[str, np.ndarray]:
+    """The arrays and numbers inside a value, by path."""
+    found = leaves(value, where)
+    return {
+        path: np.asarray(leaf)
+        for path, leaf in found
+        if hasattr(leaf, "__array__") or isinstance(leaf, (int, float, complex))
+    }
+
+
+def difference(want: np.ndarray, got: np.ndarray, tolerance: float | None = None) -> str | None:
+    """How two arrays differ, or None.
+
+    An element may be off by `tolerance` times the sum of its magnitude and the array's mean magnitude.
+    The default asks for half of the dtype's digits. A scalar may come back as a wider Python number.
+    """
+    same_type = want.dtype == got.dtype if want.ndim else want.dtype.kind == got.dtype.kind
+    if want.shape != got.shape or not same_type:
+        return f"{got.dtype}{list(got.shape)} instead of {want.dtype}{list(want.shape)}"
+    wrong = np.asarray(want != got)
+    if want.dtype.kind in "fc" and wrong.any():
+        tolerance = float(np.finfo(want.dtype).eps) ** 0.5 if tolerance is None else tolerance
+        finite = np.isfinite(want)
+        typical = np.sum(np.abs(want), where=finite, dtype=np.float64) / max(finite.sum(), 1)
+        wrong[wrong] = ~np.isclose(got[wrong], want[wrong], tolerance, tolerance * typical, equal_nan=True)
+    if not wrong.any():
+        return None
+    first = wrong.argmax()
+    return f"{wrong.sum()} of {wrong.size} wrong, first {got.flat[first]} instead of {want.flat[first]}"
+
+
+def first_difference(
+    want: dict[str, np.ndarray], got: dict[str, np.ndarray], tolerance: float | None = None
+) -> str | None:
+    for path, array in want.items():
+        found = difference(array, got[path], tolerance) if path in got else "missing"
+        if found:
+            return f"{path}: {found}"
+    return None

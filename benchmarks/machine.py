@@ -1,0 +1,57 @@
+"""This machine's limits, measured with NumPy alone on all the cores that the systems get."""
+
+import importlib.metadata
+import os
+import platform
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+_ARRAY_BYTES = 256 * 2**20
+_MATRIX_SIDE = 1536
+_REPEATS = 6
+
+
+def _best_seconds(call):
+    def once():
+        start = time.perf_counter()
+        call()
+        return time.perf_counter() - start
+
+    return min(once() for _ in range(_REPEATS))
+
+
+def bandwidth():
+    """Bytes read and written in a second by the best of three streaming loops, on pages already in use."""
+    cores = len(os.sched_getaffinity(0))
+    a, b = (np.array_split(np.ones(_ARRAY_BYTES // 8), cores) for _ in range(2))
+    loops = [(2, np.copyto), (3, lambda x, y: np.add(x, y, out=x)), (1, lambda x, y: x.max())]
+    with ThreadPoolExecutor(cores) as pool:
+        return max(
+            passes * _ARRAY_BYTES / _best_seconds(lambda loop=loop: list(pool.map(loop, a, b)))
+            for passes, loop in loops
+        )
+
+
+def arithmetic():
+    """float64 operations in a second in a large BLAS product. float32 is taken to be twice that."""
+    a, b, out = np.ones((3, _MATRIX_SIDE, _MATRIX_SIDE))
+    return 2 * _MATRIX_SIDE**3 / _best_seconds(lambda: np.matmul(a, b, out=out))
+
+
+def limits():
+    return {"bandwidth": bandwidth(), "arithmetic": arithmetic()}
+
+
+def description():
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    wanted = ("numpy", "llvmlite", "numba", "jax", "torch", "numexpr")
+    versions = {found.name: found.version for found in importlib.metadata.distributions()}
+    packages = ", ".join(f"{name} {versions[name]}" for name in wanted if name in versions)
+    processor = model[1] if model else platform.machine()
+    return (
+        f"{processor}, {len(os.sched_getaffinity(0))} cores; Python {platform.python_version()}, {packages}"
+    )

@@ -1,0 +1,96 @@
+"""Measures one program at a time under every system, so that the times in a row are taken close together.
+
+Results are plain JSON data: `cases[program/size].systems[name]` is a `Measurement`, and `probes[name]` is
+what that probe returned. New measurements replace old ones and the rest stay, each marked with its run.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import inspect
+import json
+import shutil
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from varjit.measuring.timing import Job, measure
+from varjit.measuring.worker import Worker
+
+from benchmarks import machine
+from benchmarks.systems import ENTRANTS
+
+TIMEOUT = 180
+
+
+def arguments(name, size):
+    from benchmarks.programs import PROGRAMS
+
+    return PROGRAMS[name].arguments(size)
+
+
+def read_results(path):
+    return json.loads(path.read_text()) if path.exists() else {"machine": "", "cases": {}, "probes": {}}
+
+
+class Runner(contextlib.ExitStack):
+    """`folder` keeps NumPy's answers and the compilers' caches between runs."""
+
+    def __init__(self, results, folder: Path, seconds: float):
+        super().__init__()
+        self.results, self.folder, self.seconds = results, folder, seconds
+        self.run = time.strftime("%Y-%m-%d %H:%M:%S")
+        self.workers = {name: self.enter_context(self.worker()) for name in ENTRANTS}
+        (folder / "answers").mkdir(parents=True, exist_ok=True)
+        results["machine"] = machine.description()
+
+    def cache(self, program) -> Path:
+        return self.folder / "varjit" / program.name
+
+    def worker(self, program=None, **environment):
+        cache = self.cache(program) if program else self.folder / "varjit" / "probes"
+        caches = {"VARJIT_CACHE_DIR": str(cache), "TORCHINDUCTOR_CACHE_DIR": str(self.folder / "torch")}
+        return Worker(caches | environment)
+
+    def job(self, program, size) -> Job:
+        source = inspect.getsource(sys.modules[program.function.__module__]) + np.__version__
+        answer = (
+            self.folder
+            / "answers"
+            / f"{program.name}-{size}-{hashlib.sha256(source.encode()).hexdigest()[:8]}"
+        )
+        return Job(program.function, functools.partial(arguments, program.name, size), answer, self.seconds)
+
+    def measure(self, worker, system, job):
+        return {**dataclasses.asdict(measure(worker, system, job, TIMEOUT)), "run": self.run}
+
+    def program(self, program, sizes, systems):
+        """Measures `systems`, and NumPy too wherever an earlier run has not."""
+        sizes = [size for size in sizes if size in program.sizes]
+        rows = {size: self._case(program, size)["systems"] for size in sizes}
+        if "varjit" in systems:
+            shutil.rmtree(self.cache(program), ignore_errors=True)
+        for name, entrant in ENTRANTS.items():
+            with self.worker(program) as new:
+                worker = new if entrant.cold else self.workers[name]
+                failure = None
+                for size in sizes:
+                    job = self.job(program, size)
+                    needed = name == "numpy" and not (name in rows[size] and job.reference.exists())
+                    if (name in systems or needed) and entrant.takes(program, size):
+                        row = rows[size][name] = failure or self.measure(worker, entrant.system, job)
+                        # A peer that cannot do a program at one size is spared the next.
+                        failure = row if row["status"] != "ok" and name != "varjit" else None
+
+    def _case(self, program, size):
+        case = self.results["cases"].setdefault(f"{program.name}/{size}", {"systems": {}})
+        operations = program.operations(program.sizes[size]) if program.operations else 0
+        case.update(program=program.name, kind=program.kind, size=size, operations=operations)
+        case.update(streaming=program.streaming, single=any(_is_single(x) for x in program.arguments()))
+        return case
+
+
+def _is_single(value):
+    return getattr(value, "dtype", None) == np.float32
