@@ -54,7 +54,7 @@ class Target:
 
     @property
     def vector_bytes(self) -> int:
-        if "avx512f" in self.enabled_features:
+        if "avx512vl" in self.enabled_features:
             return 64
         return 32 if "avx2" in self.enabled_features else 16
 

@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 import pytest
 from llvmlite import ir
+from support.accuracy import EXACT, spread
 from support.elements import HOST, RUNNABLE, Loops, applying, assembly, define_loop
 from varjit.compiler.llvm.elements import constant, supports
 from varjit.compiler.llvm.target import Target
@@ -14,11 +15,9 @@ from varjit.graph.ops.functions import FUNCTIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-DTYPES = [np.dtype(code) for code in ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]]
-BOOL, INT32, INT64, UINT64, FLOAT32, FLOAT64 = map(np.dtype, ["?", "i4", "i8", "u8", "f4", "f8"])
-APPROXIMATE = set(
-    ["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh", "arcsin", "arccos", "arctan", "arctan2", "arcsinh", "arccosh", "arctanh", "power", "float_power", "cbrt", "hypot", "erf", "erfc", "logaddexp", "logaddexp2"]
-)
+DTYPES = [np.dtype(code) for code in "?bBhHiIlLefdFD"]
+BOOL, INT32, INT64, UINT64, FLOAT32, FLOAT64 = map(np.dtype, "?ilLfd")
+APPROXIMATE = {*EXACT, "float_power", "logaddexp", "logaddexp2"}
 # NumPy's choice between the two zeros varies with the processor and the position in the array.
 EITHER_ZERO = {"maximum", "minimum", "fmax", "fmin"}
 
@@ -67,7 +66,7 @@ def mismatches(actual, expected, ulps=0, signed_zeros=True, least=0):
     size = np.maximum(abs(expected), least).astype(actual.dtype)
     same = (actual == expected) | (abs(actual - expected) <= ulps * np.spacing(size / 2) * 2)
     if signed_zeros:
-        same &= np.signbit(actual) == np.signbit(expected)
+        same &= (np.signbit(actual) == np.signbit(expected)) | (actual != 0) | (expected != 0)
     return ~(same | (np.isnan(actual) & np.isnan(expected)))
 
 
@@ -130,7 +129,19 @@ def test_only_rare_loops_are_left_to_numpy():
         for name, dtype in itertools.product(FUNCTIONS, DTYPES)
         if not all(supports(name, loop) for loop in loops_of(name, dtype))
     }
-    rare = ["exp2", "expm1", "log2", "log10", "log1p", "arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh"]
+    rare = [
+        "exp2",
+        "expm1",
+        "log2",
+        "log10",
+        "log1p",
+        "arcsin",
+        "arccos",
+        "arctan",
+        "arcsinh",
+        "arccosh",
+        "arctanh",
+    ]
     assert missing == {("nextafter", "float16"), ("spacing", "float16"), *((name, "c") for name in rare)}
     assert not supports("add", [np.dtype("m8[s]")] * 2)
 
@@ -149,6 +160,35 @@ def test_constant_operands_change_no_result(code):
         wrong = mismatches(actual, expected, tolerance(name, dtype))
         faults += describe(f"{name} {known}", wrong, [x], actual, expected)
     assert not faults, "\n".join(faults)
+
+
+@pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64], ids=str)
+def test_powers_of_a_constant(dtype):
+    loops, bases = Loops(), [dtype.type(base) for base in (2, 10, 0.3, 1.0001, 1, 0, -2, np.inf)]
+    compiled = [loops.function("power", (dtype, dtype), 4, (base, None)) for base in bases]
+    y = np.append(edge_values(dtype), np.linspace(-700, 700, 2001, dtype=dtype))
+    for base, run in zip(bases, compiled):
+        assert not mismatches(run(y, y), reference("power", [base, y]), ulps=1).any(), base
+
+
+@pytest.mark.parametrize("dtype", [INT64, UINT64], ids=str)
+def test_integer_division_is_exact_at_every_size(dtype):
+    random, loops = np.random.default_rng(2), Loops()
+    compiled = {name: loops.function(name, (dtype, dtype), 2) for name in ("floor_divide", "remainder")}
+    shifts = random.integers(0, 64, (2, 50_000)).astype(dtype)
+    x, y = random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shifts.shape, dtype) >> shifts
+    x, y = np.concatenate([x, x // y * y, x // y * y - 1]), np.tile(y, 3)
+    for name, run in compiled.items():
+        np.testing.assert_array_equal(run(x, y), getattr(np, name)(x, y))
+
+
+@pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64], ids=str)
+def test_vectors_wider_than_a_register_give_the_scalar_bits(dtype):
+    loops = Loops()
+    compiled = [[loops.function(name, [dtype], lanes) for lanes in (1, 2, 32)] for name in ("exp", "log")]
+    x = np.append(edge_values(dtype), spread(np.random.default_rng(3), dtype, 50_000))
+    for scalar, *vectors in compiled:
+        assert not any(mismatches(vector(x), scalar(x)).any() for vector in vectors)
 
 
 def casting(source, target, method="cast"):

@@ -90,7 +90,7 @@ def _to_half(x: Value) -> Value:
 
 
 def _round_to_odd(x: Value) -> Value:
-    """A float32 that rounds to the same float16 as the float64 `x`: its last bit remembers the dropped ones."""
+    """A float32 that rounds to the same float16 as `x`: its last bit remembers the dropped ones."""
     dropped = (1 << 29) - 1
     sticky = (x.bits & dropped) + dropped
     return cast(((x.bits | sticky) & ~dropped).view("f"), FLOAT32)

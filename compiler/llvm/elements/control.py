@@ -66,6 +66,19 @@ def repeat(step: Callable[..., tuple[Value, Sequence[Value]]], *state: Value) ->
     return following
 
 
+def either(rare: Value, general: Callable[[], Value], usual: Callable[[], Value]) -> Value:
+    """`general()` if any lane is `rare`, otherwise `usual()`. The two must agree on the other lanes."""
+    builder, arrivals = rare.builder, []
+    with builder.if_else(_any_lane(rare)) as arms:
+        for arm, formula in zip(arms, (general, usual)):
+            with arm:
+                arrivals.append((formula(), builder.block))
+    merged = builder.phi(arrivals[0][0].llvm.type)
+    for value, block in arrivals:
+        merged.add_incoming(value.llvm, block)
+    return arrivals[0][0].wrap(merged)
+
+
 def defer_to_libm(rare: Value, name: str, operands: Sequence[Value], usual: Sequence[Value]) -> list[Value]:
     """`usual`, with the `rare` lanes replaced by the C library's double-precision function `name`.
 

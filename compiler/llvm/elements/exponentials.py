@@ -7,7 +7,7 @@ ordinary arithmetic, and a NaN passes through every step.
 
 from __future__ import annotations
 
-from varjit.compiler.llvm.elements import coefficients
+from varjit.compiler.llvm.elements import avx512, coefficients
 from varjit.compiler.llvm.elements.control import shared
 from varjit.compiler.llvm.elements.precision import (
     LN2,
@@ -58,8 +58,10 @@ def _two_factors(bits: Value) -> tuple[Value, Value]:
     return power_of_two(half), power_of_two(bits - half)
 
 
-def _scale(excess: Value, bits: Value) -> Value:
+def _scale(excess: Value, n: Value, bits: Value) -> Value:
     """`(1 + excess) * 2**n`."""
+    if avx512.applies(n):
+        return avx512.scale(excess + 1, n)
     first, second = _two_factors(bits)
     return multiply_add(excess, first, first) * second
 
@@ -68,11 +70,11 @@ def _clamp(x: Value, limit: float) -> Value:
     return at_least(at_most(x, limit), -limit)
 
 
-def _reduce_wide(x: Wide) -> tuple[Value, Value]:
-    """`exp(x) / 2**n - 1`, and the bits that `_two_factors` takes."""
+def _reduce_wide(x: Wide) -> tuple[Value, Value, Value]:
+    """`exp(x) / 2**n - 1`, `n`, and the bits that `_two_factors` takes."""
     n, bits, high = _reduce(x.high, 2 * exponent_bias(x.high))
     low = multiply_add(n, -_ln2(n)[1], x.low)
-    return high + _curve(high + low, low), bits
+    return high + _curve(high + low, low), n, bits
 
 
 def exp_of_wide(x: Wide) -> Value:
@@ -83,7 +85,7 @@ def exp_of_wide(x: Wide) -> Value:
 def exp(x: Value) -> Value:
     n, bits, high = _reduce(_clamp(x, exp_limit(x)), 2 * exponent_bias(x))
     r = multiply_add(n, -_ln2(x)[1], high)
-    return _scale(_curve(r, r), bits)
+    return _scale(_curve(r, r), n, bits)
 
 
 @shared
@@ -91,7 +93,7 @@ def exp2(x: Value) -> Value:
     x = _clamp(x, x.by_precision(160, 1080))
     n, bits = nearest_integer(x, offset=2 * exponent_bias(x))
     r = x - n
-    return _scale(r * multiply_add(r, polynomial(r, coefficients.EXP2[x.width]), float(LN2)), bits)
+    return _scale(r * multiply_add(r, polynomial(r, coefficients.EXP2[x.width]), float(LN2)), n, bits)
 
 
 @shared
@@ -117,7 +119,10 @@ def _hyperbolic(x: Value, odd: bool) -> Value:
     rising = power_of_two(bits)
     falling = power_of_two(nearest_integer(-at_most(n, 64), offset=bias - 3)[1])
     main, cross = (rising - falling, rising + falling) if odd else (rising + falling, rising - falling)
-    return 4 * (cancel(cross, high, main) + multiply_add(main, cosh_excess, cross * sinh_excess))
+    small = multiply_add(main, cosh_excess, cross * sinh_excess)
+    if odd:
+        return 4 * (cancel(cross, high, main) + small)
+    return 4 * (rising + multiply_add(cross, high, small + falling))
 
 
 @shared
@@ -174,7 +179,7 @@ def erfc(x: Value) -> Value:
     first, *rest = coefficients.SCALED_ERFC[x.width]
     numerator = ordered_sum(x.like(1), multiply_add(t, polynomial(t, rest), first))
     ratio = numerator / ordered_sum(magnitude + magnitude, 1)
-    excess, bits = _reduce_wide(exact_product(-magnitude, magnitude))
+    excess, _, bits = _reduce_wide(exact_product(-magnitude, magnitude))
     scale, rescale = _two_factors(bits)
     far = (ratio.high + multiply_add(ratio.high, excess, multiply_add(ratio.low, excess, ratio.low))) * scale
     far = far * rescale

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from llvmlite import ir
 from varjit.compiler.llvm.elements.casts import cast
-from varjit.compiler.llvm.elements.control import repeat
+from varjit.compiler.llvm.elements.control import either, repeat
 from varjit.compiler.llvm.elements.powers import by_squaring
 from varjit.compiler.llvm.elements.value import (
     BOOL,
@@ -23,6 +23,9 @@ from varjit.compiler.llvm.elements.value import (
     intrinsic,
     select,
 )
+
+# Below this size, the floor of a float64 quotient is the integer quotient.
+_SMALL = 2**50
 
 COMPARISONS = {
     "equal": operator.eq,
@@ -61,19 +64,43 @@ def _truncated_division(a: Value, b: Value) -> tuple[Value, Value]:
     return select(b == 0, 0, select(negating, -a, quotient)), a - quotient * divisor
 
 
-def _floor_division(a: Value, b: Value) -> tuple[Value, Value]:
-    if b.known is not None and (divisor := int(b.known)) > 0:
-        if divisor.bit_count() == 1:
-            return a >> divisor.bit_length() - 1, a & divisor - 1
-        if a.dtype.kind == "i":
-            sign = a >> a.width - 1  # floor(a / b) is ~(~a / b) for a negative a
-            quotient = ((a ^ sign).bits // b.bits).view("i") ^ sign
-            return quotient, a - quotient * b
+def _floor_quotient(a: Value, b: Value) -> Value:
+    if _is_power_of_two(b):
+        return a >> int(b.known).bit_length() - 1
+    if a.width < 64 or a.emitter.lanes == 1:
+        return _general_floor_quotient(a, b)
+    # No processor divides vectors of 64-bit integers, but most such integers fit a float.
+    least = -_SMALL if a.dtype.kind == "i" else 0
+    rare = (((a - least) | (b - least)).bits >= _SMALL - least) | (b == 0)
+    return either(rare, lambda: _general_floor_quotient(a, b), lambda: _small_floor_quotient(a, b))
+
+
+def _is_power_of_two(x: Value) -> bool:
+    return x.known is not None and x.known > 0 and int(x.known).bit_count() == 1
+
+
+def _small_floor_quotient(a: Value, b: Value) -> Value:
+    """Converts by way of a float whose last place is one, since AVX2 has no instruction for it."""
+    shifter = np.float64(1.5 * 2**52)
+    bits = int(shifter.view(np.int64))
+    x, y = ((operand + bits).view("f") - shifter for operand in (a, b))
+    return (call("llvm.floor", x / y) + shifter).view(a.dtype.kind) - bits
+
+
+def _general_floor_quotient(a: Value, b: Value) -> Value:
+    if a.dtype.kind == "i" and b.known is not None and b.known > 0:
+        sign = a >> a.width - 1  # floor(a / b) is ~(~a / b) for a negative a
+        return ((a ^ sign).bits // b.bits).view("i") ^ sign
     quotient, remainder = _truncated_division(a, b)
     if a.dtype.kind == "u":
-        return quotient, remainder
-    crossed = (remainder != 0) & ((remainder ^ b) < 0)
-    return quotient - cast(crossed, a.dtype), select(crossed, remainder + b, remainder)
+        return quotient
+    return quotient - cast((remainder != 0) & ((remainder ^ b) < 0), a.dtype)
+
+
+def _remainder(a: Value, b: Value) -> Value:
+    if _is_power_of_two(b):
+        return a & int(b.known) - 1
+    return select(b == 0, 0, a - _floor_quotient(a, b) * b)
 
 
 def _power(base: Value, exponent: Value) -> Value:
@@ -149,8 +176,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "square": lambda x: x * x,
     "reciprocal": lambda x: cast(1 / cast(x, FLOAT64), x.dtype),
     "sign": lambda x: cast(x > 0, x.dtype) - cast(x < 0, x.dtype),
-    "floor_divide": lambda a, b: _floor_division(a, b)[0],
-    "remainder": lambda a, b: _floor_division(a, b)[1],
+    "floor_divide": _floor_quotient,
+    "remainder": _remainder,
     "fmod": lambda a, b: _truncated_division(a, b)[1],
     "power": _power,
     "gcd": _gcd,

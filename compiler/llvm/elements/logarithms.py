@@ -11,7 +11,7 @@ import math
 from fractions import Fraction
 
 import numpy as np
-from varjit.compiler.llvm.elements import coefficients
+from varjit.compiler.llvm.elements import avx512, coefficients
 from varjit.compiler.llvm.elements.control import shared
 from varjit.compiler.llvm.elements.exponentials import exp, exp2
 from varjit.compiler.llvm.elements.precision import (
@@ -30,6 +30,10 @@ from varjit.compiler.llvm.elements.value import Value, at_least, copysign, multi
 
 def decompose(x: Value) -> tuple[Value, Value]:
     """`k` and `f`, both exact, for a positive finite `x`."""
+    if avx512.applies(x):
+        k, mantissa = avx512.exponent(x), avx512.mantissa(x)
+        large = mantissa >= math.sqrt(2)
+        return select(large, k + 1, k), select(large, 0.5 * mantissa, mantissa) - 1
     digits, bias = x.format.nmant, exponent_bias(x)
     subnormal = x < float(x.format.smallest_normal)
     lowest = int(x.dtype.type(math.sqrt(0.5)).view(f"u{x.dtype.itemsize}"))
@@ -42,8 +46,7 @@ def decompose(x: Value) -> tuple[Value, Value]:
 
 def with_limits(x: Value, usual: Value) -> Value:
     """`usual` where `x` is positive and finite, and the logarithm of `x` elsewhere."""
-    limit = select(x == 0, -np.inf, select(x < 0, np.nan, x))
-    return select((x > 0) & (x < np.inf), usual, limit)
+    return select(x > 0, select(x == np.inf, x, usual), select(x == 0, x.like(-np.inf), np.nan))
 
 
 def _reduce(x: Value) -> tuple[Value, Value, Value, Value]:
@@ -51,7 +54,8 @@ def _reduce(x: Value) -> tuple[Value, Value, Value, Value]:
     k, f = decompose(x)
     s = f / (f + 2)
     square = s * s
-    return with_limits(x, k), f, s, multiply_add(square, polynomial(square, coefficients.LOG[x.width]), -f)
+    k = k if avx512.applies(x) else with_limits(x, k)
+    return k, f, s, multiply_add(square, polynomial(square, coefficients.LOG[x.width]), -f)
 
 
 def _log(x: Value, addend: Value | None = None, doubled: Value | None = None) -> Value:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import decimal
 from collections.abc import Callable
+from fractions import Fraction
 from typing import TypeVar
 
 import numpy as np
 from varjit.compiler.llvm.elements import coefficients
-from varjit.compiler.llvm.elements.control import shared
-from varjit.compiler.llvm.elements.exponentials import exp_limit, exp_of_wide
+from varjit.compiler.llvm.elements.control import either, shared
+from varjit.compiler.llvm.elements.exponentials import exp2, exp_limit, exp_of_wide
 from varjit.compiler.llvm.elements.logarithms import decompose, wide_log, with_limits
 from varjit.compiler.llvm.elements.precision import (
     Wide,
@@ -18,6 +20,7 @@ from varjit.compiler.llvm.elements.precision import (
     nearest_integer,
     ordered_sum,
     power_of_two,
+    split,
 )
 from varjit.compiler.llvm.elements.value import (
     Value,
@@ -30,6 +33,7 @@ from varjit.compiler.llvm.elements.value import (
     polynomial,
     rint,
     select,
+    signbit,
     sqrt,
 )
 
@@ -55,7 +59,17 @@ def by_squaring(base: Number, exponent: int, multiply: Callable[[Number, Number]
 def power(x: Value, y: Value) -> Value:
     if y.known is not None and abs(y.known) <= _LONGEST_CHAIN and float(2 * y.known).is_integer():
         return _constant_power(x, float(y.known))
+    if x.known == 2:
+        return exp2(y)
+    if x.known is not None and 0 < x.known < np.inf and x.known != 1:
+        return _power_of_constant(float(x.known), y)
     return general_power(x, y)
+
+
+def _power_of_constant(base: float, y: Value) -> Value:
+    logarithm = Fraction(decimal.Decimal(base).ln(decimal.Context(prec=40)))
+    product = Wide(*map(y.like, split(logarithm, y.dtype))) * y
+    return exp_of_wide(Wide(product.high, select(abs(product.high) < exp_limit(y), product.low, 0)))
 
 
 def _constant_power(x: Value, exponent: float) -> Value:
@@ -69,11 +83,7 @@ def _constant_power(x: Value, exponent: float) -> Value:
         # The roundings of these chains add up to less than 2 ULP.
         if -2 <= exponent <= 4 or x.emitter.fastmath:
             return by_squaring(x if exponent > 0 else 1 / x, count, Value.__mul__)
-        if exponent > 0:
-            base = Wide(x, x.like(-0.0))
-        else:
-            inverse = 1 / x
-            base = Wide(inverse, cancel(-inverse, x, 1) * inverse)
+        base = Wide(x, x.like(-0.0)) if exponent > 0 else _inverse(x)
     else:
         count = int(abs(2 * exponent))
         x = select(x == -np.inf, np.inf, x + 0.0)  # Unlike sqrt, a power ignores these two signs.
@@ -82,8 +92,15 @@ def _constant_power(x: Value, exponent: float) -> Value:
         if exponent == -0.5 or x.emitter.fastmath:
             return by_squaring(sqrt(x) if exponent > 0 else 1 / sqrt(x), count, Value.__mul__)
         base = Wide(x, x.like(-0.0)).sqrt() if exponent > 0 else _inverse_root(x)
+    if not x.emitter.target.has_fma:  # Wide products would be slow, and lose digits near underflow.
+        return general_power(x, x.like(exponent))
     result = by_squaring(base, count, Wide.__mul__)
     return select(abs(result.low) < abs(result.high), result.rounded(), result.high)
+
+
+def _inverse(x: Value) -> Wide:
+    estimate = 1 / x
+    return Wide(estimate, cancel(-estimate, x, 1) * estimate)
 
 
 def _inverse_root(x: Value) -> Wide:
@@ -101,6 +118,10 @@ def general_power(x: Value, y: Value) -> Value:
     trivial = (y == 0) | (magnitude == 1)  # These give one even against an infinity or a NaN.
     low = select((abs(product.high) < exp_limit(x)) & ~trivial, product.low, 0)
     result = exp_of_wide(Wide(select(trivial, 0, product.high), low))
+    return either(signbit(x), lambda: _with_sign_of_base(result, x, y), lambda: result)
+
+
+def _with_sign_of_base(result: Value, x: Value, y: Value) -> Value:
     whole, half = rint(y) == y, 0.5 * y
     result = flip_sign(result, select(whole & (rint(half) != half), x, 0))
     return select((x < 0) & (x > -np.inf) & ~whole, np.nan, result)

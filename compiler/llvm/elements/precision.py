@@ -21,7 +21,7 @@ LN10 = Fraction("2.3025850929940456840179914546843642076011014886287729760333279
 
 @functools.cache
 def split(constant: Fraction, dtype: np.dtype, spare_bits: int = 0) -> tuple[float, float]:
-    """Two positive floats that sum to `constant`. The first times an integer of `spare_bits` is exact."""
+    """Two floats that sum to `constant`, the second positive. The first leaves `spare_bits` unused."""
     unit = Fraction(2) ** (math.frexp(constant)[1] - np.finfo(dtype).nmant - 1 + spare_bits)
     high = constant // unit * unit
     return float(high), float(constant - high)

@@ -122,7 +122,9 @@ def _arcsine_parts(x: Value) -> tuple[Value, Value, Value]:
 @shared
 def arcsin(x: Value) -> Value:
     near, head, tail = _arcsine_parts(x)
-    return copysign(select(near, head + tail, _add_eighth_turns(x.like(2), -head, -tail)), x)
+    high, low = split(PI / 2, x.dtype)
+    far = ordered_sum(x.like(high), -head)
+    return copysign(select(near, head + tail, far.high + (far.low + (low - tail))), x)
 
 
 @shared
