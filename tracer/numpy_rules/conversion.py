@@ -1,0 +1,299 @@
+"""From what a caller may pass to NumPy, traced or plain, to arrays, vars, sizes, axes and dtypes."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from varjit.graph import ops, sizes
+from varjit.graph.core import BOOL, INDEX, Var
+from varjit.graph.index_map import IndexMap, axes
+from varjit.graph.ops.functions import DType
+from varjit.graph.sizes import Shape, Size
+from varjit.tracer.context import current
+from varjit.tracer.errors import NoLowering, Raises, as_the_function
+from varjit.tracer.facts import Condition
+from varjit.tracer.numpy_rules.ranges import bounds, formula, limits
+from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, Traced, scalar, type_of
+
+FLOAT = np.dtype(np.float64)
+PYTHON_DTYPES = {bool: BOOL, int: INDEX, float: FLOAT, complex: np.dtype(np.complex128)}
+
+
+def apply(function: str, *operands: Any) -> Var:
+    """An elementwise function of vars. A plain number among them takes the dtype of the last var."""
+    builder = current().builder
+    dtype = next(operand.dtype for operand in reversed(operands) if isinstance(operand, Var))
+    return builder.elementwise(
+        function, *(item if isinstance(item, Var) else builder.constant(item, dtype) for item in operands)
+    )
+
+
+def result(var: Var, order: Sequence[int] | None = None) -> Any:
+    """A var as most NumPy functions give it: a scalar if it has no axes, otherwise a new array."""
+    return Array.of(var, order) if var.shape else scalar(var)
+
+
+def is_traced(value: Any) -> bool:
+    """Whether a value is traced or holds one that is."""
+    if isinstance(value, (tuple, list)):
+        return any(map(is_traced, value))
+    if isinstance(value, slice):
+        return is_traced((value.start, value.stop, value.step))
+    return isinstance(value, Traced) or hasattr(type(value), "__varjit_array__")
+
+
+def is_python_number(value: Any) -> bool:
+    return type_of(value) in PYTHON_NUMBERS
+
+
+def is_scalar(value: Any) -> bool:
+    return isinstance(value, (Scalar, np.number, np.bool_)) or type(value) in PYTHON_NUMBERS
+
+
+def as_dtype(dtype: Any) -> DType:
+    if is_traced(dtype):
+        raise NoLowering("a dtype depends on the data")
+    with as_the_function():
+        found = np.dtype(dtype)
+    if found.kind not in "biufc" or not found.isnative or found.char in "gG":
+        raise NoLowering(f"arrays of dtype {found} cannot be compiled")
+    return found
+
+
+def as_operand(value: Any) -> Any:
+    """A scalar as it is, since Python's are weak in promotion, and anything else as an array."""
+    return value if isinstance(value, Traced) or is_scalar(value) else as_array(value)
+
+
+def extents_of(operand: Any) -> Shape:
+    return operand.extents if isinstance(operand, Traced) else np.shape(operand)
+
+
+def dtype_of(operand: Any) -> DType:
+    """The dtype that an operand has on its own."""
+    return operand.dtype if isinstance(operand, Traced) else as_dtype(np.asarray(operand).dtype)
+
+
+def result_type(*operands: Any) -> DType:
+    """`np.result_type` of arrays, scalars and dtypes."""
+
+    def stand_in(operand: Any) -> Any:
+        if not isinstance(operand, Traced):
+            return operand
+        return operand.type() if is_python_number(operand) else operand.dtype
+
+    with as_the_function():
+        return np.result_type(*map(stand_in, operands))
+
+
+def as_var(value: Any, dtype: Any = None) -> Var:
+    """A value cast to a dtype. As in NumPy, a Python number that does not fit an integer is an error."""
+    builder = current().builder
+    if not is_scalar(value):
+        var = as_array(value, dtype if isinstance(value, (list, tuple)) else None).read()
+        return var if dtype is None else builder.cast(var, np.dtype(dtype))
+    dtype = dtype_of(value) if dtype is None else np.dtype(dtype)
+    if is_python_number(value):
+        return as_element(value, dtype)
+    return builder.cast(value.read() if isinstance(value, Scalar) else _constant(value), dtype)
+
+
+def as_element(value: Any, dtype: DType) -> Var:
+    """A scalar as `array[i] = value` converts it, which also checks NumPy scalars against signed dtypes."""
+    context = current()
+    if not isinstance(value, Scalar):
+        if isinstance(value, np.complexfloating) and dtype.kind in "uf":
+            value = value.real
+        cell = np.empty((), dtype)
+        with as_the_function(), np.errstate(all="ignore"):
+            cell[()] = value
+        return context.builder.constant(cell)
+    if value.type is complex and dtype.kind in "iuf":
+        raise Raises(TypeError("a real number is required, not 'complex'"))
+    var = value.read()
+    if var.dtype != dtype and (dtype.kind == "i" or (dtype.kind == "u" and is_python_number(value))):
+        return checked_integer(apply("real", var) if var.dtype.kind == "c" else var, dtype)
+    return context.builder.cast(var, dtype)
+
+
+def checked_integer(var: Var, dtype: DType, rerun: bool = False) -> Var:
+    """A real scalar truncated to an integer dtype, with Python's errors if it does not fit."""
+    context, (least, most) = current(), limits(dtype)
+    if var.dtype.kind == "f":
+        whole = apply("trunc", context.builder.cast(var, FLOAT))
+        message = "cannot convert float NaN to integer"
+        context.check(apply("equal", whole, whole), ValueError, message, deferrable=True)
+        tests = [apply("greater_equal", whole, least), apply("less", whole, most + 1)]
+    else:
+        (low, high), (floor, ceiling) = bounds(var), limits(var.dtype)
+        tests = []
+        if floor < least and not context.facts.ensure(low - least):
+            tests.append(apply("greater_equal", var, least))
+        if ceiling > most and not context.facts.ensure(most - high):
+            tests.append(apply("less_equal", var, most))
+    if tests:
+        fits = tests[0] if len(tests) == 1 else apply("logical_and", *tests)
+        context.check(fits, OverflowError, f"integer out of bounds for {dtype}", rerun=rerun, deferrable=True)
+    return context.builder.cast(var, dtype)
+
+
+def as_array(value: Any, dtype: Any = None) -> Array:
+    """`np.asarray`. A plain ndarray is frozen as a constant."""
+    dtype = None if dtype is None else as_dtype(dtype)
+    if hasattr(type(value), "__varjit_array__"):
+        value = value.__varjit_array__()
+    if isinstance(value, Array):
+        if dtype is None or dtype == value.dtype:
+            return value
+        return value.astype(dtype)
+    if is_scalar(value):
+        return Array.of(as_var(value, dtype))
+    if type(value) is np.ndarray:
+        order = (*reversed(range(value.ndim)),) if np.isfortran(value) else (*range(value.ndim),)
+        return as_array(Array.of(_constant(value.transpose(order)), order), dtype)
+    return Array.of(_nested(value, dtype))
+
+
+def _constant(value: Any) -> Var:
+    as_dtype(value.dtype)
+    return current().builder.constant(value)
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, (list, tuple, range)):
+        for item in value:
+            yield from _leaves(item)
+    elif is_scalar(value) or is_traced(value) or type(value) is np.ndarray:
+        yield value
+    else:
+        raise NoLowering(f"a {type(value).__name__} cannot be compiled as an array")
+
+
+def _nested(value: Any, dtype: DType | None) -> Var:
+    """Nested sequences as one var."""
+    leaves = list(_leaves(value))
+    if not is_traced(leaves):
+        with as_the_function(), np.errstate(all="ignore"):
+            return _constant(np.array(value, dtype))
+    if dtype is None:
+        dtype = result_type(*{dtype_of(as_operand(leaf)) for leaf in leaves})
+    return _stacked(value, dtype)
+
+
+def _stacked(value: Any, dtype: DType) -> Var:
+    if is_scalar(value):
+        return as_element(value, dtype)
+    if not isinstance(value, (list, tuple)) or not is_traced(value):
+        return as_var(value, dtype)
+    builder = current().builder
+    parts = [_stacked(item, dtype) for item in value]
+    shape, rows = parts[0].shape, []
+    for part in parts:
+        message = "setting an array element with a sequence: the requested array has an inhomogeneous shape"
+        if part.ndim != len(shape):
+            raise Raises(ValueError(message))
+        for mine, theirs in zip(part.shape, shape):
+            current().check(Condition(mine - theirs, "=="), ValueError, message)
+        rows.append(builder.view(part, IndexMap((1, *shape), axes((1, *shape))[1:])))
+    return rows[0] if len(rows) == 1 else builder.apply(ops.Concatenate(0), *rows)
+
+
+def as_integer(value: Any) -> Size | Var:
+    """`operator.index`: a size if the value is one, otherwise an integer scalar var."""
+    if not isinstance(value, Traced):
+        with as_the_function():
+            return operator.index(value)
+    if isinstance(value, Scalar) and value.symbolic is not None:
+        return value.symbolic
+    if value.extents or not (value.dtype.kind in "iu" or value.type is bool):
+        raise Raises(TypeError(f"'{value.type.__name__}' object cannot be interpreted as an integer"))
+    var = value.read()
+    if var.value is not None:
+        return int(var.value)
+    size = formula(var)
+    return var if size is None else size
+
+
+def as_size(value: Any) -> Size:
+    """`operator.index`, with a new symbol for a value that depends on the data."""
+    found = as_integer(value)
+    if not isinstance(found, Var):
+        return found
+    var = checked_integer(found, INDEX)
+    return current().bind(var, *bounds(var))
+
+
+def as_sizes(value: Any) -> Shape:
+    """One integer or a sequence of them."""
+    if isinstance(value, (tuple, list, range)) or (
+        isinstance(value, (Array, np.ndarray)) and value.ndim == 1
+    ):
+        return tuple(map(as_size, value))
+    return (as_size(value),)
+
+
+def as_extent(size: Size) -> Size:
+    context = current()
+    context.check(Condition(size), ValueError, "negative dimensions are not allowed")
+    return size if context.facts.proves(size) else sizes.maximum(size, 0)
+
+
+def as_shape(value: Any) -> Shape:
+    return tuple(map(as_extent, as_sizes(value)))
+
+
+def static(value: Any) -> Any:
+    """A value that must be known while tracing, such as an axis or a flag. Symbols are specialised."""
+    if type(value) in (tuple, list):
+        return type(value)(map(static, value))
+    if not isinstance(value, Traced):
+        return value
+    facts = current().facts
+    if isinstance(value, Scalar) and value.symbolic is not None:
+        return facts.specialise(value.symbolic)
+    if isinstance(value, Scalar) and value.condition and (known := facts.decide(value.condition)) is not None:
+        return known
+    var = value.read()
+    if var.value is not None:
+        return var.value
+    if not var.shape and (size := formula(var)) is not None:
+        return facts.specialise(size)
+    raise NoLowering("an argument that must be known when compiling depends on the data")
+
+
+def as_axis(axis: Any, ndim: int) -> int:
+    with as_the_function():
+        return normalize_axis_index(static(axis), ndim)
+
+
+def as_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    """The axes in ascending order. None means all."""
+    if axis is None:
+        return tuple(range(ndim))
+    with as_the_function():
+        return tuple(sorted(normalize_axis_tuple(static(axis), ndim)))
+
+
+def truth(value: Any) -> Any:
+    """`bool(value)`: a plain bool if that is known without assuming anything, otherwise a `Scalar`."""
+    context = current()
+    if not isinstance(value, Traced):
+        with as_the_function():
+            return bool(value)
+    if isinstance(value, Array):
+        message = "The truth value of an array with {0} elements is ambiguous. Use a.any() or a.all()"
+        size = sizes.product(value.extents)
+        context.check(Condition(size - 1, "=="), ValueError, message, size)
+        return scalar(context.builder.cast(value.read(IndexMap((), (0,) * value.ndim)), BOOL), bool)
+    assert isinstance(value, Scalar)
+    if value.symbolic is not None:
+        return from_condition(Condition(value.symbolic, "!="))
+    return value if value.type is bool else scalar(context.builder.cast(value.read(), BOOL), bool)
+
+
+def from_condition(condition: Condition) -> Any:
+    """A condition on sizes as a Python bool."""
+    known = current().facts.known(condition)
+    return Scalar(None, bool, condition=condition) if known is None else known

@@ -1,0 +1,157 @@
+"""Where NumPy would put each element: the memory order of results, and whether a view is possible."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from varjit.graph import sizes
+from varjit.graph.boundary import Satisfies
+from varjit.graph.core import Layout
+from varjit.graph.index_map import IndexMap, row_major_strides
+from varjit.graph.sizes import Shape, Symbol
+from varjit.tracer.context import current
+from varjit.tracer.errors import Raises
+from varjit.tracer.numpy_rules.conversion import static
+from varjit.tracer.values import Array, Order, Storage
+
+
+@functools.lru_cache(maxsize=1 << 10)
+def _steps(map: IndexMap, base_strides: Shape) -> Shape | None:
+    found = map.strides(base_strides)
+    return None if found is None else found[0]
+
+
+def _sample_strides(storage: Storage) -> Shape:
+    return storage.strides or row_major_strides(storage.var.shape)
+
+
+def strides(array: Array) -> tuple[int, ...]:
+    """The length of a step along each axis in the call being traced, or zero if there is none to take."""
+    facts, base = current().facts, _sample_strides(array.storage)
+    steps = _steps(array.map, base)
+    if steps is None:
+        samples = facts.samples
+        steps = _steps(array.map.substitute(samples), tuple(sizes.substitute(s, samples) for s in base))
+    return tuple(abs(facts.estimate(step)) for step in steps or row_major_strides(array.extents))
+
+
+def iteration_order(operands: Sequence[Any], ndim: int) -> Order:
+    """The order in which NumPy lays out a result made from these operands, aligned at their last axes.
+
+    Starting from C order, an axis moves inward past another only if every operand that steps along both
+    agrees that it should.
+    """
+    arrays = [operand for operand in operands if isinstance(operand, Array) and operand.ndim > 1]
+    if all(array.is_plain for array in arrays):
+        return tuple(range(ndim))
+    table = [(0,) * (ndim - array.ndim) + strides(array) for array in arrays]
+    order: list[int] = []
+    for axis in reversed(range(ndim)):
+        place = 0
+        for position, other in enumerate(order):
+            votes = [steps[other] > steps[axis] for steps in table if steps[axis] and steps[other]]
+            if not all(votes):
+                break
+            if votes:
+                place = position + 1
+        order.insert(place, axis)
+    return tuple(order)
+
+
+def kept_order(array: Array) -> Order:
+    """The order of a copy that keeps the layout."""
+    if array.ndim < 2 or array.is_plain or is_contiguous(array):
+        return tuple(range(array.ndim))
+    steps = strides(array)
+    return array.permutation or tuple(sorted(range(array.ndim), key=lambda axis: -steps[axis]))
+
+
+def order_letter(order: Any, default: str) -> str:
+    letter = default if order is None else static(order)
+    if not isinstance(letter, str) or letter.upper() not in ("C", "F", "A", "K"):
+        raise Raises(ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})"))
+    return letter.upper()
+
+
+def named_order(letter: str, ndim: int) -> Order:
+    return tuple(reversed(range(ndim))) if letter == "F" else tuple(range(ndim))
+
+
+def order_like(array: Array, letter: str) -> Order:
+    """What an `order` argument means for a new array modelled on this one."""
+    if letter == "K":
+        return kept_order(array)
+    if letter == "A" and is_contiguous(array, "F") and not is_contiguous(array):
+        letter = "F"
+    return named_order(letter, array.ndim)
+
+
+def permuted(shape: Shape, order: Sequence[int]) -> Shape:
+    return tuple(shape[axis] for axis in order)
+
+
+def transposed(array: Array, order: Sequence[int]) -> Array:
+    return array.through(IndexMap.transpose(array.extents, order))
+
+
+def copied(array: Array, order: Sequence[int]) -> Array:
+    return Array.of(array.read(IndexMap.transpose(array.extents, order)), order)
+
+
+def is_contiguous(array: Array, letter: str = "C") -> bool:
+    if letter == "F":
+        array = transposed(array, named_order("F", array.ndim))
+    if array.storage.layout is Layout.CONTIGUOUS and array.is_plain:
+        return True
+    if array.storage.layout is not Layout.CONTIGUOUS and array.permutation is not None:
+        return False
+    return _holds(array.storage, array.map, _is_dense)
+
+
+def is_view(array: Array, map: IndexMap) -> bool:
+    """Whether a map into an array steps evenly through memory."""
+    return _holds(array.storage, array.compose(map), _is_even)
+
+
+def _is_even(map: IndexMap, base_strides: Shape) -> bool:
+    return _steps(map, base_strides) is not None
+
+
+def _is_dense(map: IndexMap, base_strides: Shape) -> bool:
+    steps = _steps(map, base_strides)
+    if 0 in map.shape or steps is None:
+        return 0 in map.shape
+    return all(
+        n == 1 or step == dense for n, step, dense in zip(map.shape, steps, row_major_strides(map.shape))
+    )
+
+
+def _holds(storage: Storage, map: IndexMap, question: Callable[[IndexMap, Shape], bool]) -> bool:
+    """Answer for every call if possible. Otherwise answer for this one, and guard what that rests on."""
+    context, base = current(), row_major_strides(storage.var.shape)
+    if storage.layout is not Layout.CONTIGUOUS:
+        unknown = [Symbol("stride", None) for _ in base]
+        base = (*unknown[:-1], 1 if storage.layout is Layout.ROWS else unknown[-1])
+    if question(map, base):
+        return True
+    samples = context.facts.samples
+    base = tuple(sizes.substitute(stride, samples) for stride in _sample_strides(storage))
+    answer = question(map.substitute(samples), base)
+    if answer or storage.layout is not Layout.CONTIGUOUS:
+        used = sizes.symbols_of([*map.shape, *map.indices, *storage.var.shape])
+        for symbol in filter(used.__contains__, samples):
+            context.facts.specialise(symbol)
+    if storage.layout is not Layout.CONTIGUOUS:
+        _guard_strides(storage)
+    return answer
+
+
+def _guard_strides(storage: Storage) -> None:
+    assert storage.origin is not None and storage.strides is not None
+    order, expected = storage.owner.permutation or (), storage.strides
+
+    def has_strides(array: Any) -> bool:
+        found = zip(permuted(array.shape, order), permuted(array.strides, order), expected)
+        return all(extent < 2 or step == steps * array.itemsize for extent, step, steps in found)
+
+    current().guards.append(Satisfies((storage.origin,), has_strides))

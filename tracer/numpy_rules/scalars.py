@@ -1,0 +1,160 @@
+"""Python's builtins on scalars, and the constructors of NumPy's scalar types."""
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+from varjit.graph import sizes
+from varjit.graph.core import BOOL, INDEX, Var
+from varjit.tracer.context import current
+from varjit.tracer.errors import NoLowering, Raises, as_the_function
+from varjit.tracer.numpy_rules import call, rule
+from varjit.tracer.numpy_rules.conversion import (
+    FLOAT,
+    PYTHON_DTYPES,
+    apply,
+    as_array,
+    as_integer,
+    as_var,
+    checked_integer,
+    is_python_number,
+    is_scalar,
+    is_traced,
+    truth,
+)
+from varjit.tracer.numpy_rules.python_numbers import size_of
+from varjit.tracer.values import Array, Scalar, Traced, from_size, scalar, type_of
+
+rule(operator.truth)(truth)
+
+
+@rule(bool)
+def _bool(value: Any = False, /) -> Any:
+    return truth(value)
+
+
+def only_element(value: Traced) -> Var:
+    """What Python converts when it wants a number."""
+    if value.extents:
+        raise Raises(TypeError("only 0-dimensional arrays can be converted to Python scalars"))
+    return value.read()
+
+
+def real_element(value: Traced) -> Var:
+    var = only_element(value)
+    if var.dtype.kind != "c":
+        return var
+    if not issubclass(value.type, np.generic):
+        raise Raises(TypeError("a real number is required, not 'complex'"))
+    return apply("real", var)
+
+
+def python_int(var: Var) -> Any:
+    """A real scalar var, truncated."""
+    found = as_integer(scalar(checked_integer(var, INDEX, rerun=True), int))
+    return scalar(found, int) if isinstance(found, Var) else from_size(found)
+
+
+@rule(int)
+def _int(value: Any = 0, /) -> Any:
+    if not isinstance(value, Traced):
+        with as_the_function():
+            return int(value)
+    return value if value.type is int else python_int(real_element(value))
+
+
+@rule(operator.index)
+def _index(value: Any, /) -> Any:
+    found = as_integer(value)
+    return python_int(found) if isinstance(found, Var) else from_size(found)
+
+
+@rule(float)
+def _float(value: Any = 0.0, /) -> Any:
+    if not isinstance(value, Traced):
+        with as_the_function():
+            return float(value)
+    return scalar(current().builder.cast(real_element(value), FLOAT), float)
+
+
+@rule(complex)
+def _complex(real: Any = 0, imag: Any = None) -> Any:
+    parts = [real] if imag is None else [real, imag]
+    if not is_traced(parts):
+        with as_the_function():
+            return complex(*parts)
+    if imag is None:
+        return scalar(current().builder.cast(only_element(real), PYTHON_DTYPES[complex]), complex)
+    if any(as_array(part).dtype.kind == "c" for part in parts):
+        raise NoLowering("complex() of complex parts has no compiled form")
+    return scalar(apply("complex", *(as_var(_float(part)) for part in parts)), complex)
+
+
+@rule(round)
+def _round(number: Any, ndigits: Any = None) -> Any:
+    if not is_traced((number, ndigits)):
+        with as_the_function():
+            return round(number, ndigits)
+    if not hasattr(type_of(number), "__round__"):
+        raise Raises(TypeError(f"type {type_of(number).__name__} doesn't define __round__ method"))
+    if ndigits is None:
+        return python_int(apply("rint", number.read())) if number.dtype.kind == "f" else _int(number)
+    if is_python_number(number):
+        raise NoLowering("Python rounds to digits in decimal, which has no compiled form")
+    return call(np.round, number, ndigits)
+
+
+def _extreme(function: Any, /, *values: Any) -> Any:
+    """`min` or `max` of scalars of one type. Among others, the type of the result depends on the data."""
+    if len(values) == 1 and isinstance(values[0], Array) and values[0].ndim == 1:
+        return _extreme_element(function, values[0])
+    if len(values) == 1 and isinstance(values[0], (tuple, list)):
+        values = tuple(values[0])
+    elif len(values) == 1:
+        raise NoLowering(f"{function.__name__}() of this iterable has no compiled form")
+    if not is_traced(values):
+        with as_the_function():
+            return function(values)
+    if not all(map(is_scalar, values)) or len(set(map(type_of, values))) > 1:
+        raise NoLowering(f"{function.__name__}() of values of different types has no compiled form")
+    return functools.reduce(functools.partial(_better, function), values)
+
+
+def _better(function: Any, best: Any, other: Any) -> Any:
+    kind, facts = type_of(best), current().facts
+    left, right = size_of(best), size_of(other)
+    if kind is int and left is not None and right is not None and facts.cannot_overflow(left - right):
+        return from_size((sizes.maximum if function is max else sizes.minimum)(left, right))
+    a, b = as_var(best), as_var(other)
+    if a.dtype.kind in "iu":
+        return scalar(apply("maximum" if function is max else "minimum", a, b), kind)
+    wins = as_var(call(operator.gt if function is max else operator.lt, other, best), BOOL)
+    return scalar(apply("where", wins, b, a), kind)
+
+
+def _extreme_element(function: Any, array: Array) -> Any:
+    """Python keeps a NaN that comes first and passes over any other."""
+    found = call((np.fmax if function is max else np.fmin).reduce, array)
+    if array.dtype.kind in "biu":
+        return found
+    first = as_var(array[0])
+    return scalar(apply("where", apply("isnan", first), first, as_var(found)))
+
+
+rule(min)(functools.partial(_extreme, min))
+rule(max)(functools.partial(_extreme, max))
+
+
+def _construct(kind: type[np.generic], value: Any = 0, /) -> Any:
+    if isinstance(value, Scalar):
+        return scalar(as_var(value, kind), kind)
+    if is_scalar(value) or isinstance(value, str):
+        with as_the_function(), np.errstate(all="ignore"):
+            return kind(value)  # type: ignore[call-arg]
+    array = as_array(value, kind)
+    return array if array.extents else scalar(array.read(), kind)
+
+
+for _code in "?bhilqBHILQefdFD":
+    rule(np.dtype(_code).type)(functools.partial(_construct, np.dtype(_code).type))
