@@ -11,11 +11,12 @@ from numpy._core import _multiarray_umath
 WRITEABLE = 0x400
 
 _API_SLOTS = {
+    "PyArray_Type": 2,
     "PyArray_Scalar": 60,
     "PyArray_NewFromDescr": 94,
     "PyArray_EquivTypes": 182,
     "PyArray_SetBaseObject": 282,
-    "PyDataMem_SetHandler": 304,
+    "_PyDataType_GetArrFuncs": 365,
 }
 """Positions in NumPy's table of C functions, which never change."""
 
@@ -39,7 +40,7 @@ def _numpy_table() -> Any:
     return unwrap(_multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
 
 
-_retain = python_function("Py_IncRef", None, _OBJECT)
+retain = python_function("Py_IncRef", None, _OBJECT)
 _set_base = python_function("PyArray_SetBaseObject", ctypes.c_int, _OBJECT, _OBJECT)
 _new_array = python_function(
     "PyArray_NewFromDescr", _OBJECT, _OBJECT, _OBJECT, ctypes.c_int, *[_ADDRESS] * 3, ctypes.c_int, _ADDRESS
@@ -59,7 +60,7 @@ def array_at(
 ) -> np.ndarray:
     """An array over memory that the caller keeps alive, or with no address, over memory of its own."""
     words = ctypes.c_int64 * len(shape)
-    _retain(dtype)  # NumPy steals this reference.
+    retain(dtype)  # NumPy steals this reference.
     flags = WRITEABLE if writeable and address else 0
     steps = None if strides is None else words(*strides)
     return _new_array(np.ndarray, dtype, len(shape), words(*shape), steps, address, flags, None)
@@ -69,6 +70,6 @@ def strided_view(
     base: np.ndarray, shape: Sequence[int], strides: Sequence[int], offset: int, writeable: bool
 ) -> np.ndarray:
     view = array_at(address_of(base) + offset, base.dtype, shape, strides, writeable and base.flags.writeable)
-    _retain(base)  # And this one.
+    retain(base)  # And this one.
     _set_base(view, base)
     return view

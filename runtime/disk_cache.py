@@ -1,0 +1,87 @@
+"""Object code on disk, shared between processes with no lock.
+
+An entry is one file, named by its key, renamed into place once whole, and led by a digest of its key and
+contents. So a damaged, cut or misplaced entry is a miss, and any failure to write only loses the entry.
+Entries are run as code, so only files that belong to this user alone are read.
+"""
+
+import contextlib
+import hashlib
+import os
+import random
+import re
+import stat
+from pathlib import Path
+
+import platformdirs
+
+MAX_BYTES = 256 << 20
+"""The least recently used entries are removed beyond this."""
+SWEEP_BYTES = 4 << 20
+"""The folder is measured about once for this many bytes written, since that visits every entry."""
+
+_BLOCK_BYTES, _DIGEST_BYTES = 4096, 32
+_OURS = re.compile(r"[0-9a-f]{64}\.(code|[0-9a-f]{16}\.partial)")
+
+
+def folder() -> Path:
+    return Path(os.environ.get("VARJIT_CACHE_DIR") or platformdirs.user_cache_dir("varjit"))
+
+
+def key_of(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()
+
+
+def _digest(key: str, code: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + code).digest()
+
+
+def load(key: str) -> bytes | None:
+    try:
+        with open(folder() / f"{key}.code", "rb", opener=_open) as file:
+            status = os.fstat(file.fileno())
+            private = status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+            if not private or not stat.S_ISREG(status.st_mode):
+                return None
+            digest, code = file.read(_DIGEST_BYTES), file.read(MAX_BYTES)
+            with contextlib.suppress(OSError):
+                os.utime(file.fileno())
+    except OSError:
+        return None
+    return code if digest == _digest(key, code) else None
+
+
+def store(key: str, code: bytes) -> None:
+    if len(code) > MAX_BYTES // 4:
+        return
+    place = folder()
+    partial = place / f"{key}.{os.urandom(8).hex()}.partial"
+    with contextlib.suppress(OSError):
+        try:
+            place.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with open(partial, "xb", opener=_open) as file:
+                file.write(_digest(key, code) + code)
+            partial.replace(place / f"{key}.code")
+        finally:
+            partial.unlink(missing_ok=True)
+        # The system's generator leaves the user's random stream alone.
+        if random.SystemRandom().random() * SWEEP_BYTES < len(code) + _BLOCK_BYTES:
+            _sweep(place)
+
+
+def _open(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NONBLOCK, 0o600)
+
+
+def _sweep(place: Path) -> None:
+    entries = []
+    for entry in os.scandir(place):
+        if _OURS.fullmatch(entry.name):
+            with contextlib.suppress(OSError):
+                entries.append((entry.stat().st_mtime_ns, entry.stat().st_size + _BLOCK_BYTES, entry.path))
+    total = 0
+    for _, size, path in sorted(entries, reverse=True):
+        total += size
+        if total > MAX_BYTES:
+            with contextlib.suppress(OSError):
+                os.unlink(path)

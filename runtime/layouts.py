@@ -1,0 +1,86 @@
+"""Checks what the native dispatcher assumes about objects against live ones, before it is ever used."""
+
+import ctypes
+import functools
+import struct
+import sys
+from typing import Any
+
+import numpy as np
+from numpy._core import _multiarray_umath
+from varjit.runtime.arrays import address_of, api_address, python_function
+from varjit.runtime.native import python
+
+ERROR_STATE_NAME = b"numpy.ufunc.extobj"
+_ADDRESS = ctypes.c_void_p
+
+
+def error_state() -> Any:
+    """The context variable in which NumPy keeps `np.errstate`."""
+    return _multiarray_umath._extobj_contextvar  # type: ignore[attr-defined]
+
+
+@functools.cache
+def are_as_assumed() -> bool:
+    try:
+        return _check_python() and _check_arrays() and _check_error_state()
+    except (AttributeError, LookupError, ValueError):
+        return False
+
+
+def _word(address: int, position: int) -> int:
+    return ctypes.c_int64.from_address(address + 8 * position).value
+
+
+def _holds(value: Any, position: int, data: bytes) -> bool:
+    end = 8 * position + len(data)
+    return end <= sys.getsizeof(value) and ctypes.string_at(id(value) + 8 * position, len(data)) == data
+
+
+def _check_python() -> bool:
+    pair, namespace = (int, str), {"name": 1}
+    versions = set()
+    for value in range(3):
+        namespace["name"] = value
+        versions.add(_word(id(namespace), python.VERSION))
+    return (
+        _holds(pair, python.TYPE, struct.pack("4q", id(tuple), len(pair), *map(id, pair)))
+        and (python.LENGTH, python.ITEMS) == (python.TYPE + 1, python.TYPE + 2)
+        and _holds(1.5, python.VALUE, struct.pack("d", 1.5))
+        and _holds(1.5 + 2j, python.VALUE, struct.pack("2d", 1.5, 2))
+        and _holds(ERROR_STATE_NAME, python.TEXT, ERROR_STATE_NAME)
+        and len(versions) == 3
+    )
+
+
+def _check_arrays() -> bool:
+    owner = np.zeros((3, 5), np.float32)
+    view = owner[::2, 1:]
+    at = id(view)
+    scalars = [np.dtype(code).type(3) for code in "?bHiLefdFD"]
+    is_capsule = python_function("PyCapsule_IsValid", ctypes.c_int, _ADDRESS, ctypes.c_char_p)
+    return (
+        api_address("PyArray_Type") == id(np.ndarray)
+        and np.ndarray.__basicsize__ >= 8 * (python.MEMORY_HANDLER + 1)
+        and _word(at, python.DATA) == address_of(view)
+        and _holds(view, python.RANK, struct.pack("i", 2))
+        and _holds(view, python.BASE, struct.pack("2qi", id(owner), id(view.dtype), view.flags.num))
+        and (python.DTYPE, python.FLAGS) == (python.BASE + 1, python.BASE + 2)
+        and ctypes.string_at(_word(at, python.EXTENTS), 16) == struct.pack("2q", *view.shape)
+        and ctypes.string_at(_word(at, python.STRIDES), 16) == struct.pack("2q", *view.strides)
+        and _word(id(view.dtype), python.ITEM_SIZE) == view.itemsize
+        and not _word(at, python.MEMORY_HANDLER)
+        and bool(is_capsule(_word(id(owner), python.MEMORY_HANDLER), b"mem_handler"))
+        and all(_holds(scalar, python.VALUE, scalar.tobytes()) for scalar in scalars)
+    )
+
+
+def _check_error_state() -> bool:
+    unwrap = python_function("PyCapsule_GetPointer", _ADDRESS, ctypes.py_object, ctypes.c_char_p)
+
+    def interrupts(**modes: Any) -> bool:
+        with np.errstate(**{"all": "ignore", **modes}):
+            return bool(_word(unwrap(error_state().get(), ERROR_STATE_NAME), 0) & python.ERRORS_INTERRUPT)
+
+    loud = {"divide": "raise", "over": "call", "under": "print", "invalid": "log"}
+    return not interrupts(all="warn") and all(interrupts(**{kind: mode}) for kind, mode in loud.items())

@@ -1,0 +1,78 @@
+"""Runs a program for Python: the GIL, signals and host calls. It depends on no object's layout.
+
+Python handles signals on its main thread alone, so only that thread's program, the foreground, can be
+interrupted. A handler's or host call's exception stays set in the calling thread until the program ends.
+"""
+
+from __future__ import annotations
+
+from varjit.runtime import abi
+from varjit.runtime.native import libc, python
+from varjit.runtime.native.language import Pointer, at, atomic_load, atomic_store, call_program, stack, static
+
+POLL_NANOSECONDS = 100_000_000
+"""Looking for signals takes the GIL, which a busy thread may keep for 5 ms."""
+
+THREAD, FRAME, STOPPED, NEXT_POLL = range(4)
+FOREGROUND = static(4)
+
+
+def varjit_set_main_thread(thread: int) -> None:
+    FOREGROUND[THREAD], FOREGROUND[FRAME] = thread, 0
+
+
+def varjit_run(program: Pointer, frame: Pointer) -> int:
+    """Run a program without the GIL."""
+    in_foreground = libc.pthread_self() == FOREGROUND[THREAD]
+    outer = FOREGROUND[FRAME]
+    if in_foreground:
+        FOREGROUND[FRAME], FOREGROUND[NEXT_POLL] = frame, 0
+    state = python.PyEval_SaveThread()
+    status = call_program(program, frame)
+    python.PyEval_RestoreThread(state)
+    if in_foreground:
+        FOREGROUND[FRAME], FOREGROUND[STOPPED] = outer, False
+    return status
+
+
+def varjit_interrupted(frame: Pointer) -> int:
+    if frame != FOREGROUND[FRAME]:
+        return False
+    varjit_poll_signals()
+    return atomic_load(at(FOREGROUND, STOPPED))
+
+
+def varjit_poll_signals() -> None:
+    if libc.pthread_self() != FOREGROUND[THREAD] or not FOREGROUND[FRAME] or FOREGROUND[STOPPED]:
+        return
+    time = stack(2)
+    libc.clock_gettime(libc.CLOCK_MONOTONIC_COARSE, time)
+    now, due = time[0] * 1_000_000_000 + time[1], FOREGROUND[NEXT_POLL]
+    if now < due:
+        return
+    FOREGROUND[NEXT_POLL] = now + POLL_NANOSECONDS
+    if due:
+        state = python.PyGILState_Ensure()
+        if python.PyErr_Occurred() or python.PyErr_CheckSignals():
+            atomic_store(at(FOREGROUND, STOPPED), True)
+        python.PyGILState_Release(state)
+
+
+def varjit_host_call(frame: Pointer, site: int, words: Pointer) -> int:
+    """Call the frame's `Host` with the site and the address of the words."""
+    state = python.PyGILState_Ensure()
+    raised = python.PyErr_Occurred() or not varjit_call_with_words(frame[abi.CONTEXT], site, words)
+    python.PyGILState_Release(state)
+    return raised
+
+
+def varjit_call_with_words(function: Pointer, first: int, second: int) -> int:
+    """Call a Python function on two ints, and say whether it returned."""
+    values, result = stack(2), 0
+    values[0], values[1] = python.PyLong_FromLongLong(first), python.PyLong_FromLongLong(second)
+    if values[0] and values[1]:
+        result = python.PyObject_Vectorcall(function, values, 2, 0)
+    python.Py_DecRef(values[0])
+    python.Py_DecRef(values[1])
+    python.Py_DecRef(result)
+    return result != 0

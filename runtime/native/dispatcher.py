@@ -1,0 +1,251 @@
+"""The C function behind every call: it tries scripts until one accepts the arguments.
+
+A script is straight-line code over an array of words, its cells, which begin with the program's frame.
+It checks a trace's guards, fills the frame, runs the program and builds the Python result. Interpreting
+one costs a few nanoseconds a step, far less than compiling each trace's guards would add to a first call.
+"""
+
+from __future__ import annotations
+
+import enum
+
+from varjit.runtime.native import calls, libc, ndarrays, python
+from varjit.runtime.native.language import (
+    WORD,
+    Pointer,
+    at,
+    call_program,
+    product_overflows,
+    stack,
+    sum_overflows,
+)
+from varjit.runtime.native.python import ITEMS, LENGTH
+
+MISS, OWNER, ERROR_STATE, ERROR_STATE_NAME, SCRIPTS = range(ITEMS, ITEMS + 5)
+"""The items of the tuple that the function is bound to. Each script is the data of an array."""
+
+POSITIONAL, KEYWORDS, CELL_COUNT, ARGUMENTS, OWNED, OWNED_COUNT, FUNCTION, COUNTER, CELLS = range(9)
+"""A script's header. The first values of its cells follow, then the list of owned cells, then its steps."""
+
+STEP_WORDS = 5
+FAILED, REJECTED, FORWARDED = 0, -1, -2
+
+TINY_WORK = 20_000
+"""Below this many element operations, a few microseconds, handing over the GIL would cost too much."""
+
+
+class Step(enum.IntEnum):
+    """Each has four operands. `[a]` is a cell, `a...` the cells from there, and a bare letter itself."""
+
+    SAME = enum.auto()  # Require ([a] == [b]) == c.
+    FIELD_IS = enum.auto()  # Require that word b of [a] is c.
+    BYTES_ARE = enum.auto()  # Require that the scalars [a] and b have the same c bytes.
+    ENTRY_IS = enum.auto()  # Require that dict a holds c under b. d is a version at which it did.
+    LENGTH_IS = enum.auto()  # Require len([a]) == b.
+    KEYS_ARE = enum.auto()  # Require that dict [a] has the strings in tuple b as keys.
+    EQUAL = enum.auto()  # Require [a] == b, as Python compares them.
+    TRUE = enum.auto()  # Require bool([a]).
+    NONNEGATIVE = enum.auto()  # Require [a] >= 0.
+    ARRAY = enum.auto()  # Require that [b] has form c...; [a] = its data, d... = its axes.
+    INTEGER = enum.auto()  # [a] = the int [b], required to fit.
+    ATTRIBUTE = (
+        enum.auto()
+    )  # [a] = attribute c of [b]. Require that it exists, or without d, that it does not.
+    ITEM = enum.auto()  # Likewise for [b][c].
+    COPY = enum.auto()  # [a] = [b]
+    FIELD = enum.auto()  # [a] = word c of [b]
+    ADDRESS = enum.auto()  # [a] = the address of cell b
+    ADD = enum.auto()  # [a] = [b] + [c], required to fit unless d; and so on.
+    MULTIPLY = enum.auto()
+    DIVIDE = enum.auto()
+    MINIMUM = enum.auto()
+    MAXIMUM = enum.auto()
+    IS = enum.auto()  # [a] = [b] == [c]
+    APART = enum.auto()  # [a] = whether arrays [b] and [c] lie in separate ranges of memory
+    SKIP = enum.auto()  # If bool([a]) == b, skip c steps.
+    RUN = enum.auto()  # Run program a, with [b] as its work. If it fails, call c(status, frame) and forward.
+    FORWARD = enum.auto()  # Hand the call to the script's Python function.
+    RETURN = enum.auto()  # Return [a].
+    # These make an object, which [a] owns.
+    CALL = enum.auto()  # [b] applied to the d values c...
+    TUPLE = enum.auto()  # The d values c...
+    BOX_INTEGER = enum.auto()  # [b]
+    BOX_FLOAT = enum.auto()  # [b]
+    BOX_SCALAR = enum.auto()  # b... as a scalar of dtype c
+    NEW_ARRAY = enum.auto()  # Of form c... and extents b...; [d] is its data; [c - 1] the memory handler.
+    VIEW = enum.auto()  # Of [b], with rank d and axes c...
+
+
+def varjit_dispatch(table: Pointer, values: Pointer, count: int, keywords: Pointer) -> Pointer:
+    if not errors_interrupt(table):
+        for k in range(SCRIPTS, ITEMS + table[LENGTH]):
+            script = table[k][python.DATA]
+            if count == script[POSITIONAL] and same_keywords(keywords, script[KEYWORDS]):
+                outcome = attempt(script, values, count + script[KEYWORDS][LENGTH])
+                if outcome == FORWARDED:
+                    script[COUNTER][0] += 1
+                    return python.PyObject_Vectorcall(script[FUNCTION], values, count, keywords)
+                if outcome != REJECTED:
+                    return outcome
+    return python.PyObject_Vectorcall(table[MISS], values, count, keywords)
+
+
+def errors_interrupt(table: Pointer) -> int:
+    """Whether `np.errstate` asks for more than a warning."""
+    state = stack(1)
+    python.PyContextVar_Get(table[ERROR_STATE], 0, state)
+    mask = python.PyCapsule_GetPointer(state[0], at(table[ERROR_STATE_NAME], python.TEXT))[0]
+    python.Py_DecRef(state[0])
+    return mask & python.ERRORS_INTERRUPT
+
+
+def same_keywords(given: Pointer, wanted: Pointer) -> int:
+    if wanted[LENGTH] != (given[LENGTH] if given else 0):
+        return False
+    for k in range(ITEMS, ITEMS + wanted[LENGTH]):
+        if not is_same_text(given[k], wanted[k]):
+            return False
+    return True
+
+
+def is_same_text(found: Pointer, text: Pointer) -> int:
+    same_type = found[python.TYPE] == text[python.TYPE]
+    return same_type and python.PyObject_RichCompareBool(found, text, python.EQUAL) > 0
+
+
+def has_keys(mapping: Pointer, keys: Pointer) -> int:
+    position, key = stack(1), stack(1)
+    position[0], k = 0, 0
+    while python.PyDict_Next(mapping, position, key, 0):
+        if k == keys[LENGTH] or not is_same_text(key[0], keys[ITEMS + k]):
+            return False
+        k += 1
+    return k == keys[LENGTH]
+
+
+def attempt(script: Pointer, values: Pointer, count: int) -> Pointer:
+    cells = stack(script[CELL_COUNT])
+    libc.memcpy(cells, at(script, CELLS), script[CELL_COUNT] * WORD)
+    for k in range(count):
+        cells[script[ARGUMENTS] + k] = values[k]
+    owned = at(script, script[OWNED])
+    outcome = execute(at(owned, script[OWNED_COUNT]), cells)
+    for k in range(script[OWNED_COUNT]):
+        python.Py_DecRef(cells[owned[k]])
+    return outcome
+
+
+def execute(step: Pointer, cells: Pointer) -> Pointer:
+    overflow = stack(1)
+    while True:
+        a, b, c, d = step[1], step[2], step[3], step[4]
+        holds, made = True, True
+        match step[0]:
+            case Step.SAME:
+                holds = (cells[a] == cells[b]) == c
+            case Step.FIELD_IS:
+                holds = cells[a][b] == c
+            case Step.BYTES_ARE:
+                holds = not libc.memcmp(at(cells[a], python.VALUE), at(b, python.VALUE), c)
+            case Step.ENTRY_IS:
+                if a[python.VERSION] != d:
+                    holds = python.PyDict_GetItem(a, b) == c
+                    step[4] = a[python.VERSION] if holds else d
+            case Step.LENGTH_IS:
+                holds = python.PyObject_Size(cells[a]) == b
+            case Step.KEYS_ARE:
+                holds = has_keys(cells[a], b)
+            case Step.EQUAL:
+                holds = python.PyObject_RichCompareBool(cells[a], b, python.EQUAL) > 0
+            case Step.TRUE:
+                holds = python.PyObject_IsTrue(cells[a]) > 0
+            case Step.NONNEGATIVE:
+                holds = cells[a] >= 0
+            case Step.ARRAY:
+                holds = ndarrays.has_form(cells[b], at(cells, c), at(cells, d))
+                cells[a] = cells[b][python.DATA] if holds else 0
+            case Step.INTEGER:
+                overflow[0] = 0
+                cells[a] = python.PyLong_AsLongLongAndOverflow(cells[b], overflow)
+                holds = not overflow[0]
+            case Step.ATTRIBUTE:
+                cells[a] = python.PyObject_GetAttr(cells[b], c)
+                holds = d if cells[a] else forgive() and not d
+            case Step.ITEM:
+                cells[a] = python.PyObject_GetItem(cells[b], c)
+                holds = d if cells[a] else forgive() and not d
+            case Step.COPY:
+                cells[a] = cells[b]
+            case Step.FIELD:
+                cells[a] = cells[b][c]
+            case Step.ADDRESS:
+                cells[a] = at(cells, b)
+            case Step.ADD:
+                holds, cells[a] = not sum_overflows(cells[b], cells[c]), cells[b] + cells[c]
+                holds = holds or d
+            case Step.MULTIPLY:
+                holds, cells[a] = not product_overflows(cells[b], cells[c]), cells[b] * cells[c]
+                holds = holds or d
+            case Step.DIVIDE:
+                divisor = max(cells[c], 1)
+                cells[a] = cells[b] // divisor - (cells[b] % divisor < 0)
+            case Step.MINIMUM:
+                cells[a] = min(cells[b], cells[c])
+            case Step.MAXIMUM:
+                cells[a] = max(cells[b], cells[c])
+            case Step.IS:
+                cells[a] = cells[b] == cells[c]
+            case Step.APART:
+                before = ndarrays.edge(cells[b], 1) <= ndarrays.edge(cells[c], -1)
+                cells[a] = before or ndarrays.edge(cells[c], 1) <= ndarrays.edge(cells[b], -1)
+            case Step.SKIP:
+                if (cells[a] != 0) == b:
+                    step = at(step, c * STEP_WORDS)
+            case Step.RUN:
+                tiny = cells[b] >= 0 and cells[b] < TINY_WORK
+                status = call_program(a, cells) if tiny else calls.varjit_run(a, cells)
+                if python.PyErr_Occurred():
+                    return FAILED
+                if status:
+                    return FORWARDED if calls.varjit_call_with_words(c, status, cells) else FAILED
+            case Step.FORWARD:
+                return FORWARDED
+            case Step.RETURN:
+                python.Py_IncRef(cells[a])
+                return cells[a]
+            case Step.CALL:
+                made = cells[a] = python.PyObject_Vectorcall(cells[b], at(cells, c), d, 0)
+            case Step.TUPLE:
+                made = cells[a] = new_tuple(at(cells, c), d)
+            case Step.BOX_INTEGER:
+                made = cells[a] = python.PyLong_FromLongLong(cells[b])
+            case Step.BOX_FLOAT:
+                made = cells[a] = python.PyFloat_FromDouble(cells[b])
+            case Step.BOX_SCALAR:
+                made = cells[a] = python.PyArray_Scalar(at(cells, b), c, 0)
+            case Step.NEW_ARRAY:
+                made = cells[a] = ndarrays.new_array(at(cells, c), at(cells, b), cells[d], cells[c - 1])
+                cells[d] = made[python.DATA] if made else 0
+            case Step.VIEW:
+                made = cells[a] = ndarrays.new_view(cells[b], d, at(cells, c))
+        if not made:
+            return FAILED
+        if not holds:
+            return REJECTED if forgive() else FAILED
+        step = at(step, STEP_WORDS)
+
+
+def forgive() -> int:
+    """Clear any exception that only means a guard fails. False for one such as `KeyboardInterrupt`."""
+    if python.PyErr_Occurred() and not python.PyErr_ExceptionMatches(python.PyExc_Exception[0]):
+        return False
+    python.PyErr_Clear()
+    return True
+
+
+def new_tuple(items: Pointer, count: int) -> Pointer:
+    made = python.PyTuple_New(count)
+    for k in range(count if made else 0):
+        python.Py_IncRef(items[k])
+        made[ITEMS + k] = items[k]
+    return made

@@ -1,0 +1,159 @@
+"""The thread pool behind `varjit_parallel`. It knows nothing of Python.
+
+A launch deals its chunks into one run for each thread, the caller's first, so a chunk meets the same
+core and cache in every step of a loop. A thread takes chunks from the front of its own run, and then
+from the back of the others'. A run is one word, so taking a chunk is one compare-and-swap, and a thread
+reads the task only while it holds a chunk, when the launch cannot end.
+
+The caller waits for chunks and never for threads. A worker that is slow to wake, could not be started
+or was left behind by `fork` only has its chunks stolen. A launch that finds the pool busy runs inline.
+"""
+
+from __future__ import annotations
+
+from varjit.runtime.native import libc
+from varjit.runtime.native.language import (
+    WORD,
+    Pointer,
+    at,
+    atomic_add,
+    atomic_exchange,
+    atomic_load,
+    atomic_store,
+    call_hook,
+    call_task,
+    count_bits,
+    pause,
+    replace_if,
+    stack,
+    static,
+)
+
+MAX_THREADS = 256
+SPIN_NANOSECONDS = 20_000
+"""How long a waiting thread keeps its core. After that it offers the core to others between looks."""
+AWAKE_NANOSECONDS = 200_000
+"""How long a worker looks for work before it sleeps: several times what waking it would cost."""
+PATIENT_NANOSECONDS, NAP_MICROSECONDS = 2_000_000, 50
+"""A caller that has waited this long for the last chunks naps between looks."""
+
+LINE = 16  # Words that different threads write lie two cache lines apart.
+BUSY, LIMIT, STARTED, WHILE_WAITING = range(4)
+TASK, CLOSURE, WIDTH, UNFINISHED = range(LINE, LINE + 4)
+POOL = static(2 * LINE)
+
+RUN, ASLEEP, SEMAPHORE = range(3)  # A run is `next << 32 | end`.
+END_MASK, ONE_AT_FRONT = (1 << 32) - 1, 1 << 32
+SEATS = static(MAX_THREADS * LINE)
+
+
+def varjit_set_threads(count: int) -> None:
+    POOL[LIMIT] = max(1, min(count, MAX_THREADS))
+
+
+def varjit_while_waiting(hook: Pointer) -> None:
+    """Have a caller that naps call `void hook(void)` between naps."""
+    POOL[WHILE_WAITING] = hook
+
+
+def varjit_forget_workers() -> None:
+    """Lets the child of a `fork` start workers of its own."""
+    POOL[BUSY], POOL[STARTED] = 0, 0
+    libc.memset(SEATS, 0, MAX_THREADS * LINE * WORD)
+
+
+def varjit_parallel(task: Pointer, closure: Pointer, chunks: int) -> None:
+    if not POOL[LIMIT]:
+        varjit_set_threads(default_threads())
+    width = min(POOL[LIMIT], chunks)
+    if width < 2 or chunks >> 31 or atomic_exchange(at(POOL, BUSY), 1):
+        for chunk in range(chunks):
+            call_task(task, closure, chunk)
+        return
+    while POOL[STARTED] < width - 1:
+        POOL[STARTED] += 1
+        start_worker(POOL[STARTED])
+    POOL[TASK], POOL[CLOSURE], POOL[WIDTH], POOL[UNFINISHED] = task, closure, width, chunks
+    for thread in range(width):
+        seat = at(SEATS, thread * LINE)
+        atomic_store(at(seat, RUN), (chunks * thread // width) << 32 | chunks * (thread + 1) // width)
+        if atomic_load(at(seat, ASLEEP)) and atomic_exchange(at(seat, ASLEEP), 0):
+            libc.sem_post(at(seat, SEMAPHORE))
+    take_part(0)
+    began = 0
+    while atomic_load(at(POOL, UNFINISHED)):
+        began = began if began else now()
+        if linger(began) > PATIENT_NANOSECONDS:
+            libc.usleep(NAP_MICROSECONDS)
+            if POOL[WHILE_WAITING]:
+                call_hook(POOL[WHILE_WAITING])
+    atomic_store(at(POOL, BUSY), 0)
+
+
+def default_threads() -> int:
+    setting = libc.getenv(b"VARJIT_NUM_THREADS")
+    if setting and libc.atol(setting) > 0:
+        return libc.atol(setting)
+    mask, count = stack(16), 0
+    if not libc.sched_getaffinity(0, 16 * WORD, mask):
+        for k in range(16):
+            count += count_bits(mask[k])
+    return count
+
+
+def start_worker(thread: int) -> None:
+    handle = stack(1)
+    libc.sem_init(at(SEATS, thread * LINE + SEMAPHORE), 0, 0)
+    if not libc.pthread_create(handle, 0, work, thread):
+        libc.pthread_detach(handle[0])
+
+
+def work(thread: Pointer) -> Pointer:
+    seat = at(SEATS, thread * LINE)
+    while True:
+        take_part(thread)
+        began = now()
+        while is_empty(atomic_load(at(seat, RUN))):
+            if linger(began) > AWAKE_NANOSECONDS:
+                atomic_store(at(seat, ASLEEP), 1)
+                if is_empty(atomic_load(at(seat, RUN))):
+                    libc.sem_wait(at(seat, SEMAPHORE))
+                atomic_store(at(seat, ASLEEP), 0)
+                began = now()
+
+
+def take_part(thread: int) -> None:
+    """Run chunks until there are none to take."""
+    finished, victim = 0, thread
+    while True:
+        place = at(SEATS, victim * LINE + RUN)
+        run = atomic_load(place)
+        if is_empty(run):
+            if thread and not finished:
+                return  # A worker that holds no chunk may be looking at a launch that it has no part in.
+            victim = victim + 1 if victim + 1 < POOL[WIDTH] else 0
+            if victim == thread:
+                break
+        elif replace_if(place, run, run + ONE_AT_FRONT if victim == thread else run - 1):
+            call_task(POOL[TASK], POOL[CLOSURE], run >> 32 if victim == thread else (run & END_MASK) - 1)
+            finished += 1
+    atomic_add(at(POOL, UNFINISHED), -finished)
+
+
+def is_empty(run: int) -> int:
+    return run >> 32 >= run & END_MASK
+
+
+def linger(began: int) -> int:
+    """Let a moment pass, and say how long the wait has been."""
+    pause()
+    waited = now() - began
+    if waited > SPIN_NANOSECONDS:
+        libc.sched_yield()
+    return waited
+
+
+def now() -> int:
+    time = stack(2)
+    libc.clock_gettime(libc.CLOCK_MONOTONIC, time)
+    return time[0] * 1_000_000_000 + time[1]

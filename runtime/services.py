@@ -1,0 +1,126 @@
+"""The process's native services, each built and loaded when first needed, and the linker that offers them."""
+
+import ctypes
+import functools
+import importlib
+import os
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+from varjit.runtime import limits
+from varjit.runtime.arrays import api_address, retain
+from varjit.runtime.loader import Image, LoadError
+from varjit.runtime.numpy_loops import find_loop, find_sort
+
+_MODULES = {
+    "allocator": ("allocate", "release", "keep_at_most", "kept_bytes"),
+    "pool": ("parallel", "set_threads", "while_waiting", "forget_workers"),
+    "calls": ("run", "interrupted", "poll_signals", "host_call", "call_with_words", "set_main_thread"),
+    "dispatcher": ("dispatch", "data_allocate", "data_allocate_zeroed", "data_resize", "data_release"),
+}
+_HOMES = {f"varjit_{name}": module for module, names in _MODULES.items() for name in names}
+
+
+class Toolchain(Protocol):
+    """The compiler, which the runtime may not import."""
+
+    def assemble(self, name: str, text: Callable[[str], str]) -> bytes:
+        """Object code for the LLVM text that `text(triple)` gives. The name identifies that text."""
+
+    def routine(self, symbol: str) -> bytes | None:
+        """Object code that defines this symbol, if it is one of the compiler's shared routines."""
+
+
+class Services:
+    """Nothing loaded here is ever freed: workers and daemon threads may be inside it at exit."""
+
+    def __init__(self, toolchain: Toolchain) -> None:
+        self._toolchain = toolchain
+        self._addresses: dict[str, int] = {}
+        self._lock = threading.RLock()
+        self._threads: int | None = None
+        os.register_at_fork(after_in_child=self._after_fork)
+
+    def load(self, code: bytes, symbols: Mapping[str, int] | None = None) -> Image:
+        return Image(code, lambda name: (symbols or {}).get(name) or self.address(name))
+
+    def address(self, name: str) -> int:
+        if name not in self._addresses:
+            with self._lock:
+                if name not in self._addresses:
+                    self._addresses[name] = self._find(name)
+        return self._addresses[name]
+
+    def call(self, name: str, *words: int) -> int:
+        """Call a service, holding the GIL. An exception that it leaves set is raised."""
+        return _function(self.address(name), len(words))(*words)
+
+    @property
+    def threads(self) -> int:
+        return self._threads or limits.default_threads()
+
+    def set_threads(self, count: int | None) -> None:
+        """Limit the pool to this many threads, the caller included. None restores the default."""
+        with self._lock:
+            self._threads = count
+            if "varjit_set_threads" in self._addresses:
+                self.call("varjit_set_threads", self.threads)
+
+    def _find(self, name: str) -> int:
+        match name.split(":"):
+            case ["varjit_loop", module, function, dtypes]:
+                retain(pair := find_loop(module, function, dtypes))
+                return ctypes.addressof(pair)
+            case ["varjit_sort" | "varjit_argsort" as which, kind, dtype]:
+                return find_sort(which == "varjit_argsort", kind, dtype)
+        if name in _HOMES:
+            return self._start(_HOMES[name]).symbols[name]
+        if name.startswith("Py"):
+            return api_address(name)
+        if name.startswith("varjit_") and (code := self._toolchain.routine(name)):
+            retain(image := self.load(code))
+            return image.symbols[name]
+        for library in (None, "libm.so.6"):
+            if function := getattr(_library(library), name, None):
+                return ctypes.c_void_p.from_buffer(function).value or 0
+        raise LoadError(f"nothing defines the symbol {name}")
+
+    def _start(self, module: str) -> Image:
+        def text(triple: str) -> str:
+            from varjit.runtime.native.translator import translate
+
+            names = [module, "ndarrays"] if module == "dispatcher" else [module]
+            return translate([importlib.import_module(f"varjit.runtime.native.{n}") for n in names], triple)
+
+        def set_up(name: str, word: int) -> None:
+            _function(image.symbols[name], 1)(word)
+
+        retain(image := self.load(self._toolchain.assemble(module, text)))
+        if module == "allocator":
+            set_up("varjit_keep_at_most", limits.idle_bytes())
+        elif module == "pool":
+            set_up("varjit_set_threads", self.threads)
+            set_up("varjit_while_waiting", self.address("varjit_poll_signals"))
+        elif module == "calls":
+            set_up("varjit_set_main_thread", threading.main_thread().ident or 0)
+        self._addresses.update(image.symbols)
+        return image
+
+    def _after_fork(self) -> None:
+        self._lock = threading.RLock()
+        if "varjit_set_main_thread" in self._addresses:
+            self.call("varjit_set_main_thread", threading.get_ident())
+        if "varjit_forget_workers" in self._addresses:
+            self.call("varjit_forget_workers")
+        self.set_threads(self._threads)
+
+
+@functools.cache
+def _function(address: int, count: int) -> Callable[..., Any]:
+    return ctypes.PYFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * count)(address)
+
+
+@functools.cache
+def _library(name: str | None) -> ctypes.CDLL:
+    return ctypes.CDLL(name)
