@@ -3,6 +3,8 @@
 The compiler, and LLVM with it, is imported only when the cache misses.
 """
 
+from __future__ import annotations
+
 import functools
 import hashlib
 import importlib.util
@@ -10,18 +12,28 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from varjit.graph.core import Graph
 from varjit.graph.printer import print_graph
-from varjit.runtime import disk_cache
+from varjit.runtime import disk_cache, native
 from varjit.runtime.program import Program
 from varjit.runtime.services import Services
 
+if TYPE_CHECKING:
+    from varjit.compiler.llvm.target import Target
+
 _PROCESSOR_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU implementer", "CPU part")
 _MATMULS = {"varjit_matmul_f32": np.dtype(np.float32), "varjit_matmul_f64": np.dtype(np.float64)}
+
+compiling = threading.RLock()
+"""Held while tracing or compiling, and across `fork`, so that no child inherits either half way."""
+os.register_at_fork(
+    before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release
+)
 
 
 class Code(NamedTuple):
@@ -30,9 +42,9 @@ class Code(NamedTuple):
 
 
 @functools.cache
-def _environment() -> str:
-    """A digest of everything besides the graph that decides the code: our source, LLVM, NumPy, the CPU."""
-    digest = hashlib.sha256(f"{np.__version__} {sys.version} {os.uname().machine}".encode())
+def software() -> str:
+    """A digest of the software that decides the code: our source, and the versions of what it builds on."""
+    digest = hashlib.sha256(f"{np.__version__} {sys.version_info[:2]}".encode())
     digest.update((_package_folder("llvmlite") / "_version.py").read_bytes())
     for package in ("varjit.graph", "varjit.compiler", "varjit.runtime"):
         for folder, inner, files in os.walk(_package_folder(package)):
@@ -40,6 +52,13 @@ def _environment() -> str:
             for name in sorted(name for name in files if name.endswith(".py")):
                 with open(f"{folder}/{name}", "rb", buffering=0) as file:
                     digest.update(file.read())
+    return digest.hexdigest()
+
+
+@functools.cache
+def processor() -> str:
+    """A digest of the processor's model and features, found without LLVM."""
+    digest = hashlib.sha256(os.uname().machine.encode())
     with open("/proc/cpuinfo") as processors:
         for line in iter(lambda: processors.readline().strip(), ""):
             if line.partition(":")[0].strip() in _PROCESSOR_FIELDS:
@@ -54,7 +73,7 @@ def _package_folder(name: str) -> Path:
 
 
 def _obtain(description: str, make: Callable[[], bytes], cache: bool = True) -> Code:
-    key = disk_cache.key_of(_environment(), description)
+    key = disk_cache.key_of(software(), processor(), description)
     if cache and (code := disk_cache.load(key)):
         return Code(code, "disk")
     with compiling:
@@ -64,33 +83,48 @@ def _obtain(description: str, make: Callable[[], bytes], cache: bool = True) -> 
     return Code(code, "compiler")
 
 
+def _emit(module: Callable[[Target], Any], target: Target | None = None) -> bytes:
+    from varjit.compiler.llvm.emit import emit_object
+    from varjit.compiler.llvm.target import Target
+
+    return emit_object(module(target or Target.host()), target or Target.host())
+
+
+def _service_object(name: str, target: Target | None = None) -> bytes:
+    make = functools.partial(_emit, lambda target: native.service_text(name, target.triple), target)
+    return _obtain(f"service {name} {target}", make).object_code
+
+
 class _Toolchain:
-    def assemble(self, name: str, text: Callable[[str], str]) -> bytes:
-        def make() -> bytes:
-            from varjit.compiler.llvm.emit import emit_object
-            from varjit.compiler.llvm.target import Target
+    lock: AbstractContextManager[Any] = compiling
 
-            return emit_object(text(Target.host().triple), Target.host())
+    def __init__(self) -> None:
+        self.offered: dict[str, bytes] = {}
 
-        return _obtain(f"service {name}", make).object_code
+    def service(self, name: str) -> bytes:
+        return self.offered.get(name) or _service_object(name)
 
     def routine(self, symbol: str) -> bytes | None:
-        def text(triple: str) -> str:
+        def module(target: Target) -> Any:
             from varjit.compiler.llvm.matmul import matmul_module
-            from varjit.compiler.llvm.target import Target
 
-            return str(matmul_module(Target.host(), _MATMULS[symbol]))
+            return matmul_module(target, _MATMULS[symbol])
 
-        return self.assemble(symbol, text) if symbol in _MATMULS else None
+        return _obtain(symbol, functools.partial(_emit, module)).object_code if symbol in _MATMULS else None
 
 
-services = Services(_Toolchain())
+_toolchain = _Toolchain()
+services = Services(_toolchain)
 
-compiling = threading.RLock()
-"""Held while LLVM runs, and across `fork`, so that no child inherits LLVM or an import half way."""
-os.register_at_fork(
-    before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release
-)
+
+def service_objects(target: Target | None = None) -> dict[str, bytes]:
+    """Object code for each of the runtime's services, for the host or another target."""
+    return {name: _service_object(name, target) for name in native.SERVICES}
+
+
+def offer_services(objects: Mapping[str, bytes]) -> None:
+    """Spare the compiler: use these `service_objects`, made by the same `software()` for this processor."""
+    _toolchain.offered.update(objects)
 
 
 def describe(graph: Graph, fastmath: bool = False) -> str:

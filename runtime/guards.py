@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-
 from varjit.graph import boundary, sizes
 from varjit.graph.core import Graph, Layout, Parameter
 from varjit.graph.sizes import Size, Symbol

@@ -1,8 +1,8 @@
 """The process's native services, each built and loaded when first needed, and the linker that offers them."""
 
+import contextlib
 import ctypes
 import functools
-import importlib
 import os
 import threading
 from collections.abc import Callable, Mapping
@@ -11,22 +11,20 @@ from typing import Any, Protocol
 from varjit.runtime import limits
 from varjit.runtime.arrays import api_address, retain
 from varjit.runtime.loader import Image, LoadError
+from varjit.runtime.native import SERVICES
 from varjit.runtime.numpy_loops import find_loop, find_sort
 
-_MODULES = {
-    "allocator": ("allocate", "release", "keep_at_most", "kept_bytes"),
-    "pool": ("parallel", "set_threads", "while_waiting", "forget_workers"),
-    "calls": ("run", "interrupted", "poll_signals", "host_call", "call_with_words", "set_main_thread"),
-    "dispatcher": ("dispatch", "data_allocate", "data_allocate_zeroed", "data_resize", "data_release"),
-}
-_HOMES = {f"varjit_{name}": module for module, names in _MODULES.items() for name in names}
+_HOMES = {f"varjit_{name}": module for module, names in SERVICES.items() for name in names}
 
 
 class Toolchain(Protocol):
     """The compiler, which the runtime may not import."""
 
-    def assemble(self, name: str, text: Callable[[str], str]) -> bytes:
-        """Object code for the LLVM text that `text(triple)` gives. The name identifies that text."""
+    lock: contextlib.AbstractContextManager[Any]
+    """Reentrant, and never held by another thread at a `fork`."""
+
+    def service(self, name: str) -> bytes:
+        """Object code for one of `native.SERVICES`."""
 
     def routine(self, symbol: str) -> bytes | None:
         """Object code that defines this symbol, if it is one of the compiler's shared routines."""
@@ -38,7 +36,6 @@ class Services:
     def __init__(self, toolchain: Toolchain) -> None:
         self._toolchain = toolchain
         self._addresses: dict[str, int] = {}
-        self._lock = threading.RLock()
         self._threads: int | None = None
         os.register_at_fork(after_in_child=self._after_fork)
 
@@ -47,7 +44,7 @@ class Services:
 
     def address(self, name: str) -> int:
         if name not in self._addresses:
-            with self._lock:
+            with self._toolchain.lock:
                 if name not in self._addresses:
                     self._addresses[name] = self._find(name)
         return self._addresses[name]
@@ -62,7 +59,7 @@ class Services:
 
     def set_threads(self, count: int | None) -> None:
         """Limit the pool to this many threads, the caller included. None restores the default."""
-        with self._lock:
+        with self._toolchain.lock:
             self._threads = count
             if "varjit_set_threads" in self._addresses:
                 self.call("varjit_set_threads", self.threads)
@@ -87,16 +84,10 @@ class Services:
         raise LoadError(f"nothing defines the symbol {name}")
 
     def _start(self, module: str) -> Image:
-        def text(triple: str) -> str:
-            from varjit.runtime.native.translator import translate
-
-            names = [module, "ndarrays"] if module == "dispatcher" else [module]
-            return translate([importlib.import_module(f"varjit.runtime.native.{n}") for n in names], triple)
-
         def set_up(name: str, word: int) -> None:
             _function(image.symbols[name], 1)(word)
 
-        retain(image := self.load(self._toolchain.assemble(module, text)))
+        retain(image := self.load(self._toolchain.service(module)))
         if module == "allocator":
             set_up("varjit_keep_at_most", limits.idle_bytes())
         elif module == "pool":
@@ -108,7 +99,6 @@ class Services:
         return image
 
     def _after_fork(self) -> None:
-        self._lock = threading.RLock()
         if "varjit_set_main_thread" in self._addresses:
             self.call("varjit_set_main_thread", threading.get_ident())
         if "varjit_forget_workers" in self._addresses:

@@ -1,7 +1,7 @@
 """A trace with its native code: callable on Python arguments, natively if it has a script."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,9 +47,9 @@ class Specialisation:
     def _checked(self, /, *args: Any, **kwargs: Any) -> Any:
         if (binding := bind(self.trace, args, kwargs)) is None:
             raise GuardsFailed(f"the trace of {self.trace.graph.name} is not right for these arguments")
-        return self.run(binding, args, kwargs)
+        return self.run(binding, *args, **kwargs)
 
-    def run(self, binding: Binding, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def run(self, binding: Binding, /, *args: Any, **kwargs: Any) -> Any:
         """The slow, safe way to make a call."""
         assembler = Assembler(self.trace, binding)
         try:

@@ -1,12 +1,30 @@
 """The native services, written in the subset of Python that `language` describes."""
 
+import importlib
+
+SERVICES = {
+    "allocator": ("allocate", "release", "keep_at_most", "kept_bytes"),
+    "pool": ("parallel", "set_threads", "while_waiting", "forget_workers"),
+    "calls": ("run", "interrupted", "poll_signals", "host_call", "call_with_words", "set_main_thread"),
+    "dispatcher": ("dispatch", "data_allocate", "data_allocate_zeroed", "data_resize", "data_release"),
+}
+"""Each is compiled by itself, and defines these functions, with the prefix `varjit_`."""
+
+
+def service_text(service: str, triple: str) -> str:
+    return _translate([service, "ndarrays"] if service == "dispatcher" else [service], triple)
+
 
 def standalone_services(triple: str) -> str:
-    """LLVM text for the pool and a plain allocator, which need only the C library and its threads.
+    """LLVM text for the pool and the allocator, which need only the C library and its threads.
 
-    Workers outlive calls, so a shared library that holds them must be linked with `-z nodelete`.
+    The allocator keeps nothing until `varjit_keep_at_most` is called. Workers outlive calls, so a shared
+    library that holds them must be linked with `-z nodelete`.
     """
-    from varjit.runtime.native import plain_allocator, pool
+    return _translate(["allocator", "pool"], triple)
+
+
+def _translate(modules: list[str], triple: str) -> str:
     from varjit.runtime.native.translator import translate
 
-    return translate([plain_allocator, pool], triple)
+    return translate([importlib.import_module(f"{__name__}.{name}") for name in modules], triple)

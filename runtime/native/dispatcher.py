@@ -48,9 +48,7 @@ class Step(enum.IntEnum):
     NONNEGATIVE = enum.auto()  # Require [a] >= 0.
     ARRAY = enum.auto()  # Require that [b] has form c...; [a] = its data, d... = its axes.
     INTEGER = enum.auto()  # [a] = the int [b], required to fit.
-    ATTRIBUTE = (
-        enum.auto()
-    )  # [a] = attribute c of [b]. Require that it exists, or without d, that it does not.
+    ATTRIBUTE = enum.auto()  # [a] = attribute c of [b]. Require that it exists if and only if d.
     ITEM = enum.auto()  # Likewise for [b][c].
     COPY = enum.auto()  # [a] = [b]
     FIELD = enum.auto()  # [a] = word c of [b]
@@ -102,7 +100,7 @@ def errors_interrupt(table: Pointer) -> int:
 def same_keywords(given: Pointer, wanted: Pointer) -> int:
     if wanted[LENGTH] != (given[LENGTH] if given else 0):
         return False
-    for k in range(ITEMS, ITEMS + wanted[LENGTH]):
+    for k in range(ITEMS, ITEMS + wanted[LENGTH]):  # noqa: SIM110
         if not is_same_text(given[k], wanted[k]):
             return False
     return True

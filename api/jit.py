@@ -1,0 +1,167 @@
+"""The decorator, and the object that stands in for a decorated function."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import operator
+import os
+import sys
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+
+from varjit import backend
+from varjit.graph.boundary import Trace
+from varjit.specialisations import CacheInfo, Specialisations
+
+if TYPE_CHECKING:
+    from varjit.explanation import Explanation
+    from varjit.profiling import Profile
+
+P, Q = ParamSpec("P"), ParamSpec("Q")
+R, S = TypeVar("R"), TypeVar("S")
+
+
+class Jitted(Generic[P, R]):
+    """Calls `function` as native code. `__call__` is a slot so that no Python frame lies on the way."""
+
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+    __call__: Callable[P, R]
+    __name__: str
+    __qualname__: str
+    __wrapped__: Callable[P, R]
+
+    def __init__(self, function: Callable[P, R], strict: bool, fastmath: bool, cache: bool) -> None:
+        functools.update_wrapper(self, function)
+        self.function, self.strict, self.fastmath, self.cache = function, strict, fastmath, cache
+        install = functools.partial(setattr, self, "__call__")
+        self._specialisations = Specialisations(
+            function, install, strict=strict, fastmath=fastmath, cache=cache
+        )
+        if os.environ.get("VARJIT_DISABLE", "").lower() not in ("", "0", "false", "no", "off"):
+            install(function)
+
+    def cache_info(self) -> CacheInfo:
+        """How often the function was compiled, found compiled on disk, and run in Python instead."""
+        return self._specialisations.info()
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """How a call with these arguments would run. Nothing is run or changed."""
+        from varjit.explanation import explain
+
+        return explain(self, args, kwargs)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Where the time goes in a call with these arguments."""
+        from varjit.profiling import profile
+
+        return profile(self, args, kwargs)
+
+    def trace(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trace:
+        """The trace that such a call would get now. Later calls are not affected."""
+        from varjit import tracer
+
+        with backend.compiling:
+            return tracer.trace(self.function, args, kwargs, copy.deepcopy(self._specialisations.history))
+
+    def __varjit_trace__(self, interpreter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        return interpreter.call(self.function, args, kwargs)
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: Jitted[Concatenate[Any, Q], S], instance: object, owner: type | None = None
+    ) -> Callable[Q, S]: ...
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        binds = instance is not None and hasattr(self.function, "__get__")
+        return types.MethodType(self, instance) if binds else self
+
+    def __repr__(self) -> str:
+        return f"varjit.jit({self.function!r})"
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """No machine code travels: the receiver compiles for its own processor."""
+        return _restore, (self._twin, self.strict, self.fastmath, self.cache)
+
+    @functools.cached_property
+    def _twin(self) -> Any:
+        """The function in a form that pickles as it would have undecorated.
+
+        Its own name now leads to this object, so `pickle` would refuse it. The twin is named after this
+        attribute, which `pickle` can follow, while cloudpickle still sends one from `__main__` by value.
+        """
+        function = self.function
+        if (
+            not isinstance(function, types.FunctionType)
+            or _named(function, function.__qualname__) is not self
+        ):
+            return function
+        twin = types.FunctionType(
+            function.__code__,
+            function.__globals__,
+            function.__name__,
+            function.__defaults__,
+            function.__closure__,
+        )
+        for name in ("__kwdefaults__", "__dict__", "__doc__", "__module__"):
+            setattr(twin, name, getattr(function, name))
+        twin.__qualname__ = function.__qualname__ + _TWIN
+        return twin
+
+
+_TWIN = "._twin"
+
+
+def _named(function: Any, name: str) -> Any:
+    try:
+        return operator.attrgetter(name)(sys.modules[function.__module__])
+    except (AttributeError, KeyError):
+        return None
+
+
+def _restore(function: Any, strict: bool, fastmath: bool, cache: bool) -> Jitted[Any, Any]:
+    if getattr(function, "__qualname__", "").endswith(_TWIN):
+        name = function.__qualname__.removesuffix(_TWIN)
+        if isinstance(owner := _named(function, name), Jitted) and owner._twin is function:
+            return owner
+        function.__qualname__ = name
+    return Jitted(function, strict, fastmath, cache)
+
+
+@overload
+def jit(
+    function: Callable[P, R], /, strict: bool = ..., fastmath: bool = ..., cache: bool = ...
+) -> Jitted[P, R]: ...
+@overload
+def jit(
+    *, strict: bool = ..., fastmath: bool = ..., cache: bool = ...
+) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+def jit(function: Any = None, /, strict: bool = False, fastmath: bool = False, cache: bool = True) -> Any:
+    """Run a NumPy function as native code, with the same results.
+
+    What cannot be compiled runs in Python with one `FallbackWarning`, or with `strict`, raises
+    `CompileError`. `fastmath` lets arithmetic be reordered and contracted. Without `cache`, the
+    function's machine code is neither read from disk nor written there.
+    """
+    if function is None:
+        return functools.partial(jit, strict=strict, fastmath=fastmath, cache=cache)
+    if isinstance(function, (staticmethod, classmethod)):
+        return type(function)(jit(function.__func__, strict, fastmath, cache))
+    if not callable(function):
+        raise TypeError(f"jit expects a function, not {type(function).__name__!r}")
+    return Jitted(function.function if isinstance(function, Jitted) else function, strict, fastmath, cache)
+
+
+def set_num_threads(count: int | None) -> None:
+    """Let compiled code use at most this many threads. None restores the default. Results do not change."""
+    if count is not None and operator.index(count) < 1:
+        raise ValueError(f"the number of threads must be at least 1, not {count}")
+    backend.services.set_threads(None if count is None else min(operator.index(count), sys.maxsize))
