@@ -1,0 +1,58 @@
+"""The folders import one way only, and importing the package loads nothing heavy."""
+
+import ast
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+MAY_IMPORT = {
+    "graph": [],
+    "tracer": ["varjit.graph"],
+    "runtime": ["varjit.graph"],
+    "compiler": ["varjit.graph", "varjit.runtime.abi"],
+}
+
+
+def imported_names(source, package):
+    """Every dotted name that the source imports, in functions and for type checking too."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def is_within(name, package):
+    return f"{name}.".startswith(f"{package}.")
+
+
+@pytest.mark.parametrize("folder", MAY_IMPORT)
+def test_a_folder_imports_only_what_lies_below_it(folder):
+    allowed, files = [f"varjit.{folder}", *MAY_IMPORT[folder]], sorted((ROOT / folder).rglob("*.py"))
+    assert files
+    forbidden = [
+        f"{path.relative_to(ROOT)} imports {name}"
+        for path in files
+        for name in imported_names(
+            path.read_bytes(), ".".join(["varjit", *path.parent.relative_to(ROOT).parts])
+        )
+        if is_within(name, "varjit") and not any(is_within(name, package) for package in allowed)
+    ]
+    assert not forbidden
+
+
+def test_relative_and_nested_imports_are_seen():
+    source = "import varjit.tracer\ndef late():\n    from ...runtime import abi"
+    assert list(imported_names(source, "varjit.graph.ops")) == ["varjit.tracer", "varjit.runtime.abi"]
+
+
+def test_importing_the_package_loads_no_heavy_library():
+    command = [sys.executable, "-c", "import sys, varjit; print(*sys.modules)"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert "varjit" in loaded
+    assert not {"llvmlite", "matplotlib", "onnx", "scipy"} & set(loaded)
