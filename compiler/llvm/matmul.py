@@ -219,7 +219,7 @@ class _Product:
         finish([total + total.wrap(self._load(code, address)) for total, address in zip(sums, outputs)])
 
     def _define_sweep(self) -> ir.Function:
-        """The tiles of some rows of c against one block of b, whose first `unpacked` columns are read in place."""
+        """Some rows of c against one block of b, whose first `unpacked` columns are read in place."""
         code = self._routine("sweep", [*_MATRIX, POINTER, WORD, POINTER, WORD, POINTER, *[WORD] * 6])
         a, b, c = (code.matrix(self.dtype, *code.parameters[i:j]) for i, j in [(0, 3), (3, 5), (5, 7)])
         panels, unpacked, rows, first, columns, depth, adds = code.parameters[7:]
@@ -354,7 +354,7 @@ class _Product:
         return code.function
 
     def _divide(self, code: Routine, m: Value, n: Value, k: Value, threaded: Value) -> Sequence[Value]:
-        """The number of tasks down and across. Halving the columns is preferred, as it packs nothing twice."""
+        """The number of tasks down and across. Halving the columns packs nothing twice."""
         work = _round_up(m, _HEIGHT) * _pieces(n, self.lanes) * k
 
         def halve(down: Value, across: Value) -> tuple[Value, list[Value]]:

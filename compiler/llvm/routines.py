@@ -25,8 +25,12 @@ class Matrix:
     dtype: np.dtype
 
     def address(self, row: Operand, column: Operand) -> ir.Value:
-        offset = self.row_stride * row + self.column_stride * column
-        return offset.builder.gep(self.pointer, [offset.llvm], source_etype=element_type(self.dtype, 1))
+        pointer = self.pointer
+        for stride, index in (self.row_stride, row), (self.column_stride, column):
+            if isinstance(index, Value) or index:
+                offset = stride.like(index) if stride.known == 1 else stride * index
+                pointer = offset.builder.gep(pointer, [offset.llvm], source_etype=element_type(self.dtype, 1))
+        return pointer
 
     def corner(self, row: Operand, column: Operand) -> Matrix:
         """The part that starts at this element."""
