@@ -1,11 +1,40 @@
 """A tracing JIT for NumPy."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from varjit.errors import CompileError, FallbackWarning
 from varjit.jit import jit, set_num_threads
+
+if TYPE_CHECKING:
+    from varjit.comparison import compare
+    from varjit.graphs import trace
+    from varjit.tracer import Spec
+
+_ON_DEMAND = {
+    "Spec": "varjit.tracer",
+    "compare": "varjit.comparison",
+    "trace": "varjit.graphs",
+}
+"""The public names whose modules are imported on first use, which keeps `import varjit` quick."""
 
 __all__ = [
     "CompileError",
     "FallbackWarning",
+    "Spec",
+    "compare",
     "jit",
     "set_num_threads",
+    "trace",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_DEMAND:
+        raise AttributeError(f"module 'varjit' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(_ON_DEMAND[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

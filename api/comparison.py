@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 from varjit import text
+from varjit.jit import Jitted
 from varjit.measuring.systems import PEERS, Function, System, Varjit, rebuild
 from varjit.measuring.timing import Job, Measurement, measure
 from varjit.measuring.worker import Worker
@@ -98,7 +99,7 @@ def compare(
         raise ValueError(f"unknown peer {unknown[0]!r}: choose from {', '.join(known)}")
     if not callable(function):
         raise TypeError(f"expected a function, got {type(function).__name__}")
-    function, fastmath = _undecorated(function)
+    fastmath = isinstance(function, Jitted) and function.fastmath
     name = getattr(function, "__name__", type(function).__name__)
     # Notebook cells exist only in this process's line cache, and varjit reads the source.
     cells = {file: entry for file, entry in linecache.cache.items() if entry[1:2] == (None,)}
@@ -119,7 +120,3 @@ def compare(
             if rows[0].status != "ok":
                 raise RuntimeError(f"{name} {rows[0].status} under plain NumPy: {rows[0].detail}")
     return Comparison(name, tuple(rows))
-
-
-def _undecorated(function: Function) -> tuple[Function, bool]:
-    return function, False

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from varjit import backend
+from varjit.jit import Jitted, jit
+from varjit.runtime import limits
 
 Function = Callable[..., Any]
 Arguments = tuple[Any, ...]
@@ -32,10 +35,12 @@ def rebuild(
     wrap: Callable[[Function], Function] = lambda helper: helper,
     replace: Callable[[Any], Any] = lambda value: value,
 ) -> Function:
-    """A copy of a function and its helpers, each one wrapped, with their other globals replaced."""
+    """A copy of a function and its helpers, undecorated and then wrapped, their other globals replaced."""
+    function = function.function if isinstance(function, Jitted) else function
     copies: dict[Function, Function] = {}
 
     def convert(value: Any) -> Any:
+        value = value.function if isinstance(value, Jitted) else value
         if not (_is_helper(value) or (value is function and isinstance(value, types.FunctionType))):
             return replace(value)
         if value not in copies:
@@ -88,9 +93,11 @@ class Varjit(System):
     fastmath: bool = False
 
     def compile(self, function: Function, args: Arguments) -> Function:
-        import varjit
+        return jit(function, strict=self.strict, fastmath=self.fastmath)
 
-        return varjit.jit(function, strict=self.strict, fastmath=self.fastmath)
+    def release_memory(self) -> None:
+        for bound in (0, limits.idle_bytes()):
+            backend.services.call("varjit_keep_at_most", bound)
 
     def remark(self, compiled: Any) -> str:
         return "ran in Python: see explain()" if compiled.cache_info().fallbacks else ""

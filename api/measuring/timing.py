@@ -102,7 +102,7 @@ def steady_times(
                 calls *= 4
             else:
                 samples.append(sample)
-            if sample > 2 * seconds:
+            if samples and sample > 2 * seconds:
                 break
     finally:
         gc.enable()

@@ -1,0 +1,5 @@
+import sys
+
+from varjit.cli import main
+
+sys.exit(main())
