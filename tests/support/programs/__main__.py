@@ -1,0 +1,48 @@
+import argparse
+import collections
+import contextlib
+import random
+import sys
+
+from support.programs.comparison import SYSTEMS
+from support.programs.reducer import reduce
+from support.programs.worker import Worker
+from support.programs.writer import write_program
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Compare varjit with NumPy on random programs.")
+    parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0, help="of the first program; each has the next")
+    parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
+    parser.add_argument("--reduce", type=int, default=10, help="how many mismatches of each kind to cut down")
+    options = parser.parse_args()
+    mismatches, fallbacks, done = collections.Counter(), collections.Counter(), 0
+    with contextlib.closing(Worker()) as worker, contextlib.suppress(KeyboardInterrupt):
+        for seed in range(options.seed, options.seed + options.count):
+            program = write_program(random.Random(seed))
+            verdict = worker.compare(program, options.systems)
+            done += 1
+            if verdict.fallback:
+                fallbacks[verdict.fallback[:100]] += 1
+            if verdict.mismatch:
+                mismatches[verdict.mismatch] += 1
+                shown = mismatches[verdict.mismatch] <= options.reduce
+                if shown:
+                    program, verdict = reduce(program, verdict, worker)
+                print(
+                    f"# seed {seed}, {verdict.mismatch}: {verdict.detail}" + f"\n{program}\n" * shown,
+                    flush=True,
+                )
+    compiled = done - fallbacks.total() - mismatches.total()
+    print(
+        f"{done} programs: {compiled} compiled and agreed, {fallbacks.total()} fell back, {mismatches.total()} differed"
+    )
+    for title, counter in ("fell back", fallbacks), ("differed", mismatches):
+        for reason, count in counter.most_common(15):
+            print(f"{count:6} {title}: {reason}")
+    return bool(mismatches)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

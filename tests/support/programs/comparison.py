@@ -1,0 +1,166 @@
+"""Runs a program in each way, and finds the first difference from NumPy."""
+
+import functools
+import runpy
+import tempfile
+import traceback
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import varjit
+from support.programs.program import HEADER, namespace
+from support.programs.rounding import disturbed_functions
+from varjit import tracer
+from varjit.errors import BUG_REMEDY
+from varjit.graph.verifier import verify
+from varjit.runtime import reference
+
+SPREAD_FACTOR = 4
+REFUSALS = (tracer.Unsupported, varjit.CompileError)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    mismatch: str = ""  # its kind, which a smaller program must keep
+    detail: str = ""
+    fallback: str = ""  # why the program was not compiled
+
+
+@dataclass
+class Outcome:
+    error: BaseException | None
+    facts: dict  # everything but the values, by label
+    values: dict
+
+
+def observe(function, call):
+    arguments, error, results = namespace(call)["arguments"], None, ()
+    try:
+        results = function(*arguments)
+    except REFUSALS:
+        raise
+    except Exception as raised:
+        error = raised
+    arrays = {f"argument {k}": x for k, x in enumerate(arguments) if isinstance(x, np.ndarray)}
+    facts = {"exception": type(error).__name__}
+    values = {label: _memory_around(x) for label, x in arrays.items()}
+    for position, result in enumerate(results if isinstance(results, tuple) else [results]):
+        label = f"result {position}"
+        values[label] = np.asarray(0 if result is None else result)
+        facts[f"type of {label}"] = type(result).__name__
+        facts[f"dtype of {label}"] = values[label].dtype.name
+        facts[f"shape of {label}"] = values[label].shape
+        if isinstance(result, np.ndarray) and result.size:
+            facts[f"aliasing of {label}"] = [
+                other for other, x in arrays.items() if np.shares_memory(result, x)
+            ]
+            facts[f"order of {label}"] = {"C": result.flags.c_contiguous, "F": result.flags.f_contiguous}
+            arrays[label] = result
+    return Outcome(error, facts, values)
+
+
+def _memory_around(array):
+    """With the gaps between its elements and the rest of its pages, where a stray store would land."""
+    low, high = np.lib.array_utils.byte_bounds(array)
+    memory = array
+    while isinstance(memory.base, np.ndarray):
+        memory = memory.base
+    start = memory.ctypes.data
+    return memory[max(low - start - 128, 4096) : min(high - start + 128, len(memory) - 4096)].view(
+        array.dtype
+    )
+
+
+def _distance(a, b):
+    """Zero between equal elements or two NaNs, and infinite between a NaN and a number."""
+    if a.dtype.kind == "c":
+        return np.maximum(_distance(a.real, b.real), _distance(a.imag, b.imag))
+    gap = np.nan_to_num(abs(a.astype(np.longdouble) - b), nan=np.inf, posinf=np.inf)
+    return np.where((a == b) | ((a != a) & (b != b)), 0, gap)
+
+
+def difference(expected, actual, disturbed):
+    """The kind and the details of the first difference that rounding cannot explain, or None."""
+    for label, fact in expected.facts.items():
+        if actual.facts.get(label) != fact:
+            if any(other.facts.get(label) != fact for other in disturbed()) and not label.startswith(
+                ("order", "alias")
+            ):
+                return None
+            detail = f"{label} is {actual.facts.get(label)}, not {fact}"
+            if actual.error is not None:
+                return (
+                    f"{type(actual.error).__name__} in {_origin(actual.error)}",
+                    f"{detail}: {actual.error}",
+                )
+            return label.split()[0], detail
+    for label, want in expected.values.items():
+        got = actual.values[label]
+        if not (distance := _distance(got, want)).any():
+            continue
+        others = [other.values.get(label) for other in disturbed()]
+        if any(other is None or other.shape != want.shape for other in others):
+            return None
+        # Disturbances may cancel by chance in one element, so the typical spread also counts.
+        spread = np.max([_distance(other, want) for other in others], axis=0)
+        moved = spread[(spread > 0) & (spread < np.inf)]
+        wrong = distance > SPREAD_FACTOR * np.maximum(
+            spread, np.median(moved) if moved.size and want.dtype.kind in "fc" else 0
+        )
+        if wrong.any():
+            return "values", f"{wrong.sum()} of {label} differ: {got[wrong][:4]}, not {want[wrong][:4]}"
+    return None
+
+
+def _origin(error):
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{Path(frame.filename).name}:{frame.name}"
+
+
+class Evaluated:
+    """A function that is traced as `jit` would trace it, and run by the graph evaluator."""
+
+    def __init__(self, function):
+        self.function, self.history, self.traces = function, tracer.History(), []
+
+    def __call__(self, *arguments):
+        trace = next((trace for trace in self.traces if reference.accepts(trace, arguments)), None)
+        if trace is None:
+            try:
+                trace = tracer.trace(self.function, arguments, {}, self.history)
+            except tracer.Raises:
+                self.function(*arguments)
+                raise AssertionError("the tracer expected an error that NumPy does not raise") from None
+            verify(trace.graph)
+            self.traces.append(trace)
+        return reference.run(trace, arguments)
+
+
+SYSTEMS = {"evaluator": Evaluated, "native": functools.partial(varjit.jit, strict=True, cache=False)}
+
+
+def compare(program, systems=tuple(SYSTEMS)):
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        path = Path(folder, "generated.py")
+        path.write_text(HEADER + program.source)
+        function, fallback = runpy.run_path(str(path))["f"], ""
+        expected = [observe(function, call) for call in program.calls]
+
+        @functools.cache
+        def disturbed(call):
+            return [observe(version, call) for version in disturbed_functions(program.source)]
+
+        for system in systems:
+            subject = SYSTEMS[system](function)
+            for number, (call, wanted) in enumerate(zip(program.calls, expected)):
+                try:
+                    found = difference(wanted, observe(subject, call), functools.partial(disturbed, call))
+                except REFUSALS as refusal:
+                    found, fallback = None, refusal.cause
+                    if refusal.remedy == BUG_REMEDY:
+                        found = f"internal error in {_origin(refusal.__cause__)}", refusal.cause
+                if found:
+                    return Verdict(f"{system}: {found[0]}", f"in call {number}, {found[1]}")
+        return Verdict(fallback=fallback)

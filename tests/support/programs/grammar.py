@@ -1,0 +1,128 @@
+"""The forms that programs are made of, each with a weight. `writer.Holes` says what fills the braces."""
+
+
+def _forms(*groups):
+    return {
+        form: weight / len(forms) for weight, text in groups for forms in [_split(text)] for form in forms
+    }
+
+
+def _split(text):
+    return [form.strip() for line in text.strip().splitlines() for form in line.split("   ") if form.strip()]
+
+
+WORDS = {
+    "operator": "+ + + - - * * / // % & | ^",
+    "comparison": "< <= > >= == !=",
+    "update": "+= += -= *= /= |=",
+    "exact": "abs negative square sqrt floor ceil rint trunc sign isnan isfinite conj real imag logical_not",
+    "inexact": "exp sin cos tanh log log1p expm1 arctan sinh cbrt log2 arcsinh",
+    "pair": "maximum minimum fmax fmin hypot arctan2 logical_and logical_or logical_xor fmod logaddexp gcd",
+    "ufunc": "add subtract maximum minimum",
+    "reduction": "sum sum sum max min mean prod any all argmax argmin var std",
+    "dtype": "float64 float64 float32 int64 int32 int16 uint8 bool_ complex128 float16",
+    "number": "0 1 1 2 2 3 7 -1 -2 0.5 0.25 1.5 -0.75 2.0 0.1 True np.float32(1.5) np.int8(3) np.float64(0.3)",
+    "slice": ": : 1: :-1 1:-1 ::-1 ::2 1::2 :2 2: -2: :1 ::-2 -2::-1 1:5 ::3",
+    "small": "0 0 1 1 2 -1 -1 -2",
+    "keep": "False False True",
+}
+
+VIEWS = _forms(
+    (6, "{a}[{key}]"),
+    (2, "{a}.T   {a}[::-1]   {a}[None]   {a}[..., None]   {a}[:, None]   {a}[..., {slice}]"),
+    (1, """
+        {a}.reshape(-1)   {a}.ravel()   {a}.reshape({a}.shape[::-1])   {a}.reshape(-1, 2)   np.squeeze({a})
+        np.swapaxes({a}, 0, {axis})   np.moveaxis({a}, {axis}, 0)   np.flip({a}, {axis})   {a}.real
+        np.expand_dims({a}, {axis})   np.split({a}, [1], {axis})[1]   np.asarray({a})
+    """),
+)  # fmt: skip
+
+POINTWISE = _forms(
+    (10, "({a} {operator} {b})   ({a} {operator} {b})   ({b} {operator} {a})"),
+    (2, "np.{exact}({a})   np.{exact}({a})   (-{a})   (~{a})   abs({a})"),
+    (2, "np.{inexact}({a})"),
+    (2, "np.{pair}({a}, {b})"),
+    (2, "np.where({mask}, {a}, {b})   np.where({mask}, {b}, {c})   {mask}"),
+    (1, "{converted}"),
+    (2, """
+        ({a} ** 2)   ({a} ** 3)   (abs({a}) ** 0.5)   (abs({a}) ** {b})   ({a} << 2)   ({a} >> {b})
+        np.clip({a}, -1, 2)   np.clip({a}, {b}, {c})   {a}.copy()   np.round({a}, 1)   np.nan_to_num({a})
+    """),
+    (2, """
+        np.roll({a}, {small}, {axis})   np.roll({a}, {integer})   np.cumsum({a}, {axis})   np.sort({a}, {axis})
+        np.maximum.accumulate({a}, {axis})   ({a} - {a}.{reduction}({axis}, keepdims=True))
+        np.zeros_like({a})   np.full({a}.shape, {scalar})   np.ones({a}.shape, np.{dtype})
+    """),
+)  # fmt: skip
+
+RESHAPING = _forms(
+    (5, """
+        {a}.{reduction}({axis})   np.{reduction}({a}, axis={axis}, keepdims={keep})   {a}.{reduction}()
+        {a}.{reduction}(axis={axis})   {a}.sum((0, -1))
+    """),
+    (3, """
+        {a}[{indices}]   {a}[..., {last_indices}]   np.take({a}, {last_indices}, -1)   {a}[{mask}]
+        {a}[np.arange(len({a})), {small}]   np.take_along_axis({a}, np.argsort({a}, -1, stable=True), -1)
+    """),
+    (2, """
+        np.concatenate([{a}, {same}], {axis})   np.stack([{a}, {same}], {axis})   np.pad({a}, 1)
+        np.concatenate([{a}[1:], {same}[:1]])   np.pad({a}, (2, 1), 'edge')   np.diff({a}, axis={axis})
+        ({a}[1:] {operator} {same}[:-1])   ({a}[..., 2:] + {a}[..., :-2] - {same}[..., 1:-1])
+    """),
+    (2, """
+        ({a} @ {other})   ({a} @ {other}.T)   ({a}.T @ {same})   np.dot({a}, {other})   np.outer({a}, {other})
+        np.einsum('ij,ij->i', {a}, {same})   np.einsum('...i,...j->...ij', {a}, {same})
+        ({a}[..., None] {operator} {other})
+    """),
+    (1.5, """
+        np.tile({a}, 2)   np.repeat({a}, 2, {axis})   np.triu({a})   np.diagonal({a})   np.trace({a})
+        np.arange({a}.shape[{axis}])   np.linspace(0, 1, len({a}))   np.count_nonzero({a})   {a}.flatten()
+        np.linalg.norm({a}, axis={axis})   np.nonzero({a})[0]   np.bincount({indices}.ravel() % 5, minlength=5)
+        np.broadcast_to({a}, (2, *{a}.shape))   np.nansum({a}, {axis})   np.cumsum({a})
+        np.searchsorted(np.arange(-2, 3), {a})   np.zeros(({a}.shape[0], 3))
+    """),
+)  # fmt: skip
+
+SCALARS = _forms(
+    (6, "{number}"),
+    (3, "{integer}"),
+    (4, "{element}"),
+    (2, "{a}.{reduction}()"),
+    (2, """
+        ({element} {operator} {scalar})   float({element})   math.sqrt(abs({element}))   ({integer} / 2)
+        np.{exact}({element})   max({element}, {element})   ({scalar} if {condition} else {scalar})
+    """),
+)  # fmt: skip
+
+CONDITIONS = _forms(
+    (4, "{element} {comparison} {number}   {element} {comparison} {scalar}"),
+    (2, "{integer} % 2 == 0   {integer} {comparison} 2"),
+    (2, "{mask}.any()   np.all({mask})   {a}.sum() > {number}"),
+    (1, "({condition} and {condition})   ({condition} or {condition})   (not {condition})"),
+)
+
+# In these, `a` is a variable or a view of one.
+WRITES = _forms(
+    (5, "{a}[...] = {value}   {a}[:] = {value}   {element} = {stored}"),
+    (5, "{a}[...] {update} {b}   {a} {update} {b}   {element} {update} {stored}"),
+    (3, """
+        {a}[1:] = {a}[:-1]   {a}[:-1] += {a}[1:]   {a}[...] = {a}[::-1]   {a}[1:-1] = {a}[2:] + {a}[:-2]
+        {a}[..., 1:] -= {a}[..., :-1]   {a}[...] = {a}.T   {a}[...] = np.roll({a}, 1, {axis})
+        {a} -= {a}[{small}]   {a}[0], {a}[-1] = {a}[-1], {a}[0]
+    """),
+    (2, "{a}[{mask}] = {stored}   {a}[{mask}] {update} {stored}   {a}[{mask}] = {a}[{mask}] * 2"),
+    (2, """
+        {a}[{indices}] = {stored}   {a}[{indices}] += {stored}   {a}[{indices}] = {a}[{indices}][::-1]
+        np.{ufunc}.at({a}, {indices}, {stored})   {a}[..., {last_indices}] = {stored}
+    """),
+    (2, """
+        np.{ufunc}({b}, {c}, out={a})   np.{ufunc}({a}, {b}, out={a})   np.copyto({a}, {b}, where={mask})
+        {a}.fill({number})   np.{ufunc}({a}, {b}, out={a}, where={mask})
+    """),
+)  # fmt: skip
+
+RANGES = _forms(
+    (4, "{extent}   1, {extent}"),
+    (2, "{extent} - 1   {extent} - 1, -1, -1   0, {extent}, 2   1, {extent} - 1"),
+    (2, "3   6   20   {integer}   {integer}, {extent}"),
+)
