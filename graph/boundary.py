@@ -66,6 +66,14 @@ class Equals:
 
 
 @dataclass(frozen=True)
+class Holds:
+    """A C-contiguous array, which an earlier `ArrayInput` at this path has accepted, has these bytes."""
+
+    path: Path
+    data: bytes
+
+
+@dataclass(frozen=True)
 class LengthIs:
     path: Path
     length: int
@@ -133,7 +141,7 @@ class ObjectInput:
 
 
 Input: TypeAlias = ArrayInput | ScalarInput | ObjectInput
-Guard: TypeAlias = Is | TypeIs | Equals | LengthIs | KeysAre | Missing | Identical | Satisfies | Input
+Guard: TypeAlias = Is | TypeIs | Equals | Holds | LengthIs | KeysAre | Missing | Identical | Satisfies | Input
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,6 +76,8 @@ def _holds(guard: boundary.Guard, graph: Graph, binding: Binding) -> bool:
             return type(at(path)) is expected
         case boundary.Equals(path, value):
             return is_equal(at(path), value)
+        case boundary.Holds(path, data):
+            return at(path).tobytes() == data
         case boundary.LengthIs(path, length):
             return hasattr(found := at(path), "__len__") and len(found) == length
         case boundary.KeysAre(path, keys):

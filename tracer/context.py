@@ -91,6 +91,7 @@ class Context:
         """Numbers storages and snapshots in order of creation."""
         self.writes: list[tuple[Storage, Var]] = []
         """Each storage that was written, with the var that it held before."""
+        self.before_write: Callable[[Storage], None] = lambda storage: None
 
     @property
     def source(self) -> Source | None:

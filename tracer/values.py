@@ -54,7 +54,9 @@ class Storage:
         self.serial = next(current().serials)
 
     def assign(self, var: Var) -> None:
-        current().writes.append((self, self.var))
+        context = current()
+        context.before_write(self)
+        context.writes.append((self, self.var))
         self.var = var
 
 
