@@ -1,6 +1,7 @@
 """Where NumPy would put each element: the memory order of results, and whether a view is possible."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,27 +36,35 @@ def strides(array: Array) -> tuple[int, ...]:
     return tuple(abs(facts.estimate(step)) for step in steps or row_major_strides(array.extents))
 
 
-def iteration_order(operands: Sequence[Any], ndim: int) -> Order:
-    """The order in which NumPy lays out a result made from these operands, aligned at their last axes.
-
-    Starting from C order, an axis moves inward past another only if every operand that steps along both
-    agrees that it should.
-    """
-    arrays = [operand for operand in operands if isinstance(operand, Array) and operand.ndim > 1]
+def _sorted_axes(arrays: Sequence[Array], ndim: int, inward: bool) -> Order:
+    """From C order, move each axis past another only if all arrays that step along both agree."""
     if all(array.is_plain for array in arrays):
         return tuple(range(ndim))
     table = [(0,) * (ndim - array.ndim) + strides(array) for array in arrays]
+    belongs_past = operator.lt if inward else operator.gt
     order: list[int] = []
-    for axis in reversed(range(ndim)):
+    for axis in reversed(range(ndim)) if inward else range(ndim):
         place = 0
         for position, other in enumerate(order):
-            votes = [steps[other] > steps[axis] for steps in table if steps[axis] and steps[other]]
+            votes = [
+                belongs_past(steps[axis], steps[other]) for steps in table if steps[axis] and steps[other]
+            ]
             if not all(votes):
                 break
             if votes:
                 place = position + 1
         order.insert(place, axis)
-    return tuple(order)
+    return tuple(order if inward else reversed(order))
+
+
+def iteration_order(operands: Sequence[Any], ndim: int) -> Order:
+    """The order of a ufunc's result for these operands, which are aligned at their last axes."""
+    return _sorted_axes([item for item in operands if isinstance(item, Array) and item.ndim > 1], ndim, True)
+
+
+def joined_order(parts: Sequence[Array]) -> Order:
+    """The order of a concatenation."""
+    return _sorted_axes([part for part in parts if part.ndim > 1], parts[0].ndim, False)
 
 
 def kept_order(array: Array) -> Order:

@@ -1,0 +1,313 @@
+"""`array[key]`, read and written.
+
+The integers, slices and new axes of a key make a view. Index arrays and masks then pick from that view:
+their broadcast shape replaces the axes that they index, in place if they are adjacent in the key and at
+the front if not.
+"""
+
+import operator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from varjit.graph.core import INDEX, Var
+from varjit.graph.index_map import IndexMap, axes, flatten, lookup, unflatten
+from varjit.graph.sizes import Shape, Size
+from varjit.tracer.errors import NoLowering, Raises
+from varjit.tracer.numpy_rules import broadcasting, layout, rule
+from varjit.tracer.numpy_rules.conversion import (
+    as_array,
+    as_element,
+    as_integer,
+    as_var,
+    is_python_number,
+    is_scalar,
+    is_traced,
+)
+from varjit.tracer.numpy_rules.masks import true_positions, uncompressed
+from varjit.tracer.numpy_rules.positions import Stride, position, positions, proven_position, stride
+from varjit.tracer.numpy_rules.ranges import formula
+from varjit.tracer.values import Array, Order, Scalar, inverse, scalar, type_of
+
+_INVALID = (
+    "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays "
+    "are valid indices"
+)
+_MASK_MISMATCH = "boolean index did not match indexed array: an axis has length {0} but the mask's has {1}"
+
+
+class Picker(NamedTuple):
+    """An index array or mask, with the first axis that it indexes in the view and in the original array."""
+
+    array: Array
+    axis: int
+    source_axis: int
+
+    @property
+    def is_mask(self) -> bool:
+        return self.array.dtype.kind == "b"
+
+    @property
+    def view_axes(self) -> range:
+        return range(self.axis, self.axis + _width(self.array))
+
+
+@dataclass
+class Key:
+    """What a key selects: `map` is the view, and the axes that `pickers` make go at `place` in the result."""
+
+    map: IndexMap
+    pickers: list[Picker]
+    place: int
+    is_element: bool
+    is_copy: bool
+
+    @property
+    def other_axes(self) -> list[int]:
+        picked = {axis for picker in self.pickers for axis in picker.view_axes}
+        return [axis for axis in range(len(self.map.shape)) if axis not in picked]
+
+
+def _classify(item: Any) -> Any:
+    """An item of a key as None, Ellipsis, a slice, an integer, or an array of integers or bools."""
+    kind = type_of(item)
+    if kind is int or item is None or item is Ellipsis or kind is slice or issubclass(kind, np.integer):
+        return item
+    if isinstance(item, (str, dict, set)):
+        raise Raises(IndexError(_INVALID))
+    if not is_traced(item) and hasattr(kind, "__index__") and kind not in (bool, np.ndarray):
+        return operator.index(item)
+    array = as_array(item)
+    if isinstance(item, (list, tuple)) and 0 in array.extents:
+        return as_array(array, INDEX)
+    if array.dtype.kind not in "biu":
+        raise Raises(IndexError(_INVALID))
+    return array
+
+
+def _is_integer(item: Any) -> bool:
+    return is_scalar(item) or (isinstance(item, Array) and not item.extents and item.dtype.kind != "b")
+
+
+def _width(item: Any) -> int:
+    """How many axes of the array an item indexes."""
+    if isinstance(item, Array) and item.dtype.kind == "b":
+        return item.ndim
+    return 0 if item is None or item is Ellipsis else 1
+
+
+def parse(extents: Shape, key: Any) -> Key:
+    items = [_classify(item) for item in (key if isinstance(key, tuple) else (key,))]
+    spare = len(extents) - sum(map(_width, items))
+    ellipses = sum(item is Ellipsis for item in items)
+    if ellipses > 1:
+        raise Raises(IndexError("an index can only have a single ellipsis ('...')"))
+    if spare < 0:
+        message = f"array is {len(extents)}-dimensional, but {len(extents) - spare} were indexed"
+        raise Raises(IndexError(f"too many indices for array: {message}"))
+    shape: list[Size] = []
+    steps: list[tuple[Size, Size, int]] = []  # For each axis of the array: start, step, axis of the view.
+    pickers: list[Picker] = []
+    advanced: list[tuple[int, int]] = []
+
+    def keep(kept: Stride) -> None:
+        steps.append((kept.start, kept.step, len(shape)))
+        shape.append(kept.count)
+
+    for number, item in enumerate(items if ellipses else [*items, Ellipsis]):
+        axis = len(steps)
+        if item is None:
+            shape.append(1)
+        elif isinstance(item, slice):
+            keep(stride(item, extents[axis]))
+        elif _is_integer(item):
+            advanced.append((number, len(shape)))
+            steps.append((position(as_integer(item), extents[axis], axis), 0, 0))
+        else:
+            if item is not Ellipsis:
+                advanced.append((number, len(shape)))
+                pickers.append(Picker(item, len(shape), axis))
+            for extent in extents[axis : axis + (spare if item is Ellipsis else _width(item))]:
+                keep(Stride(0, 1, extent))
+    along = axes(tuple(shape))
+    indices = tuple(start if step == 0 else start + step * along[axis] for start, step, axis in steps)
+    are_adjacent = bool(advanced) and advanced[-1][0] - advanced[0][0] == len(advanced) - 1
+    is_element = not shape and not pickers and not ellipses
+    is_copy = any(isinstance(item, Array) for item in items)
+    return Key(
+        IndexMap(tuple(shape), indices), pickers, advanced[0][1] if are_adjacent else 0, is_element, is_copy
+    )
+
+
+def _index_array(picker: Picker, extents: Shape) -> Array:
+    """The picker itself, or for a mask, its flat true positions."""
+    if not picker.is_mask:
+        return picker.array
+    for axis, extent in zip(picker.view_axes, picker.array.extents):
+        if extent != 0:
+            broadcasting.same_extent(extents[axis], extent, _MASK_MISMATCH, IndexError)
+    return Array.of(true_positions(picker.array.read()))
+
+
+class Selection:
+    """The elements that a key with pickers selects. `shape` is the shape of `array[key]`."""
+
+    def __init__(self, array: Array, key: Key) -> None:
+        self.key, self.view = key, array.through(key.map)
+        self.indices = [_index_array(picker, self.view.extents) for picker in key.pickers]
+        self.picked = broadcasting.broadcast_shapes(*(i.extents for i in self.indices), exception=IndexError)
+        others = layout.permuted(self.view.extents, key.other_axes)
+        self.shape = (*others[: key.place], *self.picked, *others[key.place :])
+
+    def _order(self, picked: Order) -> Order:
+        """NumPy lays the picked axes out first, and then the others as they lie in the array."""
+        place, others = self.key.place, self.key.other_axes
+        rest = [others.index(axis) for axis in layout.kept_order(self.view) if axis in others]
+        return (*(place + k for k in picked), *(k if k < place else k + len(picked) for k in rest))
+
+    def _map(self, order: Order) -> tuple[IndexMap, list[Var]]:
+        """The map into the view from `shape` transposed by `order`, with its lookups."""
+        key, walked = self.key, layout.permuted(self.shape, order)
+        along = layout.permuted(axes(walked), inverse(order))
+        end = key.place + len(self.picked)
+        indices = dict(zip(key.other_axes, (*along[: key.place], *along[end:])))
+        to_picked = IndexMap(walked, along[key.place : end])
+        lookups: list[Var] = []
+        for picker, array in zip(key.pickers, self.indices):
+            extents = layout.permuted(self.view.extents, picker.view_axes)
+            to_array = broadcasting.stretch(array.extents, self.picked).then(to_picked)
+            found = array if picker.is_mask else self._positions(array, extents[0], picker.source_axis)
+            if isinstance(found, Array):
+                index: Size = lookup(len(lookups))
+                lookups.append(found.read(to_array))
+            else:
+                (index,) = IndexMap(array.extents, (found,)).at(to_array.indices)
+            indices.update(zip(picker.view_axes, unflatten(index, extents)))
+        return IndexMap(walked, tuple(indices[axis] for axis in range(self.view.ndim))), lookups
+
+    def _positions(self, array: Array, extent: Size, axis: int) -> Array | Size:
+        """Checked positions, as a size over the index array's axes if it is one, as `arange` is."""
+        if 0 in self.picked:
+            return 0
+        size = formula(array.read())
+        if size is not None and (proven := proven_position(size, extent)) is not None:
+            return proven
+        return broadcasting.pointwise(lambda var: positions(var, extent, axis), [array], [INDEX])
+
+    def read(self) -> Array:
+        alone = not self.key.other_axes
+        order = self._order(layout.iteration_order(self.indices if alone else [], len(self.picked)))
+        map, lookups = self._map(order)
+        return Array.of(self.view.read(map, *lookups), order)
+
+    def write(self, value: Array, combine: str | None = None) -> None:
+        broadcasting.check_broadcasts(value.extents, self.shape)
+        if combine is None and self._write_where(value):
+            return
+        order = self._order(tuple(range(len(self.picked))))
+        map, lookups = self._map(order)
+        var = broadcasting.aligned(value, self.view.dtype, self.shape, order)
+        self.view.write(var, map, *lookups, combine=combine)
+
+    def _write_where(self, value: Array) -> bool:
+        """Write through a single mask without finding its true positions, if the value allows."""
+        (picker, *more), place, others = self.key.pickers, self.key.place, self.key.other_axes
+        mask = picker.array
+        if more or not picker.is_mask or 0 in mask.extents:
+            return False
+        value = value.through(
+            broadcasting.stretch(value.extents, (1,) * (len(self.shape) - value.ndim) + value.extents)
+        )
+        before, after = value.extents[:place], value.extents[place + 1 :]
+        if value.extents[place] == 1:
+            extents: Shape = (1,) * mask.ndim
+        elif value.extents[place] == self.picked[0] and self.picked[0] not in (*before, *after):
+            wide = uncompressed(value.read(), self.indices[0].read())
+            if wide is None:
+                return False
+            value, extents = Array.of(wide), mask.extents
+        else:
+            return False
+        shape = (*before, *extents, *after)
+        along, end = axes(shape), place + mask.ndim
+        value = value.through(
+            IndexMap(shape, (*along[:place], flatten(along[place:end], extents), *along[end:]))
+        )
+        target = layout.transposed(self.view, (*others[:place], *picker.view_axes, *others[place:]))
+        padded = (*mask.extents, *(1,) * len(after))
+        broadcasting.assign(target, value, mask.through(IndexMap(padded, axes(padded)[: mask.ndim])))
+        return True
+
+
+def _subscripted(container: Any) -> Array:
+    if is_python_number(container):
+        raise Raises(TypeError(f"'{type_of(container).__name__}' object is not subscriptable"))
+    if not isinstance(container, (Array, Scalar, np.ndarray)):
+        raise NoLowering(f"indexing a {type(container).__name__} has no compiled form")
+    return as_array(container)
+
+
+@rule(operator.getitem, np.ndarray.__getitem__)
+def getitem(container: Any, key: Any, /) -> Any:
+    array = _subscripted(container)
+    parsed = parse(array.extents, key)
+    if parsed.is_element:
+        return scalar(array.read(parsed.map))
+    if parsed.pickers:
+        return Selection(array, parsed).read()
+    view = array.through(parsed.map)
+    return (
+        layout.copied(view, layout.kept_order(view)) if parsed.is_copy or array.type is np.flatiter else view
+    )
+
+
+def as_target(container: Any) -> Array:
+    if is_scalar(container):
+        raise Raises(TypeError(f"'{type_of(container).__name__}' object does not support item assignment"))
+    if not isinstance(container, Array):
+        raise NoLowering(f"a write to a {type(container).__name__} that is not traced cannot be compiled")
+    if not container.writeable:
+        raise Raises(ValueError("assignment destination is read-only"))
+    return container
+
+
+def without_leading_ones(value: Array, ndim: int) -> Array:
+    """An assigned value may have more axes than its target, if they have length 1."""
+    extra = value.ndim - ndim
+    if extra <= 0:
+        return value
+    for extent in value.extents[:extra]:
+        broadcasting.same_extent(extent, 1, "could not broadcast an axis of length {0} into the target")
+    shape = value.extents[extra:]
+    return value.through(IndexMap(shape, (0,) * extra + axes(shape)))
+
+
+@rule(operator.setitem, np.ndarray.__setitem__)
+def setitem(container: Any, key: Any, value: Any, /) -> None:
+    array = as_target(container)
+    parsed = parse(array.extents, key)
+    if is_scalar(value):
+        var = (as_var if parsed.pickers else as_element)(value, array.dtype)
+        if parsed.is_element:
+            return array.write(var, parsed.map)
+        given = Array.of(var)
+    else:
+        given = as_array(value, array.dtype if isinstance(value, (list, tuple)) else None)
+    if parsed.pickers:
+        (first, *more), selection = parsed.pickers, Selection(array, parsed)
+        if (
+            first.is_mask
+            and not more
+            and first.array.ndim == array.ndim == len(parsed.map.shape)
+            and given.ndim > 1
+        ):
+            raise Raises(
+                TypeError("NumPy boolean array indexing assignment requires a 0 or 1-dimensional input")
+            )
+        return selection.write(without_leading_ones(given, len(selection.shape)))
+    ndim = len(parsed.map.shape)
+    if given.ndim > ndim and (parsed.is_element or isinstance(value, (list, tuple))):
+        raise Raises(ValueError("setting an array element with a sequence."))
+    if array.type is np.flatiter and given.extents not in ((), parsed.map.shape):
+        raise NoLowering("repeating values through .flat has no compiled form")
+    return broadcasting.assign(array.through(parsed.map), without_leading_ones(given, ndim))

@@ -1,0 +1,157 @@
+"""`@`, `dot` and their relatives for stacks of vectors."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from varjit.graph import ops, sizes
+from varjit.graph.index_map import IndexMap, axes
+from varjit.graph.ops.functions import DType
+from varjit.tracer.context import current
+from varjit.tracer.errors import Raises
+from varjit.tracer.numpy_rules import broadcasting, layout, rule
+from varjit.tracer.numpy_rules.conversion import apply, as_array, as_axis, as_dtype, result
+from varjit.tracer.numpy_rules.reductions import fold
+from varjit.tracer.numpy_rules.shapes import expand_dims, reshaped
+from varjit.tracer.numpy_rules.ufuncs import apply_ufunc, deliver, resolve
+from varjit.tracer.values import Array
+
+_MISMATCH = "shapes are not aligned: the axes to be contracted have lengths {0} and {1}"
+
+
+def _working(dtype: DType) -> DType:
+    return np.dtype(np.float32) if dtype == np.float16 else dtype
+
+
+def _batch_order(operands: list[Array], ndim: int) -> tuple[int, ...]:
+    batches = [
+        a.through(IndexMap(a.extents[:-2], (*axes(a.extents[:-2]), 0, 0))) for a in operands if a.ndim > 3
+    ]
+    return layout.iteration_order(batches, ndim)
+
+
+def _matrices(left: Array, right: Array, dtype: DType) -> Array:
+    """The product of operands that have at least two axes."""
+    builder, work = current().builder, _working(dtype)
+    inner = broadcasting.same_extent(left.extents[-1], right.extents[-2], _MISMATCH)
+    rows, columns = left.extents[-2], right.extents[-1]
+    batch = broadcasting.broadcast_shapes(left.extents[:-2], right.extents[:-2])
+    if batch and right.ndim == 2 and left.is_plain:  # One tall product is faster than many.
+        tall = _matrices(reshaped(left, (sizes.product(left.extents[:-1]), left.extents[-1])), right, dtype)
+        return reshaped(tall, (*batch, rows, columns), copy=True)
+    order = (*_batch_order([left, right], len(batch)), len(batch), len(batch) + 1)
+    vars = [
+        builder.cast(builder.cast(array.read(broadcasting.stretch(array.extents, shape, order)), dtype), work)
+        for array, shape in ((left, (*batch, rows, inner)), (right, (*batch, inner, columns)))
+    ]
+    return Array.of(builder.cast(builder.apply(ops.MatrixProduct(), *vars), dtype), order)
+
+
+def _dropping(array: Array, dropped: list[int]) -> Any:
+    """A new array without some axes of length 1, in the same memory order."""
+    if not dropped:
+        return array
+    var, order = array.storage.var, array.permutation or ()
+    kept = [axis for axis in order if axis not in dropped]
+    shape = layout.permuted(array.extents, kept)
+    along = dict(zip(kept, axes(shape)))
+    var = current().builder.view(var, IndexMap(shape, tuple(along.get(axis, 0) for axis in order)))
+    return result(var, [sorted(kept).index(axis) for axis in kept])
+
+
+def _inner(left: Array, right: Array, dtype: DType) -> Any:
+    """Products summed along the last axis."""
+    builder, work = current().builder, _working(dtype)
+    inner = broadcasting.same_extent(left.extents[-1], right.extents[-1], _MISMATCH)
+    shape = (*broadcasting.broadcast_shapes(left.extents[:-1], right.extents[:-1]), inner)
+    order = tuple(
+        axis for axis in layout.iteration_order([left, right], len(shape)) if axis != len(shape) - 1
+    )
+    walk = (*order, len(order))
+    vars = (
+        builder.cast(array.read(broadcasting.stretch(array.extents, shape, walk)), dtype)
+        for array in (left, right)
+    )
+    terms = apply("multiply", *(builder.cast(var, work) for var in vars))
+    return result(builder.cast(fold("add", terms, (len(order),)), dtype), order)
+
+
+def _operands(
+    name: str, left: Any, right: Any, ranks: tuple[int, int], dtype: Any
+) -> tuple[Array, Array, DType]:
+    left, right = as_array(left), as_array(right)
+    if left.ndim < ranks[0] or right.ndim < ranks[1]:
+        raise Raises(ValueError(f"{name}: an input operand does not have enough dimensions"))
+    signature = None if dtype is None else (None, None, as_dtype(dtype))
+    return left, right, resolve(np.matmul, (left.dtype, right.dtype, None), signature=signature)[-1]
+
+
+@rule(np.matmul, operator.matmul)
+def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
+    left, right, dtype = _operands("matmul", x1, x2, (1, 1), dtype)
+    if left.ndim == right.ndim == 1:
+        return deliver(_inner(left, right, dtype), out)
+    product = _matrices(
+        expand_dims(left, 0) if left.ndim == 1 else left,
+        expand_dims(right, 1) if right.ndim == 1 else right,
+        dtype,
+    )
+    dropped = [product.ndim - back for back, side in ((2, left), (1, right)) if side.ndim == 1]
+    return deliver(_dropping(product, dropped), out)
+
+
+@rule(operator.imatmul)
+def _matmul_in_place(left: Any, right: Any, /) -> Any:
+    if as_array(right).ndim == 1:
+        raise Raises(ValueError("inplace matrix multiplication requires the second operand to have two axes"))
+    return matmul(left, right, out=left)
+
+
+def _conjugated(array: Array) -> Array:
+    return apply_ufunc(np.conjugate, array) if array.dtype.kind == "c" else array
+
+
+@rule(np.vecdot)
+def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: Any = -1, dtype: Any = None) -> Any:
+    left, right, dtype = _operands("vecdot", x1, x2, (1, 1), dtype)
+
+    def last(array: Array) -> Array:
+        along = as_axis(axis, array.ndim)
+        return layout.transposed(array, sorted(range(array.ndim), key=lambda k: k == along))
+
+    return deliver(_inner(last(_conjugated(left)), last(right), dtype), out)
+
+
+@rule(np.matvec)
+def matvec(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
+    left, right, dtype = _operands("matvec", x1, x2, (2, 1), dtype)
+    product = _matrices(left, expand_dims(right, -1), dtype)
+    return deliver(_dropping(product, [product.ndim - 1]), out)
+
+
+@rule(np.vecmat)
+def vecmat(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
+    left, right, dtype = _operands("vecmat", x1, x2, (1, 2), dtype)
+    product = _matrices(expand_dims(_conjugated(left), -2), right, dtype)
+    return deliver(_dropping(product, [product.ndim - 2]), out)
+
+
+@rule(np.dot, np.ndarray.dot)
+def dot(a: Any, b: Any, out: Any = None) -> Any:
+    left, right = as_array(a), as_array(b)
+    if not left.ndim or not right.ndim:
+        product = apply_ufunc(np.multiply, left, right)
+    elif left.ndim <= 2 and right.ndim <= 2:
+        product = matmul(left, right)
+    else:
+        if right.ndim > 1:
+            right = layout.transposed(right, sorted(range(right.ndim), key=lambda k: k != right.ndim - 2))
+        rows, columns = left.extents[:-1], right.extents[1:]
+        tall = reshaped(left, (sizes.product(rows), left.extents[-1]), copy=True)
+        wide = reshaped(right, (right.extents[0], sizes.product(columns)), copy=True)
+        product = reshaped(matmul(tall, wide), (*rows, *columns), copy=True)
+    if isinstance(out, Array) and (out.dtype != product.dtype or not layout.is_contiguous(out)):
+        raise Raises(
+            ValueError("output array is not acceptable (must have the right datatype and be a C-Array)")
+        )
+    return deliver(product, out)

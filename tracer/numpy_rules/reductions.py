@@ -1,0 +1,311 @@
+"""A ufunc's `reduce`, `accumulate`, `outer` and `at`, and the functions that NumPy builds on the first two."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from varjit.graph import ops, sizes
+from varjit.graph.core import BOOL, INDEX, Var
+from varjit.graph.index_map import IndexMap, axes
+from varjit.graph.ops.functions import ASSOCIATIVE, FUNCTIONS, DType, identity
+from varjit.tracer.context import current
+from varjit.tracer.errors import NoLowering, Raises
+from varjit.tracer.facts import Condition
+from varjit.tracer.numpy_rules import broadcasting, call, indexing, layout, rule
+from varjit.tracer.numpy_rules.conversion import (
+    FLOAT,
+    apply,
+    as_array,
+    as_axes,
+    as_axis,
+    as_dtype,
+    as_element,
+    as_var,
+    dtype_of,
+    extents_of,
+    result,
+    static,
+)
+from varjit.tracer.numpy_rules.shapes import ravel
+from varjit.tracer.numpy_rules.ufuncs import apply_ufunc, as_mask, as_output, deliver, is_numpy, resolve
+from varjit.tracer.values import Array, scalar
+
+NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+_HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
+
+
+def _fold_dtype(ufunc: np.ufunc, array: Array, dtype: Any, out: Any) -> DType:
+    """The one dtype in which a ufunc is folded."""
+    if ufunc.nin != 2 or ufunc.nout != 1:
+        raise Raises(ValueError("reduce and accumulate are only supported for binary functions"))
+    if not is_numpy(ufunc) or ufunc.__name__ not in FUNCTIONS or ufunc is np.power:
+        raise NoLowering(f"folding {ufunc.__name__} has no compiled form")
+    (out,) = out if isinstance(out, tuple) else (out,)
+    first = None if out is None else as_output(out).dtype
+    signature = None if dtype is None else (as_dtype(dtype), None, None)
+    loop = resolve(ufunc, (first, array.dtype, None), signature=signature, casting="unsafe", reduction=True)
+    if len(set(loop)) > 1:
+        raise NoLowering(f"folding {ufunc.__name__} over mixed dtypes has no compiled form")
+    return loop[0]
+
+
+def _reduced_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    if isinstance(axis, list):
+        raise Raises(TypeError("'list' object cannot be interpreted as an integer"))
+    return () if ndim == 0 and static(axis) in (0, -1) else as_axes(axis, ndim)
+
+
+def _is_set(flag: Any) -> bool:
+    return flag is not NO_VALUE and bool(static(flag))
+
+
+def fold(function: str, var: Var, along: tuple[int, ...]) -> Var:
+    """Reduce a var. Like NumPy, add and multiply half-precision numbers in single precision."""
+    builder = current().builder
+    if not along:
+        return apply("add", var, 0) if function == "add" else var
+    if var.dtype == _HALF and function in ("add", "multiply"):
+        return builder.cast(fold(function, builder.cast(var, _SINGLE), along), _HALF)
+    return builder.apply(ops.Reduce(function, along), var)
+
+
+@rule(np.ufunc.reduce)
+def reduce(
+    ufunc: np.ufunc,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = NO_VALUE,
+    where: Any = True,
+) -> Any:
+    context, name, array = current(), ufunc.__name__, as_array(array)
+    builder, shape = context.builder, array.extents
+    dtype, reduced = _fold_dtype(ufunc, array, dtype, out), _reduced_axes(axis, array.ndim)
+    mask = True if where is NO_VALUE else as_mask(where)
+    has_initial = initial is not NO_VALUE and initial is not None
+    if not has_initial and (ufunc.identity is None or initial is None):
+        if mask is not True:
+            raise Raises(ValueError(f"{name} has no identity, so a where mask needs 'initial'"))
+        message = f"zero-size array to reduction operation {name} which has no identity"
+        context.check(Condition(sizes.product(layout.permuted(shape, reduced)) - 1), ValueError, message)
+    if name not in ASSOCIATIVE:
+        raise NoLowering(f"{name}.reduce has no compiled form")
+
+    order = layout.iteration_order([array, mask], array.ndim)
+    var = builder.cast(array.read(IndexMap.transpose(shape, order)), dtype)
+    if mask is not True:
+        broadcasting.check_broadcasts(extents_of(mask), shape)
+        neutral = builder.constant(identity(name, dtype))
+        var = apply("where", broadcasting.aligned(mask, BOOL, shape, order), var, neutral)
+    var = fold(name, var, tuple(k for k, axis in enumerate(order) if axis in reduced))
+    if has_initial:
+        var = apply(name, as_element(initial, dtype), var)
+    if _is_set(keepdims):
+        kept = tuple(1 if axis in reduced else shape[axis] for axis in order)
+        var = builder.view(
+            var, IndexMap(kept, tuple(i for i, axis in zip(axes(kept), order) if axis not in reduced))
+        )
+    else:
+        remaining = [axis for axis in order if axis not in reduced]
+        order = tuple(sorted(remaining).index(axis) for axis in remaining)
+    return deliver(result(var, order), out, "unsafe")
+
+
+@rule(np.ufunc.accumulate)
+def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+    builder, array = current().builder, as_array(array)
+    dtype = _fold_dtype(ufunc, array, dtype, out)
+    if not array.ndim:
+        raise Raises(TypeError("cannot accumulate on a scalar"))
+    along, order = as_axes(axis, array.ndim), layout.iteration_order([array], array.ndim)
+    if len(along) != 1:
+        raise Raises(ValueError("accumulate does not allow multiple axes"))
+    var = builder.cast(array.read(IndexMap.transpose(array.extents, order)), dtype)
+    return deliver(
+        Array.of(builder.apply(ops.Scan(ufunc.__name__, order.index(along[0])), var), order), out, "unsafe"
+    )
+
+
+@rule(np.ufunc.outer)
+def outer(ufunc: np.ufunc, left: Any, right: Any, /, **options: Any) -> Any:
+    left, right = as_array(left), as_array(right)
+    shape = (*left.extents, *(1,) * right.ndim)
+    return apply_ufunc(ufunc, left.through(IndexMap(shape, axes(shape)[: left.ndim])), right, **options)
+
+
+@rule(np.ufunc.at)
+def at(ufunc: np.ufunc, array: Any, key: Any, value: Any, /) -> None:
+    name, target, value = ufunc.__name__, indexing.as_target(array), as_array(value)
+    if not is_numpy(ufunc) or name not in FUNCTIONS or ufunc is np.power or ufunc.nin != 2:
+        raise NoLowering(f"{name}.at has no compiled form")
+    loop = resolve(ufunc, (target.dtype, value.dtype, target.dtype), casting="unsafe")
+    if set(loop) != {target.dtype} and not _narrows_exactly(name, value, target.dtype):
+        raise NoLowering(f"{name}.at with values wider than the array has no compiled form")
+    parsed = indexing.parse(target.extents, key)
+    if parsed.pickers:
+        indexing.Selection(target, parsed).write(value, combine=name)
+    else:
+        view = target.through(parsed.map)
+        apply_ufunc(ufunc, view, value, out=view, casting="unsafe")
+
+
+def _narrows_exactly(function: str, value: Array, dtype: DType) -> bool:
+    """Whether casting the operand to the result's dtype first gives the same result."""
+    if function not in ("add", "subtract", "multiply"):
+        return False
+    if dtype.kind in "iu":
+        return np.result_type(dtype, value.dtype).kind in "iu"
+    known = value.read().value
+    return (
+        dtype.kind == "f"
+        and known is not None
+        and known.dtype.kind != "c"
+        and np.array_equal(known.astype(dtype), known)
+    )
+
+
+def _total(
+    ufunc: np.ufunc,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = NO_VALUE,
+    where: Any = True,
+) -> Any:
+    return reduce(ufunc, a, axis, dtype, out, keepdims, initial, where)
+
+
+def _extreme(
+    ufunc: np.ufunc,
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = NO_VALUE,
+    where: Any = True,
+) -> Any:
+    return reduce(ufunc, a, axis, None, out, keepdims, initial, where)
+
+
+def _test(
+    ufunc: np.ufunc, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+) -> Any:
+    return reduce(ufunc, a, axis, BOOL, out, keepdims, where=where)
+
+
+def _cumulative(ufunc: np.ufunc, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    array = as_array(a)
+    if axis is None or not array.ndim:
+        array = ravel(array)
+    return accumulate(ufunc, array, as_axis(0 if axis is None else axis, array.ndim), dtype, out)
+
+
+def _position(function: str, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    context, given = current(), as_array(a)
+    array = ravel(given) if axis is None or not given.ndim else given
+    along = as_axis(0 if axis is None else axis, array.ndim)
+    message = f"attempt to get arg{function[:3]} of an empty sequence"
+    context.check(Condition(array.extents[along] - 1), ValueError, message)
+    var = context.builder.apply(ops.ArgReduce(function, along), array.read())
+    if _is_set(keepdims):
+        kept = tuple(1 if axis is None or k == along else n for k, n in enumerate(given.extents))
+        var = context.builder.view(var, IndexMap.reshape(var.shape, kept))
+    return deliver(result(var), out, "unsafe")
+
+
+rule(np.sum, np.ndarray.sum)(functools.partial(_total, np.add))
+rule(np.prod, np.ndarray.prod)(functools.partial(_total, np.multiply))
+rule(np.max, np.amax, np.ndarray.max)(functools.partial(_extreme, np.maximum))
+rule(np.min, np.amin, np.ndarray.min)(functools.partial(_extreme, np.minimum))
+rule(np.any, np.ndarray.any)(functools.partial(_test, np.logical_or))
+rule(np.all, np.ndarray.all)(functools.partial(_test, np.logical_and))
+rule(np.cumsum, np.ndarray.cumsum)(functools.partial(_cumulative, np.add))
+rule(np.cumprod, np.ndarray.cumprod)(functools.partial(_cumulative, np.multiply))
+rule(np.argmax, np.ndarray.argmax)(functools.partial(_position, "maximum"))
+rule(np.argmin, np.ndarray.argmin)(functools.partial(_position, "minimum"))
+
+
+def _count(array: Array, axis: Any, keepdims: Any, where: Any) -> Any:
+    """How many elements each result of a reduction has met, as NumPy's int64."""
+    if where is True or where is NO_VALUE:
+        return scalar(
+            current().index(sizes.product(layout.permuted(array.extents, as_axes(axis, array.ndim))))
+        )
+    mask = as_array(where)
+    broadcasting.check_broadcasts(mask.extents, array.extents)
+    return reduce(
+        np.add, mask.through(broadcasting.stretch(mask.extents, array.extents)), axis, INDEX, None, keepdims
+    )
+
+
+def _divided(total: Any, count: Any) -> Any:
+    """`total / count` in the total's own dtype."""
+    dtype = dtype_of(total)
+    if dtype == _SINGLE and isinstance(count, np.generic) and float(np.float32(count)) == count:
+        count = np.float32(count)  # Rounds as dividing in double precision would.
+    if isinstance(total, Array):
+        return apply_ufunc(np.divide, total, count, out=total, casting="unsafe")
+    return scalar(as_var(apply_ufunc(np.divide, total, count), dtype))
+
+
+@rule(np.mean, np.ndarray.mean)
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+) -> Any:
+    array = as_array(a)
+    is_half = dtype is None and array.dtype == _HALF
+    if dtype is None:
+        dtype = FLOAT if array.dtype.kind in "biu" else _SINGLE if is_half else None
+    count = _count(array, axis, keepdims, where)
+    average = _divided(reduce(np.add, array, axis, dtype, out, keepdims, where=where), count)
+    return call(np.float16, average) if is_half and out is None else average
+
+
+@rule(np.var, np.ndarray.var)
+def variance(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+    mean: Any = NO_VALUE,
+    correction: Any = NO_VALUE,
+) -> Any:
+    array = as_array(a)
+    if correction is not NO_VALUE and static(ddof) != 0:
+        raise Raises(ValueError("ddof and correction can't be provided simultaneously."))
+    if dtype is None and array.dtype.kind in "biu":
+        dtype = FLOAT
+    count = _count(array, axis, keepdims, where)
+    if mean is NO_VALUE or mean is None:
+        mean = _divided(
+            reduce(np.add, array, axis, dtype, None, True, where=where), _count(array, axis, True, where)
+        )
+    deviation = apply_ufunc(np.subtract, array, mean, out=...)
+    squares = broadcasting.pointwise(_squared_magnitude, [deviation], [deviation.dtype])
+    freedom = apply_ufunc(np.subtract, count, ddof if correction is NO_VALUE else correction)
+    return _divided(
+        reduce(np.add, squares, axis, dtype, out, keepdims, where=where), apply_ufunc(np.maximum, freedom, 0)
+    )
+
+
+def _squared_magnitude(var: Var) -> Var:
+    if var.dtype.kind != "c":
+        return apply("square", var)
+    return apply("add", *(apply("square", apply(part, var)) for part in ("real", "imag")))
+
+
+@rule(np.std, np.ndarray.std)
+@functools.wraps(variance, assigned=())
+def deviation(*args: Any, **kwargs: Any) -> Any:
+    spread = variance(*args, **kwargs)
+    if isinstance(spread, Array):
+        return apply_ufunc(np.sqrt, spread, out=spread)
+    return scalar(as_var(apply_ufunc(np.sqrt, spread), dtype_of(spread)))
