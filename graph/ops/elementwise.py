@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-
 from varjit.graph.core import INDEX, Block, GraphError, Op, Primitive, Sample, Type, require
 from varjit.graph.evaluator import Scope
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.ops.functions import FUNCTIONS, DType
+from varjit.graph.ops.terms import Contribution, Step
 from varjit.graph.sizes import Shape, Size
 
 
@@ -92,6 +92,12 @@ class Elementwise(Primitive):
             inputs = [inputs[0], np.maximum(inputs[1], 0)]
         return [FUNCTIONS[self.function].evaluate(*inputs)]
 
+    def derivative(self, step: Step) -> Sequence[Contribution]:
+        rules = zip(FUNCTIONS[self.function].partials, step.wanted, strict=True)
+        return [
+            rule(step.cotangent, *step.outputs, *step.inputs) if wanted else None for rule, wanted in rules
+        ]
+
     def arithmetic(self, op: Op) -> Size:
         return op.outputs[0].size
 
@@ -121,6 +127,9 @@ class Cast(Primitive):
     def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
         drops_imaginary = inputs[0].dtype.kind == "c" and self.dtype.kind in "iuf"
         return [(inputs[0].real if drops_imaginary else inputs[0]).astype(self.dtype)]
+
+    def derivative(self, step: Step) -> Sequence[Contribution]:
+        return [step.cotangent.cast(step.inputs[0].dtype)]
 
     @classmethod
     def samples(cls, random: np.random.Generator) -> Iterable[Sample]:

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-
 from varjit.graph.core import BOOL, OBJECT, Block, Primitive, Sample, Type, require
 from varjit.graph.evaluator import Scope
 from varjit.graph.index_map import evaluate_shape
+from varjit.graph.ops import routines
+from varjit.graph.ops.terms import Contribution, Step
 from varjit.graph.sizes import Symbol
 
 
@@ -55,6 +56,10 @@ class NativeLoop(Primitive):
         with np.errstate(invalid="call", call=lambda kind, _: flags.append(kind)):
             self.ufunc(*inputs, out=outputs, signature=tuple(a.dtype for a in (*inputs, *outputs)))
         return [*outputs, bool(flags)] if self.reports_invalid else outputs
+
+    def derivative(self, step: Step) -> Sequence[Contribution] | None:
+        rule, count = routines.rule_for(self.module, self.function), len(self.outputs)
+        return rule and rule(step._replace(outputs=step.outputs[:count], cotangents=step.cotangents[:count]))
 
     @classmethod
     def samples(cls, random: np.random.Generator) -> Iterable[Sample]:

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-
 from varjit.graph.core import BOOL
+from varjit.graph.ops.partials import PARTIALS, Partial
 
 DType = np.dtype[Any]
 
@@ -26,6 +26,11 @@ class Function:
     result: Callable[..., DType | None]
     """The result's dtype for the operands' dtypes, or None if the function has no such loop."""
     cost: int
+
+    @property
+    def partials(self) -> tuple[Partial, ...]:
+        """A derivative rule for each operand, unless the result is never a float."""
+        return PARTIALS.get(self.name, ())
 
 
 def _ufunc(name: str, cost: int) -> Function:

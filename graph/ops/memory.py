@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-
 from varjit.graph import sizes
 from varjit.graph.core import INDEX, Block, Op, Primitive, Sample, Type, require
 from varjit.graph.evaluator import Scope
 from varjit.graph.index_map import IndexMap, axes, evaluate_shape, lookup
 from varjit.graph.ops.functions import FUNCTIONS, DType
+from varjit.graph.ops.terms import Contribution, Step, Term
+from varjit.graph.ops.transposes import inverse, is_injective, positions, transpose
 from varjit.graph.sizes import Shape, Size
 
 
@@ -72,6 +73,10 @@ class View(Primitive):
         picked = inputs[0][_positions(self.map, inputs[0], scope, inputs[1:])]
         return [np.broadcast_to(picked, evaluate_shape(self.map.shape, scope.symbols))]
 
+    def derivative(self, step: Step) -> Sequence[Contribution]:
+        base, *lookups = step.inputs
+        return [transpose(step.cotangent, self.map, base.shape, lookups)]
+
     def traffic(self, op: Op) -> Size:
         return 2 * op.outputs[0].size * op.outputs[0].dtype.itemsize
 
@@ -114,6 +119,35 @@ class Update(Primitive):
             result[flat.ravel()] = values
         return [result.reshape(base.shape)]
 
+    def derivative(self, step: Step) -> Sequence[Contribution] | None:
+        (base, value, *lookups), cotangent = step.inputs, step.cotangent
+        picked = cotangent.apply(View(self.map), *lookups)
+        if self.combine in ("add", "subtract"):
+            return [cotangent, picked if self.combine == "add" else -picked]
+        once = is_injective(self.map, base.shape, lookups)
+        if self.combine is None:
+            if not lookups and inverse(self.map, base.shape) is not None:
+                return [None, picked]
+            cleared = cotangent.apply(Update(self.map), 0, *lookups)
+            return [cleared, picked if once else picked.only(self._is_last_write(base, lookups))]
+        if once:
+            old, new = (term.apply(View(self.map), *lookups) for term in (base, step.outputs[0]))
+            of_old, of_value = (rule(picked, new, old, value) for rule in FUNCTIONS[self.combine].partials)
+            return [cotangent.apply(Update(self.map), of_old or 0, *lookups), of_value]
+        if self.combine in ("maximum", "minimum", "fmax", "fmin"):
+            (result,) = step.outputs
+            stays, wins = base("equal", result), value("equal", result.apply(View(self.map), *lookups))
+            ties = stays.cast(base.dtype).apply(Update(self.map, "add"), wins.cast(base.dtype), *lookups)
+            share = cotangent / ties
+            return [share.only(stays), share.apply(View(self.map), *lookups).only(wins)]
+        return None
+
+    def _is_last_write(self, base: Term, lookups: Sequence[Term]) -> Term:
+        writers = positions(base, self.map.shape)
+        blank = Term(base.builder, base.builder.apply(Empty(INDEX, base.shape)))
+        last = blank.apply(Update(self.map), writers, *lookups)
+        return last.apply(View(self.map), *lookups)("equal", writers)
+
     def arithmetic(self, op: Op) -> Size:
         return sizes.product(self.map.shape) if self.combine else 0
 
@@ -123,7 +157,7 @@ class Update(Primitive):
     @classmethod
     def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
         for map, lookups in _sample_maps(random):
-            for combine in (None, "add"):
+            for combine in (None, "add", "subtract", "maximum"):
                 value = random.random(evaluate_shape(map.shape, {}))
                 yield Sample(cls(map, combine), [random.random((4, 18)), value, *lookups])
 
@@ -142,6 +176,9 @@ class Concatenate(Primitive):
 
     def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
         return [np.concatenate(inputs, self.axis)]
+
+    def derivative(self, step: Step) -> Sequence[Contribution]:
+        return [step.cotangent.view(map) for map in self.placements([part.shape for part in step.inputs])]
 
     def placements(self, parts: Sequence[Shape]) -> list[IndexMap]:
         """For each input's shape, the map from it to its place in the output."""

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-
+from varjit.graph import sizes
 from varjit.graph.core import INDEX, Block, Op, Primitive, Sample, Type, require
 from varjit.graph.evaluator import Scope
+from varjit.graph.index_map import IndexMap, axes
+from varjit.graph.ops.control import Loop
 from varjit.graph.ops.functions import ASSOCIATIVE, FUNCTIONS, identity
-from varjit.graph.sizes import Shape, Size
+from varjit.graph.ops.memory import Update
+from varjit.graph.ops.terms import Contribution, Step, Term
+from varjit.graph.sizes import Shape, Size, Symbol
 
 
 def _without(shape: Shape, axes: Sequence[int]) -> Shape:
@@ -20,6 +24,13 @@ def _without(shape: Shape, axes: Sequence[int]) -> Shape:
 def _require_closed(function: str, operand: Type) -> None:
     closed = FUNCTIONS[function].result(operand.dtype, operand.dtype) == operand.dtype
     require(closed, "expected a function that keeps the dtype")
+
+
+def _product_before(factors: Term, axis: int) -> Term:
+    """The product of the earlier elements along an axis. Dividing the total would fail at zeros."""
+    position = axes(factors.shape)[axis]
+    shifted = factors.apply(Scan("multiply", axis)).view(factors.along(axis, sizes.maximum(position - 1, 0)))
+    return shifted.unless(factors.index(position, factors.shape)("equal", 0), 1)
 
 
 @dataclass(frozen=True)
@@ -39,14 +50,36 @@ class Reduce(Primitive):
         initial = identity(self.function, dtype)
         return [getattr(np, self.function).reduce(inputs[0], self.axes, dtype, initial=initial)]
 
+    def derivative(self, step: Step) -> Sequence[Contribution]:
+        (operand,) = step.inputs
+        cotangent, result = (
+            term.spread(operand.shape, self.axes) for term in (step.cotangent, *step.outputs)
+        )
+        if self.function == "add":
+            return [cotangent]
+        if self.function == "logaddexp":
+            return [cotangent.chain((operand - result)("exp"))]
+        if self.function == "multiply":
+            for done, axis in enumerate(self.axes):
+                factors = operand.reduce("multiply", self.axes[:done]).spread(operand.shape, self.axes[:done])
+                after = _product_before(factors.flip(axis), axis).flip(axis)
+                cotangent = cotangent.chain(_product_before(factors, axis) * after)
+            return [cotangent]
+        # Elements that tie for the extreme share its cotangent equally.
+        wins = operand("equal", result)
+        if self.function in ("maximum", "minimum"):
+            wins = wins("logical_or", operand("isnan"))
+        share = step.cotangent / wins.cast(operand.dtype).reduce("add", self.axes)
+        return [share.spread(operand.shape, self.axes).only(wins)]
+
     def arithmetic(self, op: Op) -> Size:
         return op.inputs[0].size
 
     @classmethod
     def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
         for function in ("add", "multiply", "maximum", "minimum", "fmax", "fmin", "logaddexp"):
-            for axes in ((0,), (1,), (0, 1)):
-                yield Sample(cls(function, axes), [random.uniform(0.8, 1.2, (3, 19))])
+            for over in ((0,), (1,), (0, 1)):
+                yield Sample(cls(function, over), [random.uniform(0.8, 1.2, (3, 19))])
 
 
 @dataclass(frozen=True)
@@ -90,6 +123,26 @@ class Scan(Primitive):
     def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
         return [getattr(np, self.function).accumulate(inputs[0], self.axis, inputs[0].dtype)]
 
+    def derivative(self, step: Step) -> Sequence[Contribution]:
+        (operand,), (result,), axis = step.inputs, step.outputs, self.axis
+        if self.function == "add":
+            return [step.cotangent.flip(axis).apply(self).flip(axis)]
+        builder, length, across = operand.builder, operand.shape[axis], _without(operand.shape, [axis])
+        index = Symbol("back", 0, length - 2)
+        earlier, later = (
+            IndexMap(across, (*axes(across)[:axis], position - index, *axes(across)[axis:]))
+            for position in (length - 2, length - 1)
+        )
+        proceed, body = builder.constant(True), builder.new_block([operand.var.type])
+        with builder.inside(body):
+            total = Term(builder, body.parameters[0])
+            values = total.view(later), result.view(later), result.view(earlier), operand.view(later)
+            of_earlier, of_operand = (rule(*values) for rule in FUNCTIONS[self.function].partials)
+            total = total.apply(Update(later), of_operand or 0).apply(Update(earlier, "add"), of_earlier or 0)
+            body.results = [proceed, total.var]
+        loop = builder.emit(Loop(index, length - 1), [proceed, step.cotangent.var], [body])
+        return [Term(builder, loop.outputs[0])]
+
     def arithmetic(self, op: Op) -> Size:
         return op.inputs[0].size
 
@@ -113,6 +166,10 @@ class MatrixProduct(Primitive):
     def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
         return [inputs[0] @ inputs[1]]
 
+    def derivative(self, step: Step) -> Sequence[Contribution]:
+        (left, right), cotangent = step.inputs, step.cotangent
+        return [_product(cotangent, right.transposed), _product(left.transposed, cotangent)]
+
     def arithmetic(self, op: Op) -> Size:
         return 2 * op.outputs[0].size * op.inputs[0].shape[-1]
 
@@ -120,3 +177,11 @@ class MatrixProduct(Primitive):
     def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
         for left, right in [((2, 3, 4), (2, 4, 5)), ((5, 19), (19, 1)), ((33, 34), (34, 35))]:
             yield Sample(cls(), [random.random(left), random.random(right)])
+
+
+def _product(left: Term, right: Term) -> Term:
+    """An outer product is left elementwise, so that it fuses into the sum that it is added to."""
+    if left.shape[-1] != 1:
+        return left @ right
+    shape = (*left.shape[:-1], right.shape[-1])
+    return left.broadcast(shape) * right.broadcast(shape)

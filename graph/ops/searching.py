@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-
 from varjit.graph.core import BOOL, INDEX, Block, Primitive, Sample, Type, require
 from varjit.graph.evaluator import Scope
+from varjit.graph.ops.terms import Contribution, Step
 from varjit.graph.sizes import Symbol
 
 
@@ -67,6 +67,10 @@ class Sort(Primitive):
 
     def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
         return [(np.argsort if self.positions else np.sort)(inputs[0], stable=self.stable)]
+
+    def derivative(self, step: Step) -> Sequence[Contribution]:
+        order = step.inputs[0].apply(Sort(positions=True, stable=True))
+        return [step.cotangent.scattered(order.ndim - 1, order)]
 
     @classmethod
     def samples(cls, random: np.random.Generator) -> Iterable[Sample]:

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
-
 from varjit.graph import ops
 from varjit.graph.core import Primitive, Var
 from varjit.graph.index_map import IndexMap, axes, lookup
@@ -100,7 +99,9 @@ class Term:
     @property
     def transposed(self) -> Term:
         """With the last two axes swapped."""
-        return self.view(IndexMap.transpose(self.shape, (*range(self.ndim - 2), self.ndim - 1, self.ndim - 2)))
+        return self.view(
+            IndexMap.transpose(self.shape, (*range(self.ndim - 2), self.ndim - 1, self.ndim - 2))
+        )
 
     def along(self, axis: int, index: Size) -> IndexMap:
         """The map that has this term's shape and another index on one axis."""

@@ -1,0 +1,147 @@
+"""Copying, inserting and removing ops in a graph that is still being built."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from varjit.graph import ops, sizes
+from varjit.graph.builder import Builder
+from varjit.graph.core import Block, Graph, Op, Source, Var
+from varjit.graph.rewriter import Rewriter
+from varjit.graph.sizes import Symbol
+
+T = TypeVar("T")
+
+
+def builder_for(graph: Graph, source: Source | None = None) -> Builder:
+    """A builder of the graph's ops, appending to a block that belongs nowhere yet."""
+    builder = Builder(graph.name)
+    builder.graph, builder.block, builder.source = graph, Block(), source
+    return builder
+
+
+@contextlib.contextmanager
+def inserting(graph: Graph, block: Block, position: int, source: Source | None) -> Iterator[Builder]:
+    builder = builder_for(graph, source)
+    yield builder
+    block.ops[position:position] = builder.block.ops
+
+
+def add_output(op: Op, like: Var) -> Var:
+    output = Var(like.graph, like.type)
+    output.owner = op
+    op.outputs += (output,)
+    if isinstance(op.primitive, ops.If):
+        op.primitive = dataclasses.replace(op.primitive, outputs=(*op.primitive.outputs, like.type))
+    return output
+
+
+def take_over(op: Op, outputs: Sequence[Var]) -> None:
+    """Make `op` the owner of existing vars, so that whoever holds them need not be told."""
+    op.outputs = tuple(outputs)
+    for var in outputs:
+        var.owner = op
+
+
+class _FreeVarsStay(dict[Var, Var]):
+    def __missing__(self, var: Var) -> Var:
+        return var
+
+
+class Copier(Rewriter):
+    """Copies ops within one graph. Each copy defines its own symbols, and free vars stay as they are."""
+
+    def __init__(self, builder: Builder) -> None:
+        super().__init__(builder)
+        self.vars = _FreeVarsStay()
+
+    def copy_op(self, op: Op) -> None:
+        for symbol in op.primitive.defines:
+            bounds = (
+                b if b is None else sizes.substitute(b, self.symbols) for b in (symbol.lower, symbol.upper)
+            )
+            self.symbols[symbol] = Symbol(symbol.name, *bounds)
+        super().copy_op(op)
+
+
+def reachable(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> set[T]:
+    found = set(starts)
+    pending = list(found)
+    while pending:
+        fresh = set(neighbours(pending.pop())) - found
+        found |= fresh
+        pending += fresh
+    return found
+
+
+def flows(op: Op) -> Iterator[tuple[Var, list[Var]]]:
+    """Each var that an op defines, with the vars whose values it is made from."""
+    if isinstance(op.primitive, ops.Loop):
+        (body,) = op.blocks
+        for carried, first, again, last in zip(body.parameters, op.inputs[1:], body.results[1:], op.outputs):
+            yield carried, [first, again]
+            yield last, [carried]
+    elif isinstance(op.primitive, ops.If):
+        for position, output in enumerate(op.outputs):
+            yield output, [block.results[position] for block in op.blocks]
+    else:
+        used = op.vars_used()
+        yield from ((output, used) for output in op.outputs)
+
+
+def symbols_needed(op: Op) -> frozenset[Symbol]:
+    """The symbols from elsewhere that an op uses, even if only to bound its own."""
+    own = op.primitive.defines
+    bounds = (bound for symbol in own for bound in (symbol.lower, symbol.upper) if bound is not None)
+    return (op.symbols_used() | sizes.symbols_of(bounds)).difference(own)
+
+
+def is_control(op: Op) -> bool:
+    return isinstance(op.primitive, (ops.Loop, ops.If))
+
+
+def liveness(block: Block, effects: bool = True) -> set[Op | Var | Symbol]:
+    """Whatever contributes to a block's results or, if they count, to its effects."""
+    needs: dict[Op | Var | Symbol, list[Op | Var | Symbol]] = {}
+    for op in block.walk():
+        if is_control(op):
+            needs.setdefault(op, []).append(op.inputs[0])
+            if isinstance(op.primitive, ops.Loop):
+                count = op.primitive.count
+                needs[op] += [op.blocks[0].results[0], *sizes.symbols_of([] if count is None else [count])]
+        else:
+            needs.setdefault(op, []).extend([*op.inputs, *symbols_needed(op)])
+            needs[op] += [var for inner in op.blocks for var in inner.results]
+        for var, sources in flows(op):
+            needs[var] = [op, *sources, *sizes.symbols_of(var.shape)]
+        for symbol in op.primitive.defines:
+            needs[symbol] = [op, *(var for var in op.outputs if symbol in var.shape)]
+        for inner in op.blocks:
+            needs.update((child, [op]) for child in inner.ops)
+    kept = [op for op in block.walk() if effects and op.primitive.has_effect]
+    return reachable([*block.results, *kept], lambda item: needs.get(item, ()))
+
+
+def prune(block: Block, effects: bool = True) -> None:
+    """Remove the ops, and the outputs of loops and branches, that nothing needs."""
+    live = liveness(block, effects)
+    pending = [block]
+    while pending:
+        current = pending.pop()
+        current.ops = [op for op in current.ops if op in live]
+        for op in current.ops:
+            pending += op.blocks
+            if isinstance(op.primitive, ops.Loop):
+                (body,) = op.blocks
+                slots = [k for k, var in enumerate(body.parameters) if var in live]
+                body.parameters = [body.parameters[k] for k in slots]
+                body.results = [body.results[0], *(body.results[k + 1] for k in slots)]
+                op.inputs = (op.inputs[0], *(op.inputs[k + 1] for k in slots))
+                op.outputs = tuple(op.outputs[k] for k in slots)
+            elif isinstance(op.primitive, ops.If):
+                slots = [k for k, var in enumerate(op.outputs) if var in live]
+                for branch in op.blocks:
+                    branch.results = [branch.results[k] for k in slots]
+                op.outputs = tuple(op.outputs[k] for k in slots)
+                op.primitive = dataclasses.replace(op.primitive, outputs=tuple(v.type for v in op.outputs))

@@ -1,0 +1,246 @@
+"""The derivatives of the native loops that have one: linear algebra, Fourier transforms, special functions.
+
+Each is the derivative of what NumPy computes. `cholesky` and `eigh` read one triangle, so the other
+triangle's cotangent is zero. Formulas that need a Hermitian transpose work on conjugated cotangents.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from varjit.graph import ops, sizes
+from varjit.graph.core import Type
+from varjit.graph.index_map import IndexMap, axes
+from varjit.graph.ops.terms import Step, Term
+from varjit.graph.sizes import Size
+
+LINALG, FFT, SPECIAL = "numpy.linalg._umath_linalg", "numpy.fft._pocketfft_umath", "scipy.special"
+
+Rule = Callable[[Step], Sequence[Term] | None]
+
+
+def _call(module: str, function: str, inputs: Sequence[Term], *outputs: Type) -> list[Term]:
+    builder = inputs[0].builder
+    op = builder.emit(ops.NativeLoop(module, function, outputs), [term.var for term in inputs])
+    return [Term(builder, var) for var in op.outputs]
+
+
+def _solved(matrix: Term, sides: Term) -> Term:
+    function = "solve" if sides.ndim == matrix.ndim else "solve1"
+    return _call(LINALG, function, [matrix, sides], sides.var.type)[0]
+
+
+def _inverse(matrix: Term) -> Term:
+    return _call(LINALG, "inv", [matrix], matrix.var.type)[0]
+
+
+def _adjoint(matrix: Term) -> Term:
+    return matrix.transposed.conjugate()
+
+
+def _rows(vector: Term, matrix: Term) -> Term:
+    """The vector as every row of a matrix like the one given."""
+    return vector.cast(matrix.dtype).spread(matrix.shape, [matrix.ndim - 2])
+
+
+def _columns(vector: Term, matrix: Term) -> Term:
+    return vector.cast(matrix.dtype).spread(matrix.shape, [matrix.ndim - 1])
+
+
+def _everywhere(scalar: Term, matrix: Term) -> Term:
+    return scalar.spread(matrix.shape, [matrix.ndim - 2, matrix.ndim - 1])
+
+
+def _diagonal_offset(matrix: Term) -> Term:
+    *_, row, column = axes(matrix.shape)
+    return matrix.index(column - row, matrix.shape)
+
+
+def _lower_half(matrix: Term) -> Term:
+    """The lower triangle, with half of the diagonal."""
+    offset = _diagonal_offset(matrix)
+    return (matrix * 0.5).only(offset("equal", 0), matrix.only(offset("less", 0)))
+
+
+def _folded(cotangent: Term, upper: bool) -> Term:
+    """Move the conjugated cotangent of a Hermitian matrix into the triangle that was read."""
+    whole = cotangent.conjugate() + cotangent.transposed
+    return _lower_half(whole.transposed).transposed if upper else _lower_half(whole)
+
+
+def _solve(step: Step) -> list[Term]:
+    matrix, solution = step.inputs[0], step.outputs[0]
+    sides = _solved(matrix.transposed, step.cotangent)
+    if sides.ndim == matrix.ndim:
+        return [-sides @ solution.transposed, sides]
+    return [_columns(-sides, matrix).chain(_rows(solution, matrix)), sides]
+
+
+def _invert(step: Step) -> list[Term]:
+    turned = step.outputs[0].transposed
+    return [-(turned @ step.cotangent @ turned)]
+
+
+def _determinant(step: Step) -> list[Term]:
+    (matrix,) = step.inputs
+    return [_everywhere(step.cotangent.chain(step.outputs[0]), matrix).chain(_inverse(matrix).transposed)]
+
+
+def _log_determinant(step: Step) -> list[Term]:
+    (matrix,), (sign, size), (of_sign, of_size) = step.inputs, step.outputs, step.cotangents
+    total = (of_size or size.like(0).broadcast(size.shape)).cast(matrix.dtype)
+    if of_sign is not None and matrix.is_complex:
+        total = total + size.like(0)("complex", (of_sign * sign)("imag"))
+    return [_everywhere(total, matrix).chain(_inverse(matrix).transposed)]
+
+
+def _cholesky(step: Step, upper: bool) -> list[Term]:
+    factor, cotangent = step.outputs[0], step.cotangent.conjugate()
+    if upper:
+        factor, cotangent = factor.transposed, cotangent.transposed
+    adjoint = _adjoint(factor)
+    inner = _lower_half(adjoint @ cotangent.only(_diagonal_offset(factor)("less_equal", 0)))
+    result = _folded(_solved(adjoint, _adjoint(_solved(adjoint, inner))), upper=False)
+    return [result.transposed if upper else result]
+
+
+def _across_gaps(cotangent: Term, values: Term) -> Term:
+    """Divide element (i, j) by `values[j] - values[i]`, and clear the diagonal."""
+    gaps = _rows(values, cotangent) - _columns(values, cotangent)
+    return cotangent.chain(1 / gaps).unless(_diagonal_offset(cotangent)("equal", 0))
+
+
+def _eigenpairs(step: Step, upper: bool) -> list[Term]:
+    (matrix,), values = step.inputs, step.outputs[0]
+    of_values, of_vectors = [*step.cotangents, None][:2]
+    if len(step.outputs) > 1:
+        vectors = step.outputs[1]
+    else:
+        _, vectors = _call(
+            LINALG, "eigh_up" if upper else "eigh_lo", [matrix], values.var.type, matrix.var.type
+        )
+    parts = [] if of_values is None else [_rows(of_values, matrix) * vectors]
+    if of_vectors is not None:
+        parts.append(vectors @ _across_gaps(_adjoint(vectors) @ of_vectors.conjugate(), values))
+    return [_folded(sum(parts[1:], parts[0]) @ _adjoint(vectors), upper)]
+
+
+def _singular_values(step: Step) -> list[Term]:
+    (matrix,), values = step.inputs, step.outputs[0]
+    *batch, height, width = matrix.shape
+    rank = values.shape[-1]
+    types = (
+        Type(matrix.dtype, (*batch, height, rank)),
+        values.var.type,
+        Type(matrix.dtype, (*batch, rank, width)),
+    )
+    left, _, right = _call(LINALG, "svd_s", [matrix], *types)
+    return [((_rows(step.cotangent, left) * left) @ right).conjugate()]
+
+
+def _singular_triples(step: Step) -> list[Term] | None:
+    (left, values, right), (of_left, of_values, of_right) = step.outputs, step.cotangents
+    if left.is_complex and (of_left or of_right):
+        return None
+
+    def through(vectors: Term, cotangent: Term, others: Term) -> Term:
+        overlap = vectors.transposed @ cotangent
+        turning = _across_gaps(overlap - overlap.transposed, values * values) * _rows(values, overlap)
+        outside = (cotangent - vectors @ overlap).chain(_rows(1 / values, vectors))
+        return (vectors @ turning + outside) @ others
+
+    parts = [] if of_values is None else [((_rows(of_values, left) * left) @ right).conjugate()]
+    if of_left is not None:
+        parts.append(through(left, of_left, right))
+    if of_right is not None:
+        parts.append(through(right.transposed, of_right.transposed, left.transposed).transposed)
+    return [sum(parts[1:], parts[0])]
+
+
+def _resized(signal: Term, length: Size) -> Term:
+    """Cut or pad the last axis, as a transform does to its input."""
+    shape, available = (*signal.shape[:-1], length), signal.shape[-1]
+    *batch, position = axes(shape)
+    near = signal.view(IndexMap(shape, (*batch, sizes.minimum(position, available - 1))))
+    return (
+        near
+        if sizes.is_at_most(length, available)
+        else near.only(near.index(position - available, shape)("less", 0))
+    )
+
+
+def _transform(function: str, signal: Term, scale: Term, length: Size) -> Term:
+    return _call(FFT, function, [signal, scale], Type(signal.dtype, (*signal.shape[:-1], length)))[0]
+
+
+def _fourier(step: Step, function: str) -> list[Term]:
+    (signal, scale), cotangent = step.inputs, step.cotangent
+    return [_resized(_transform(function, cotangent, scale, cotangent.shape[-1]), signal.shape[-1])]
+
+
+def _real_fourier(step: Step, odd: bool) -> list[Term]:
+    (signal, scale), cotangent = step.inputs, step.cotangent
+    whole = _transform("fft", cotangent, scale, 2 * cotangent.shape[-1] - 2 + odd)
+    return [_resized(whole("real"), signal.shape[-1])]
+
+
+def _inverse_real_fourier(step: Step) -> list[Term]:
+    (spectrum, scale), length = step.inputs, step.cotangent.shape[-1]
+    whole = _resized(
+        _transform("ifft", step.cotangent.cast(spectrum.dtype), scale, length), spectrum.shape[-1]
+    )
+    # A frequency stands for its mirror image too, unless it is its own. Higher ones are not read.
+    twice = whole.index(2 * axes(whole.shape)[-1], whole.shape)
+    unmirrored = twice("equal", 0)("logical_or", twice("equal", whole.index(length)))
+    return [whole.only(unmirrored, (whole * 2).only(twice("less", whole.index(length))))]
+
+
+def _slope(partial: Callable[[Term, Term], Term]) -> Rule:
+    return lambda step: [step.cotangent.chain(partial(step.outputs[0], step.inputs[0]))]
+
+
+def _special(function: str, x: Term) -> Term:
+    return _call(SPECIAL, function, [x], x.var.type)[0]
+
+
+def _density(x: Term, log_divisor: Term | float = 0) -> Term:
+    return (-0.5 * x * x - log_divisor)("exp") / math.sqrt(math.tau)
+
+
+_RULES: dict[str, dict[str, Rule]] = {
+    LINALG: {
+        "solve": _solve,
+        "solve1": _solve,
+        "inv": _invert,
+        "det": _determinant,
+        "slogdet": _log_determinant,
+        "cholesky_lo": partial(_cholesky, upper=False),
+        "cholesky_up": partial(_cholesky, upper=True),
+        **dict.fromkeys(["eigh_lo", "eigvalsh_lo"], partial(_eigenpairs, upper=False)),
+        **dict.fromkeys(["eigh_up", "eigvalsh_up"], partial(_eigenpairs, upper=True)),
+        "svd": _singular_values,
+        "svd_s": _singular_triples,
+    },
+    FFT: {
+        "fft": partial(_fourier, function="fft"),
+        "ifft": partial(_fourier, function="ifft"),
+        "rfft_n_even": partial(_real_fourier, odd=False),
+        "rfft_n_odd": partial(_real_fourier, odd=True),
+        "irfft": _inverse_real_fourier,
+    },
+    SPECIAL: {
+        "expit": _slope(lambda y, x: y * _special("expit", -x)),
+        "log_expit": _slope(lambda y, x: _special("expit", -x)),
+        "logit": _slope(lambda y, x: 1 / (x * (1 - x))),
+        "gammaln": _slope(lambda y, x: _special("psi", x)),
+        "gamma": _slope(lambda y, x: y * _special("psi", x)),
+        "ndtr": _slope(lambda y, x: _density(x)),
+        "log_ndtr": _slope(lambda y, x: _density(x, y)),
+        "erf": _slope(lambda y, x: (-x * x)("exp") * (2 / math.sqrt(math.pi))),
+        "erfc": _slope(lambda y, x: (-x * x)("exp") * (-2 / math.sqrt(math.pi))),
+    },
+}
+
+
+def rule_for(module: str, function: str) -> Rule | None:
+    return _RULES.get(SPECIAL if module.startswith(SPECIAL) else module, {}).get(function)
