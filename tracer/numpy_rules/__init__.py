@@ -71,7 +71,8 @@ def _attempt(lowering: Rule, bound: tuple[Any, ...], /, *args: Any, **kwargs: An
     context = current()
     snapshot = context.snapshot()
     try:
-        return lowering(*bound, *args, **kwargs)
+        with np.errstate(all="ignore"):  # Rules compute with the scalars whose values are known.
+            return lowering(*bound, *args, **kwargs)
     except NoLowering:
         context.restore(snapshot)
         raise

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from varjit.tracer.errors import NoLowering, Raises, as_the_function
 from varjit.tracer.numpy_rules import call, python_numbers, rule
+from varjit.tracer.numpy_rules.arithmetic import multiply_scalars, power, scalar_magnitude
 from varjit.tracer.numpy_rules.conversion import (
     apply,
     as_var,
@@ -17,7 +18,6 @@ from varjit.tracer.numpy_rules.conversion import (
     static,
     truth,
 )
-from varjit.tracer.numpy_rules.powers import power
 from varjit.tracer.numpy_rules.ufuncs import apply_ufunc
 from varjit.tracer.values import Array, Scalar, Traced, scalar, type_of
 
@@ -52,7 +52,7 @@ def _is_known(*operands: Any) -> bool:
 
 
 def _evaluate(function: Any, *operands: Any) -> Any:
-    with as_the_function(), np.errstate(all="ignore"):
+    with as_the_function():
         return function(*operands)
 
 
@@ -61,6 +61,8 @@ def _unary(name: str, value: Any) -> Any:
         return _evaluate(getattr(operator, name), value)
     if is_python_number(value):
         return python_numbers.unary(_UNARY[name].__name__, value)
+    if name == "abs" and isinstance(value, Scalar):
+        return scalar(scalar_magnitude(value.read()))
     return apply_ufunc(_UNARY[name], value)
 
 
@@ -80,6 +82,9 @@ def _binary(name: str, left: Any, right: Any) -> Any:
                 return _with_object(name, mine, other)
     if ufunc is np.power:
         return _power(left, right)
+    if name == "mul" and is_scalar(left) and is_scalar(right):
+        dtype = result_type(left, right)
+        return scalar(multiply_scalars(as_var(left, dtype), as_var(right, dtype)))
     return apply_ufunc(ufunc, left, right)
 
 

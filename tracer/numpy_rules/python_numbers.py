@@ -14,8 +14,8 @@ from varjit.graph.sizes import Size
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises
 from varjit.tracer.facts import Condition
+from varjit.tracer.numpy_rules.arithmetic import by_squaring, multiply_scalars, power, scalar_magnitude
 from varjit.tracer.numpy_rules.conversion import FLOAT, PYTHON_DTYPES, apply, as_var, from_condition
-from varjit.tracer.numpy_rules.powers import by_squaring, power
 from varjit.tracer.numpy_rules.ranges import bounds, limits
 from varjit.tracer.values import PYTHON_NUMBERS, Scalar, from_size, scalar, type_of
 
@@ -65,7 +65,7 @@ def unary(function: str, value: Scalar) -> Any:
     if value.type in (float, complex):
         if function == "invert":
             raise Raises(TypeError(f"bad operand type for unary ~: '{value.type.__name__}'"))
-        var = apply(function, value.read())
+        var = scalar_magnitude(value.read()) if function == "absolute" else apply(function, value.read())
         if function == "absolute" and value.type is complex:
             return scalar(forbid_overflow(var, value.read(), message="absolute value too large"), float)
         return scalar(var, value.type)
@@ -95,6 +95,8 @@ def binary(function: str, left: Any, right: Any) -> Any:
     a, b = (as_var(side, PYTHON_DTYPES[kind]) for side in (left, right))
     if function == "power":
         return scalar(float_power(a, b) if kind is float else _complex_power(a, b), kind)
+    if function == "multiply":
+        return scalar(multiply_scalars(a, b), kind)
     if function in ("divide", "floor_divide", "remainder"):
         require(apply("not_equal", b, 0), ZeroDivisionError, f"{kind.__name__} division by zero")
     var = _complex_divide(a, b) if (function, kind) == ("divide", complex) else apply(function, a, b)

@@ -5,7 +5,7 @@ import operator
 
 import numpy as np
 from varjit.graph import ops, sizes
-from varjit.graph.core import BOOL, INDEX, Var
+from varjit.graph.core import BOOL, INDEX, Parameter, Var
 from varjit.graph.ops.functions import DType
 from varjit.graph.sizes import Size
 from varjit.tracer.context import current
@@ -23,6 +23,8 @@ def limits(dtype: DType) -> tuple[int, int]:
 
 def formula(var: Var, depth: int = _DEPTH) -> Size | None:
     """The elements of an int64 var as a size over the axes of its shape, if they are one."""
+    if isinstance(var, Parameter):
+        return var.symbol
     if var.dtype != INDEX or var.owner is None or not depth:
         return None
     if var.value is not None and not var.shape:
@@ -47,6 +49,8 @@ def bounds(var: Var, depth: int = _DEPTH) -> Bounds:
     """Inclusive bounds on every element of an integer or bool var."""
     if var.value is not None and var.value.size:
         return int(var.value.min()), int(var.value.max())
+    if isinstance(var, Parameter) and var.symbol is not None:
+        return var.symbol, var.symbol
     least, most = limits(var.dtype)
     found = _exact_bounds(var, depth - 1) if var.owner is not None and depth else None
     if found is None:

@@ -1,4 +1,4 @@
-"""A ufunc's `reduce`, `accumulate`, `outer` and `at`, and the functions that NumPy builds on the first two."""
+"""A ufunc's `reduce`, `accumulate`, `outer` and `at`, and the functions built on the first two."""
 
 import functools
 from typing import Any

@@ -150,7 +150,7 @@ def _construct(kind: type[np.generic], value: Any = 0, /) -> Any:
     if isinstance(value, Scalar):
         return scalar(as_var(value, kind), kind)
     if is_scalar(value) or isinstance(value, str):
-        with as_the_function(), np.errstate(all="ignore"):
+        with as_the_function():
             return kind(value)  # type: ignore[call-arg]
     array = as_array(value, kind)
     return array if array.extents else scalar(array.read(), kind)

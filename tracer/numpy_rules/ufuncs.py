@@ -12,6 +12,7 @@ from varjit.graph.ops.functions import FUNCTIONS, DType
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises, as_the_function
 from varjit.tracer.numpy_rules import broadcasting, layout, rule
+from varjit.tracer.numpy_rules.arithmetic import power
 from varjit.tracer.numpy_rules.conversion import (
     apply,
     as_dtype,
@@ -21,7 +22,6 @@ from varjit.tracer.numpy_rules.conversion import (
     is_python_number,
     static,
 )
-from varjit.tracer.numpy_rules.powers import power
 from varjit.tracer.numpy_rules.ranges import limits
 from varjit.tracer.values import Array, Scalar, Traced, scalar, type_of
 
@@ -152,7 +152,7 @@ def apply_ufunc(
     targets, mask = [item for item in outputs if item is not None], as_mask(where)
     is_known = not any(isinstance(item, Traced) for item in operands)
     if is_known and out is None and not targets and mask is True and is_numpy(ufunc):
-        with as_the_function(), np.errstate(all="ignore"):
+        with as_the_function():
             return ufunc(*operands, dtype=dtype, casting=casting)
 
     all_weak = dtype is None and all(map(is_python_number, operands))
