@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from varjit.errors import CompileError, FallbackWarning
+from varjit.export import export, load
 from varjit.jit import jit, set_num_threads
 
 if TYPE_CHECKING:
@@ -23,7 +24,9 @@ __all__ = [
     "FallbackWarning",
     "Spec",
     "compare",
+    "export",
     "jit",
+    "load",
     "set_num_threads",
     "trace",
 ]

@@ -1,0 +1,36 @@
+"""Shipping a function without its source: as an archive, a C library or an ONNX model.
+
+`portable` cuts a trace loose from the process. `archive` stores that whole, and `flat` reduces it to the
+named inputs and outputs that `c` and `onnx` need. They are imported on first use, to keep `import varjit` quick.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from varjit.export.exported import Exported
+    from varjit.export.loaded import Loaded
+
+
+def export(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Exported:
+    """Trace a call, to `save` it. A `Spec` may stand for an array or number, and gives symbolic sizes.
+
+    Nothing is run. Whatever the function reads besides its arguments is frozen as it is now.
+    """
+    from varjit.export.exported import Exported
+
+    return Exported(function, args, kwargs)
+
+
+def load(path: str | os.PathLike[str], native: bool = True) -> Loaded:
+    """The function in a .vj archive. Raises `ValueError` for a file that is not a sound archive.
+
+    Loading the archive's machine code is running it. With `native=False` that code is ignored, and the
+    stored graph is compiled with checks that keep it inside its arrays.
+    """
+    from varjit.export.loaded import Loaded
+
+    return Loaded(path, native)

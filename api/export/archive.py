@@ -1,0 +1,92 @@
+"""A .vj archive: a graph, how it is called, and machine code that spares compiling it where it fits."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy._core._multiarray_umath import __cpu_features__
+
+from varjit import backend
+from varjit.export import container
+from varjit.export.calling import read_call, write_call
+from varjit.export.portable import Portable
+from varjit.graph.serialisation import FormatError, NotExportable, expect, pick, read_graph, write_graph
+
+_LEVELS = {"x86-64-v2": "X86_V2", "x86-64-v3": "X86_V3", "x86-64-v4": "X86_V4", "aarch64": "ASIMD"}
+"""NumPy's name for the features of each target."""
+
+
+class Code(NamedTuple):
+    program: bytes
+    routines: dict[str, bytes]
+    services: dict[str, bytes]
+
+
+class Archive(NamedTuple):
+    portable: Portable
+    fastmath: bool
+    code: Code | None
+    """None unless it was made by this software for a processor like this one."""
+
+
+def write_archive(portable: Portable, fastmath: bool, target: str | None) -> list[bytes]:
+    """The pieces of the file."""
+    blobs: list[bytes] = []
+    manifest = {"graph": write_graph(portable.trace.graph, blobs), "call": write_call(portable, blobs)}
+    try:
+        # What is compiled is what a reader will see, so that the two agree on the frame and the checks.
+        manifest |= {
+            "fastmath": fastmath,
+            "code": _write_code(_read_program(manifest, blobs), fastmath, target, blobs),
+        }  # type: ignore[dict-item]
+        return container.pack(manifest, blobs)
+    except FormatError as error:
+        raise NotExportable(f"the archive could not be loaded: {error}") from None
+
+
+def _write_code(portable: Portable, fastmath: bool, name: str | None, blobs: list[bytes]) -> dict[str, Any]:
+    from varjit.compiler.llvm.matmul import matmul_symbol
+    from varjit.compiler.llvm.target import Target
+
+    def add(blob: bytes | None) -> int:
+        assert blob is not None
+        blobs.append(blob)
+        return len(blobs) - 1
+
+    target = None if name is None else Target.named(name)
+    program = backend.code_for(portable.trace.graph, fastmath, target=target).object_code
+    symbols = (matmul_symbol(np.dtype(kind)) for kind in (np.float32, np.float64))
+    return {
+        "software": backend.software(),
+        "processor": name or backend.processor(),
+        "program": add(program),
+        "routines": {s: add(backend.routine_object(s, target)) for s in symbols if s.encode() in program},
+        "services": {service: add(code) for service, code in backend.service_objects(target).items()},
+    }
+
+
+def read_archive(path: str | os.PathLike[str], native: bool) -> Archive:
+    manifest, blobs = container.unpack(path)
+    portable = _read_program(manifest, blobs)
+    code = _read_code(manifest.get("code"), blobs) if native else None
+    return Archive(portable, expect(manifest.get("fastmath"), bool), code)
+
+
+def _read_program(manifest: dict[str, Any], blobs: Sequence[bytes]) -> Portable:
+    return read_call(manifest.get("call"), read_graph(manifest.get("graph"), blobs), blobs)
+
+
+def _read_code(record: Any, blobs: Sequence[bytes]) -> Code | None:
+    if record is None or expect(record, dict).get("software") != backend.software():
+        return None
+    processor = expect(record.get("processor"), str)
+    if processor != backend.processor() and not __cpu_features__.get(_LEVELS.get(processor, "")):
+        return None
+    routines, services = (
+        {name: pick(blobs, position, "blob") for name, position in expect(record.get(key), dict).items()}
+        for key in ("routines", "services")
+    )
+    return Code(pick(blobs, record.get("program"), "blob"), routines, services)

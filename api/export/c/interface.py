@@ -1,0 +1,203 @@
+"""The functions that a library offers, as the header declares them and the wrapper defines them."""
+
+from __future__ import annotations
+
+import enum
+import re
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from varjit.export.flat import Flat, distinct, identifier
+from varjit.graph import sizes
+from varjit.graph.core import Var
+from varjit.graph.ops.functions import DType
+from varjit.graph.sizes import Size, Symbol
+from varjit.runtime import abi
+from varjit.runtime.guards import conditions
+
+MESSAGE_SIZE = 512
+KEPT_BYTES = 256 << 20
+"""How much temporary memory a library keeps between calls, unless it is told otherwise."""
+
+_RESERVED = """
+    alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char class co_await co_return
+    co_yield compl complex concept const const_cast consteval constexpr constinit continue decltype default
+    delete do double dynamic_cast else enum errno explicit export extern false float for friend goto i386 if
+    imaginary inline int linux long math_errhandling mutable namespace new noexcept noreturn not not_eq nullptr
+    operator or or_eq private protected public register reinterpret_cast requires restrict return short signed
+    sizeof static static_assert static_cast stderr stdin stdout struct switch template this thread_local throw
+    true try typedef typeid typename typeof typeof_unqual union unix unsigned using virtual void volatile while
+    xor xor_eq
+"""
+_FLOATS = {2: "uint16_t", 4: "float", 8: "double"}
+
+
+class Status(enum.IntEnum):
+    OK, BAD_ARGUMENT, OUT_OF_MEMORY, RAISED = range(4)
+
+
+class Role(enum.Enum):
+    SIZE = "size"
+    NUMBER = "number"
+    INPUT = "in"
+    WRITTEN = "in and out"
+    OUTPUT = "out"
+    ALLOCATED = "out, allocated"
+    SHAPE = "shape"
+    MESSAGE = "message"
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    role: Role
+    var: Var | None = None
+    symbol: Symbol | None = None
+    word: int = 0
+    """Its place in the program's frame."""
+
+
+def c_type(dtype: DType) -> str:
+    """A complex number is two reals, and a float16 is its bits."""
+    if dtype.kind in "fc":
+        return _FLOATS[dtype.itemsize // (2 if dtype.kind == "c" else 1)]
+    return "bool" if dtype.kind == "b" else f"{dtype.name}_t"
+
+
+def _parameter_name(name: str) -> str:
+    """Keywords, and names that a standard header may define as a macro or a type, get an underscore."""
+    name = identifier(name)
+    is_taken = name in _RESERVED.split() or name.endswith("_t") or re.match(r"[A-Z][A-Z0-9]*(_|$)", name)
+    return f"{name}_" if is_taken else name
+
+
+class Interface:
+    def __init__(self, flat: Flat, prefix: str) -> None:
+        self.flat, self.graph, self.prefix = flat, flat.graph, prefix
+        self.frame = abi.Frame(flat.graph)
+        wanted = list(self._arguments())
+        names = distinct(_parameter_name(argument.name) for argument in wanted)
+        self.run = [Argument(name, a.role, a.var, a.symbol, a.word) for name, a in zip(names, wanted)]
+        self.sizes = [argument for argument in self.run if argument.symbol is not None]
+        arrays = [a for a in self.run if a.role is Role.OUTPUT and a.var is not None and a.var.ndim]
+        names = distinct([*(a.name for a in self.sizes), *(f"{a.name.rstrip('_')}_shape" for a in arrays)])
+        shapes = [Argument(name, Role.SHAPE, a.var) for name, a in zip(names[len(self.sizes) :], arrays)]
+        self.shapes = [*self.sizes, *shapes]
+
+    def _arguments(self) -> Iterator[Argument]:
+        graph, frame = self.graph, self.frame
+        given = {var.symbol for var in graph.parameters}
+        for symbol in graph.symbols:
+            if symbol not in given:
+                yield Argument(symbol.name, Role.SIZE, symbol=symbol)
+        words = {var: slot.word for var, slot in zip(graph.parameters, frame.parameters)}
+        for var, name in self.flat.inputs.items():
+            is_number = not var.shape and var.dtype.kind != "c"
+            role = Role.WRITTEN if var in graph.written else Role.NUMBER if is_number else Role.INPUT
+            yield Argument(name, role, var, var.symbol, words[var])
+        for result, name, slot in zip(graph.results, self.flat.outputs, frame.results):
+            yield Argument(name, Role.ALLOCATED if slot.extra else Role.OUTPUT, result, word=slot.word)
+            if slot.extra:
+                yield Argument(f"{name}_shape", Role.SHAPE, result, word=slot.word + 1)
+        yield Argument("message", Role.MESSAGE)
+
+    def describe(self, size: Size) -> str:
+        names = {argument.symbol: argument.name for argument in self.sizes}
+        return sizes.describe(size, names.__getitem__) if sizes.symbols_of([size]) <= names.keys() else "?"
+
+    def requirements(self) -> dict[Size, str]:
+        """Each size that must not be negative, with that said in the arguments' names."""
+        return {size: f"{self.describe(size)} >= 0" for size in conditions(self.graph)}
+
+    def header(self, processor: str) -> str:
+        needs = ", ".join(self.requirements().values())
+        return _HEADER.format(
+            name=self.prefix,
+            NAME=self.prefix.upper(),
+            function=identifier(self.graph.name),
+            processor=processor,
+            status=Status,
+            message_size=MESSAGE_SIZE,
+            kept=KEPT_BYTES >> 20,
+            needs="".join(f"\n   {line}" for line in textwrap.wrap(f"It needs {needs}." * bool(needs), 100)),
+            run=self._parameters(self.run),
+            shapes=self._parameters(self.shapes),
+        )
+
+    def _parameters(self, arguments: list[Argument]) -> str:
+        if not arguments:
+            return "void"
+        declarations = [f"{_declaration(argument)}," for argument in arguments]
+        declarations[-1] = declarations[-1].removesuffix(",")
+        width = max(map(len, declarations))
+        lines = [f"    {text:{width}} /* {self._remark(a)} */" for text, a in zip(declarations, arguments)]
+        return "\n".join(["", *lines, ""])
+
+    def _remark(self, argument: Argument) -> str:
+        if argument.role is Role.MESSAGE:
+            return f"out: NULL, or room for {self.prefix.upper()}_MESSAGE_SIZE bytes"
+        if argument.var is None:
+            return "size"
+        if argument.role is Role.SHAPE:
+            return "out: extents"
+        shape = f"[{', '.join(map(self.describe, argument.var.shape))}]" if argument.var.shape else ""
+        return f"{'in' if argument.role is Role.NUMBER else argument.role.value}: {argument.var.dtype}{shape}"
+
+
+def _declaration(argument: Argument) -> str:
+    name, var = argument.name, argument.var
+    if var is None:
+        return f"int64_t {name}" if argument.role is Role.SIZE else f"char *{name}"
+    if argument.role is Role.SHAPE:
+        return f"int64_t {name}[{var.ndim}]"
+    form = {Role.NUMBER: "{} {}", Role.INPUT: "const {} *{}", Role.ALLOCATED: "{} **{}"}
+    return form.get(argument.role, "{} *{}").format(c_type(var.dtype), name)
+
+
+_HEADER = """\
+/* The function {function}, exported by varjit for {processor}.
+
+   Arrays are contiguous and row-major. A complex number is its real and imaginary parts, and a float16 is
+   its bits. Every function may be called from several threads at once. */
+
+#ifndef VARJIT_{name}_H
+#define VARJIT_{name}_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+enum {{
+    {NAME}_OK = {status.OK},
+    {NAME}_BAD_ARGUMENT = {status.BAD_ARGUMENT},  /* nothing was written */
+    {NAME}_OUT_OF_MEMORY = {status.OUT_OF_MEMORY},
+    {NAME}_RAISED = {status.RAISED}         /* the Python function would have raised an exception */
+}};
+
+#define {NAME}_MESSAGE_SIZE {message_size}
+
+/* Returns {NAME}_OK, or an error code with its message. No array that is written may overlap another.{needs} */
+int {name}_run({run});
+
+/* The shapes of the arrays that the caller provides for results. Returns {NAME}_OK or {NAME}_BAD_ARGUMENT. */
+int {name}_shapes({shapes});
+
+/* Frees a result that {name}_run allocated. Accepts NULL. */
+void {name}_free(void *result);
+
+/* The most threads that a call uses. At first it is VARJIT_NUM_THREADS, or else the number of cores. */
+void {name}_set_threads(int64_t count);
+
+/* The most temporary memory that is kept between calls. At first it is {kept} MiB. */
+void {name}_set_kept_bytes(int64_t bytes);
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"""

@@ -1,0 +1,287 @@
+"""The `call` object of a manifest: how Python values reach a graph, and how its results go back.
+
+The runtime trusts a trace as it trusts machine code, so the reader checks every number against the graph.
+"""
+
+from __future__ import annotations
+
+import keyword
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from varjit.export.portable import Portable, Record, assignment, steps_of
+from varjit.graph import boundary
+from varjit.graph.core import INDEX, Graph, Type, Var
+from varjit.graph.serialisation import (
+    DTYPES,
+    MAX_NESTING,
+    FormatError,
+    NotExportable,
+    expect,
+    look_up,
+    pick,
+    within,
+    word_for,
+)
+
+MAX_ITEMS = 100_000
+"""Guards, effects, templates and values together."""
+
+_PYTHON_NUMBERS = {"bool": bool, "int": int, "float": float, "complex": complex}
+_NUMBERS: dict[str, type] = _PYTHON_NUMBERS | {f"numpy.{name}": dtype.type for name, dtype in DTYPES.items()}
+_CONTAINERS = {"tuple": tuple, "list": list, "dict": dict}
+_RECORDS = {"named_tuple": True, "object": False}
+_ALLOWED_SPECIAL_NAMES = ("__name__", "__self__")
+
+
+def write_call(portable: Portable, blobs: list[bytes]) -> dict[str, Any]:
+    writer, trace = _Writer(blobs), portable.trace
+    return {
+        "arguments": list(portable.names),
+        "positional": trace.positional,
+        "guards": [writer.guard(guard) for guard in trace.guards],
+        "assignments": [[writer.path(path), writer.template(value)] for path, value in portable.assignments],
+        "result": writer.template(trace.result),
+    }
+
+
+def read_call(record: Any, graph: Graph, blobs: Sequence[bytes]) -> Portable:
+    try:
+        return _Reader(graph, blobs).call(record)
+    except FormatError:
+        raise
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise FormatError(f"its call is malformed: {type(error).__name__}: {error!s:.300}") from error
+
+
+def _number_word(kind: type) -> str:
+    # NumPy has two types for some dtypes, such as `int64` and `longlong`.
+    return word_for(_NUMBERS, np.dtype(kind).type if issubclass(kind, np.generic) else kind, "type")
+
+
+class _Writer:
+    def __init__(self, blobs: list[bytes]) -> None:
+        self.blobs = blobs
+
+    def value(self, value: Any) -> Any:
+        if value is None or type(value) in (bool, int, str):
+            return value
+        if type(value) is tuple:
+            return ["tuple", *map(self.value, value)]
+        if type(value) is bytes:
+            return ["bytes", value.hex()]
+        if isinstance(value, np.dtype):
+            return ["dtype", word_for(DTYPES, value, "dtype")]
+        if type(value) in (float, complex) or isinstance(value, (np.number, np.bool_)):
+            return [_number_word(type(value)), np.asarray(value).tobytes().hex()]
+        raise NotExportable(f"an archive cannot hold the {type(value).__name__} {value!r:.60}")
+
+    def path(self, path: boundary.Path) -> list[Any]:
+        return [self.step(step) for step in steps_of(path)]
+
+    def step(self, step: boundary.Path) -> Any:
+        match step:
+            case boundary.Argument(position):
+                return position
+            case boundary.Attribute(_, name):
+                return ["attribute", name]
+        assert isinstance(step, boundary.Item)
+        return ["item", self.value(step.key)]
+
+    def guard(self, guard: boundary.Guard) -> list[Any]:
+        match guard:
+            case boundary.ArrayInput(boundary.Root(array), parameter, _):
+                self.blobs.append(array.tobytes())
+                return ["frozen", parameter, len(self.blobs) - 1]
+            case boundary.ArrayInput(path, parameter, order):
+                return ["array", self.path(path), parameter, list(order)]
+            case boundary.ScalarInput(path, parameter, kind):
+                return ["scalar", self.path(path), parameter, _number_word(kind)]
+            case boundary.Equals(path, value):
+                return ["equals", self.path(path), self.value(value)]
+            case boundary.TypeIs(path, kind):
+                return ["type", self.path(path), word_for(_CONTAINERS, kind, "type")]
+            case boundary.LengthIs(path, length):
+                return ["length", self.path(path), length]
+            case boundary.KeysAre(path, keys):
+                return ["keys", self.path(path), *map(self.value, keys)]
+            case boundary.Missing(path):
+                return ["missing", self.path(path)]
+        assert isinstance(guard, boundary.Identical)
+        return ["same", self.path(guard.first), self.path(guard.second), guard.expected]
+
+    def template(self, template: boundary.Template) -> list[Any]:
+        match template:
+            case boundary.Literal(value):
+                return ["value", self.value(value)]
+            case boundary.Existing(path):
+                return ["existing", self.path(path)]
+            case boundary.ArrayResult(result, order):
+                return ["array", result, list(order)]
+            case boundary.ScalarResult(result, kind):
+                return ["scalar", result, _number_word(kind)]
+            case boundary.Collection(kind, items, keys) if kind is dict:
+                return ["dict", [*map(self.value, keys)], [*map(self.template, items)]]
+            case boundary.Collection(kind, items):
+                return [word_for(_CONTAINERS, kind, "type"), [*map(self.template, items)]]
+            case boundary.Call(Record(name, fields, is_tuple), items):
+                return [
+                    word_for(_RECORDS, is_tuple, "kind"),
+                    name,
+                    list(fields),
+                    [*map(self.template, items)],
+                ]
+        assert isinstance(template, boundary.Select)
+        return ["select", template.result, [*map(self.template, template.alternatives)]]
+
+
+class _Reader:
+    def __init__(self, graph: Graph, blobs: Sequence[bytes]) -> None:
+        self.graph, self.results, self.blobs = graph, graph.results, blobs
+        self.arrays: dict[int, boundary.ArrayResult] = {}
+        self.item_count = 0
+
+    def call(self, record: Any) -> Portable:
+        self.names = self.identifiers(record["arguments"])
+        positional = pick(range(len(self.names) + 1), record["positional"], "argument")
+        guards = tuple(map(self.guard, expect(record["guards"], list)))
+        fed = sorted(guard.parameter for guard in guards if isinstance(guard, boundary.Input))
+        if fed != list(range(len(self.graph.parameters))):
+            raise FormatError("each parameter must have one input")
+        pairs = expect(record["assignments"], list)
+        effects = tuple(assignment(self.member(path), self.template(value)) for path, value in pairs)
+        result = self.template(record["result"])
+        return Portable(
+            boundary.Trace(self.graph, positional, self.names[positional:], guards, effects, result),
+            self.names,
+        )
+
+    def count(self, depth: int) -> None:
+        self.item_count += 1
+        within(self.item_count, MAX_ITEMS, "items in the arguments and results")
+        within(depth, MAX_NESTING, "levels in an argument or result")
+
+    def identifiers(self, values: Any) -> tuple[str, ...]:
+        names = tuple(self.name(value) for value in expect(values, list))
+        if len(set(names)) < len(names) or not all(
+            n.isidentifier() and not keyword.iskeyword(n) for n in names
+        ):
+            raise FormatError("expected distinct identifiers")
+        return names
+
+    def name(self, value: Any) -> str:
+        """Special attributes lead from an argument to everything in the process."""
+        self.count(0)
+        if expect(value, str).startswith("__") and value not in _ALLOWED_SPECIAL_NAMES:
+            raise FormatError(f"the name {value[:40]!r} is not allowed")
+        return value
+
+    def value(self, value: Any, depth: int = 0) -> Any:
+        self.count(depth)
+        match value:
+            case None | bool() | int() | str():
+                return value
+            case ["tuple", *items]:
+                return tuple(self.value(item, depth + 1) for item in items)
+            case ["bytes", digits]:
+                return bytes.fromhex(digits)
+            case ["dtype", word]:
+                return look_up(DTYPES, word, "dtype")
+        word, digits = expect(value, list)
+        kind = look_up(_NUMBERS, word, "value")
+        (number,) = np.frombuffer(bytes.fromhex(digits), kind)
+        return kind(number)
+
+    def path(self, steps: Any) -> boundary.Path:
+        position, *rest = expect(steps, list)
+        self.count(len(rest))
+        path: boundary.Path = boundary.Argument(pick(range(len(self.names)), position, "argument"))
+        for kind, key in rest:
+            is_item = look_up({"attribute": False, "item": True}, kind, "step")
+            path = (
+                boundary.Item(path, self.value(key)) if is_item else boundary.Attribute(path, self.name(key))
+            )
+        return path
+
+    def member(self, steps: Any) -> boundary.Attribute | boundary.Item:
+        if not isinstance(path := self.path(steps), (boundary.Attribute, boundary.Item)):
+            raise FormatError("expected the path of an attribute or item")
+        return path
+
+    def order(self, axes: Any, var: Var) -> tuple[int, ...]:
+        if sorted(expect(axis, int) for axis in axes) != list(range(var.ndim)):
+            raise FormatError("an order must hold each axis once")
+        return tuple(axes)
+
+    def number_type(self, word: Any, var: Var) -> type:
+        kind = look_up(_NUMBERS, word, "type")
+        if var.type != Type(np.dtype(kind)):
+            raise FormatError(f"{var} is not one {word}")
+        return kind
+
+    def parameter(self, position: Any, may_be_written: bool = False) -> Var:
+        var = pick(self.graph.parameters, position, "parameter")
+        if not may_be_written and var in self.graph.written:
+            raise FormatError("only an array argument can be written")
+        return var
+
+    def guard(self, record: Any) -> boundary.Guard:
+        match record:
+            case ["frozen", position, blob]:
+                var = self.parameter(position)
+                shape = [expect(extent, int) for extent in var.shape]
+                array = np.frombuffer(pick(self.blobs, blob, "blob"), var.dtype).reshape(shape)
+                return boundary.ArrayInput(boundary.Root(array), position, tuple(range(var.ndim)))
+            case ["array", path, position, order]:
+                var = self.parameter(position, may_be_written=True)
+                return boundary.ArrayInput(self.path(path), position, self.order(order, var))
+            case ["scalar", path, position, word]:
+                kind = self.number_type(word, self.parameter(position))
+                return boundary.ScalarInput(self.path(path), position, kind)
+            case ["equals", path, value]:
+                return boundary.Equals(self.path(path), self.value(value))
+            case ["type", path, word]:
+                return boundary.TypeIs(self.path(path), look_up(_CONTAINERS, word, "type"))
+            case ["length", path, length]:
+                return boundary.LengthIs(self.path(path), pick(range(MAX_ITEMS), length, "length"))
+            case ["keys", path, *keys]:
+                return boundary.KeysAre(self.path(path), tuple(map(self.value, keys)))
+            case ["missing", path]:
+                return boundary.Missing(self.member(path))
+            case ["same", first, second, expected]:
+                return boundary.Identical(self.path(first), self.path(second), expect(expected, bool))
+        raise FormatError(f"unknown guard {record!r:.60}; a later varjit may have written it")
+
+    def template(self, record: Any, depth: int = 0) -> boundary.Template:
+        def each(records: Any, count: int | None = None) -> tuple[boundary.Template, ...]:
+            if count not in (None, len(expect(records, list))):
+                raise FormatError("expected one item for each key")
+            return tuple(self.template(item, depth + 1) for item in records)
+
+        self.count(depth)
+        match record:
+            case ["value", value]:
+                return boundary.Literal(self.value(value))
+            case ["existing", path]:
+                return boundary.Existing(self.path(path))
+            case ["array", result, axes]:
+                order = self.order(axes, pick(self.results, result, "result"))
+                return self.arrays.setdefault(result, boundary.ArrayResult(result, order))
+            case ["scalar", result, word]:
+                return boundary.ScalarResult(
+                    result, self.number_type(word, pick(self.results, result, "result"))
+                )
+            case ["dict", [*keys], items]:
+                return boundary.Collection(dict, each(items, len(keys)), tuple(map(self.value, keys)))
+            case ["tuple" | "list" as word, items]:
+                return boundary.Collection(_CONTAINERS[word], each(items))
+            case ["named_tuple" | "object" as word, name, fields, items]:
+                kind = Record(*self.identifiers([name]), self.identifiers(fields), _RECORDS[word])  # type: ignore[call-arg]
+                return boundary.Call(kind, each(items, len(fields)))
+            case ["select", result, [_, *_] as alternatives]:
+                if pick(self.results, result, "result").type != Type(INDEX):
+                    raise FormatError("only an int64 scalar can select")
+                return boundary.Select(result, each(alternatives))
+        raise FormatError(f"unknown template {record!r:.60}; a later varjit may have written it")

@@ -1,0 +1,101 @@
+"""What `varjit.export` returns."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from varjit import backend
+from varjit.export.archive import write_archive
+from varjit.export.flat import flatten
+from varjit.export.portable import make_portable, prepare_call
+from varjit.graphs import Graph, as_jitted, trace_or_refuse
+from varjit.specialisations import as_compile_error
+
+SUFFIXES = (".vj", ".so", ".o", ".onnx")
+
+
+class Exported:
+    def __init__(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        given = as_jitted(function)
+        self._function, self._fastmath = given.function, given.fastmath
+        names, args, kwargs = prepare_call(self._function, args, kwargs)
+        # A new history, so that what is exported does not depend on earlier calls of a jitted function.
+        trace = trace_or_refuse(as_jitted(self._function), args, kwargs)
+        with self._refusing():
+            self._portable = make_portable(trace, names)
+
+    @property
+    def graph(self) -> Graph:
+        return Graph(self._portable.trace, self._fastmath)
+
+    def save(
+        self, path: str | os.PathLike[str], target: str | None = None, *, cblas: str | None = None
+    ) -> None:
+        """Write a .vj archive, a .so or .o with a .h beside it, or a .onnx model, whole or not at all.
+
+        `target` is "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64"; the default is this processor.
+        `cblas` is the name or path of a library whose `cblas_?gemm` a C library is to call.
+        """
+        path = Path(path)
+        if path.suffix not in SUFFIXES:
+            raise ValueError(f"cannot save {path.name}: the name must end in {', '.join(SUFFIXES)}")
+        if cblas is not None and path.suffix not in (".so", ".o"):
+            raise ValueError("only a .so or .o can use a CBLAS")
+        if target is not None:
+            from varjit.compiler.llvm.target import Target
+
+            if path.suffix == ".onnx":
+                raise ValueError("an ONNX model has no target")
+            Target.named(target)
+        if not path.parent.is_dir():
+            raise FileNotFoundError(f"cannot save {path}: there is no folder {path.parent}")
+        if path.suffix == ".onnx" and not importlib.util.find_spec("onnx"):
+            raise ModuleNotFoundError("saving a model needs onnx: pip install 'varjit[onnx]'", name="onnx")
+        with self._refusing(), backend.compiling:
+            files = self._contents(path, target, None if cblas is None else os.fspath(cblas))
+        _replace(files)
+
+    def _contents(self, path: Path, target: str | None, cblas: str | None) -> Mapping[Path, Sequence[bytes]]:
+        if path.suffix == ".vj":
+            return {path: write_archive(self._portable, self._fastmath, target)}
+        if path.suffix == ".onnx":
+            from varjit.export.onnx import write_model
+
+            return {path: [write_model(flatten(self._portable))]}
+        from varjit.export.c import write_library
+
+        files = write_library(flatten(self._portable), path, target, self._fastmath, cblas)
+        return {place: [contents] for place, contents in files.items()}
+
+    @contextlib.contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError:
+            raise
+        except Exception as error:
+            raise as_compile_error(error, self._function) from error
+
+
+def _replace(files: Mapping[Path, Sequence[bytes]]) -> None:
+    """No file is renamed into place until all of them are on disk."""
+    places = [Path(os.path.realpath(path)) for path in files]
+    if folder := next((place for place in places if place.is_dir()), None):
+        raise IsADirectoryError(f"cannot save {folder}: it is a folder")
+    partials = [place.with_name(f".varjit-{os.urandom(8).hex()}.partial") for place in places]
+    try:
+        for partial, pieces in zip(partials, files.values()):
+            with open(partial, "xb") as file:
+                file.writelines(pieces)
+                file.flush()
+                os.fsync(file.fileno())
+        for partial, place in zip(partials, places):
+            partial.replace(place)
+    finally:
+        for partial in partials:
+            partial.unlink(missing_ok=True)

@@ -1,0 +1,332 @@
+"""Cuts a trace loose from the process that made it.
+
+What the function captured is frozen: its guards go, and its arrays are copied. What is left names nothing
+but arguments. No class can travel, so an argument is known by the attributes and items that are read, a
+result of the user's class becomes a `Record`, and a result that is a view becomes an array of its own.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import enum
+import functools
+import inspect
+import math
+import operator
+import types
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from varjit.graph import boundary, ops, sizes
+from varjit.graph.builder import Builder
+from varjit.graph.core import OBJECT, Graph, Source, Type, Var
+from varjit.graph.index_map import IndexMap
+from varjit.graph.rewriter import Rewriter
+from varjit.graph.serialisation import NotExportable
+from varjit.graph.sizes import Symbol
+from varjit.runtime.guards import follow
+from varjit.runtime.templates import inverse
+
+
+@dataclass(frozen=True)
+class Record:
+    """Makes a stand-in for an object of the user's class: a named tuple, or a namespace of its attributes."""
+
+    name: str
+    fields: tuple[str, ...]
+    is_tuple: bool
+
+    @functools.cached_property
+    def type(self) -> type:
+        if self.is_tuple:
+            return collections.namedtuple(self.name, self.fields, rename=True)
+        return type(self.name, (types.SimpleNamespace,), {})
+
+    def __call__(self, *values: Any) -> Any:
+        return self.type(*values) if self.is_tuple else self.type(**dict(zip(self.fields, values)))
+
+
+@dataclass(frozen=True)
+class Portable:
+    """A trace with contiguous parameters, whose only roots are frozen arrays and only effects assignments."""
+
+    trace: boundary.Trace
+    names: tuple[str, ...]
+    """One for each argument."""
+
+    @property
+    def inputs(self) -> list[boundary.Input]:
+        return [guard for guard in self.trace.guards if isinstance(guard, boundary.Input)]
+
+    @property
+    def assignments(self) -> list[tuple[boundary.Attribute | boundary.Item, boundary.Template]]:
+        return [_as_assignment(effect) for effect in self.trace.effects]
+
+    def spell(self, path: boundary.Path) -> str:
+        match path:
+            case boundary.Attribute(parent, name):
+                return f"{self.spell(parent)}.{name}"
+            case boundary.Item(parent, key):
+                return f"{self.spell(parent)}[{key!r}]"
+        return self.names[path.position] if isinstance(path, boundary.Argument) else "a frozen array"
+
+
+def assignment(path: boundary.Attribute | boundary.Item, value: boundary.Template) -> boundary.Call:
+    store, key = (operator.setitem, path.key) if isinstance(path, boundary.Item) else (setattr, path.name)
+    return boundary.Call(store, (boundary.Existing(path.parent), boundary.Literal(key), value))
+
+
+def _as_assignment(effect: boundary.Template) -> tuple[boundary.Attribute | boundary.Item, boundary.Template]:
+    match effect:
+        case boundary.Call(store, (boundary.Existing(owner), boundary.Literal(key), value)):
+            if store in (setattr, object.__setattr__) and is_argument(owner):
+                return boundary.Attribute(owner, key), value
+            if store in (operator.setitem, dict.__setitem__) and is_argument(owner):
+                return boundary.Item(owner, key), value
+    raise NotExportable(
+        "the function changes something other than an array, attribute or item of an argument",
+        remedy="return the new value instead",
+    )
+
+
+def steps_of(path: boundary.Path) -> list[boundary.Path]:
+    """The paths that lead up to this one, from its root."""
+    return [*steps_of(path.parent), path] if isinstance(path, (boundary.Attribute, boundary.Item)) else [path]
+
+
+def is_argument(path: boundary.Path) -> bool:
+    return isinstance(steps_of(path)[0], boundary.Argument)
+
+
+def prepare_call(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[tuple[str, ...], tuple[Any, ...], dict[str, Any]]:
+    """The names of the values in a call, and the call with as many of them positional as can be."""
+    try:
+        signature = inspect.signature(function)
+    except ValueError:
+        signature = inspect.signature(lambda *args, **kwargs: None)
+    bound = signature.bind(*args, **kwargs)
+    names: list[str] = []
+    for name, value in bound.arguments.items():
+        is_spread = signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
+        names += [f"{name}_{k}" for k in range(len(value))] if is_spread else [name]
+    return (*names[: len(bound.args)], *bound.kwargs), _apart(bound.args), _apart(bound.kwargs)
+
+
+def _apart(value: Any, depth: int = 8) -> Any:
+    """A copy in which arrays are contiguous and distinct, since one example may stand for two arguments."""
+    if type(value) is np.ndarray:
+        return value.copy("K")
+    if depth and type(value) in (tuple, list):
+        return type(value)(_apart(item, depth - 1) for item in value)
+    if depth and type(value) is dict:
+        return {key: _apart(item, depth - 1) for key, item in value.items()}
+    return value
+
+
+def make_portable(trace: boundary.Trace, names: tuple[str, ...]) -> Portable:
+    _refuse_host_calls(trace.graph)
+    _refuse_fixed_symbols(trace.graph)
+    return Portable(_Freezer(trace).freeze(), names)
+
+
+def _refuse_host_calls(graph: Graph) -> None:
+    for op in graph.body.walk():
+        if isinstance(op.primitive, ops.HostCall):
+            cause = f"{op.primitive.label} runs in Python, which an exported function cannot rely on"
+            raise NotExportable(cause, op.source, "move the call out of the function")
+
+
+def _refuse_fixed_symbols(graph: Graph) -> None:
+    for size in graph.assumptions:
+        if -size in graph.assumptions and len(found := sizes.symbols_of([size])) == 1:
+            cause = f"the function works for only one value of the size {next(iter(found))}"
+            raise NotExportable(cause, remedy="give that extent as a number")
+
+
+class _Freezer:
+    def __init__(self, trace: boundary.Trace) -> None:
+        self.trace, self.graph = trace, trace.graph
+        self.builder = Builder(self.graph.name)
+        self.guards: list[boundary.Guard] = []
+        self.results: list[Var] = []
+        self.built: dict[boundary.Template, boundary.Template] = {}
+        self.arrays: dict[boundary.Path, tuple[Var, tuple[int, ...]]] = {}
+        """For each array from outside, its contents when the call ends, and the order of their axes."""
+
+    def freeze(self) -> boundary.Trace:
+        trace, graph, builder = self.trace, self.graph, self.builder
+        builder.graph.assumptions = list(graph.assumptions)
+        rewriter = Rewriter(builder)
+        used = {*graph.body.results, *(var for op in graph.body.ops for var in op.vars_used())}
+        methods = {
+            g.path for g in trace.guards if isinstance(g, boundary.TypeIs) and g.type is types.MethodType
+        }
+        for guard in trace.guards:
+            if isinstance(guard, boundary.Input):
+                rewriter.vars.update(self.input(guard, graph.parameters[guard.parameter] in used))
+            elif all(is_argument(path) and methods.isdisjoint(steps_of(path)) for path in _paths_of(guard)):
+                self.guards += _portable_guard(guard)
+        for op in graph.body.ops:
+            rewriter.copy_op(op)
+        self.given = [rewriter.vars[var] for var in graph.results]
+        sinks = [(rewriter.vars[parameter], rewriter.vars[value]) for parameter, value in graph.sinks]
+        finals = dict(sinks)
+        self.arrays = {path: (finals.get(var, var), order) for path, (var, order) in self.arrays.items()}
+        effects = [
+            assignment(path, self.template(value)) for path, value in map(_as_assignment, trace.effects)
+        ]
+        result = self.template(trace.result)
+        frozen = builder.finish(self.results, sinks)  # type: ignore[arg-type]
+        return dataclasses.replace(
+            trace, graph=frozen, guards=(*self.guards,), effects=(*effects,), result=result
+        )
+
+    def input(self, guard: boundary.Input, is_used: bool) -> Iterator[tuple[Var, Var]]:
+        old, position = self.graph.parameters[guard.parameter], len(self.builder.graph.parameters)
+        if old.dtype == OBJECT:
+            if is_used:
+                raise NotExportable(f"{old.name} is a Python object that an exported function cannot hold")
+            return
+        if is_argument(guard.path):
+            self.guards.append(dataclasses.replace(guard, parameter=position))
+        elif old in self.graph.written:
+            value = next(value for parameter, value in self.graph.sinks if parameter is old)
+            cause = f"the function writes to {old.name}, but a captured array is frozen when exported"
+            raise NotExportable(cause, value.owner and value.owner.source, "pass it as an argument")
+        elif is_used:
+            array = np.array(np.transpose(follow(guard.path, ()), getattr(guard, "order", ())), order="C")
+            self.guards.append(boundary.ArrayInput(boundary.Root(array), position, tuple(range(old.ndim))))
+        else:
+            return
+        new = self.builder.parameter(old.type, old.name, symbol=old.symbol)
+        if isinstance(guard, boundary.ArrayInput):
+            self.arrays[guard.path] = new, guard.order
+        yield old, new
+
+    def result(self, var: Var) -> int:
+        if var.dtype == OBJECT:
+            raise NotExportable("the function returns a Python object that an exported function cannot hold")
+        self.results.append(var)
+        return len(self.results) - 1
+
+    def template(self, template: boundary.Template, taken: Var | None = None) -> boundary.Template:
+        """`taken` is the condition under which the template is built, if there is one."""
+        if template in self.built:
+            return self.built[template]
+        made = self.translate(template, taken)
+        if taken is None or not isinstance(
+            template, (boundary.ViewResult, boundary.Collection, boundary.Call)
+        ):
+            self.built[template] = made
+        return made
+
+    def translate(self, template: boundary.Template, taken: Var | None) -> boundary.Template:
+        match template:
+            case boundary.ArrayResult(result) | boundary.ScalarResult(result):
+                return dataclasses.replace(template, result=self.result(self.given[result]))
+            case boundary.Existing(path) if is_argument(path):
+                return template
+            case boundary.Existing(path):
+                return self.describe(follow(path, ()))
+            case boundary.Literal(value):
+                return self.describe(value)
+            case boundary.ViewResult(map=map):
+                return boundary.ArrayResult(
+                    self.result(self.view(template, taken)), (*range(len(map.shape)),)
+                )
+            case boundary.Collection(kind, items, keys):
+                return boundary.Collection(kind, tuple(self.template(item, taken) for item in items), keys)
+            case boundary.Call(function, arguments):
+                return self.construct(function, [self.template(argument, taken) for argument in arguments])
+        assert isinstance(template, boundary.Select)
+        builder, selector, alternatives = self.builder, self.given[template.result], []
+        for k, alternative in enumerate(template.alternatives):
+            chosen = builder.elementwise("equal", selector, builder.constant(k, selector.dtype))
+            chosen = builder.elementwise("logical_and", chosen, taken) if taken else chosen
+            alternatives.append(self.template(alternative, chosen))
+        return boundary.Select(self.result(selector), tuple(alternatives))
+
+    def construct(
+        self, function: Callable[..., Any], parts: Sequence[boundary.Template]
+    ) -> boundary.Template:
+        """Learn what object the tracer's constructor makes by giving it templates in place of values."""
+
+        def stand_in(part: boundary.Template) -> Any:
+            if isinstance(part, boundary.Collection):
+                items = [stand_in(item) for item in part.items]
+                return dict(zip(part.keys, items)) if part.type is dict else part.type(items)
+            return part.value if isinstance(part, boundary.Literal) else part
+
+        return self.describe(function(*map(stand_in, parts)))
+
+    def describe(self, value: Any) -> boundary.Template:
+        kind = type(value)
+        if isinstance(value, boundary.Template):
+            return value
+        if kind is np.ndarray:
+            return boundary.ArrayResult(self.result(self.builder.constant(value)), tuple(range(value.ndim)))
+        if kind in (tuple, list):
+            return boundary.Collection(kind, tuple(map(self.describe, value)))
+        if kind is dict:
+            return boundary.Collection(dict, tuple(map(self.describe, value.values())), tuple(value))
+        if isinstance(value, tuple) and hasattr(kind, "_fields"):
+            return boundary.Call(Record(kind.__name__, kind._fields, True), tuple(map(self.describe, value)))
+        return boundary.Literal(value)
+
+    def view(self, view: boundary.ViewResult, taken: Var | None) -> Var:
+        builder = self.builder
+        if taken is not None:
+            # In an alternative that is not taken, the view may not lie inside its base.
+            blocks = builder.new_block(), builder.new_block()
+            with builder.inside(blocks[0]):
+                blocks[0].results = [var := self.view(view, None)]
+            with builder.inside(blocks[1]):
+                blocks[1].results = [builder.apply(ops.Empty(var.dtype, (0,) * var.ndim))]
+            extents = tuple(Symbol("extent") for _ in var.shape)
+            return builder.emit(ops.If((Type(var.dtype, extents),), extents), [taken], blocks).outputs[0]
+        symbols = {}
+        for symbol, result in view.sizes:
+            lowest = symbol.interval[0]
+            symbols[symbol] = Symbol(symbol.name, None if lowest == -math.inf else int(lowest))
+            builder.emit(ops.Bind(symbols[symbol]), [self.given[result]])
+        base, order = self.contents(view.base)
+        turned = IndexMap.transpose(base.shape, [inverse(order)[axis] for axis in view.order])
+        return builder.view(base, turned.then(view.map.substitute(symbols)))
+
+    def contents(self, array: boundary.Template) -> tuple[Var, tuple[int, ...]]:
+        """The var that holds `array.transpose(order)` when the call ends, and that order."""
+        if isinstance(array, boundary.ArrayResult):
+            return self.given[array.result], array.order
+        assert isinstance(array, boundary.Existing)
+        if array.path in self.arrays:
+            return self.arrays[array.path]
+        var = self.builder.constant(follow(array.path, ()))
+        return var, tuple(range(var.ndim))
+
+
+def _paths_of(guard: boundary.Guard) -> Sequence[boundary.Path]:
+    if isinstance(guard, boundary.Identical):
+        return guard.first, guard.second
+    return guard.paths if isinstance(guard, boundary.Satisfies) else [guard.path]
+
+
+def _portable_guard(guard: boundary.Guard) -> list[boundary.Guard]:
+    """What can be checked of a guard on an argument without the user's classes and functions."""
+    match guard:
+        case boundary.Is(path, None | bool() as value):
+            return [boundary.Equals(path, value)]
+        case boundary.Is(path, enum.Enum(name=name)):
+            return [boundary.Equals(boundary.Attribute(path, "name"), name)]
+        case boundary.Is(path, object(__name__=str(name))):
+            return [boundary.Equals(boundary.Attribute(path, "__name__"), name)]
+        case boundary.TypeIs(_, kind) if kind not in (list, dict):
+            return []
+        case boundary.Is() | boundary.Satisfies():
+            return []
+    return [guard]
