@@ -83,16 +83,30 @@ def _obtain(description: str, make: Callable[[], bytes], cache: bool = True) -> 
     return Code(code, "compiler")
 
 
-def _emit(module: Callable[[Target], Any], target: Target | None = None) -> bytes:
-    from varjit.compiler.llvm.emit import emit_object
-    from varjit.compiler.llvm.target import Target
-
-    return emit_object(module(target or Target.host()), target or Target.host())
-
-
 def _service_object(name: str, target: Target | None = None) -> bytes:
-    make = functools.partial(_emit, lambda target: native.service_text(name, target.triple), target)
+    def make() -> bytes:
+        from varjit.compiler.llvm.quick import emit_quickly
+        from varjit.compiler.llvm.target import Target
+
+        chosen = target or Target.host()
+        # The others spend their time in atomics and the C library, and every first call waits for them.
+        return emit_quickly(native.service_text(name, chosen.triple), chosen, int(name == "dispatcher"))
+
     return _obtain(f"service {name} {target}", make).object_code
+
+
+def routine_object(symbol: str, target: Target | None = None) -> bytes | None:
+    """Object code that defines a symbol, if it is one of the routines that programs share."""
+
+    def make() -> bytes:
+        from varjit.compiler.llvm.emit import emit_object
+        from varjit.compiler.llvm.matmul import matmul_module
+        from varjit.compiler.llvm.target import Target
+
+        chosen = target or Target.host()
+        return emit_object(matmul_module(chosen, _MATMULS[symbol]), chosen)
+
+    return _obtain(f"{symbol} {target}", make).object_code if symbol in _MATMULS else None
 
 
 class _Toolchain:
@@ -105,12 +119,7 @@ class _Toolchain:
         return self.offered.get(name) or _service_object(name)
 
     def routine(self, symbol: str) -> bytes | None:
-        def module(target: Target) -> Any:
-            from varjit.compiler.llvm.matmul import matmul_module
-
-            return matmul_module(target, _MATMULS[symbol])
-
-        return _obtain(symbol, functools.partial(_emit, module)).object_code if symbol in _MATMULS else None
+        return routine_object(symbol)
 
 
 _toolchain = _Toolchain()
@@ -132,13 +141,19 @@ def describe(graph: Graph, fastmath: bool = False) -> str:
     return f"fastmath={fastmath}\n{print_graph(graph, exact=True)}"
 
 
-def code_for(graph: Graph, fastmath: bool = False, cache: bool = True, description: str = "") -> Code:
+def code_for(
+    graph: Graph,
+    fastmath: bool = False,
+    cache: bool = True,
+    description: str = "",
+    target: Target | None = None,
+) -> Code:
     def make() -> bytes:
         from varjit.compiler import compile_graph
 
-        return compile_graph(graph, fastmath=fastmath).object_code
+        return compile_graph(graph, target, fastmath=fastmath).object_code
 
-    return _obtain(description or describe(graph, fastmath), make, cache)
+    return _obtain(f"{target} {description or describe(graph, fastmath)}", make, cache)
 
 
 def link(graph: Graph, object_code: bytes, symbols: Mapping[str, int] | None = None) -> Program:

@@ -66,22 +66,36 @@ def store(key: str, code: bytes) -> None:
             partial.unlink(missing_ok=True)
         # The system's generator leaves the user's random stream alone.
         if random.SystemRandom().random() * SWEEP_BYTES < len(code) + _BLOCK_BYTES:
-            _sweep(place)
+            _keep_newest(MAX_BYTES)
 
 
 def _open(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NONBLOCK, 0o600)
 
 
-def _sweep(place: Path) -> None:
+def usage() -> tuple[int, int]:
+    """The number of entries, and their bytes."""
+    sizes = [size for _, size, _ in _entries()]
+    return len(sizes), sum(sizes)
+
+
+def clear() -> None:
+    _keep_newest(0)
+
+
+def _entries() -> list[tuple[int, int, str]]:
+    """The time of last use, size and path of each of our files, including those that a writer left."""
     entries = []
-    for entry in os.scandir(place):
-        if _OURS.fullmatch(entry.name):
-            with contextlib.suppress(OSError):
-                entries.append((entry.stat().st_mtime_ns, entry.stat().st_size + _BLOCK_BYTES, entry.path))
-    total = 0
-    for _, size, path in sorted(entries, reverse=True):
-        total += size
-        if total > MAX_BYTES:
-            with contextlib.suppress(OSError):
-                os.unlink(path)
+    with contextlib.suppress(FileNotFoundError), os.scandir(folder()) as listing:
+        for entry in listing:
+            if _OURS.fullmatch(entry.name):
+                with contextlib.suppress(FileNotFoundError):
+                    entries.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
+    return entries
+
+
+def _keep_newest(room: int) -> None:
+    for _, size, path in sorted(_entries(), reverse=True):
+        room -= size + _BLOCK_BYTES
+        if room < 0:
+            Path(path).unlink(missing_ok=True)

@@ -13,6 +13,7 @@ from varjit.graph.sizes import Size, Symbol
 from varjit.runtime import abi, guards
 from varjit.runtime.native import ndarrays, python
 from varjit.runtime.native.dispatcher import Step
+from varjit.runtime.native.language import WORD
 from varjit.runtime.script import Cell, ScriptWriter
 
 _LAYOUTS = {
@@ -86,6 +87,8 @@ class GuardWriter:
                 self.type_is(self.path(path), expected)
             case boundary.Equals(path, value):
                 self._equals(self.path(path), value)
+            case boundary.Holds(path, data):
+                self._bytes_are(writer.compute(Step.FIELD, self.path(path), python.DATA), data)
             case boundary.LengthIs(path, length):
                 writer.emit(Step.LENGTH_IS, self.path(path), length)
             case boundary.KeysAre(path, keys):
@@ -100,11 +103,19 @@ class GuardWriter:
                 writer.emit(Step.SAME, self.path(first), self.path(second), expected)
             case boundary.Satisfies(paths, predicate):
                 writer.emit(Step.TRUE, writer.call(predicate, *map(self.path, paths)))
+            case _:
+                raise TypeError(f"not a guard: {guard!r}")
 
     def type_is(self, cell: Cell, expected: type) -> None:
         if self.types.get(cell) is not expected:
             self.writer.emit(Step.FIELD_IS, cell, python.TYPE, self.writer.address(expected))
             self.types[cell] = expected
+
+    def _contents(self, scalar: Cell) -> Cell:
+        return self.writer.compute(Step.ADD, scalar, self.writer.size(WORD * python.VALUE))
+
+    def _bytes_are(self, address: Cell, data: bytes) -> None:
+        self.writer.emit(Step.BYTES_ARE, address, self.writer.address(data) + WORD * python.TEXT, len(data))
 
     def _equals(self, cell: Cell, value: Any) -> None:
         writer, kind = self.writer, type(value)
@@ -116,7 +127,7 @@ class GuardWriter:
             writer.emit(Step.FIELD_IS, cell, python.VALUE, *struct.unpack("q", struct.pack("d", value)))
         elif kind is complex or (isinstance(value, np.generic) and value.dtype.kind in "biufc"):
             self.type_is(cell, kind)
-            writer.emit(Step.BYTES_ARE, cell, writer.address(value), np.dtype(kind).itemsize)
+            self._bytes_are(self._contents(cell), np.array(value).tobytes())
         elif kind is tuple:
             self.type_is(cell, kind)
             writer.emit(Step.FIELD_IS, cell, python.LENGTH, len(value))
@@ -179,6 +190,6 @@ class GuardWriter:
                 Step.FIELD, word, writer.call(functools.partial(np.array, dtype=dtype), cell), python.DATA
             )
         elif unboxed is None:
-            writer.emit(Step.ADD, word, cell, writer.size(8 * python.VALUE))
+            writer.emit(Step.COPY, word, self._contents(cell))
         else:
             writer.emit(Step.ADDRESS, word, unboxed)

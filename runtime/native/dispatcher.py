@@ -39,7 +39,7 @@ class Step(enum.IntEnum):
 
     SAME = enum.auto()  # Require ([a] == [b]) == c.
     FIELD_IS = enum.auto()  # Require that word b of [a] is c.
-    BYTES_ARE = enum.auto()  # Require that the scalars [a] and b have the same c bytes.
+    BYTES_ARE = enum.auto()  # Require that the c bytes at address [a] are those at address b.
     ENTRY_IS = enum.auto()  # Require that dict a holds c under b. d is a version at which it did.
     LENGTH_IS = enum.auto()  # Require len([a]) == b.
     KEYS_ARE = enum.auto()  # Require that dict [a] has the strings in tuple b as keys.
@@ -144,7 +144,7 @@ def execute(step: Pointer, cells: Pointer) -> Pointer:
             case Step.FIELD_IS:
                 holds = cells[a][b] == c
             case Step.BYTES_ARE:
-                holds = not libc.memcmp(at(cells[a], python.VALUE), at(b, python.VALUE), c)
+                holds = not libc.memcmp(cells[a], b, c)
             case Step.ENTRY_IS:
                 if a[python.VERSION] != d:
                     holds = python.PyDict_GetItem(a, b) == c
@@ -170,7 +170,7 @@ def execute(step: Pointer, cells: Pointer) -> Pointer:
                 cells[a] = python.PyObject_GetAttr(cells[b], c)
                 holds = d if cells[a] else forgive() and not d
             case Step.ITEM:
-                cells[a] = python.PyObject_GetItem(cells[b], c)
+                cells[a] = get_item(cells[b], c)
                 holds = d if cells[a] else forgive() and not d
             case Step.COPY:
                 cells[a] = cells[b]
@@ -239,6 +239,15 @@ def forgive() -> int:
         return False
     python.PyErr_Clear()
     return True
+
+
+def get_item(container: Pointer, key: Pointer) -> Pointer:
+    """Spares a dict the making of a `KeyError`."""
+    if container[python.TYPE] != python.PyDict_Type:
+        return python.PyObject_GetItem(container, key)
+    item = python.PyDict_GetItem(container, key)
+    python.Py_IncRef(item)
+    return item
 
 
 def new_tuple(items: Pointer, count: int) -> Pointer:

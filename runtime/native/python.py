@@ -21,6 +21,7 @@ ERRORS_INTERRUPT = 0o6666
 """NumPy's error mask has three bits for each kind of error. These are clear for "ignore" and "warn"."""
 
 PyArray_Type = static()
+PyDict_Type = static()
 PyExc_Exception = static()
 
 

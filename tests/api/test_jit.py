@@ -1,0 +1,243 @@
+import copy
+import functools
+import inspect
+import traceback
+import types
+import warnings
+
+import numpy as np
+import pytest
+import varjit
+from varjit import backend, specialisations, tracer
+from varjit.graph.core import Source
+from varjit.runtime import layouts
+
+X = np.arange(8.0)
+
+
+def scaled(x: np.ndarray, factor: float = 2.0, *, shift: float = 0.0) -> np.ndarray:
+    """Scales and shifts."""
+    return x * factor + shift
+
+
+def stubborn(x, log):
+    log.append(1)
+    return x + 1  # Refused below, whatever the tracer can do.
+
+
+def line_of(function, text):
+    lines, first = inspect.getsourcelines(function)
+    return first + next(k for k, line in enumerate(lines) if text in line)
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """The functions traced. `stubborn` is refused unless it is given floats."""
+    seen, real = [], tracer.trace
+
+    def trace(function, args, *others):
+        seen.append(function)
+        if function is stubborn and args[0].dtype.kind != "f":
+            source = Source(__file__, line_of(stubborn, "Refused"))
+            raise tracer.Unsupported("integers are unwelcome", "pass floats", source)
+        return real(function, args, *others)
+
+    monkeypatch.setattr(tracer, "trace", trace)
+    return seen
+
+
+def test_the_wrapper_looks_like_its_function():
+    for f in (varjit.jit(scaled), varjit.jit(strict=True)(scaled), varjit.jit(varjit.jit(scaled))):
+        assert (f.__name__, f.__doc__, f.__module__) == ("scaled", "Scales and shifts.", __name__)
+        assert inspect.signature(f) == inspect.signature(scaled) and f.__wrapped__ is scaled
+        assert copy.deepcopy(f) is f
+    with pytest.raises(TypeError, match="expects a function"):
+        varjit.jit(True)
+
+
+def test_calls_after_the_first_enter_no_python(traces):
+    f = varjit.jit(scaled, strict=True, cache=False)
+    assert f(X, 3.0).tolist() == (X * 3).tolist()
+    assert isinstance(f.__call__, types.BuiltinFunctionType)
+    assert f(X, 4.0).tolist() == (X * 4).tolist()
+    assert len(traces) == 1 and f.cache_info() == (1, 0, 0)
+
+
+def test_keywords_and_defaults():
+    f = varjit.jit(scaled, strict=True)
+    for _ in range(2):
+        for args, kwargs in [((X,), {}), ((), {"shift": 1.0, "x": X}), ((X,), {"factor": 3.0, "shift": 1.0})]:
+            assert f(*args, **kwargs).tolist() == scaled(*args, **kwargs).tolist()
+    with pytest.raises(TypeError, match="unexpected keyword"):
+        f(X, self=1)
+    assert f.cache_info().fallbacks == 0
+
+
+def test_methods_of_every_kind():
+    class Model:
+        factor = 3.0
+        partial = varjit.jit(functools.partial(scaled, factor=3.0), strict=True)
+
+        @varjit.jit(strict=True)
+        def method(self, x):
+            return x * self.factor
+
+        @varjit.jit(strict=True)
+        @staticmethod
+        def static(x):
+            return x * 3.0
+
+        @classmethod
+        @varjit.jit(strict=True)
+        def of_class(cls, x):
+            return x * cls.factor
+
+    model = Model()
+    for call in (
+        model.method,
+        model.static,
+        model.of_class,
+        Model.partial,
+        functools.partial(Model.method, model),
+    ):
+        assert call(X).tolist() == call(X).tolist() == (X * 3).tolist()
+    assert model.method.cache_info().fallbacks == 0
+
+
+def test_a_fallback_warns_once_and_is_remembered(traces):
+    f, log, integers = varjit.jit(stubborn), [], np.arange(3)
+    with pytest.warns(varjit.FallbackWarning) as caught:
+        results = [
+            f(x, log).tolist() for x in (integers, integers, integers.astype(np.int8), integers, X[:3])
+        ]
+    assert results == [[1, 2, 3]] * 5 and len(log) == 5
+    (warning,) = caught
+    place = f"{__file__}:{line_of(stubborn, 'Refused')}"
+    assert str(warning.message) == f"stubborn runs in Python: {place}: integers are unwelcome. Pass floats."
+    assert warning.filename == __file__
+    assert len(traces) == 3 and f.cache_info().fallbacks == 4
+
+
+def test_strict_raises_and_runs_nothing(traces):
+    f, log = varjit.jit(stubborn, strict=True), []
+    for _ in range(2):
+        with pytest.raises(varjit.CompileError, match=r"test_jit.py:\d+: integers are unwelcome"):
+            f(np.arange(3), log)
+    assert not log
+
+
+def test_an_internal_error_is_labelled_a_bug(monkeypatch):
+    monkeypatch.setattr(backend, "code_for", lambda *args: {}["kernel"])
+    with pytest.warns(
+        varjit.FallbackWarning, match=r"test_jit.py:\d+: internal error \(KeyError.*a bug in varjit"
+    ):
+        assert varjit.jit(scaled)(X).tolist() == (X * 2).tolist()
+    with pytest.raises(varjit.CompileError, match="a bug in varjit") as caught:
+        varjit.jit(scaled, strict=True)(X)
+    assert isinstance(caught.value.__cause__, KeyError)
+
+
+def test_what_numpy_refuses_is_no_fallback():
+    f = varjit.jit(scaled, strict=True)
+    with pytest.raises(ValueError, match="broadcast") as caught:
+        f(X, np.ones(3))
+    assert caught.value.__context__ is None and f.cache_info() == (0, 0, 0)
+
+
+def test_a_failed_check_raises_at_the_users_line():
+    @varjit.jit(strict=True)
+    def pick(x, positions):
+        x += 1
+        return x[positions]
+
+    x = np.zeros(3)
+    with pytest.raises(IndexError, match="index 7 is out of bounds") as caught:
+        pick(x, np.array([0, 7]))
+    last = traceback.extract_tb(caught.value.__traceback__)[-1]
+    assert (last.filename, last.name, last.line) == (__file__, "pick", "return x[positions]")
+    assert "return x[positions]" in "".join(traceback.format_exception(caught.value))
+    assert x.tolist() == [1, 1, 1] and pick.cache_info().fallbacks == 0
+
+
+def test_an_int_that_outgrows_64_bits_reruns_unless_an_argument_was_written():
+    def power(x, count):
+        total = 1
+        for _ in range(count):
+            total = total * 3
+        return total
+
+    def writing(x, count):
+        x += 1
+        return power(x, count)
+
+    f = varjit.jit(power, strict=True)
+    assert [f(X, count) for count in (20, 21, 50, 22)] == [3**20, 3**21, 3**50, 3**22]
+    assert f.cache_info().fallbacks == 1
+    x = np.zeros(1)
+    with pytest.raises(OverflowError):
+        varjit.jit(writing, strict=True)(x, 50)
+    assert x[0] == 1
+
+
+def test_errstate_is_honoured():
+    f, huge, calls = varjit.jit(scaled, strict=True), np.full(8, 1e308), []
+    assert np.isinf(f(huge)).all()
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        f(huge)
+    with np.errstate(over="call", call=lambda kind, flag: calls.append(kind)):
+        f(huge)
+    with np.errstate(all="ignore"):
+        f(huge)
+    assert calls == ["overflow"] and f.cache_info().fallbacks == 2
+
+
+def test_disabled(monkeypatch, traces):
+    monkeypatch.setenv("VARJIT_DISABLE", "1")
+    f = varjit.jit(scaled, strict=True)
+    assert f(X).tolist() == (X * 2).tolist() and not traces and f.cache_info() == (0, 0, 0)
+
+
+def test_an_untested_platform_runs_in_numpy(monkeypatch, traces):
+    monkeypatch.setattr(specialisations.sysconfig, "get_platform", lambda: "plan9-mips")
+    f = varjit.jit(scaled)
+    with pytest.warns(varjit.FallbackWarning, match="plan9-mips") as caught:
+        assert [f(x).sum() for x in (X, X, X[:2], 1.5 * np.ones(2, np.float32))] == [56, 56, 2, 6]
+    assert len(caught) == 1 and not traces and not isinstance(f.__call__, types.BuiltinFunctionType)
+
+
+def test_unknown_layouts_take_the_safe_path(monkeypatch, traces):
+    monkeypatch.setattr(layouts, "are_as_assumed", lambda: False)
+
+    @varjit.jit(strict=True)
+    def mixed(x, rows):
+        x[0] += 1
+        return x[x > 2], np.unique(x), rows.T * 2
+
+    for k in range(3):
+        arguments = [(X + k, np.ones((3, 4))[:, ::2]) for _ in range(2)]
+        for got, expected in zip(mixed(*arguments[0]), mixed.__wrapped__(*arguments[1]), strict=True):
+            assert np.array_equal(got, expected) and got.strides == expected.strides
+    assert len(traces) == 1 and not isinstance(mixed.__call__, types.BuiltinFunctionType)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_function_that_keeps_recompiling_warns_once_and_stays_bounded(monkeypatch, traces, strict):
+    monkeypatch.setattr(specialisations, "MAX_SPECIALISATIONS", 6)
+    monkeypatch.setattr(specialisations, "RECOMPILES_BEFORE_WARNING", 4)
+    monkeypatch.setattr(specialisations, "PYTHON_SHARE", 1e9)
+
+    @varjit.jit(strict=strict)
+    def labelled(x, label):
+        return x + 1, label.upper()
+
+    with pytest.warns(varjit.FallbackWarning, match="keeps being recompiled.*label changed") as caught:
+        assert [labelled(X, f"a{k}")[1] for k in range(10)] == [f"A{k}" for k in range(10)]
+    assert len(caught) == 1 and len(labelled._specialisations._compiled) == 6
+    assert (len(traces), labelled.cache_info().fallbacks) == ((10, 0) if strict else (6, 4))
+
+
+def test_many_dtypes_are_no_reason_to_warn(monkeypatch):
+    monkeypatch.setattr(specialisations, "RECOMPILES_BEFORE_WARNING", 2)
+    f = varjit.jit(lambda x: -x, strict=True)
+    with warnings.catch_warnings(action="error"):
+        assert [f(np.ones(2, code)).dtype.char for code in "bhf"] == list("bhf")
