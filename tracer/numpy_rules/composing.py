@@ -1,0 +1,133 @@
+"""The few tools that rules need in order to be written as ordinary NumPy code on traced arrays.
+
+Such a rule uses `.shape` for arithmetic that Python will do and `.extents` for index maps. It avoids `len`,
+which fixes a size, and `reshape` of an argument, which must find out whether the result is a view.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from varjit.graph import sizes
+from varjit.graph.core import BOOL
+from varjit.graph.index_map import IndexMap, axes
+from varjit.graph.sizes import Shape, Size
+from varjit.tracer.context import current
+from varjit.tracer.errors import NoLowering, Raises, as_the_function
+from varjit.tracer.numpy_rules import call
+from varjit.tracer.numpy_rules.conversion import as_array, as_axis, as_size, as_var, static
+from varjit.tracer.values import Array, Scalar, Traced, from_size
+
+
+def require(holds: Any, exception: type[Exception], message: str, *details: Any) -> None:
+    """Check a bool, or all of an array of them. The message is formatted with the integer details."""
+    if not isinstance(holds, Traced) and np.all(holds):
+        return
+    condition = holds.condition if isinstance(holds, Scalar) else None
+    current().check(condition or as_var(holds, BOOL), exception, message, *map(as_size, details))
+
+
+def refuse(error: Exception, when: bool = True) -> None:
+    if when:
+        raise Raises(error)
+
+
+def need_elements(extent: Size, function: str) -> None:
+    """Leave to NumPy a function whose answer for no elements is of another kind."""
+    if not current().facts.ensure(extent - 1):
+        raise NoLowering(f"{function} of an array that may be empty has no compiled form")
+
+
+def one_of(value: Any, name: str, *handled: Any) -> Any:
+    """An option that has a compiled form. NumPy is left to carry out, or to refuse, any other."""
+    value = static(value)
+    if isinstance(value, np.ndarray) or value not in handled:
+        raise NoLowering(f"{name}={value!r} has no compiled form")
+    return value
+
+
+def listed_axes(axis: Any, ndim: int, repeats: bool = False) -> tuple[int, ...]:
+    """Axes in the order given."""
+    with as_the_function():
+        return normalize_axis_tuple(static(axis), ndim, allow_duplicate=repeats)
+
+
+def replaced(items: Shape, axis: int, *new: Size) -> Shape:
+    return (*items[:axis], *new, *items[axis + 1 :])
+
+
+def along(array: Array, axis: int, key: Any) -> Any:
+    return array[(*[slice(None)] * axis, key)]
+
+
+def rearranged(array: Array, map: IndexMap, order: Sequence[int] | None = None) -> Array:
+    """A new array of the elements that a map picks, laid out in this order."""
+    if order is not None:
+        map = map.then(IndexMap.transpose(map.shape, order))
+    return Array.of(array.read(map), order)
+
+
+def reshaped(value: Any, shape: Shape) -> Array:
+    """A C-ordered copy with another shape of the same size."""
+    array = as_array(value)
+    return rearranged(array, IndexMap.reshape(array.extents, shape))
+
+
+def flattened(value: Any) -> Array:
+    array = as_array(value)
+    return reshaped(array, (sizes.product(array.extents),))
+
+
+def with_axis(value: Any, axis: Any) -> tuple[Array, int]:
+    """An array and one of its axes, where None stands for the only axis of the flattened array."""
+    array = as_array(value)
+    if axis is None or not array.ndim:
+        array = flattened(array)
+    return array, 0 if axis is None else as_axis(axis, array.ndim)
+
+
+def in_c_order(value: Any) -> Any:
+    return Array.of(value.read()) if isinstance(value, Array) else value
+
+
+def at_least(value: Any, ndim: int) -> Array:
+    """A view with enough leading axes of length 1."""
+    array = as_array(value)
+    return array[(None,) * (ndim - array.ndim)] if array.ndim < ndim else array
+
+
+def lying_along(vector: Array, axis: int, ndim: int) -> Array:
+    """A view of a 1-D array that broadcasts along all axes but one."""
+    shape = replaced((1,) * ndim, axis, vector.extents[0])
+    return vector.through(IndexMap(shape, (axes(shape)[axis],)))
+
+
+def tabulated(shape: Shape, formula: Callable[..., Size]) -> Array:
+    """An int64 array whose elements are a formula of their position."""
+    return Array.of(current().builder.index(formula(*axes(shape)), shape))
+
+
+def positions(extent: Size) -> Array:
+    return tabulated((extent,), lambda position: position)
+
+
+def filled(shape: Shape, value: Any, dtype: Any) -> Array:
+    return Array.of(current().builder.broadcast(as_var(value, dtype), shape))
+
+
+def clamped(index: Any, extent: Size) -> Any:
+    """An index moved to the nearest end of an axis, in a form that indexing need not check."""
+    return call(np.minimum, call(np.maximum, index, 0), from_size(extent - 1))
+
+
+def choice(condition: Any, chosen: Any, other: Any) -> Any:
+    """`np.where` that gives a scalar for scalars, and takes plain values too."""
+    picked = as_array(call(np.where, condition, chosen, other))
+    return picked if picked.ndim else picked[()]
+
+
+def cast(value: Any, dtype: Any) -> Any:
+    """An array or scalar as this dtype, not copied if it has it."""
+    converted = as_array(as_array(value), dtype)
+    return converted if converted.ndim or isinstance(value, Array) else converted[()]

@@ -1,0 +1,200 @@
+"""Differences of neighbours, and what is made of them: gradients, the trapezoid rule, convolution."""
+
+from typing import Any
+
+import numpy as np
+from varjit.graph import sizes
+from varjit.graph.index_map import IndexMap, axes
+from varjit.graph.sizes import Size
+from varjit.tracer.errors import NoLowering
+from varjit.tracer.numpy_rules import layout, rule
+from varjit.tracer.numpy_rules.composing import (
+    along,
+    at_least,
+    cast,
+    flattened,
+    listed_axes,
+    lying_along,
+    one_of,
+    rearranged,
+    refuse,
+    replaced,
+    require,
+    tabulated,
+)
+from varjit.tracer.numpy_rules.conversion import (
+    FLOAT,
+    as_array,
+    as_axis,
+    as_operand,
+    extents_of,
+    result_type,
+    static,
+)
+from varjit.tracer.numpy_rules.ufuncs import check_casting
+from varjit.tracer.values import Array, from_size
+
+_ABSENT: Any = np._NoValue  # type: ignore[attr-defined]
+
+
+def _neighbours(array: Array, axis: int) -> tuple[Array, Array]:
+    return along(array, axis, slice(1, None)), along(array, axis, slice(-1))
+
+
+@rule(np.diff)
+def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = _ABSENT, append: Any = _ABSENT) -> Any:
+    if (n := static(n)) == 0:
+        return a
+    array = as_array(a)
+    refuse(ValueError("diff needs an order that is not negative, and an axis"), n < 0 or not array.ndim)
+    axis = as_axis(axis, array.ndim)
+    parts = [as_array(part) for part in (prepend, array, append) if part is not _ABSENT]
+    if len(parts) > 1:
+        layer = tuple(map(from_size, replaced(array.extents, axis, 1)))
+        array = np.concatenate([part if part.ndim else np.broadcast_to(part, layer) for part in parts], axis)
+    for _ in range(n):
+        array = (np.not_equal if array.dtype == bool else np.subtract)(*_neighbours(array, axis))
+    return array
+
+
+@rule(np.ediff1d)
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
+    steps = np.subtract(*_neighbours(flattened(ary), 0))
+    parts = [flattened(part) for part in (to_begin, steps, to_end) if part is not None]
+    for part in parts:
+        check_casting(part.dtype, steps.dtype, "same_kind")
+    return np.concatenate(parts, dtype=steps.dtype)
+
+
+def _slopes(f: Array, axis: int, gaps: Any, edge_order: int, dtype: Any) -> Array:
+    """Derivatives along an axis whose gaps are one number, or an array that lies along it."""
+
+    def part(array: Array, start: int, stop: int) -> Array:
+        return along(array, axis, slice(start, stop or None))
+
+    def weighted(weights: Any, *starts: int, length: int) -> Array:
+        first, second, third = (w * part(f, start, start + length) for w, start in zip(weights, starts))
+        return first + second + third
+
+    is_even = not extents_of(gaps)
+    if is_even:
+        inner = (part(f, 2, 0) - part(f, 0, -2)) / (2.0 * gaps)
+    else:
+        a, b = part(gaps, 0, -1), part(gaps, 1, 0)
+        inner = weighted((-b / (a * (a + b)), (b - a) / (a * b), a / (b * (a + b))), 0, 1, 2, length=-2)
+    if edge_order == 1:
+        first = (part(f, 1, 2) - part(f, 0, 1)) / (gaps if is_even else part(gaps, 0, 1))
+        last = (part(f, -1, 0) - part(f, -2, -1)) / (gaps if is_even else part(gaps, -1, 0))
+    elif is_even:
+        first = weighted((-1.5 / gaps, 2.0 / gaps, -0.5 / gaps), 0, 1, 2, length=1)
+        last = weighted((0.5 / gaps, -2.0 / gaps, 1.5 / gaps), -3, -2, -1, length=1)
+    else:
+        a, b, c, d = (part(gaps, start, start + 1) for start in (0, 1, -2, -1))
+        left = -(2.0 * a + b) / (a * (a + b)), (a + b) / (a * b), -a / (b * (a + b))
+        right = d / (c * (c + d)), -(d + c) / (c * d), (2.0 * d + c) / (d * (c + d))
+        first, last = weighted(left, 0, 1, 2, length=1), weighted(right, -3, -2, -1, length=1)
+    return np.concatenate([cast(piece, dtype) for piece in (first, inner, last)], axis)
+
+
+@rule(np.gradient)
+def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+    array, edge_order = as_array(f), one_of(edge_order, "edge_order", 1, 2)
+    wanted = range(array.ndim) if axis is None else listed_axes(axis, array.ndim)
+    spacings = [as_operand(spacing) for spacing in varargs] or [1.0]
+    if len(spacings) == 1 and not extents_of(spacings[0]):
+        spacings *= len(wanted)
+    refuse(TypeError("invalid number of arguments"), len(spacings) != len(wanted))
+    array = cast(array, FLOAT) if array.dtype.kind in "iu" else array
+    results = []
+    for k, spacing in zip(wanted, spacings):
+        message = "Shape of array too small to calculate a numerical gradient"
+        require(array.shape[k] > edge_order, ValueError, message)
+        if extents_of(spacing):
+            message = "distances must be scalars, or 1d and as long as the corresponding dimension"
+            require(spacing.ndim == 1 and spacing.shape[0] == array.shape[k], ValueError, message)
+            gaps = diff(cast(spacing, FLOAT) if spacing.dtype.kind in "iu" else spacing)
+            even = _slopes(array, k, gaps[0], edge_order, array.dtype)
+            uneven = _slopes(array, k, lying_along(gaps, k, array.ndim), edge_order, array.dtype)
+            slopes = np.where(np.all(gaps == gaps[0]), even, uneven)
+        else:
+            slopes = _slopes(array, k, spacing, edge_order, array.dtype)
+        results.append(layout.copied(slopes, layout.kept_order(array)))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@rule(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    array = as_array(y)
+    refuse(IndexError("list assignment index out of range"), not -array.ndim <= static(axis) < array.ndim)
+    k = as_axis(axis, array.ndim)
+    if x is not None:
+        dx = lying_along(diff(x), k, array.ndim) if as_array(x).ndim == 1 else diff(x, axis=axis)
+    return (as_operand(dx) * np.add(*_neighbours(array, k)) / 2.0).sum(axis)
+
+
+@rule(np.unwrap)
+def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Array:
+    array = as_array(p)
+    steps, axis = diff(array, axis=axis), as_axis(axis, array.ndim)
+    dtype = result_type(steps, as_operand(period))
+    is_whole = dtype.kind in "iu"
+    half = period // 2 if is_whole else period / 2
+    nearest = np.mod(steps - -half, period) + -half
+    # A step of exactly half a period keeps its direction.
+    is_tied = (nearest == -half) & (steps > 0) & (period % 2 == 0 if is_whole else True)
+    jumps = np.where(is_tied, half, nearest) - steps
+    jumps = np.where(abs(steps) < (period / 2 if discont is None else discont), 0, jumps)
+    unwrapped = array.astype(dtype)
+    along(unwrapped, axis, slice(1, None))[...] = along(array, axis, slice(1, None)) + jumps.cumsum(axis)
+    return unwrapped
+
+
+def _sliding_sums(signal: Array, taps: Array, start: Size, count: Size, overhangs: bool) -> Array:
+    """Dot products with the taps placed at `start`, `start + 1` and so on."""
+    shape, (length,) = (taps.extents[0], count), signal.extents
+    index = start + sum(axes(shape))
+    inside = sizes.minimum(sizes.maximum(index, 0), length - 1) if overhangs else index
+    products = rearranged(signal, IndexMap(shape, (inside,))) * taps[:, None]
+    if overhangs:  # Padding with zeros would turn an infinite tap into NaN.
+        place = tabulated(shape, lambda *_: index)
+        products = np.where((place >= 0) & (place < from_size(length)), products, products.dtype.type(0))
+    return products.sum(axis=0, dtype=products.dtype)
+
+
+def _correlation(signal: Array, taps: Array, mode: Any) -> Array:
+    """The taps are no longer than the signal."""
+    mode, dtype = one_of(mode, "mode", "valid", "same", "full"), result_type(signal, taps)
+    signal, taps = (cast(side, np.float32 if dtype == np.float16 else dtype) for side in (signal, taps))
+    (length,), (width,) = signal.extents, taps.extents
+    before, after = {"valid": (0, 0), "same": (width // 2, (width - 1) // 2), "full": (width - 1,) * 2}[mode]
+    inner = length - width + 1
+    runs = [(-before, before, True), (0, inner, False), (inner, after, True)]
+    parts = [_sliding_sums(signal, taps, *run) for run in runs if run[1] != 0]
+    return cast(np.concatenate(parts), dtype)
+
+
+def _sequences(*values: Any) -> list[Array]:
+    arrays = [at_least(value, 1) for value in values]
+    for array in arrays:
+        refuse(ValueError("object too deep for desired array"), array.ndim > 1)
+        require(array.size > 0, ValueError, "neither sequence can be empty")
+    return arrays
+
+
+@rule(np.convolve)
+def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
+    signal, taps = _sequences(a, v)
+    if taps.size > signal.size:
+        signal, taps = taps, signal
+    return _correlation(signal, taps[::-1], mode)
+
+
+@rule(np.correlate)
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Array:
+    if not as_array(a).ndim or not as_array(v).ndim:
+        raise NoLowering("only sequences can be correlated")
+    signal, taps = _sequences(a, v)
+    taps = np.conj(taps) if taps.dtype.kind == "c" else taps
+    if taps.size > signal.size:
+        return _correlation(taps, signal, mode)[::-1].copy()
+    return _correlation(signal, taps, mode)
