@@ -186,7 +186,7 @@ def _integer_power(base: Tensor, exponent: Tensor) -> Tensor:
         return [(rest > 0).cast(np.int64).apply("ReduceSum", keepdims=0) > 0, result, base * base, rest]
 
     shape = (base + exponent).shape()
-    carried = [(x.arrange("Expand", shape).flatten(), 1) for x in (base.like(1), base, exponent)]
+    carried = [(x.arrange("Expand", shape).flatten(), 1) for x in (base.like(1), base, maximum(exponent, 0))]
     return base.nodes.loop(None, base.nodes.constant(True, BOOL), carried, square)[0].reshape(shape)
 
 

@@ -16,7 +16,7 @@ from varjit.graph.index_map import IndexMap, axes, flatten, lookup, row_major_st
 from varjit.graph.serialisation import NotExportable
 from varjit.graph.sizes import Expression, Placeholder, Shape, Size, Symbol
 
-_SCATTER_REDUCTIONS = {"add": "add", "multiply": "mul", "maximum": "max", "minimum": "min"}
+_SCATTER_REDUCTIONS = {"add": "add", "multiply": "mul", "maximum": "max", "minimum": "min", "logical_or": "max", "logical_and": "min"}
 
 
 class Indexer:
@@ -137,6 +137,8 @@ class Indexer:
 
 
 def _scatter_combined(flat: Tensor, places: Tensor, values: Tensor, function: str) -> Tensor:
+    if function == "subtract":
+        function, values = "add", -values
     if function not in _SCATTER_REDUCTIONS:
         raise NotExportable(f"ONNX has no {function}.at")
     result = flat.apply("ScatterElements", places, values, reduction=_SCATTER_REDUCTIONS[function])
