@@ -27,6 +27,11 @@ class Function:
     """The result's dtype for the operands' dtypes, or None if the function has no such loop."""
     cost: int
 
+    def keeps(self, dtype: DType) -> bool:
+        """Whether two operands of this dtype give a result of it."""
+        result = self.result(dtype, dtype)
+        return result is not None and result == dtype  # NumPy takes None for float64.
+
     @property
     def partials(self) -> tuple[Partial, ...]:
         """A derivative rule for each operand, unless the result is never a float."""

@@ -103,7 +103,7 @@ class Update(Primitive):
         require(value.dtype == base.dtype, "expected a value of the base's dtype")
         require(value.shape in ((), self.map.shape), "expected a value of the map's shape or a scalar")
         if self.combine:
-            require(FUNCTIONS[self.combine].result(base.dtype, base.dtype) == base.dtype, "cannot combine")
+            require(FUNCTIONS[self.combine].keeps(base.dtype), "cannot combine")
         return [base]
 
     def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:

@@ -22,8 +22,7 @@ def _without(shape: Shape, axes: Sequence[int]) -> Shape:
 
 
 def _require_closed(function: str, operand: Type) -> None:
-    closed = FUNCTIONS[function].result(operand.dtype, operand.dtype) == operand.dtype
-    require(closed, "expected a function that keeps the dtype")
+    require(FUNCTIONS[function].keeps(operand.dtype), "expected a function that keeps the dtype")
 
 
 def _product_before(factors: Term, axis: int) -> Term:
