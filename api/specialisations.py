@@ -29,6 +29,7 @@ from varjit.runtime.program import Program
 from varjit.runtime.script import Script
 from varjit.runtime.specialisation import Original, Specialisation, forwarding_script
 
+PLATFORMS = ("cpython on linux-x86_64", "cpython on linux-aarch64")
 MAX_SPECIALISATIONS = 64
 RECOMPILES_BEFORE_WARNING = 16
 """For arguments of the same types and ranks. Layouts and sizes of 0 and 1 account for a few."""
@@ -50,9 +51,10 @@ class CacheInfo(NamedTuple):
 
 def unsupported_platform() -> str | None:
     """The name of this platform, unless the native path is known to work on it."""
-    name = f"{sys.implementation.name} on {sysconfig.get_platform()}"
-    is_plain = sys.maxsize > 2**32 and not getattr(sys, "abiflags", "")
-    return None if name == "cpython on linux-x86_64" and is_plain else name + getattr(sys, "abiflags", "")
+    # Debug and free-threaded builds have flags, and a 32-bit build may run on a 64-bit system.
+    build = getattr(sys, "abiflags", "") if sys.maxsize > 2**32 else "32"
+    name = f"{sys.implementation.name}{build} on {sysconfig.get_platform()}"
+    return None if name in PLATFORMS else name
 
 
 def definition_of(function: Any) -> Source | None:
@@ -150,7 +152,9 @@ class Specialisations:
         began = time.perf_counter()
         try:
             if platform := unsupported_platform():
-                raise CompileError(f"native code is not known to work with {platform}", "use Linux on x86-64")
+                raise CompileError(
+                    f"native code is not known to work with {platform}", "use CPython on 64-bit Linux"
+                )
             if attempt > MAX_ATTEMPTS:
                 raise RuntimeError("a trace does not accept the call that it was made from")
             entry = self._specialise(tracer.trace(self.original.function, args, kwargs, self.history))
