@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
+
 from varjit.graph.core import Graph
 from varjit.graph.printer import print_graph
 from varjit.runtime import disk_cache, native
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from varjit.compiler.llvm.target import Target
 
 _PROCESSOR_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU implementer", "CPU part")
-_MATMULS = {"varjit_matmul_f32": np.dtype(np.float32), "varjit_matmul_f64": np.dtype(np.float64)}
+_MATMULS = {"varjit_matmul_f32": "float32", "varjit_matmul_f64": "float64"}
 
 compiling = threading.RLock()
 """Held while tracing or compiling, and across `fork`, so that no child inherits either half way."""
@@ -104,7 +105,7 @@ def routine_object(symbol: str, target: Target | None = None) -> bytes | None:
         from varjit.compiler.llvm.target import Target
 
         chosen = target or Target.host()
-        return emit_object(matmul_module(chosen, _MATMULS[symbol]), chosen)
+        return emit_object(matmul_module(chosen, np.dtype(_MATMULS[symbol])), chosen)
 
     return _obtain(f"{symbol} {target}", make).object_code if symbol in _MATMULS else None
 

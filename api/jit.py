@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from varjit.explanation import Explanation
     from varjit.profiling import Profile
 
-P, Q = ParamSpec("P"), ParamSpec("Q")
-R, S = TypeVar("R"), TypeVar("S")
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+S = TypeVar("S")
 
 
 class Jitted(Generic[P, R]):

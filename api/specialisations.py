@@ -17,6 +17,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+
 from varjit import backend
 from varjit.errors import BUG_REMEDY, CompileError, FallbackWarning
 from varjit.graph import boundary
@@ -105,7 +106,7 @@ class Specialisations:
     ) -> None:
         from varjit import tracer
 
-        self.original = Original(function, np.zeros(1, np.int64))
+        self.original = Original(function)
         self.strict, self.fastmath, self.cache = strict, fastmath, cache
         self.history = tracer.History()
         self._install = install

@@ -11,8 +11,9 @@ import argparse
 
 import dask.array as da
 import numpy as np
-import varjit
 from distributed import Client, LocalCluster
+
+import varjit
 
 
 @varjit.jit

@@ -37,7 +37,7 @@ def api_address(name: str) -> int:
 @functools.cache
 def _numpy_table() -> Any:
     unwrap = python_function("PyCapsule_GetPointer", ctypes.POINTER(_ADDRESS), _OBJECT, ctypes.c_char_p)
-    return unwrap(_multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
+    return unwrap(_multiarray_umath._ARRAY_API, None)
 
 
 retain = python_function("Py_IncRef", None, _OBJECT)

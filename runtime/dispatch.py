@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+
 from varjit.runtime import layouts
 from varjit.runtime.arrays import python_function, retain
 from varjit.runtime.script import Script

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import boundary, sizes
 from varjit.graph.core import Graph, Layout, Parameter
 from varjit.graph.sizes import Size, Symbol
@@ -99,7 +100,7 @@ def _holds(guard: boundary.Guard, graph: Graph, binding: Binding) -> bool:
         ):
             return False
     elif isinstance(guard, boundary.ScalarInput):
-        if type(found) is not guard.type or (guard.type is int and not -(2**63) <= found < 2**63):
+        if type(found) is not guard.type or (guard.type is int and found not in range(-(2**63), 2**63)):
             return False
         found = np.array(found, parameter.dtype)
     binding.arguments[guard.parameter] = found
@@ -190,6 +191,6 @@ def disjoint_pairs(trace: boundary.Trace) -> list[tuple[int, int]]:
 
 def are_disjoint(first: np.ndarray, second: np.ndarray) -> bool:
     try:
-        return not np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[call-overload]
+        return not np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return False

@@ -3,10 +3,11 @@
 import ctypes
 import traceback
 from collections.abc import Sequence
-from types import TracebackType
+from types import FunctionType, TracebackType
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import ops, sizes
 from varjit.graph.core import OBJECT, Graph, Op, Source, Var
 from varjit.runtime.arrays import address_of, python_function
@@ -93,7 +94,7 @@ def at_line(error: BaseException, source: Source | None, name: str) -> BaseExcep
         return error
     # A generator's frame has no caller to keep alive.
     code = _nowhere.__code__.replace(co_filename=source.file, co_name=name, co_firstlineno=source.line)
-    frame = type(_nowhere)(code, {})().gi_frame
+    frame = FunctionType(code, {})().gi_frame
     return error.with_traceback(TracebackType(None, frame, -1, source.line))
 
 

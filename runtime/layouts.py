@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy._core import _multiarray_umath
+
 from varjit.runtime.arrays import address_of, api_address, python_function
 from varjit.runtime.native import python
 
@@ -17,7 +18,7 @@ _ADDRESS = ctypes.c_void_p
 
 def error_state() -> Any:
     """The context variable in which NumPy keeps `np.errstate`."""
-    return _multiarray_umath._extobj_contextvar  # type: ignore[attr-defined]
+    return _multiarray_umath._extobj_contextvar
 
 
 @functools.cache

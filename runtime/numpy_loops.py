@@ -4,6 +4,7 @@ import ctypes
 import importlib
 
 import numpy as np
+
 from varjit.runtime.arrays import address_of, python_function
 from varjit.runtime.loader import LoadError
 

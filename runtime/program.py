@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import ops
 from varjit.graph.core import OBJECT, Graph, Layout, Parameter
 from varjit.graph.index_map import evaluate_shape
@@ -72,7 +73,7 @@ class Program:
         try:
             for k, (var, slot) in enumerate(zip(graph.results, self.frame.results)):
                 if slot.extra:
-                    shape = frame[slot.word + 1 : slot.word + 1 + slot.extra]
+                    shape = tuple(frame[slot.word + 1 : slot.word + 1 + slot.extra])
                     results[k] = borrow(frame[slot.word], var.dtype, shape).copy()
         finally:
             for slot in self.frame.results:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+
 from varjit.graph import sizes
-from varjit.graph.sizes import Size
+from varjit.graph.sizes import Shape, Size
 from varjit.runtime.arrays import address_of
 from varjit.runtime.native import dispatcher
 from varjit.runtime.native.dispatcher import Step
@@ -24,7 +25,6 @@ class Script(NamedTuple):
 
 class ScriptWriter:
     def __init__(self, frame_words: int, positional: int, keywords: tuple[str, ...]) -> None:
-        self.positional, self.keywords = positional, keywords
         self.cells = [0] * frame_words
         self.arguments = self.reserve(positional + len(keywords))
         self.steps: list[list[int]] = []
@@ -34,6 +34,10 @@ class ScriptWriter:
         """The cell of each size, path and template that is certain to be filled by now."""
         self.may_reject = True
         """Whether a size that overflows rejects the call. Otherwise it wraps."""
+        self.header = [0] * dispatcher.CELLS
+        self.header[dispatcher.POSITIONAL] = positional
+        self.header[dispatcher.KEYWORDS] = self.address(keywords)
+        self.header[dispatcher.ARGUMENTS] = self.arguments
 
     def reserve(self, count: int = 1) -> Cell:
         return self.words([0] * count)
@@ -92,7 +96,7 @@ class ScriptWriter:
             elif isinstance(size, sizes.Symbol):
                 raise KeyError(size)
             else:
-                terms = [m if m and c == 1 else (*m, c) for m, c in sizes.terms_of(size)]
+                terms: list[Shape] = [m if m and c == 1 else (*m, c) for m, c in sizes.terms_of(size)]
                 cell = self._fold(Step.ADD, [self._fold(Step.MULTIPLY, [*map(self.size, t)]) for t in terms])
             self.computed[size] = cell
         return self.computed[size]
@@ -103,16 +107,16 @@ class ScriptWriter:
             total = self.compute(step, total, cell, not self.may_reject)
         return total
 
-    def finish(self, function: Callable[..., Any] | None, counter: np.ndarray) -> Script:
-        """A script that forwards a call gives it to `function`, and adds one to `counter`."""
-        header = [0] * dispatcher.CELLS
-        header[dispatcher.POSITIONAL] = self.positional
-        header[dispatcher.KEYWORDS] = self.address(self.keywords)
+    def forward_to(self, function: Callable[..., Any], counter: np.ndarray) -> None:
+        """Name the function that gets forwarded calls, and the array whose one element counts them."""
+        self.header[dispatcher.FUNCTION] = self.address(function)
+        self.header[dispatcher.COUNTER] = address_of(counter)
+        self.objects.append(counter)
+
+    def finish(self) -> Script:
+        header = self.header
         header[dispatcher.CELL_COUNT] = len(self.cells)
-        header[dispatcher.ARGUMENTS] = self.arguments
         header[dispatcher.OWNED] = len(header) + len(self.cells)
         header[dispatcher.OWNED_COUNT] = len(self.owned)
-        header[dispatcher.FUNCTION] = self.address(function)
-        header[dispatcher.COUNTER] = address_of(counter)
         words = [*header, *self.cells, *self.owned, *(word for step in self.steps for word in step)]
-        return Script(np.array(words, np.int64), [*self.objects, counter])
+        return Script(np.array(words, np.int64), self.objects)

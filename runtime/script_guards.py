@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import boundary
 from varjit.graph.core import Layout
 from varjit.graph.sizes import Size, Symbol

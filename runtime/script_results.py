@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import boundary, ops, sizes
 from varjit.graph.core import INDEX, OBJECT, Block, Layout
 from varjit.graph.index_map import row_major_strides

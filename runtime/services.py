@@ -79,8 +79,8 @@ class Services:
             retain(image := self.load(code))
             return image.symbols[name]
         for library in (None, "libm.so.6"):
-            if function := getattr(_library(library), name, None):
-                return ctypes.c_void_p.from_buffer(function).value or 0
+            if found := getattr(_library(library), name, None):
+                return ctypes.c_void_p.from_buffer(found).value or 0
         raise LoadError(f"nothing defines the symbol {name}")
 
     def _start(self, module: str) -> Image:

@@ -2,9 +2,10 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+
 from varjit.graph import boundary
 from varjit.runtime import layouts
 from varjit.runtime.dispatch import dispatcher, memory_handler
@@ -18,11 +19,11 @@ from varjit.runtime.script_results import ResultWriter
 from varjit.runtime.templates import Assembler
 
 
-class Original(NamedTuple):
+class Original:
     """The Python function that was traced, and a one-element count of the calls handed back to it."""
 
-    function: Callable[..., Any]
-    calls: np.ndarray
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.calls = function, np.zeros(1, np.int64)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         self.calls[0] += 1
@@ -67,8 +68,10 @@ class Specialisation:
         guards.bind(trace, program.frame)
         on_failure = functools.partial(_fail, program, self.original is not None)
         ResultWriter(guards, trace, program, memory_handler(program.services)).write(on_failure)
+        if self.original:
+            guards.writer.forward_to(self.original.function, self.original.calls)
         try:
-            return guards.writer.finish(*(self.original or (None, np.zeros(1, np.int64))))
+            return guards.writer.finish()
         except OverflowError:  # A size has a coefficient beyond 64 bits.
             return None
 
@@ -89,4 +92,5 @@ def forwarding_script(
     for guard in guards:
         checks.check(guard)
     checks.writer.emit(Step.FORWARD)
-    return checks.writer.finish(*original)
+    checks.writer.forward_to(original.function, original.calls)
+    return checks.writer.finish()

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import boundary, sizes
 from varjit.graph.index_map import IndexMap, evaluate_shape
 from varjit.graph.sizes import Symbol

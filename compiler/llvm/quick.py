@@ -1,6 +1,7 @@
 """Emits code that was written by hand, and so gains little from optimising, in a fraction of the time."""
 
 import llvmlite.binding as llvm
+
 from varjit.compiler.llvm.target import Target
 
 

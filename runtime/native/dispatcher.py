@@ -137,7 +137,7 @@ def execute(step: Pointer, cells: Pointer) -> Pointer:
     overflow = stack(1)
     while True:
         a, b, c, d = step[1], step[2], step[3], step[4]
-        holds, made = True, True
+        holds, made = 1, 1
         match step[0]:
             case Step.SAME:
                 holds = (cells[a] == cells[b]) == c

@@ -115,7 +115,7 @@ class _Function:
             case ast.Match(subject, cases):
                 self.switch(subject, cases)
             case ast.Break() | ast.Continue():
-                self.enter(*self.labels(1), self.loops[-1][isinstance(node, ast.Break)])
+                self.enter(self.labels(1)[0], self.loops[-1][isinstance(node, ast.Break)])
             case ast.Return(value):
                 returned = self.from_word(self.value(value), self.result) if value else ""
                 self.lines += [f"ret {self.result} {returned}", f"{self.labels(1)[0]}:"]

@@ -7,6 +7,7 @@ import warnings
 
 import numpy as np
 import pytest
+
 import varjit
 from varjit import backend, specialisations, tracer
 from varjit.graph.core import Source

@@ -9,6 +9,7 @@ import weakref
 
 import numpy as np
 import pytest
+
 import varjit
 from varjit.backend import services
 

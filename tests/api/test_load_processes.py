@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 import varjit
 from support import processes
 from varjit import backend

@@ -2,6 +2,7 @@ import os
 import random
 
 import pytest
+
 from varjit.runtime import disk_cache
 
 KEY, OTHER = disk_cache.key_of("one"), disk_cache.key_of("other")

@@ -4,6 +4,7 @@ import struct
 import weakref
 
 import pytest
+
 from varjit.backend import services
 from varjit.compiler.llvm.emit import emit_object
 from varjit.compiler.llvm.target import Target

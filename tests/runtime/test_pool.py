@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+
 import varjit
 from varjit.backend import services
 from varjit.compiler.llvm.emit import emit_object

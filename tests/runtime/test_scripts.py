@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+
 from varjit import backend
 from varjit.compiler.llvm.emit import emit_object
 from varjit.compiler.llvm.target import Target
