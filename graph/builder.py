@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from varjit.graph import ops
+from varjit.graph import ops, sizes
 from varjit.graph.core import Block, Graph, GraphError, Layout, Op, Parameter, Primitive, Source, Type, Var
 from varjit.graph.evaluator import Scope
 from varjit.graph.index_map import IndexMap
@@ -89,6 +89,10 @@ class Builder:
         return self.broadcast(self.constant(value, dtype), shape)
 
 
+def _is_small(shape: Shape) -> bool:
+    return sizes.is_at_most(sizes.product(sizes.maximum(extent, 1) for extent in shape), INFERRED_ELEMENTS)
+
+
 def _infer_values(op: Op) -> None:
     if isinstance(op.primitive, ops.Constant):
         op.outputs[0].value = op.primitive.value
@@ -96,7 +100,10 @@ def _infer_values(op: Op) -> None:
     inputs = [var.value for var in op.inputs if var.value is not None]
     if len(inputs) < len(op.inputs) or op.blocks or op.primitive.has_effect or op.symbols_used():
         return
-    if isinstance(op.primitive, ops.Empty) or any(var.size > INFERRED_ELEMENTS for var in op.outputs):  # type: ignore[operator]
+    shapes = [var.shape for var in op.outputs] + (
+        [op.primitive.map.shape] if isinstance(op.primitive, ops.Update) else []
+    )
+    if isinstance(op.primitive, ops.Empty) or not all(map(_is_small, shapes)):
         return
     # An op behind a check that fails may leave its base; it never runs, and has no value.
     with np.errstate(all="ignore"), contextlib.suppress(GraphError):

@@ -203,6 +203,14 @@ class Op:
         return self.primitive.parameters
 
     @property
+    def arithmetic(self) -> Size:
+        return self.primitive.arithmetic(self)
+
+    @property
+    def traffic(self) -> Size:
+        return self.primitive.traffic(self)
+
+    @property
     def has_effect(self) -> bool:
         return any(op.primitive.has_effect for op in self.walk())
 

@@ -71,6 +71,11 @@ class Target:
         return not self.is_x86 or "f16c" in self.enabled_features
 
     @property
+    def has_masks(self) -> bool:
+        """Whether loading or storing some of a vector's lanes costs about the same as all of them."""
+        return "avx512bw" in self.enabled_features
+
+    @property
     def has_fast_gather(self) -> bool:
         return "avx2" in self.enabled_features and self.cpu not in _SLOW_GATHER
 

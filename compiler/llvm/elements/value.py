@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
+
 from varjit.compiler.llvm.target import Target
 
 BOOL = np.dtype(np.bool_)
@@ -42,7 +43,7 @@ def element_type(dtype: np.dtype, lanes: int) -> ir.Type:
     return scalar if lanes == 1 else ir.VectorType(scalar, lanes)
 
 
-class _SpelledConstant(ir.Constant):
+class SpelledConstant(ir.Constant):
     """A constant given as text. llvmlite's `FormattedConstant` would repeat the text for each lane."""
 
     def __init__(self, of_type: ir.Type, text: str) -> None:
@@ -72,7 +73,7 @@ def real_constant(value: Any, dtype: np.dtype, lanes: int) -> ir.Constant:
             text = f"0x{bits >> 31 << 63 | 0x7FF << 52 | (bits & 0x7FFFFF) << 29:016x}"
     if lanes > 1:
         text = f"splat ({element_type(dtype, 1)} {text})"
-    return _SpelledConstant(element_type(dtype, lanes), text)
+    return SpelledConstant(element_type(dtype, lanes), text)
 
 
 def splat(builder: ir.IRBuilder, value: ir.Value, lanes: int) -> ir.Value:

@@ -1,0 +1,64 @@
+"""What the compiler is asked for, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from varjit.compiler.loops.ir import Note, Program
+from varjit.graph.core import Graph, Op, Source
+from varjit.graph.sizes import Size
+
+
+class NotCompilable(Exception):
+    def __init__(self, cause: str, source: Source | None) -> None:
+        super().__init__(cause if source is None else f"{source}: {cause}")
+        self.cause, self.source = cause, source
+
+
+@dataclass(frozen=True)
+class Options:
+    fastmath: bool = False
+    profile: bool = False
+    """Call `varjit_profile(frame, kernel, begins)` around every kernel."""
+    standalone: bool = False
+    """Use nothing of NumPy's or Python's, and embed the matrix product."""
+    cblas: bool = False
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One loop nest or library call. `arithmetic` and `traffic` are for one run of it."""
+
+    name: str
+    ops: tuple[Op, ...]
+    sources: tuple[Source, ...]
+    lanes: int
+    parallel: bool
+    arithmetic: Size
+    traffic: Size
+
+
+@dataclass(frozen=True)
+class Compilation:
+    object_code: bytes
+    program: Program
+    kernels: list[Kernel]
+    temporary_bytes: Size
+    stage_seconds: dict[str, float]
+    llvm_ir: str
+    assembly: Callable[[], str]
+
+    @property
+    def graph(self) -> Graph:
+        return self.program.graph
+
+    @property
+    def notes(self) -> list[Note]:
+        return list(dict.fromkeys(self.program.notes))
+
+    @property
+    def loop_ir(self) -> str:
+        from varjit.compiler.loops.printer import print_program
+
+        return print_program(self.program)

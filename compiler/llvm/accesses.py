@@ -1,0 +1,431 @@
+"""Loads and stores, of one element or of one per lane.
+
+Lanes that step by a small constant are a *window* of memory, read or written whole and shuffled. The
+channels of a pixel share one window, and a complex array is a window of its parts. Other lanes gather.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from llvmlite import ir as llvm
+
+from varjit.compiler.llvm.elements import Element, constant, element_type
+from varjit.compiler.llvm.function import (
+    BIT,
+    BYTE,
+    LANE,
+    VOID,
+    WORD,
+    Function,
+    Lanes,
+    joined,
+    lanes_of,
+    parts,
+)
+from varjit.compiler.loops import ir
+from varjit.compiler.loops.vectors import LONGEST_SHUFFLE, constant_slope
+from varjit.graph import sizes
+from varjit.graph.ops.functions import DType, identity
+from varjit.graph.sizes import Expression, Size
+
+_lane = functools.cache(LANE.__call__)
+
+
+def offset_of(access: ir.Access) -> Size:
+    return access.indices[0] if access.indices else 0
+
+
+def _split_constant(offset: Size) -> tuple[Size, int]:
+    number = offset.constant if isinstance(offset, Expression) else offset
+    return offset - number, number
+
+
+def _part_count(dtype: DType) -> int:
+    return 2 if dtype.kind == "c" else 1
+
+
+def _memory_type(dtype: DType) -> llvm.Type:
+    return BYTE if dtype.kind == "b" else element_type(dtype, 1)
+
+
+@dataclass
+class Accumulator:
+    """Registers, one set for each number of lanes, that stand in for an element while a loop combines into it."""
+
+    function: str
+    dtype: DType
+    setup: llvm.IRBuilder
+    registers: dict[int, list[llvm.Value]] = field(default_factory=dict)
+
+
+@dataclass
+class _Group:
+    """Accesses of one body whose offsets differ only by constants that are less than their stride."""
+
+    constants: list[int]
+    pending: dict[int, Element] = field(default_factory=dict)
+
+
+class Memory:
+    def __init__(self, function: Function) -> None:
+        self.function, self.builder = function, function.builder
+        self.accumulators: dict[tuple[ir.Buffer, Size], Accumulator] = {}
+        self.private: dict[ir.Buffer, tuple[llvm.Value, llvm.Value | None]] = {}
+        """For a temporary of a vector loop: its array of vectors, and the mask under which it was made."""
+        self.groups: dict[ir.Access, _Group] = {}
+
+    def allocate_on_stack(self, buffer: ir.Buffer, count: int) -> None:
+        function, total = self.function, max(count, 1) * _part_count(buffer.dtype)
+        if function.lanes.loop:
+            memory = function.stack(element_type(buffer.dtype, function.lanes.count), total)
+            self.private[buffer] = memory, function.lanes.mask
+        else:
+            self.private.pop(buffer, None)
+            function.known[buffer] = function.stack(
+                _memory_type(buffer.dtype), total, 64 if count > 8 else None
+            )
+
+    def address(self, buffer: ir.Buffer, offset: Size, first_lane: bool = True) -> llvm.Value:
+        """The element's address. With `first_lane` false, a vector of every lane's."""
+        function, (moving, number) = self.function, _split_constant(offset)
+        kind = llvm.ArrayType(BYTE, buffer.dtype.itemsize)
+        key = (buffer, moving, first_lane)
+        if buffer.movable or key not in function.cache:
+            position = self._in_first_lane(moving) if first_lane else function.size(moving)
+            base = function.pointer(buffer)
+            function.cache[key] = base if moving == 0 else function.step(base, position, kind)
+        address = function.cache[key]
+        return (
+            function.step(address, function.widen(WORD(number), lanes_of(address)), kind)
+            if number
+            else address
+        )
+
+    def _in_first_lane(self, size: Size) -> llvm.Value:
+        function = self.function
+        if not function.varies(size):
+            return function.size(size)
+        if (size, "first") not in function.cache:
+            with function.scope(Lanes(mask=function.lanes.mask)):
+                value = function.size(size)
+            function.cache[size, "first"] = value
+        return function.cache[size, "first"]
+
+    def _tagged(self, instruction: llvm.Instruction, buffer: ir.Buffer) -> llvm.Value:
+        """Tell LLVM that buffers do not overlap. Those that share a slot share a tag."""
+        unit, key = self.function.unit, buffer if buffer.slot is None else buffer.slot
+        if key not in unit.alias_tags:
+            root = unit.module.add_metadata(["varjit"])
+            kind = unit.module.add_metadata([f"buffer {len(unit.alias_tags)}", root, WORD(0)])
+            unit.alias_tags[key] = unit.module.add_metadata([kind, kind, WORD(0)])
+        instruction.set_metadata("tbaa", unit.alias_tags[key])
+        return instruction
+
+    def _slope(self, offset: Size) -> int | None:
+        """How far each lane is from the one before: 0 if uniform, None if not by a small constant."""
+        function, loop = self.function, self.function.lanes.loop
+        if loop is None or not function.varies(offset):
+            return 0
+        if any(function.varies(symbol) for symbol in sizes.symbols_of([offset]) if symbol is not loop.symbol):
+            return None
+        slope = constant_slope(offset, loop.symbol)
+        return slope if slope is not None and -1 <= slope <= LONGEST_SHUFFLE else None
+
+    def find_groups(self, body: ir.Body) -> None:
+        """Note which strided accesses of a vector body can share a window."""
+        loop = self.function.lanes.loop
+        if loop is None or any(isinstance(statement, ir.Check) for statement in body):
+            return
+        similar: dict[tuple[ir.Buffer, Size, bool], list[ir.Access]] = {}
+        for access in body:
+            if isinstance(access, ir.Access) and (constant_slope(offset_of(access), loop.symbol) or 0) > 1:
+                similar.setdefault(
+                    (access.buffer, _split_constant(offset_of(access))[0], access.writes), []
+                ).append(access)
+        for (buffer, moving, writes), accesses in similar.items():
+            numbers = [_split_constant(offset_of(access))[1] for access in accesses]
+            stride = constant_slope(moving, loop.symbol) or 1
+            if writes:
+                everything = [s for s in ir.walk(body) if buffer in s.buffers]
+                is_plain = all(isinstance(s, ir.Store) and not s.combine for s in accesses)
+                if everything != accesses or not is_plain or len(set(numbers)) < len(numbers):
+                    continue
+            groups: dict[int, _Group] = {}
+            for access, number in zip(accesses, numbers):
+                group = self.groups[access] = groups.setdefault((number - min(numbers)) // stride, _Group([]))
+                group.constants.append(number)
+            if writes and len(groups) > 1:
+                for access in accesses:
+                    del self.groups[access]
+
+    def load(self, access: ir.Access) -> Element:
+        buffer, offset, function = access.buffer, offset_of(access), self.function
+        if buffer in self.private:
+            kind = element_type(buffer.dtype, function.lanes.count)
+            return joined(
+                [self.builder.load(place, typ=kind) for place in self._private_places(buffer, offset)]
+            )
+        slope = self._slope(offset)
+        if slope == 0:
+            values = [
+                self._read(buffer, place, 1, None)
+                for place in self._places(buffer, self.address(buffer, offset))
+            ]
+        elif slope is None:
+            values = [
+                self._gather(buffer, place)
+                for place in self._places(buffer, self.address(buffer, offset, False))
+            ]
+        else:
+            own = _split_constant(offset)[1]
+            members = self.groups[access].constants if access in self.groups else [own]
+            start, positions, mask = self._window(buffer, offset - own, slope, members)
+            window = self._read(buffer, start, max(max(row) for row in positions.values()) + 1, mask)
+            values = [
+                self._shuffle(window, positions[own, part]) for part in range(_part_count(buffer.dtype))
+            ]
+        if buffer.dtype.kind == "b":
+            return self.builder.icmp_unsigned("!=", *function.aligned(values[0], BYTE(0)))
+        return joined(values)
+
+    def store(self, store: ir.Store) -> None:
+        function, buffer, offset = self.function, store.buffer, offset_of(store)
+        (value,), lanes, combine = store.operands, function.lanes.count, store.combine
+        if combine and (accumulator := self.accumulators.get((buffer, offset))):
+            return self._accumulate(accumulator, self._active_or_identity(value, combine))
+        slope = 1 if buffer in self.private else self._slope(offset)
+        if slope == 0 and lanes > 1 and combine and self._is_reduction(buffer):
+            return self.combine_into(
+                buffer,
+                offset,
+                combine,
+                self.fold(self._active_or_identity(value, combine), combine, value.dtype),
+            )
+        element = function.value(value, lanes)
+        if lanes > 1 and (slope == 0 or (slope is None and combine)):
+            return self._lane_by_lane(store, element)
+        if combine:
+            element = self._apply(combine, value.dtype, self.load(store), element)
+        if buffer in self.private:
+            self._store_private(store, element)
+        elif slope == 0:
+            self._store_scalar(buffer, self.address(buffer, offset), element)
+        elif slope is None or (
+            slope > 1 and not function.unit.target.has_masks and not self._fills_window(store, slope)
+        ):
+            self._scatter(buffer, offset, element)
+        else:
+            self._store_window(store, slope, element)
+
+    def _is_reduction(self, buffer: ir.Buffer) -> bool:
+        loop = self.function.lanes.loop
+        return loop is not None and buffer in loop.dependences.reductions
+
+    def _fills_window(self, store: ir.Store, slope: int) -> bool:
+        return store in self.groups and len(self.groups[store].constants) == slope
+
+    def _places(self, buffer: ir.Buffer, address: llvm.Value) -> list[llvm.Value]:
+        if buffer.dtype.kind != "c":
+            return [address]
+        second = self.function.widen(WORD(1), lanes_of(address))
+        return [address, self.function.step(address, second, _memory_type(buffer.dtype))]
+
+    def _private_places(self, buffer: ir.Buffer, offset: Size) -> list[llvm.Value]:
+        function, count = self.function, _part_count(buffer.dtype)
+        memory, kind = self.private[buffer][0], element_type(buffer.dtype, function.lanes.count)
+        offsets = [offset * count + part for part in range(count)]
+        return [memory if at == 0 else function.step(memory, function.size(at), kind) for at in offsets]
+
+    def _store_private(self, store: ir.Store, element: Element) -> None:
+        mask = self.function.lanes.mask
+        if mask is not self.private[store.buffer][1]:
+            element = joined(
+                [self.builder.select(mask, *pair) for pair in zip(parts(element), parts(self.load(store)))]
+            )
+        for place, part in zip(self._private_places(store.buffer, offset_of(store)), parts(element)):
+            self.builder.store(part, place)
+
+    def _in_memory_form(self, buffer: ir.Buffer, element: Element) -> tuple[llvm.Value, ...]:
+        if buffer.dtype.kind != "b":
+            return parts(element)
+        return (self.builder.zext(element, element_type(np.dtype(np.uint8), lanes_of(element))),)
+
+    def _read(
+        self, buffer: ir.Buffer, address: llvm.Value, count: int, mask: llvm.Value | None
+    ) -> llvm.Value:
+        kind = (
+            _memory_type(buffer.dtype) if count == 1 else llvm.VectorType(_memory_type(buffer.dtype), count)
+        )
+        if mask is None:
+            return self._tagged(self.builder.load(address, typ=kind, align=1), buffer)
+        return self._tagged(self.function.call("llvm.masked.load", kind, address, mask, kind(None)), buffer)
+
+    def _store_scalar(self, buffer: ir.Buffer, address: llvm.Value, element: Element) -> None:
+        for place, part in zip(self._places(buffer, address), self._in_memory_form(buffer, element)):
+            self._tagged(self.builder.store(part, place, align=1), buffer)
+
+    def _every_lane(self) -> llvm.Value:
+        lanes = self.function.lanes
+        return self.function.widen(BIT(1), lanes.count) if lanes.mask is None else lanes.mask
+
+    def _gather(self, buffer: ir.Buffer, addresses: llvm.Value) -> llvm.Value:
+        kind = llvm.VectorType(_memory_type(buffer.dtype), lanes_of(addresses))
+        return self._tagged(
+            self.function.call("llvm.masked.gather", kind, addresses, self._every_lane(), kind(None)), buffer
+        )
+
+    def _scatter(self, buffer: ir.Buffer, offset: Size, element: Element) -> None:
+        places = self._places(buffer, self.address(buffer, offset, False))
+        for addresses, part in zip(places, self._in_memory_form(buffer, element)):
+            self._tagged(
+                self.function.call("llvm.masked.scatter", VOID, part, addresses, self._every_lane()), buffer
+            )
+
+    def _window(
+        self, buffer: ir.Buffer, moving: Size, slope: int, members: Sequence[int], exact: bool = False
+    ) -> tuple[llvm.Value, dict[tuple[int, int], list[int]], llvm.Value | None]:
+        """The start of a window, where in it the lanes of each member's parts are, and its mask.
+
+        An `exact` mask also leaves out the gaps between them.
+        """
+        lanes, count = self.function.lanes, _part_count(buffer.dtype)
+        first = min(members) + min(slope * (lanes.count - 1), 0)
+        positions = {
+            (member, part): [(member - first + slope * lane) * count + part for lane in range(lanes.count)]
+            for member in members
+            for part in range(count)
+        }
+        lane_at = {position: lane for row in positions.values() for lane, position in enumerate(row)}
+        mask, owners = (
+            lanes.mask,
+            [lane_at.get(position, lanes.count) for position in range(max(lane_at) + 1)],
+        )
+        if mask is not None or (exact and len(lane_at) < len(owners)):
+            mask = self._shuffle(self._every_lane(), owners)
+        return self.address(buffer, moving + first), positions, mask
+
+    def _shuffle(
+        self, vector: llvm.Value, positions: Sequence[int], other: llvm.Value | None = None
+    ) -> llvm.Value:
+        """Positions past the end of `vector` are in `other`, by default zeros."""
+        if list(positions) == list(range(lanes_of(vector))):
+            return vector
+        second = vector.type(None) if other is None else other
+        return self.builder.shuffle_vector(
+            vector, second, llvm.VectorType(LANE, len(positions))([*map(_lane, positions)])
+        )
+
+    def _store_window(self, store: ir.Store, slope: int, element: Element) -> None:
+        buffer, (moving, own) = store.buffer, _split_constant(offset_of(store))
+        group = self.groups.get(store) or _Group([own])
+        group.pending[own] = element
+        if len(group.pending) < len(group.constants):
+            return
+        start, positions, mask = self._window(buffer, moving, slope, group.constants, exact=True)
+        vectors = [
+            part
+            for member in group.constants
+            for part in self._in_memory_form(buffer, group.pending.pop(member))
+        ]
+        while len(vectors) > 1:
+            vectors += vectors[-1:] * (len(vectors) % 2)
+            both = range(2 * lanes_of(vectors[0]))
+            vectors = [self._shuffle(left, both, right) for left, right in zip(vectors[::2], vectors[1::2])]
+        sources = {
+            position: source for source, position in enumerate(p for row in positions.values() for p in row)
+        }
+        window = self._shuffle(vectors[0], [sources.get(position, 0) for position in range(max(sources) + 1)])
+        if mask is None:
+            self._tagged(self.builder.store(window, start, align=1), buffer)
+        else:
+            self._tagged(self.function.call("llvm.masked.store", VOID, window, start, mask), buffer)
+
+    def _lane_by_lane(self, store: ir.Store, element: Element) -> None:
+        """For lanes that may hit the same element."""
+        function, builder, buffer = self.function, self.builder, store.buffer
+        lanes, kind = function.lanes, llvm.ArrayType(BYTE, buffer.dtype.itemsize)
+        offsets, mask = function.widen(function.size(offset_of(store)), lanes.count), self._every_lane()
+        for lane in map(LANE, range(lanes.count)):
+            with builder.if_then(builder.extract_element(mask, lane)):
+                address = function.step(
+                    function.pointer(buffer), builder.extract_element(offsets, lane), kind
+                )
+                value = joined([builder.extract_element(part, lane) for part in parts(element)])
+                self._combine_at(buffer, address, store.combine, value)
+
+    def combine_into(self, buffer: ir.Buffer, offset: Size, function: str, element: Element) -> None:
+        self._combine_at(buffer, self.address(buffer, offset), function, element)
+
+    def _combine_at(
+        self, buffer: ir.Buffer, address: llvm.Value, function: str | None, element: Element
+    ) -> None:
+        if function:
+            old = joined([self._read(buffer, place, 1, None) for place in self._places(buffer, address)])
+            old = self.builder.icmp_unsigned("!=", old, BYTE(0)) if buffer.dtype.kind == "b" else old
+            element = self._apply(function, buffer.dtype, old, element)
+        self._store_scalar(buffer, address, element)
+
+    def _apply(self, function: str, dtype: DType, left: Element, right: Element) -> Element:
+        return self.function.elements.apply(function, [dtype, dtype], [left, right], lanes_of(left))
+
+    def _active_or_identity(self, value: ir.Value, function: str) -> Element:
+        lanes = self.function.lanes
+        element = self.function.value(value, lanes.count)
+        if lanes.mask is None:
+            return element
+        nothing = _identity(function, value.dtype, lanes.count)
+        return joined(
+            [self.builder.select(lanes.mask, *pair) for pair in zip(parts(element), parts(nothing))]
+        )
+
+    def _accumulate(self, accumulator: Accumulator, element: Element) -> None:
+        lanes = lanes_of(element)
+        if lanes not in accumulator.registers:
+            accumulator.registers[lanes] = [self.function.stack(part.type) for part in parts(element)]
+            for register, part in zip(
+                accumulator.registers[lanes], parts(_identity(accumulator.function, accumulator.dtype, lanes))
+            ):
+                accumulator.setup.store(part, register)
+        total = self._apply(accumulator.function, accumulator.dtype, self._held(accumulator, lanes), element)
+        for register, part in zip(accumulator.registers[lanes], parts(total)):
+            self.builder.store(part, register)
+
+    def _held(self, accumulator: Accumulator, lanes: int) -> Element:
+        kind = element_type(accumulator.dtype, lanes)
+        return joined([self.builder.load(register, typ=kind) for register in accumulator.registers[lanes]])
+
+    def flush(self, buffer: ir.Buffer, offset: Size) -> None:
+        """Fold an accumulator's registers, widest first, into its element."""
+        accumulator, total = self.accumulators.pop((buffer, offset)), None
+        function, dtype = accumulator.function, accumulator.dtype
+        for lanes in sorted(accumulator.registers, reverse=True):
+            held = self._held(accumulator, lanes)
+            total = (
+                held
+                if total is None
+                else self._apply(function, dtype, self.fold(total, function, dtype, lanes), held)
+            )
+        if total is not None:
+            self.combine_into(buffer, offset, function, self.fold(total, function, dtype))
+
+    def fold(self, element: Element, function: str, dtype: DType, lanes: int = 1) -> Element:
+        while (half := lanes_of(element) // 2) >= lanes:
+            low, high = (
+                joined([self._slice(part, start, half) for part in parts(element)]) for start in (0, half)
+            )
+            element = self._apply(function, dtype, low, high)
+        return element
+
+    def _slice(self, vector: llvm.Value, start: int, count: int) -> llvm.Value:
+        if count == 1:
+            return self.builder.extract_element(vector, LANE(start))
+        return self._shuffle(vector, range(start, start + count))
+
+
+def _identity(function: str, dtype: DType, lanes: int) -> Element:
+    value = identity(function, dtype)[()]
+    return constant(-value if function == "add" and dtype.kind in "fc" else value, dtype, lanes)

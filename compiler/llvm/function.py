@@ -1,0 +1,252 @@
+"""One LLVM function under construction: what its symbols, values and buffers are, and how it fails.
+
+Inside a vector loop a value is *uniform*, and then an LLVM scalar, or varies by lane, and is then an LLVM
+vector. Nothing marks which: an operation on scalars gives a scalar.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from llvmlite import ir as llvm
+
+from varjit.compiler.compilation import Options
+from varjit.compiler.llvm.elements import Element, Elements, constant, intrinsic, splat
+from varjit.compiler.llvm.elements.value import SpelledConstant
+from varjit.compiler.llvm.target import Target
+from varjit.compiler.loops import ir
+from varjit.graph import sizes
+from varjit.graph.sizes import Compound, Expression, Factor, Minimum, Quotient, Size, Symbol
+
+BIT, BYTE, LANE, WORD = (llvm.IntType(bits) for bits in (1, 8, 32, 64))
+POINTER, VOID = llvm.PointerType(), llvm.VoidType()
+
+
+def parts(element: Element) -> tuple[llvm.Value, ...]:
+    return element if isinstance(element, tuple) else (element,)
+
+
+def joined(values: Sequence[llvm.Value]) -> Element:
+    return (values[0], values[1]) if len(values) == 2 else values[0]
+
+
+def lanes_of(element: Element) -> int:
+    kind = parts(element)[0].type
+    return kind.count if isinstance(kind, llvm.VectorType) else 1
+
+
+def integers(kind: llvm.IntType, values: Sequence[int]) -> llvm.Constant:
+    text = ", ".join(f"{kind} {value}" for value in values)
+    return SpelledConstant(llvm.VectorType(kind, len(values)), f"<{text}>")
+
+
+@dataclass
+class Unit:
+    """What the functions of one module share."""
+
+    module: llvm.Module
+    target: Target
+    options: Options
+    alias_tags: dict[object, llvm.MDValue] = field(default_factory=dict)
+    constants: dict[ir.Buffer, llvm.Value] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """The vector loop that is being written. Its symbol stands for its first lane."""
+
+    loop: ir.For | None = None
+    count: int = 1
+    mask: llvm.Value | None = None
+
+
+class Function:
+    def __init__(self, unit: Unit, function: llvm.Function) -> None:
+        self.unit, self.function = unit, function
+        function.attributes.add("nounwind")
+        self.entry = llvm.IRBuilder(function.append_basic_block("entry"))
+        self.builder = llvm.IRBuilder(function.append_basic_block("start"))
+        self.start, self.exit = self.builder.block, function.append_basic_block("exit")
+        self.elements = Elements(self.builder, unit.target, unit.options.fastmath)
+        self.known: dict[object, Any] = {}
+        """The element of each value and symbol, and the address of each buffer that stays put."""
+        self.cache: dict[object, Any] = {}
+        """What has been computed in the current body."""
+        self.lanes = Lanes()
+        self.slots: dict[int, tuple[llvm.Value, llvm.Value]] = {}
+        self.status, self.changed, self.fuel = (self.variable(WORD(0)) for _ in range(3))
+        self.can_fail = False
+        self.details: llvm.Value = None
+
+    def stack(self, kind: llvm.Type, count: int = 1, align: int | None = None) -> llvm.Value:
+        memory = self.entry.alloca(kind if count == 1 else llvm.ArrayType(kind, count))
+        memory.type, memory.align = POINTER, align
+        return memory
+
+    def variable(self, initial: llvm.Value) -> llvm.Value:
+        memory = self.stack(initial.type)
+        self.entry.store(initial, memory)
+        return memory
+
+    def word(self, base: llvm.Value, position: int | llvm.Value) -> llvm.Value:
+        return self.step(base, WORD(position) if isinstance(position, int) else position, WORD)
+
+    def step(self, base: llvm.Value, offset: llvm.Value, kind: llvm.Type) -> llvm.Value:
+        address = self.builder.gep(base, [offset], source_etype=kind)
+        address.type = POINTER if lanes_of(offset) == 1 else llvm.VectorType(POINTER, lanes_of(offset))
+        return address
+
+    def call(self, name: str, result: llvm.Type, *arguments: llvm.Value) -> llvm.Value:
+        callee = intrinsic(self.unit.module, name, result, [argument.type for argument in arguments])
+        return self.builder.call(callee, arguments)
+
+    def lookup(self, key: object) -> Any:
+        return self.known[key]
+
+    def pointer(self, buffer: ir.Buffer) -> llvm.Value:
+        if buffer.movable and buffer.slot in self.slots:
+            return self.builder.load(self.slots[buffer.slot][0], typ=POINTER)
+        return self._constant(buffer) if buffer.role is ir.Role.CONSTANT else self.lookup(buffer)
+
+    def _constant(self, buffer: ir.Buffer) -> llvm.Value:
+        if buffer not in self.unit.constants:
+            kind = llvm.ArrayType(BYTE, len(buffer.data))
+            table = llvm.GlobalVariable(self.unit.module, kind, f"constant.{len(self.unit.constants)}")
+            table.initializer, table.global_constant = llvm.Constant(kind, bytearray(buffer.data)), True
+            table.linkage, table.align, table.type = "private", 64, POINTER
+            self.unit.constants[buffer] = table
+        return self.unit.constants[buffer]
+
+    def value(self, value: ir.Value, lanes: int | None = None) -> Element:
+        """The value as it is, or with this many lanes."""
+        if isinstance(value, ir.Literal):
+            return constant(value.value, value.dtype, lanes or 1)
+        element = self.lookup(value)
+        return element if lanes is None else joined([self.widen(part, lanes) for part in parts(element)])
+
+    def widen(self, value: llvm.Value, lanes: int) -> llvm.Value:
+        if lanes_of(value) == lanes:
+            return value
+        if isinstance(value, llvm.Constant):
+            return SpelledConstant(llvm.VectorType(value.type, lanes), f"splat ({value})")
+        if (value, lanes) not in self.cache:
+            self.cache[value, lanes] = splat(self.builder, value, lanes)
+        return self.cache[value, lanes]
+
+    def aligned(self, *values: llvm.Value) -> list[llvm.Value]:
+        lanes = max(map(lanes_of, values))
+        return [self.widen(value, lanes) for value in values]
+
+    @contextlib.contextmanager
+    def scope(self, lanes: Lanes | None = None) -> Iterator[None]:
+        outer = self.cache, self.lanes
+        self.cache, self.lanes = {}, lanes or self.lanes
+        yield
+        self.cache, self.lanes = outer
+
+    def any_lane(self, mask: llvm.Value) -> llvm.Value:
+        if lanes_of(mask) == 1:
+            return mask
+        packed = self.builder.bitcast(mask, llvm.IntType(lanes_of(mask)))
+        return self.builder.icmp_unsigned("!=", packed, packed.type(0))
+
+    def among_active(self, condition: llvm.Value) -> llvm.Value:
+        """The lanes that are active and for which a condition holds. A uniform condition stays as it is."""
+        mask = self.lanes.mask
+        return condition if mask is None or lanes_of(condition) == 1 else self.builder.and_(mask, condition)
+
+    def repeat(
+        self,
+        start: llvm.Value,
+        step: int,
+        test: Callable[[llvm.Value], llvm.Value],
+        body: Callable[[llvm.Value], None],
+    ) -> llvm.Value:
+        """Count up from `start` while `test` holds, and return the count at which it did not."""
+        builder, before = self.builder, self.builder.block
+        header, inside, after = (self.function.append_basic_block() for _ in range(3))
+        builder.branch(header)
+        builder.position_at_end(header)
+        index = builder.phi(WORD)
+        index.add_incoming(start, before)
+        builder.cbranch(test(index), inside, after)
+        builder.position_at_end(inside)
+        body(index)
+        index.add_incoming(builder.add(index, WORD(step), flags=["nsw"]), builder.block)
+        builder.branch(header)
+        builder.position_at_end(after)
+        return index
+
+    def fail(self, status: llvm.Value, details: Sequence[llvm.Value] = ()) -> None:
+        self.can_fail = True
+        for position, detail in enumerate(details):
+            self.builder.store(detail, self.word(self.details, position))
+        self.builder.store(status, self.status)
+        self.builder.branch(self.exit)
+
+    def close(self) -> llvm.Value:
+        """Join all ways out, release what the slots hold, and return the status."""
+        self.builder.branch(self.exit)
+        self.entry.branch(self.start)
+        self.builder.position_at_end(self.exit)
+        for block, _ in self.slots.values():
+            self.call("varjit_release", VOID, self.builder.load(block, typ=POINTER))
+        return self.builder.load(self.status, typ=WORD)
+
+    def varies(self, size: Size) -> bool:
+        loop = self.lanes.loop
+        symbols = sizes.symbols_of([size]) if loop else ()
+        return any(
+            (loop and symbol is loop.symbol) or lanes_of(self.lookup(symbol)) > 1 for symbol in symbols
+        )
+
+    def size(self, size: Size) -> llvm.Value:
+        if not isinstance(size, Expression):
+            return WORD(size)
+        if size not in self.cache:
+            self.cache[size] = self._factor(size) if isinstance(size, Factor) else self._polynomial(size)
+        return self.cache[size]
+
+    def _arithmetic(self, opcode: str, left: llvm.Value, right: llvm.Value) -> llvm.Value:
+        # An inactive lane may hold anything, and must not turn into poison.
+        return getattr(self.builder, opcode)(
+            *self.aligned(left, right), flags=[] if self.lanes.mask else ["nsw"]
+        )
+
+    def _polynomial(self, size: Expression) -> llvm.Value:
+        terms = [WORD(size.constant)] if size.constant else []
+        for monomial, coefficient in size.terms:
+            term, *others = sorted(
+                [WORD(coefficient)] * (coefficient != 1) + [*map(self.size, monomial)], key=lanes_of
+            )
+            for other in others:
+                term = self._arithmetic("mul", term, other)
+            terms.append(term)
+        total, *others = sorted(terms, key=lanes_of)
+        for term in others:
+            total = self._arithmetic("add", total, term)
+        return total
+
+    def _factor(self, factor: Factor) -> llvm.Value:
+        builder = self.builder
+        if isinstance(factor, Symbol):
+            value = self.lookup(factor)
+            if self.lanes.loop and factor is self.lanes.loop.symbol:
+                return self._arithmetic("add", value, integers(WORD, range(self.lanes.count)))
+            return value
+        assert isinstance(factor, Compound)
+        left, right = self.aligned(self.size(factor.left), self.size(factor.right))
+        if not isinstance(factor, Quotient):
+            return self.call(
+                "llvm.smin" if isinstance(factor, Minimum) else "llvm.smax", left.type, left, right
+            )
+        if isinstance(factor.right, Expression):
+            right = self.call("llvm.smax", right.type, *self.aligned(right, WORD(1)))
+        if sizes.is_nonnegative(factor.left):
+            return builder.udiv(left, right)
+        # Flipping the bits of a negative number turns floor division into the unsigned kind.
+        sign = builder.ashr(*self.aligned(left, WORD(63)))
+        return builder.xor(builder.udiv(builder.xor(left, sign), right), sign)

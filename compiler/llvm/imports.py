@@ -1,0 +1,33 @@
+"""Calls of the functions that `runtime.abi` lets a program import."""
+
+import numpy as np
+from llvmlite import ir as llvm
+
+from varjit.compiler.llvm.elements import element_type
+from varjit.compiler.llvm.function import POINTER, VOID, WORD, Function
+from varjit.compiler.llvm.matmul import define_matmul, matmul_symbol
+from varjit.compiler.loops import ir
+
+_PRODUCTS = {matmul_symbol(np.dtype(name)): np.dtype(name) for name in ("float32", "float64")}
+
+
+def call_import(function: Function, call: ir.Call) -> llvm.Value:
+    """Addresses travel as integers, which both x86-64 and AArch64 pass as they do pointers."""
+    unit, builder = function.unit, function.builder
+    arguments = [function.value(operand) for operand in call.operands]
+    if call.function.startswith("varjit_loop:"):
+        pair = unit.module.globals.get(call.function) or llvm.GlobalVariable(unit.module, WORD, call.function)
+        pair.type = POINTER
+        loop = builder.load(pair, typ=llvm.FunctionType(VOID, [WORD] * 4).as_pointer())
+        return builder.call(loop, [*arguments, builder.load(function.word(pair, 1), typ=WORD)])
+    if call.function in _PRODUCTS and unit.options.standalone:
+        define_matmul(unit.module, unit.target, _PRODUCTS[call.function])
+    elif call.function == "memcpy":
+        target, source = (builder.inttoptr(argument, POINTER) for argument in arguments[:2])
+        return function.call("memcpy", POINTER, target, source, arguments[2])
+    if declared := unit.module.globals.get(call.function):
+        pairs = zip(arguments, declared.ftype.args)
+        return builder.call(
+            declared, [a if a.type == kind else builder.inttoptr(a, kind) for a, kind in pairs]
+        )
+    return function.call(call.function, element_type(call.dtype, 1), *arguments)

@@ -1,0 +1,46 @@
+"""A program of the loop IR as an LLVM module that keeps the contract of `runtime.abi`."""
+
+from llvmlite import ir as llvm
+
+from varjit.compiler.compilation import Options
+from varjit.compiler.llvm.function import POINTER, WORD, Function, Unit
+from varjit.compiler.llvm.statements import Statements
+from varjit.compiler.llvm.target import Target
+from varjit.compiler.loops import ir
+from varjit.graph.sizes import Symbol
+from varjit.runtime import abi
+
+
+def generate(program: ir.Program, target: Target, options: Options) -> llvm.Module:
+    module = llvm.Module("varjit")
+    module.triple = target.triple
+    entry = llvm.Function(module, llvm.FunctionType(WORD, [POINTER]), abi.ENTRY)
+    function, (frame,), layout = (
+        Function(Unit(module, target, options), entry),
+        entry.args,
+        abi.Frame(program.graph),
+    )
+    builder, known = function.builder, function.known
+
+    def read(word: int, kind: llvm.Type) -> llvm.Value:
+        return builder.load(function.word(frame, word), typ=kind)
+
+    function.details = function.word(frame, abi.DETAILS)
+    known[ir.Frame], known[ir.HandOver] = frame, layout.results
+    known.update((symbol, read(word, WORD)) for symbol, word in layout.symbols.items())
+    for buffer, slot in zip(program.parameters, layout.parameters):
+        known[buffer] = read(slot.word, POINTER)
+        for word, stride in enumerate(buffer.given_strides or (), slot.word + 1):
+            if isinstance(stride, Symbol):
+                known[stride] = read(word, WORD)
+    for buffer in dict.fromkeys(
+        buffer for statement in ir.walk(program.body) for buffer in statement.buffers
+    ):
+        if buffer.role is ir.Role.RESULT:
+            known[buffer] = read(layout.results[buffer.position].word, POINTER)
+
+    Statements(function).body(program.body)
+    status = function.close()
+    builder.store(builder.load(function.changed, typ=WORD), function.word(frame, abi.CHANGED))
+    builder.ret(status)
+    return module

@@ -1,0 +1,368 @@
+"""The statements of the loop IR as LLVM instructions."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from llvmlite import ir as llvm
+
+from varjit.compiler.llvm import tasks
+from varjit.compiler.llvm.accesses import Accumulator, Memory, offset_of
+from varjit.compiler.llvm.elements import Element, element_type
+from varjit.compiler.llvm.function import BIT, POINTER, VOID, WORD, Function, Lanes, lanes_of
+from varjit.compiler.llvm.imports import call_import
+from varjit.compiler.loops import costs, ir, vectors
+from varjit.graph import sizes
+from varjit.graph.core import BOOL
+from varjit.graph.sizes import Size
+from varjit.runtime import abi
+
+UNROLLED_ITERATIONS, UNROLLED_STATEMENTS = 4, 160
+"""A loop this small is written out, so that the small arrays which it indexes can become registers."""
+POLL_WORK = 1 << 24
+"""Work between two looks for Ctrl-C: some milliseconds."""
+UNBRANCHED_COST = 12
+"""A masked body this cheap costs less than a branch that skips it."""
+
+_SLACK = 64  # Bytes added to every block, so that none is empty.
+
+
+class Statements:
+    def __init__(self, function: Function) -> None:
+        self.function, self.builder, self.memory = function, function.builder, Memory(function)
+
+    def body(self, body: ir.Body, lanes: Lanes | None = None) -> None:
+        with self.function.scope(lanes):
+            self.memory.find_groups(body)
+            for statement in body:
+                if isinstance(statement, ir.Value):
+                    self.function.known[statement] = self._value(statement)
+                else:
+                    self._statement(statement)
+
+    def _value(self, value: ir.Value) -> Element:
+        function = self.function
+        match value:
+            case ir.Apply() | ir.Convert():
+                lanes = max(lanes_of(function.value(operand)) for operand in value.operands)
+                operands = [function.value(operand, lanes) for operand in value.operands]
+                dtypes = [operand.dtype for operand in value.operands]
+                if isinstance(value, ir.Apply):
+                    constants = [
+                        operand.value if isinstance(operand, ir.Literal) else None
+                        for operand in value.operands
+                    ]
+                    return function.elements.apply(value.function, dtypes, operands, lanes, constants)
+                convert = function.elements.bitcast if value.keeps_bits else function.elements.cast
+                return convert(operands[0], dtypes[0], value.dtype, lanes)
+            case ir.Load():
+                return self.memory.load(value)
+            case ir.Position():
+                return function.size(value.indices[0])
+            case ir.Address():
+                return self.builder.ptrtoint(self.memory.address(value.buffer, offset_of(value)), WORD)
+            case ir.Frame():
+                return self.builder.ptrtoint(function.lookup(ir.Frame), WORD)
+            case ir.Call():
+                if isinstance(value, ir.HostStep) and value.changes:
+                    self.builder.store(WORD(1), function.changed)
+                return call_import(function, value)
+        raise AssertionError(f"not a value: {value}")
+
+    def _statement(self, statement: ir.Statement) -> None:
+        function, builder = self.function, self.builder
+        match statement:
+            case ir.Store():
+                if statement.buffer.role is ir.Role.PARAMETER:
+                    self._note_change()
+                self.memory.store(statement)
+            case ir.Bind():
+                function.known[statement.symbol] = function.value(statement.operands[0])
+            case ir.For():
+                with self._profiled(statement), self._accumulating(statement):
+                    self._for(statement)
+            case ir.If():
+                self._if(statement)
+            case ir.Check():
+                self._check(statement)
+            case ir.Allocate():
+                self._allocate(statement.buffers[0], statement.indices[0])
+            case ir.Release():
+                function.call(
+                    "varjit_release", VOID, builder.load(function.slots[statement.slot][0], typ=POINTER)
+                )
+                self._empty_slot(statement.slot)
+            case ir.Swap():
+                first, second = (self._slot(buffer) for buffer in statement.buffers)
+                for left, right, kind in zip(first, second, (POINTER, WORD)):
+                    old = builder.load(left, typ=kind)
+                    builder.store(builder.load(right, typ=kind), left)
+                    builder.store(old, right)
+                # The two alias tags have just exchanged their memory.
+                builder.fence("seq_cst", "singlethread")
+            case ir.HandOver():
+                frame, word = function.lookup(ir.Frame), function.lookup(ir.HandOver)[statement.position].word
+                (buffer,) = statement.buffers
+                for position, value in enumerate(
+                    [function.pointer(buffer), *map(function.size, statement.indices)]
+                ):
+                    builder.store(value, function.word(frame, word + position))
+                assert buffer.slot is not None
+                self._empty_slot(buffer.slot)
+
+    def _note_change(self) -> None:
+        if self.function.changed not in self.function.cache:
+            self.function.cache[self.function.changed] = self.builder.store(WORD(1), self.function.changed)
+
+    def _slot(self, buffer: ir.Buffer) -> tuple[llvm.Value, llvm.Value]:
+        function = self.function
+        assert buffer.slot is not None
+        if buffer.slot not in function.slots:
+            function.slots[buffer.slot] = function.variable(POINTER(None)), function.variable(WORD(-1))
+        return function.slots[buffer.slot]
+
+    def _empty_slot(self, slot: int) -> None:
+        block, capacity = self.function.slots[slot]
+        self.builder.store(POINTER(None), block)
+        self.builder.store(WORD(-1), capacity)
+
+    def _allocate(self, buffer: ir.Buffer, size: Size) -> None:
+        function, builder = self.function, self.builder
+        if buffer.role is not ir.Role.TEMPORARY:
+            return
+        if buffer.slot is None:
+            return self.memory.allocate_on_stack(buffer, int(max(sizes.interval(size)[1], 0)))
+        block, capacity = self._slot(buffer)
+        needed, held = self._bytes(buffer, size), builder.load(capacity, typ=WORD)
+        with builder.if_then(builder.icmp_signed(">", needed, held), likely=False):
+            function.call("varjit_release", VOID, builder.load(block, typ=POINTER))
+            # A slot that grows gets room to spare, so that a growing slice does not allocate every time.
+            spare = builder.select(
+                builder.icmp_signed("<", held, WORD(0)), WORD(0), builder.lshr(needed, WORD(1))
+            )
+            granted = builder.add(needed, spare)
+            memory = function.call("varjit_allocate", POINTER, builder.add(granted, WORD(_SLACK)))
+            builder.store(memory, block)
+            builder.store(granted, capacity)
+            with builder.if_then(builder.icmp_unsigned("==", memory, POINTER(None)), likely=False):
+                function.fail(WORD(abi.OUT_OF_MEMORY))
+        function.known[buffer] = builder.load(block, typ=POINTER)
+
+    def _bytes(self, buffer: ir.Buffer, size: Size) -> llvm.Value:
+        """A size that would overflow becomes one that no allocator can meet."""
+        function, builder, impossible = self.function, self.builder, 1 << 60
+        if isinstance(size, int):
+            return WORD(min(max(size, 0) * buffer.dtype.itemsize, impossible))
+        double = llvm.DoubleType()
+        total = double(buffer.dtype.itemsize)
+        for extent in buffer.shape if size == buffer.size else [size]:
+            total = builder.fmul(total, builder.sitofp(function.size(extent), double))
+        exact = function.call("llvm.smax", WORD, function.size(size * buffer.dtype.itemsize), WORD(0))
+        return builder.select(builder.fcmp_ordered("<", total, double(impossible)), exact, WORD(impossible))
+
+    def _check(self, check: ir.Check) -> None:
+        function, builder = self.function, self.builder
+        holds, *details = (function.value(operand) for operand in check.operands)
+        failing = function.among_active(builder.xor(*function.aligned(holds, BIT(1))))
+        with builder.if_then(function.any_lane(failing), likely=False):
+            if any(lanes_of(detail) > 1 for detail in details):
+                packed = builder.bitcast(
+                    function.widen(failing, function.lanes.count), llvm.IntType(function.lanes.count)
+                )
+                lane = function.call("llvm.cttz", packed.type, packed, BIT(0))
+                details = [builder.extract_element(d, lane) if lanes_of(d) > 1 else d for d in details]
+            function.fail(WORD(check.status), details)
+        function.cache.pop((failing, function.lanes.count), None)
+
+    def _if(self, branch: ir.If) -> None:
+        function, builder = self.function, self.builder
+        condition = function.value(branch.operands[0])
+        if lanes_of(condition) == 1:
+            with builder.if_else(condition) as arms:
+                for arm, body in zip(arms, branch.bodies):
+                    with arm:
+                        self.body(body)
+            return
+        for taken, body in zip((condition, builder.xor(*function.aligned(condition, BIT(1)))), branch.bodies):
+            lanes = Lanes(function.lanes.loop, function.lanes.count, function.among_active(taken))
+            if self._is_harmless(body):
+                self.body(body, lanes)
+            else:
+                with builder.if_then(function.any_lane(lanes.mask)):
+                    self.body(body, lanes)
+
+    def _is_harmless(self, body: ir.Body) -> bool:
+        """Whether a body is cheap, and safe to run with no active lane."""
+        computes = (ir.Apply, ir.Convert, ir.Position)
+        private = self.memory.private
+        safe = all(
+            isinstance(s, computes)
+            or (isinstance(s, ir.Access) and not s.buffer.shape and s.buffer in private)
+            for s in body
+        )
+        return safe and sum(map(costs.own_cost, body)) <= UNBRANCHED_COST
+
+    @contextlib.contextmanager
+    def _profiled(self, loop: ir.For) -> Iterator[None]:
+        function, is_timed = self.function, loop.kernel is not None and self.function.unit.options.profile
+        if is_timed:
+            function.call("varjit_profile", VOID, function.lookup(ir.Frame), WORD(loop.kernel), WORD(1))
+        yield
+        if is_timed:
+            function.call("varjit_profile", VOID, function.lookup(ir.Frame), WORD(loop.kernel), WORD(0))
+
+    @contextlib.contextmanager
+    def _accumulating(self, loop: ir.For) -> Iterator[None]:
+        """Keep the elements that a vector loop combines into in registers, for as many loops as they stay put."""
+        function, builder, opened = self.function, self.builder, {}
+        if loop.dependences.reductions and not function.lanes.loop:
+            inner = ir.defined_symbols([loop])
+            for store in _stores_of_vector_loops(loop):
+                key = store.buffer, offset_of(store)
+                stays = sizes.symbols_of([key[1]]).isdisjoint(inner)
+                if (
+                    stays
+                    and store.buffer in loop.dependences.reductions
+                    and key not in self.memory.accumulators
+                ):
+                    opened[key] = store
+        if not opened:
+            yield
+            return
+        assert loop.stop is not None
+        with (
+            builder.if_then(builder.icmp_signed("<", function.size(loop.start), function.size(loop.stop))),
+            function.scope(),
+        ):
+            setup = llvm.IRBuilder(builder.block)
+            following = function.function.append_basic_block()
+            setup.position_before(builder.branch(following))
+            builder.position_at_end(following)
+            for key, store in opened.items():
+                self.memory.accumulators[key] = Accumulator(store.combine or "", store.buffer.dtype, setup)
+            yield
+            for key in opened:
+                self.memory.flush(*key)
+
+    def _for(self, loop: ir.For) -> None:
+        count = loop.count
+        if loop.threaded:
+            tasks.launch(self.function, loop, lambda task: Statements(task).body(loop.body))
+        elif loop.lanes > 1:
+            self._vector_loop(loop)
+        elif isinstance(count, int) and (
+            count <= 1 or (count <= UNROLLED_ITERATIONS and _unrolled_size(loop) <= UNROLLED_STATEMENTS)
+        ):
+            for step in range(count):
+                self.function.known[loop.symbol] = self.function.size(loop.start + step)
+                self.body(loop.body)
+        else:
+            self._serial_loop(loop)
+
+    def _serial_loop(self, loop: ir.For) -> None:
+        """Inside a vector loop, it runs until no lane wants to go on."""
+        function, builder, lanes = self.function, self.builder, self.function.lanes
+        stop, burn = None if loop.stop is None else function.size(loop.stop), self._work_per_iteration(loop)
+        inside = lanes
+
+        def test(index: llvm.Value) -> llvm.Value:
+            nonlocal inside
+            with function.scope():
+                going = BIT(1) if stop is None else builder.icmp_signed("<", *function.aligned(index, stop))
+                for flag in loop.buffers:
+                    going = builder.and_(*function.aligned(going, self.memory.load(ir.Load(flag))))
+            if lanes_of(going) > 1:
+                going = function.among_active(going)
+                inside = Lanes(lanes.loop, lanes.count, going)
+            return function.any_lane(going)
+
+        def iterate(index: llvm.Value) -> None:
+            function.known[loop.symbol] = index
+            self.body(loop.body, inside)
+            self._poll(burn)
+
+        function.repeat(function.size(loop.start), 1, test, iterate)
+
+    def _vector_loop(self, loop: ir.For) -> None:
+        function, builder = self.function, self.builder
+        assert loop.stop is not None
+        index, stop, burn = (
+            function.size(loop.start),
+            function.size(loop.stop),
+            self._work_per_iteration(loop),
+        )
+        for count, masked in vectors.stages(loop, function.unit.target.has_masks):
+            limit = stop if masked else builder.sub(stop, WORD(count - 1))
+
+            def test(first: llvm.Value, limit: llvm.Value = limit) -> llvm.Value:
+                return builder.icmp_signed("<", first, limit)
+
+            def iterate(first: llvm.Value, count: int = count, masked: bool = masked) -> None:
+                function.known[loop.symbol] = first
+                mask = self._first_lanes(builder.sub(stop, first), count) if masked else None
+                self.body(loop.body, Lanes(loop, count, mask) if count > 1 else None)
+                self._poll(burn)
+
+            index = function.repeat(index, count, test, iterate)
+
+    def _first_lanes(self, remaining: llvm.Value, count: int) -> llvm.Value:
+        builder = self.builder
+        some = builder.sub(builder.shl(WORD(1), remaining), WORD(1))
+        bits = builder.select(builder.icmp_signed("<", remaining, WORD(count)), some, WORD(-1))
+        return builder.bitcast(builder.trunc(bits, llvm.IntType(count)), element_type(BOOL, count))
+
+    def _work_per_iteration(self, loop: ir.For) -> llvm.Value | None:
+        """None for a loop that need not look for Ctrl-C, because it ends soon or with its array."""
+        function = self.function
+        if loop.origin is not ir.Origin.USER or function.unit.options.standalone:
+            return None
+        work = sizes.substitute(costs.work(loop.body), {loop.symbol: costs.typical(loop.symbol)}) + 1
+        if loop.stop is not None:
+            steps = (
+                vectors.constant_slope(offset_of(s), loop.symbol)
+                for s in loop.body
+                if isinstance(s, ir.Access)
+            )
+            if sizes.interval(work * (loop.stop - loop.start))[1] < POLL_WORK or (
+                loop.is_innermost and any(steps)
+            ):
+                return None
+        if function.varies(work):
+            return WORD(max(costs.estimate(work), 1))
+        return function.call("llvm.smax", WORD, function.size(work), WORD(1))
+
+    def _poll(self, work: llvm.Value | None) -> None:
+        if work is None:
+            return
+        function, builder = self.function, self.builder
+        fuel = builder.add(builder.load(function.fuel, typ=WORD), work)
+        builder.store(fuel, function.fuel)
+        with builder.if_then(builder.icmp_unsigned(">", fuel, WORD(POLL_WORK)), likely=False):
+            builder.store(WORD(0), function.fuel)
+            stopped = function.call("varjit_interrupted", WORD, function.lookup(ir.Frame))
+            with builder.if_then(builder.icmp_unsigned("!=", stopped, WORD(0)), likely=False):
+                function.fail(WORD(abi.INTERRUPTED))
+
+
+def _stores_of_vector_loops(loop: ir.For) -> Iterator[ir.Store]:
+    """Those that surely have an element to store to, since no branch of the user's stands around them."""
+    if loop.lanes > 1:
+        stores = (s for s in ir.walk(loop.body) if isinstance(s, ir.Store))
+        yield from (
+            store
+            for store in stores
+            if not store.buffer.shape or store.buffer.role is ir.Role.TEMPORARY or store in loop.body
+        )
+    elif loop.origin is ir.Origin.NEST:
+        for inner in loop.body:
+            if isinstance(inner, ir.For):
+                yield from _stores_of_vector_loops(inner)
+
+
+def _unrolled_size(statement: ir.Statement) -> float:
+    inside = sum(_unrolled_size(inner) for body in statement.bodies for inner in body)
+    if not isinstance(statement, ir.For):
+        return 1 + inside
+    count = statement.count
+    return -(-count // statement.lanes) * inside if isinstance(count, int) else float("inf")

@@ -1,0 +1,90 @@
+"""A threaded loop as a function of its own, which the pool calls once for each chunk.
+
+The task reads what it needs from a closure, and learns what that is while it is being written. Each chunk
+that fails leaves a record; the earliest one is the error that a serial loop would have raised.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir as llvm
+
+from varjit.compiler.llvm.function import POINTER, VOID, WORD, Function, joined, parts
+from varjit.compiler.loops import ir
+from varjit.compiler.loops.threads import MOST_CHUNKS
+from varjit.graph.ops.control import MAX_DETAILS
+
+_FIRST_FAILED, _RECORDS, _CAPTURED = 0, 1, 8  # Words of the closure.
+_RECORD = 1 + MAX_DETAILS
+
+
+class _Task(Function):
+    def __init__(self, parent: Function) -> None:
+        module = parent.unit.module
+        function = llvm.Function(
+            module, llvm.FunctionType(VOID, [POINTER, WORD]), module.get_unique_name("task")
+        )
+        function.linkage = "internal"
+        function.attributes.add("noinline")
+        super().__init__(parent.unit, function)
+        self.parent, (self.closure, self.chunk) = parent, function.args
+        self.captured: list[llvm.Value] = []
+        self.record = self.word(
+            self._from_closure(_RECORDS, POINTER), self.builder.mul(self.chunk, WORD(_RECORD))
+        )
+        self.details = self.word(self.record, 1)
+
+    def _from_closure(self, position: int, kind: llvm.Type) -> llvm.Value:
+        return self.entry.load(self.entry.gep(self.closure, [WORD(position)], source_etype=WORD), typ=kind)
+
+    def lookup(self, key: object) -> Any:
+        if key not in self.known:
+            outside = self.parent.pointer(key) if isinstance(key, ir.Buffer) else self.parent.lookup(key)
+            self.known[key] = joined([self._capture(part) for part in parts(outside)])
+        return self.known[key]
+
+    def _capture(self, value: llvm.Value) -> llvm.Value:
+        if isinstance(value, llvm.Constant):
+            return value
+        self.captured.append(value)
+        return self._from_closure(_CAPTURED + len(self.captured) - 1, value.type)
+
+    def finish(self) -> None:
+        builder, status = self.builder, self.close()
+        with builder.if_then(builder.icmp_signed("!=", status, WORD(0)), likely=False):
+            builder.store(status, self.record)
+            builder.atomic_rmw("umin", self.word(self.closure, _FIRST_FAILED), self.chunk, "monotonic")
+        builder.ret_void()
+
+
+def launch(function: Function, loop: ir.For, write_body: Callable[[Function], None]) -> None:
+    task, builder = _Task(function), function.builder
+    task.known[loop.symbol] = task.chunk
+    write_body(task)
+    task.finish()
+
+    closure = function.stack(WORD, _CAPTURED + len(task.captured), align=64)
+    for position, value in enumerate(task.captured, _CAPTURED):
+        builder.store(value, function.word(closure, position))
+    if task.can_fail:
+        records = function.stack(WORD, MOST_CHUNKS * _RECORD)
+        builder.store(WORD(MOST_CHUNKS), function.word(closure, _FIRST_FAILED))
+        builder.store(records, function.word(closure, _RECORDS))
+    if any(
+        isinstance(s, ir.Access) and s.writes and s.buffer.role is ir.Role.PARAMETER
+        for s in ir.walk(loop.body)
+    ):
+        builder.store(WORD(1), function.changed)
+    assert loop.stop is not None
+    chunks = function.size(loop.stop)
+    with builder.if_else(builder.icmp_signed("==", chunks, WORD(1))) as (alone, together):
+        with alone:
+            builder.call(task.function, [closure, WORD(0)])
+        with together:
+            function.call("varjit_parallel", VOID, builder.bitcast(task.function, POINTER), closure, chunks)
+    if task.can_fail:
+        first = builder.load(function.word(closure, _FIRST_FAILED), typ=WORD)
+        with builder.if_then(builder.icmp_signed("<", first, WORD(MOST_CHUNKS)), likely=False):
+            record = function.word(records, builder.mul(first, WORD(_RECORD)))
+            status, *details = (builder.load(function.word(record, k), typ=WORD) for k in range(_RECORD))
+            function.fail(status, details)

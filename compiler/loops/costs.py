@@ -1,0 +1,91 @@
+"""Rough costs, in units of one simple operation on one element. They guide tuning and never legality."""
+
+import functools
+
+from varjit.compiler.loops.ir import (
+    Access,
+    Apply,
+    Bind,
+    Body,
+    Call,
+    Convert,
+    For,
+    If,
+    Statement,
+    defined_symbols,
+)
+from varjit.graph import sizes
+from varjit.graph.ops.functions import FUNCTIONS
+from varjit.graph.sizes import Size, Symbol
+
+UNKNOWN_EXTENT = 512
+UNKNOWN_TRIPS = 32
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def estimate(size: Size) -> int:
+    """A likely value."""
+    if isinstance(size, int):
+        return size
+    return int(sizes.evaluate(size, {symbol: _likely(symbol) for symbol in size.symbols}))
+
+
+def _likely(symbol: Symbol) -> int:
+    if symbol.upper is None:
+        return UNKNOWN_EXTENT
+    return (estimate(symbol.upper) + (0 if symbol.lower is None else estimate(symbol.lower)) + 1) // 2
+
+
+def trips(loop: For) -> int:
+    if loop.trips is not None:
+        return loop.trips
+    if loop.stop is None:
+        return UNKNOWN_TRIPS
+    return max(estimate(loop.stop - loop.start), 1)
+
+
+def own_cost(statement: Statement) -> int:
+    """The cost of a statement, without its bodies."""
+    if isinstance(statement, Apply):
+        return FUNCTIONS[statement.function].cost * (4 if statement.operands[0].dtype.kind == "c" else 1)
+    if isinstance(statement, Access):
+        return 2 if statement.buffer.shape else 0
+    return 1 if isinstance(statement, (Convert, If)) else 0
+
+
+def work(body: Body) -> Size:
+    """The cost of a body, in terms of the symbols that are known before it runs."""
+    total = _work(body)
+    for symbol in reversed(defined_symbols(body) if isinstance(total, sizes.Expression) else []):
+        total = sizes.substitute(total, {symbol: typical(symbol)})
+    return total
+
+
+def typical(symbol: Symbol) -> Size:
+    """The middle of a symbol's range."""
+    if symbol.lower is None or symbol.upper is None:
+        return UNKNOWN_TRIPS
+    return (symbol.lower + symbol.upper + 1) // 2
+
+
+def _work(body: Body) -> Size:
+    total: Size = 0
+    for statement in body:
+        if isinstance(statement, For):
+            total += iterations(statement, body) * (_work(statement.body) + 1)
+        elif isinstance(statement, Call):
+            total += statement.indices[0]
+        else:
+            total += own_cost(statement) + sum(_work(inner) for inner in statement.bodies)
+    return total
+
+
+def iterations(loop: For, beside: Body) -> Size:
+    """How often a loop runs, or a guess where data computed beside it decides that."""
+    if loop.stop is None:
+        return UNKNOWN_TRIPS
+    count = loop.stop - loop.start
+    if isinstance(count, int):
+        return max(count, 0)
+    bound_here = (s.symbol for s in beside if isinstance(s, Bind))
+    return (loop.trips or UNKNOWN_TRIPS) if not count.symbols.isdisjoint(bound_here) else count

@@ -1,0 +1,154 @@
+"""Which iterations of a loop may touch the same element.
+
+There is one question: can an access in one iteration meet another access in a later iteration? It is
+answered by giving the later iteration symbols of its own, and proving that the two indices differ along
+some axis. Fusion, threading, vectorising and writing in place all ask it. "Cannot prove" means "may meet".
+"""
+
+from collections.abc import Iterable, Sequence
+
+from varjit.compiler.loops.ir import (
+    Access,
+    Address,
+    Allocate,
+    Body,
+    Buffer,
+    Check,
+    Dependences,
+    For,
+    HostStep,
+    Origin,
+    Program,
+    Role,
+    Statement,
+    Store,
+    Swap,
+    defined_symbols,
+    walk,
+)
+from varjit.graph import sizes
+from varjit.graph.ops.functions import ASSOCIATIVE
+from varjit.graph.sizes import Shape, Size, Symbol
+
+
+class Iterations:
+    """Pairs of iterations of a loop over `symbol` whose body defines the symbols `inner`."""
+
+    def __init__(self, symbol: Symbol, inner: Sequence[Symbol]) -> None:
+        self.symbol, self.inner = symbol, inner
+        self.later: dict[Symbol, Size] = {}
+
+    def may_meet(self, earlier: Shape, later: Shape) -> bool:
+        pairs = list(zip(earlier, later))
+        if any(first == second and self._identifies_iteration(first) for first, second in pairs):
+            return False
+        for first, second in pairs:
+            difference = sizes.substitute(second, self._later_symbols()) - first
+            if sizes.is_less(0, difference) or sizes.is_less(difference, 0):
+                return False
+        return True
+
+    def may_collide(self, first: Shape, second: Shape) -> bool:
+        """Whether they may meet in either order."""
+        return self.may_meet(first, second) or (first != second and self.may_meet(second, first))
+
+    def _identifies_iteration(self, index: Size) -> bool:
+        """The common case, which needs no proof."""
+        slope, offset = sizes.split_linear(index, self.symbol) or (0, 0)
+        return isinstance(slope, int) and slope != 0 and sizes.symbols_of([offset]).isdisjoint(self.inner)
+
+    def _later_symbols(self) -> dict[Symbol, Size]:
+        if not self.later:
+            self.later[self.symbol] = Symbol(self.symbol.name, self.symbol + 1, self.symbol.upper)
+            for symbol in self.inner:
+                lower, upper = (
+                    None if bound is None else sizes.substitute(bound, self.later)
+                    for bound in (symbol.lower, symbol.upper)
+                )
+                self.later[symbol] = Symbol(symbol.name, lower, upper)
+        return self.later
+
+
+def shared_accesses(body: Iterable[Statement]) -> dict[Buffer, list[Access]]:
+    """The accesses to each buffer that outlives the body, in program order."""
+    accesses: dict[Buffer, list[Access]] = {}
+    private = set()
+    for statement in walk(body):
+        if isinstance(statement, Allocate):
+            private.add(statement.buffers[0])
+        elif isinstance(statement, Access) and statement.buffer not in private:
+            accesses.setdefault(statement.buffer, []).append(statement)
+        elif isinstance(statement, Swap):
+            for buffer in set(statement.buffers) - private:
+                accesses.setdefault(buffer, []).append(Address(buffer, writes=True))
+    return accesses
+
+
+def any_collide(iterations: Iterations, first: Iterable[Access], second: Iterable[Access]) -> bool:
+    """Whether, in different iterations, a write in one list may meet an access in the other."""
+    left, right = ({(access.indices, access.writes) for access in side} for side in (first, second))
+    return any(
+        iterations.may_collide(a, b) for a, a_writes in left for b, b_writes in right if a_writes or b_writes
+    )
+
+
+def analyse(loop: For) -> Dependences:
+    if loop.count is None:
+        return Dependences("its number of iterations is not known when it starts")
+    statements = list(walk(loop.body))
+    if any(isinstance(statement, HostStep) for statement in statements):
+        return Dependences("it calls Python")
+    iterations = Iterations(loop.symbol, defined_symbols(loop.body))
+    accesses = shared_accesses(loop.body)
+    written = [buffer for buffer, found in accesses.items() if any(access.writes for access in found)]
+    checks = any(isinstance(statement, Check) and statement.status > 0 for statement in statements)
+    if checks and any(buffer.role is Role.PARAMETER for buffer in written):
+        return Dependences("it may raise an error part of the way through writing an argument")
+    obstacle, lockstep, reductions = None, True, {}
+    for buffer in written:
+        found = accesses[buffer]
+        if not any_collide(iterations, found, found):
+            continue
+        if function := _only_combined(found):
+            reductions[buffer] = function
+            continue
+        obstacle = f"an iteration may use {buffer.name or 'a value'} as another has left it"
+        lockstep = loop.is_innermost and _keeps_order(iterations, found)
+        if not lockstep:
+            break
+    return Dependences(obstacle, lockstep, reductions)
+
+
+def _only_combined(accesses: list[Access]) -> str | None:
+    functions = {access.combine if isinstance(access, Store) else None for access in accesses}
+    function = functions.pop()
+    return function if not functions and function in ASSOCIATIVE else None
+
+
+def _keeps_order(iterations: Iterations, accesses: list[Access]) -> bool:
+    """Lanes run each statement together, and one store writes its lanes in order."""
+    return all(isinstance(access, Store) or not access.writes for access in accesses) and not any(
+        iterations.may_meet(second.indices, first.indices)
+        for position, second in enumerate(accesses)
+        for first in accesses[:position]
+        if first.writes or second.writes
+    )
+
+
+def analyse_loops(program: Program) -> None:
+    """Record every loop's dependences, while its indices still have their axes."""
+    for statement in walk(program.body):
+        if isinstance(statement, For) and statement.origin is not Origin.INTERNAL:
+            statement.dependences = analyse(statement)
+
+
+def overwrites_its_input(nest: Body, target: Buffer) -> list[Access]:
+    """The loads of a nest that may read what another of its iterations stores to `target`."""
+    hazards: list[Access] = []
+    for loop in walk(nest):
+        if isinstance(loop, For):
+            accesses = shared_accesses(loop.body).get(target, [])
+            stores = [access for access in accesses if access.writes]
+            iterations = Iterations(loop.symbol, defined_symbols(loop.body))
+            hazards += [a for a in accesses if not a.writes and any_collide(iterations, [a], stores)]
+    return hazards

@@ -1,0 +1,242 @@
+"""Merges nests that run over the same range, then shrinks the buffers that only join them.
+
+    for i: m[i] = max(x[i, :])                 for i:
+    for i: for j: y[i, j] = x[i, j] - m[i]        m = max(x[i, :])
+                                                  for j: y[i, j] = x[i, j] - m
+
+A nest moves up to an earlier one, taking along the statements between them that it needs. Outer loops
+merge first and their bodies after, so nests fuse as deeply as their dependences allow.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from dataclasses import dataclass, field
+
+from varjit.compiler.loops import dependence
+from varjit.compiler.loops.ir import (
+    Access,
+    Allocate,
+    Bind,
+    Body,
+    Buffer,
+    Check,
+    For,
+    HandOver,
+    HostStep,
+    Literal,
+    Load,
+    Note,
+    Origin,
+    Program,
+    Role,
+    Statement,
+    Store,
+    Swap,
+    Value,
+    defined_symbols,
+    substitute,
+    walk,
+)
+from varjit.graph import sizes
+
+WINDOW = 400
+"""How many statements back a nest looks for a partner. This keeps compile time linear."""
+LARGEST_NEST = 1200
+"""Statements in one merged nest. Past this, register spills and LLVM's time outweigh the saved traffic."""
+
+
+@dataclass
+class _Footprint:
+    """The buffers, values and symbols that some statements use and define, and their visible effects."""
+
+    reads: set[object] = field(default_factory=set)
+    writes: set[object] = field(default_factory=set)
+    has_effect: bool = False
+    raises: bool = False
+    guards: bool = False
+    """Whether what follows is only safe to run once these statements have."""
+    statements: int = 0
+
+    @staticmethod
+    def of(statement: Statement) -> _Footprint:
+        total = _Footprint()
+        for inner in walk([statement]):
+            total._include(inner)
+        return total
+
+    def _include(self, statement: Statement) -> None:
+        self.statements += 1
+        self.reads.update(value for value in statement.operands if not isinstance(value, Literal))
+        self.reads.update(statement.buffers, sizes.symbols_of(statement.indices))
+        for buffer in statement.buffers:
+            self.reads.update(sizes.symbols_of(buffer.shape))
+        if isinstance(statement, Value):
+            self.writes.add(statement)
+        if isinstance(statement, (Allocate, Swap)) or (isinstance(statement, Access) and statement.writes):
+            self.writes.update(statement.buffers)
+            self.has_effect |= statement.buffers[0].role is Role.PARAMETER
+        elif isinstance(statement, Bind):
+            self.writes.add(statement.symbol)
+        elif isinstance(statement, Check):
+            self.raises = True
+            self.guards |= not statement.deferrable
+        elif isinstance(statement, HandOver):
+            self.has_effect = self.guards = True
+            self.writes.update(statement.buffers)
+        elif isinstance(statement, HostStep):
+            self.has_effect = self.raises = self.guards = True
+            self.writes.add(Role.PARAMETER)
+        if isinstance(statement, Access) and statement.buffer.role is Role.PARAMETER:
+            self.reads.add(Role.PARAMETER)
+
+    def absorb(self, other: _Footprint) -> None:
+        self.reads |= other.reads
+        self.writes |= other.writes
+        self.has_effect |= other.has_effect
+        self.raises |= other.raises
+        self.guards |= other.guards
+        self.statements += other.statements
+
+    def follows(self, earlier: _Footprint) -> bool:
+        """Whether these statements must stay after the earlier ones."""
+        return self.statements > 0 and (
+            earlier.guards
+            or (earlier.raises and (self.raises or self.has_effect))
+            or (earlier.has_effect and self.raises)
+            or not self.reads.isdisjoint(earlier.writes)
+            or not self.writes.isdisjoint(earlier.reads)
+            or not self.writes.isdisjoint(earlier.writes)
+        )
+
+
+class _Node:
+    def __init__(self, statement: Statement) -> None:
+        self.statement, self.footprint = statement, _Footprint.of(statement)
+        self.nest = statement if _is_nest(statement) and isinstance(statement, For) else None
+
+    @functools.cached_property
+    def accesses(self) -> dict[Buffer, list[Access]]:
+        return dependence.shared_accesses(self.statement.bodies[0])
+
+    @functools.cached_property
+    def is_parallel(self) -> bool:
+        assert self.nest
+        return dependence.analyse(self.nest).obstacle is None
+
+
+def _is_nest(statement: Statement) -> bool:
+    return isinstance(statement, For) and statement.origin is Origin.NEST
+
+
+def fuse(program: Program) -> None:
+    _fuse(program.body, program.notes)
+
+
+def _fuse(body: Body, notes: list[Note]) -> None:
+    if sum(map(_is_nest, body)) > 1:
+        nodes: list[_Node] = []
+        for statement in body:
+            nodes.append(_Node(statement))
+            position: int | None = len(nodes) - 1
+            while position is not None and nodes[position].nest:
+                position = _merge_upwards(nodes, position, notes)
+        body[:] = [node.statement for node in nodes]
+    for statement in body:
+        for inner in statement.bodies:
+            _fuse(inner, [] if _is_nest(statement) else notes)
+
+
+def _merge_upwards(nodes: list[_Node], position: int, notes: list[Note]) -> int | None:
+    """Merge the nest at `position` into an earlier one, and return where they now stand."""
+    node, needs = nodes[position], _Footprint()
+    needed: list[_Node] = []
+    passed: list[_Node] = []
+    assert node.nest
+    for place in range(position - 1, max(position - WINDOW, -1), -1):
+        other = nodes[place]
+        if other.nest and any(buffer.shape for buffer in other.accesses.keys() & node.accesses.keys()):
+            blocked = needs.follows(other.footprint)
+            refusal = "it needs a value computed from all of that one" if blocked else _try_merge(other, node)
+            if refusal is None:
+                nodes[place : position + 1] = [*reversed(needed), other, *reversed(passed)]
+                return place + len(needed)
+            if any(
+                buffer.role is Role.TEMPORARY for buffer in node.accesses if buffer in other.footprint.writes
+            ):
+                notes.append(
+                    Note(node.nest.source, f"not fused with the kernel of {other.nest.source}: {refusal}")
+                )
+        if node.footprint.follows(other.footprint) or needs.follows(other.footprint):
+            needed.append(other)
+            needs.absorb(other.footprint)
+        else:
+            passed.append(other)
+    return None
+
+
+def _try_merge(first: _Node, second: _Node) -> str | None:
+    """Append the second nest's body to the first's, or say why not."""
+    earlier, later = first.nest, second.nest
+    assert earlier and later
+    if earlier.count != later.count:
+        return "their outer axes differ in length"
+    if first.footprint.statements + second.footprint.statements > LARGEST_NEST:
+        return "the kernel would be too large"
+    if first.is_parallel != second.is_parallel:
+        return "only one of them can run in parallel"
+    if earlier.symbol is not later.symbol:
+        substitute([later], {later.symbol: earlier.symbol, earlier.symbol: later.symbol})
+    iterations = dependence.Iterations(earlier.symbol, defined_symbols([*earlier.body, *later.body]))
+    for buffer, accesses in second.accesses.items():
+        if dependence.any_collide(iterations, first.accesses.get(buffer, []), accesses):
+            return f"it uses {buffer.name or 'an array'} at other positions"
+    earlier.body.extend(later.body)
+    earlier.ops += later.ops
+    first.footprint.absorb(second.footprint)
+    for buffer, accesses in second.accesses.items():
+        first.accesses.setdefault(buffer, []).extend(accesses)
+    return None
+
+
+def contract(program: Program) -> None:
+    """Move a temporary into the one loop that uses it, dropping the axis that the loop runs along."""
+    _contract(program.body)
+
+
+def _contract(body: Body) -> None:
+    local = {s.buffers[0]: s for s in body if isinstance(s, Allocate) and s.buffers[0].shape}
+    uses = [(statement, _uses(statement, local)) for statement in body] if local else []
+    users = Counter(buffer for _, found in uses for buffer in found)
+    moved = set()
+    for loop, found in uses:
+        for buffer, statements in found.items():
+            if users[buffer] == 1 and isinstance(loop, For) and _drop_axis(buffer, statements, loop):
+                moved.add(local[buffer])
+                loop.body.insert(0, Allocate(buffer))
+    body[:] = [statement for statement in body if statement not in moved]
+    for statement in body:
+        for inner in statement.bodies:
+            _contract(inner)
+
+
+def _uses(statement: Statement, local: dict[Buffer, Allocate]) -> dict[Buffer, list[Statement]]:
+    found: dict[Buffer, list[Statement]] = {}
+    for inner in walk([statement]):
+        for buffer in inner.buffers:
+            if buffer in local and inner is not local[buffer]:
+                found.setdefault(buffer, []).append(inner)
+    return found
+
+
+def _drop_axis(buffer: Buffer, statements: list[Statement], loop: For) -> bool:
+    if buffer.role is not Role.TEMPORARY or not all(isinstance(s, (Load, Store)) for s in statements):
+        return False
+    for axis in range(len(buffer.shape)):
+        if all(statement.indices[axis] == loop.symbol for statement in statements):
+            buffer.shape = buffer.shape[:axis] + buffer.shape[axis + 1 :]
+            for statement in statements:
+                statement.indices = statement.indices[:axis] + statement.indices[axis + 1 :]
+            return True
+    return False

@@ -1,0 +1,370 @@
+"""Structured loops over buffers: one form for the user's loops and for array operations.
+
+A statement that gives a scalar is a `Value`, visible to the rest of its body. Anything that must leave a
+body or an iteration goes through a buffer; one with the empty shape is a register. A temporary exists from
+its `Allocate` to the end of that body, so each iteration of the loops around it has its own.
+
+Indices are sizes of the graph's algebra. They may mention loop symbols, and symbols that `Bind` has given
+the value of some data. Transformations change statements in place.
+"""
+
+from __future__ import annotations
+
+import copy
+import enum
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from varjit.graph import sizes
+from varjit.graph.core import INDEX, Graph, Op, Source
+from varjit.graph.index_map import row_major_strides
+from varjit.graph.ops.functions import FUNCTIONS, DType
+from varjit.graph.sizes import Shape, Size, Symbol
+
+Body: TypeAlias = list["Statement"]
+
+
+class Role(enum.Enum):
+    TEMPORARY = enum.auto()
+    PARAMETER = enum.auto()
+    RESULT = enum.auto()
+    CONSTANT = enum.auto()
+
+
+@dataclass(eq=False)
+class Buffer:
+    dtype: DType
+    shape: Shape = ()
+    name: str | None = None
+    role: Role = Role.TEMPORARY
+    position: int = 0
+    """Which parameter or result this is."""
+    given_strides: Shape | None = None
+    data: bytes = b""
+    movable: bool = False
+    """Whether its memory changes hands, and so must be on the heap."""
+    slot: int | None = None
+    """Its place in the memory plan. A temporary without one is on the stack."""
+
+    @property
+    def strides(self) -> Shape:
+        return row_major_strides(self.shape) if self.given_strides is None else self.given_strides
+
+    @property
+    def size(self) -> Size:
+        return sizes.product(self.shape)
+
+    def offset(self, indices: Shape) -> Size:
+        return sum(index * stride for index, stride in zip(indices, self.strides))
+
+
+class Statement:
+    """Everything that a statement depends on is in these four fields."""
+
+    operands: tuple[Value, ...] = ()
+    indices: Shape = ()
+    buffers: tuple[Buffer, ...] = ()
+    bodies: tuple[Body, ...] = ()
+
+
+class Value(Statement):
+    dtype: DType
+
+
+class Literal(Value):
+    """A constant. It stands in no body."""
+
+    def __init__(self, value: Any, dtype: DType) -> None:
+        self.value, self.dtype = np.asarray(value, dtype)[()], dtype
+
+
+class Position(Value):
+    """A size as an int64."""
+
+    dtype = INDEX
+
+    def __init__(self, size: Size) -> None:
+        self.indices = (size,)
+
+
+class Apply(Value):
+    def __init__(self, function: str, *operands: Value) -> None:
+        dtype = FUNCTIONS[function].result(*(operand.dtype for operand in operands))
+        assert dtype is not None, f"{function} has no such loop"
+        self.function, self.operands, self.dtype = function, operands, dtype
+
+
+class Convert(Value):
+    def __init__(self, operand: Value, dtype: DType, keeps_bits: bool = False) -> None:
+        self.operands, self.dtype, self.keeps_bits = (operand,), dtype, keeps_bits
+
+
+class Access(Statement):
+    """Touches the elements of a buffer whose leading indices are `indices`."""
+
+    writes = False
+
+    @property
+    def buffer(self) -> Buffer:
+        return self.buffers[0]
+
+
+class Load(Access, Value):
+    def __init__(self, buffer: Buffer, indices: Shape = ()) -> None:
+        self.buffers, self.indices, self.dtype = (buffer,), indices, buffer.dtype
+
+
+class Store(Access):
+    """With `combine`, merges the value into the element with that function."""
+
+    writes = True
+
+    def __init__(self, buffer: Buffer, indices: Shape, value: Value, combine: str | None = None) -> None:
+        self.buffers, self.indices, self.operands, self.combine = (buffer,), indices, (value,), combine
+
+
+class Address(Access, Value):
+    """Where those elements begin, as an int64, for a call in the same body that reads or writes them."""
+
+    dtype = INDEX
+
+    def __init__(self, buffer: Buffer, indices: Shape = (), writes: bool = False) -> None:
+        self.buffers, self.indices, self.writes = (buffer,), indices, writes
+
+
+class Frame(Value):
+    """The address of the program's frame."""
+
+    dtype = INDEX
+
+
+class Call(Value):
+    """Calls an imported function. Arguments are int64, or floats where the function takes those."""
+
+    def __init__(
+        self, function: str, operands: Sequence[Value], dtype: DType = INDEX, work: Size = 0
+    ) -> None:
+        self.function, self.operands, self.dtype = function, tuple(operands), dtype
+        self.indices = (work,)
+
+
+class HostStep(Call):
+    """A call that enters Python or takes its results. Nothing moves across it."""
+
+    changes = False
+    """Whether it may change something that the user can see."""
+
+
+class Bind(Statement):
+    def __init__(self, symbol: Symbol, value: Value) -> None:
+        self.symbol, self.operands = symbol, (value,)
+
+
+class Check(Statement):
+    """Ends the program with a status and details unless the first operand holds."""
+
+    def __init__(
+        self, holds: Value, status: int, details: Sequence[Value] = (), deferrable: bool = False
+    ) -> None:
+        self.operands, self.status, self.deferrable = (holds, *details), status, deferrable
+
+
+class Allocate(Statement):
+    def __init__(self, buffer: Buffer, size: Size | None = None) -> None:
+        self.buffers, self.indices = (buffer,), (buffer.size if size is None else size,)
+
+
+class Release(Statement):
+    def __init__(self, slot: int) -> None:
+        self.slot = slot
+
+
+class Swap(Statement):
+    """Two temporaries exchange their memory."""
+
+    def __init__(self, first: Buffer, second: Buffer) -> None:
+        first.movable = second.movable = True
+        self.buffers = (first, second)
+
+
+class HandOver(Statement):
+    """Gives a temporary's memory and extents to the caller, as a result whose shape it could not know."""
+
+    def __init__(self, buffer: Buffer, position: int) -> None:
+        buffer.movable = True
+        self.buffers, self.indices, self.position = (buffer,), buffer.shape, position
+
+
+class If(Statement):
+    def __init__(self, condition: Value, then: Body, otherwise: Body) -> None:
+        self.operands, self.bodies = (condition,), (then, otherwise)
+
+
+class Origin(enum.Enum):
+    USER = enum.auto()
+    NEST = enum.auto()  # An axis of an array operation: it may be merged and reordered.
+    CALL = enum.auto()  # Holds a call together with the addresses that it uses.
+    INTERNAL = enum.auto()
+
+
+@dataclass(frozen=True)
+class Dependences:
+    """What ties a loop's iterations to each other."""
+
+    obstacle: str | None = "it has not been analysed"
+    """Why they cannot run at the same time."""
+    lockstep: bool = False
+    """Whether they can run as the lanes of a vector, statement by statement."""
+    reductions: Mapping[Buffer, str] = field(default_factory=dict)
+    """The buffers that they share only to combine values into, and the function of each."""
+
+
+class For(Statement):
+    """Runs its body for `symbol` from `start` to before `stop`, while the `proceed` register holds."""
+
+    def __init__(
+        self,
+        symbol: Symbol,
+        stop: Size | None,
+        body: Body,
+        origin: Origin = Origin.NEST,
+        start: Size = 0,
+        proceed: Buffer | None = None,
+    ) -> None:
+        self.symbol, self.origin, self.bodies = symbol, origin, (body,)
+        self.indices = (start,) if stop is None else (start, stop)
+        self.buffers = () if proceed is None else (proceed,)
+        self.ops: list[Op] = []
+        """The ops of the graph that an outermost loop carries out."""
+        self.dependences = Dependences()
+        self.trips: int | None = None
+        """The likely number of iterations, where the bounds do not show it."""
+        self.lanes = 1
+        self.threaded = False
+        self.kernel: int | None = None
+
+    @property
+    def body(self) -> Body:
+        return self.bodies[0]
+
+    @property
+    def start(self) -> Size:
+        return self.indices[0]
+
+    @property
+    def stop(self) -> Size | None:
+        return self.indices[1] if len(self.indices) > 1 else None
+
+    @property
+    def count(self) -> Size | None:
+        """The number of iterations, unless the loop may end early."""
+        return None if self.stop is None or self.buffers else self.stop - self.start
+
+    @property
+    def source(self) -> Source | None:
+        return self.ops[-1].source if self.ops else None
+
+    @property
+    def is_innermost(self) -> bool:
+        return not any(isinstance(statement, For) for statement in walk(self.body))
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that the compiler could not do, and why."""
+
+    source: Source | None
+    text: str
+
+
+@dataclass
+class Program:
+    graph: Graph
+    parameters: list[Buffer]
+    body: Body
+    notes: list[Note] = field(default_factory=list)
+
+
+def walk(body: Iterable[Statement]) -> Iterator[Statement]:
+    """Every statement in program order, a loop or branch before those inside it."""
+    for statement in body:
+        yield statement
+        for inner in statement.bodies:
+            yield from walk(inner)
+
+
+def bodies_of(body: Body) -> Iterator[Body]:
+    """Every body, those inside a statement before the one that holds it."""
+    for statement in body:
+        for inner in statement.bodies:
+            yield from bodies_of(inner)
+    yield body
+
+
+def defined_symbols(body: Iterable[Statement]) -> list[Symbol]:
+    return list(dict.fromkeys(s.symbol for s in walk(body) if isinstance(s, (For, Bind))))
+
+
+def substitute(body: Body, values: Mapping[Symbol, Size]) -> None:
+    """Replace symbols. One that the body defines may only be renamed."""
+    for statement in walk(body):
+        if statement.indices:
+            statement.indices = tuple(sizes.substitute(index, values) for index in statement.indices)
+        if isinstance(statement, (For, Bind)) and statement.symbol in values:
+            renamed = values[statement.symbol]
+            assert isinstance(renamed, Symbol)
+            statement.symbol = renamed
+
+
+def clone(body: Body, copies: dict[Any, Any] | None = None) -> Body:
+    """A copy with values and temporaries of its own. It defines the same symbols."""
+    copies = {} if copies is None else copies
+    result = []
+    for statement in body:
+        twin = copies[statement] = copy.copy(statement)
+        if isinstance(statement, Allocate):
+            copies[statement.buffers[0]] = copy.copy(statement.buffers[0])
+        twin.operands = tuple(copies.get(value, value) for value in statement.operands)
+        twin.buffers = tuple(copies.get(buffer, buffer) for buffer in statement.buffers)
+        twin.bodies = tuple(clone(inner, copies) for inner in statement.bodies)
+        if isinstance(twin, For):
+            old = twin.dependences
+            reductions = {copies.get(buffer, buffer): function for buffer, function in old.reductions.items()}
+            twin.dependences = Dependences(old.obstacle, old.lockstep, reductions)
+        result.append(twin)
+    return result
+
+
+class Writer:
+    """Appends statements to a body."""
+
+    def __init__(self) -> None:
+        self.body: Body = []
+
+    def add(self, statement: Any) -> Any:
+        self.body.append(statement)
+        return statement
+
+    def apply(self, function: str, *operands: Value) -> Value:
+        return self.add(Apply(function, *operands))
+
+    def position(self, size: Size) -> Value:
+        return Literal(size, INDEX) if isinstance(size, int) else self.add(Position(size))
+
+    def bind(self, value: Value, name: str, lower: Size | None = 0, upper: Size | None = None) -> Symbol:
+        return self.add(Bind(Symbol(name, lower, upper), value)).symbol
+
+    def name(self, size: Size, name: str, lower: Size | None = 0, upper: Size | None = None) -> Size:
+        """A symbol for a size, so that the expressions built on it stay small."""
+        return size if isinstance(size, (int, Symbol)) else self.bind(self.position(size), name, lower, upper)
+
+    def allocate(self, dtype: DType, shape: Shape = (), name: str | None = None) -> Buffer:
+        return self.add(Allocate(Buffer(dtype, shape, name))).buffers[0]
+
+    def register(self, value: Value, name: str | None = None) -> Buffer:
+        buffer = self.allocate(value.dtype, (), name)
+        self.add(Store(buffer, (), value))
+        return buffer

@@ -1,0 +1,106 @@
+"""Plans temporaries by liveness.
+
+Small ones live on the stack. Every other takes a *slot*, which holds a block of the heap and its capacity,
+and gives it back after its last use. Inside a loop a slot keeps its block, so iterations do not allocate;
+outside, the block is released at once.
+"""
+
+import itertools
+from collections.abc import Iterator
+
+from varjit.compiler.loops.costs import estimate, typical
+from varjit.compiler.loops.ir import (
+    Allocate,
+    Body,
+    Buffer,
+    For,
+    Program,
+    Release,
+    Role,
+    defined_symbols,
+    walk,
+)
+from varjit.graph import sizes
+from varjit.graph.sizes import Size
+
+LARGEST_ON_STACK = 8 << 10
+STACK_BUDGET = 96 << 10
+"""Bytes for one function. The caller may be a thread with a small stack."""
+
+_ALWAYS_ON_STACK = 256
+
+
+def most_bytes(size: Size, buffer: Buffer) -> float:
+    return sizes.interval(size)[1] * buffer.dtype.itemsize
+
+
+def fits_on_stack(buffer: Buffer) -> bool:
+    return not buffer.movable and most_bytes(buffer.size, buffer) <= LARGEST_ON_STACK
+
+
+def plan_memory(program: Program) -> Size:
+    """Give out slots, and return the most bytes that they hold at once on one thread."""
+    planner = _Planner(itertools.count())
+    planner.visit(program.body, in_loop=False)
+    peak = planner.peak
+    for symbol in reversed(defined_symbols(program.body)):
+        peak = sizes.substitute(peak, {symbol: typical(symbol) if symbol.upper is None else symbol.upper})
+    return peak
+
+
+class _Planner:
+    """Plans one function: the program, or the task of a threaded loop."""
+
+    def __init__(self, numbers: Iterator[int]) -> None:
+        self.numbers, self.stack = numbers, 0.0
+        self.held: dict[int, Size] = {}
+        """The bytes in each slot that has a block."""
+        self.idle: list[int] = []
+        self.peak: Size = 0
+
+    def visit(self, body: Body, in_loop: bool) -> None:
+        local = {s.buffers[0] for s in body if isinstance(s, Allocate) and s.buffers[0].shape}
+        last_use = {
+            b: s for s in (body if local else []) for inner in walk([s]) for b in inner.buffers if b in local
+        }
+        dying: dict[object, list[Buffer]] = {}
+        for buffer, statement in last_use.items():
+            dying.setdefault(statement, []).append(buffer)
+        planned: Body = []
+        for statement in body:
+            planned.append(statement)
+            if isinstance(statement, Allocate):
+                self._place(statement.buffers[0], statement.indices[0])
+            elif isinstance(statement, For) and statement.threaded:
+                task = _Planner(self.numbers)
+                task.visit(statement.body, in_loop=True)
+                self._reach(task.peak)
+            else:
+                for inner in statement.bodies:
+                    self.visit(inner, in_loop or isinstance(statement, For))
+            self.idle += [buffer.slot for buffer in dying.get(statement, []) if buffer.slot is not None]
+            while self.idle and not in_loop:
+                planned.append(Release(self.idle[-1]))
+                del self.held[self.idle.pop()]
+        body[:] = planned
+
+    def _place(self, buffer: Buffer, size: Size) -> None:
+        if buffer.role is not Role.TEMPORARY:
+            return
+        most = most_bytes(size, buffer)
+        if not buffer.movable and most <= (
+            LARGEST_ON_STACK if self.stack < STACK_BUDGET else _ALWAYS_ON_STACK
+        ):
+            self.stack += most
+            return
+        needed = size * buffer.dtype.itemsize
+        if self.idle:
+            buffer.slot = min(self.idle, key=lambda slot: abs(estimate(self.held[slot]) - estimate(needed)))
+            self.idle.remove(buffer.slot)
+        else:
+            buffer.slot = next(self.numbers)
+        self.held[buffer.slot] = max(self.held.get(buffer.slot, 0), needed, key=estimate)
+        self._reach(0)
+
+    def _reach(self, extra: Size) -> None:
+        self.peak = max(self.peak, sum(self.held.values(), extra), key=estimate)

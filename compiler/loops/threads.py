@@ -1,0 +1,152 @@
+"""Cuts the outermost independent loops into chunks for the thread pool, where the work repays it.
+
+    for i in 0..n: s += x[i]      threaded for chunk: part[chunk] = 0; for i in its share: part[chunk] += x[i]
+                                  for chunk: s += part[chunk]
+
+The number of chunks depends on the work alone, so a sum has the same bits for any number of threads.
+"""
+
+from varjit.compiler.loops import costs
+from varjit.compiler.loops.ir import (
+    Allocate,
+    Body,
+    Buffer,
+    Call,
+    Dependences,
+    For,
+    Literal,
+    Load,
+    Note,
+    Origin,
+    Program,
+    Store,
+    Writer,
+    defined_symbols,
+    walk,
+)
+from varjit.graph import sizes
+from varjit.graph.ops.functions import identity
+from varjit.graph.sizes import Size, Symbol
+
+MOST_CHUNKS = 64
+CHUNK_WORK = 60_000
+"""The least work in a chunk: a few microseconds, beside a hand-over of about one."""
+USER_WEIGHT = 3
+"""The user's loops seldom run at full vector speed."""
+FEW_ITERATIONS = 8
+"""With fewer, the loops inside share their work more evenly."""
+WORK_PER_PARTIAL = 200
+"""Work that repays giving each chunk its own copy of one element of a reduction."""
+
+_LINE = 64  # Bytes in a cache line, and elements that fill whole lines and vectors of any dtype.
+
+
+def use_threads(program: Program) -> None:
+    _visit(program.body, program.notes)
+
+
+def _visit(body: Body, notes: list[Note]) -> None:
+    result: Body = []
+    for statement in body:
+        shared = _share(statement, notes) if isinstance(statement, For) else None
+        result += shared or [statement]
+        for inner in () if shared else statement.bodies:
+            _visit(inner, notes)
+    body[:] = result
+
+
+def _share(loop: For, notes: list[Note]) -> Body | None:
+    if loop.dependences.obstacle:
+        if loop.origin is Origin.USER:
+            notes.append(Note(loop.source, f"the loop stays serial: {loop.dependences.obstacle}"))
+        return None
+    count = loop.count
+    assert count is not None
+    each = sizes.substitute(costs.work(loop.body), {loop.symbol: costs.typical(loop.symbol)}) + 1
+    work = count * each * (USER_WEIGHT if loop.origin is Origin.USER else 1)
+    if sizes.interval(work)[1] < 2 * CHUNK_WORK or (
+        sizes.interval(count)[1] < FEW_ITERATIONS and _has_inner_work(loop)
+    ):
+        return None
+    partials = {
+        buffer: _Partial(buffer, function, loop) for buffer, function in loop.dependences.reductions.items()
+    }
+    copied = sum(partial.size for partial in partials.values())
+    chunks = sizes.minimum(
+        work // sizes.maximum(CHUNK_WORK, copied * WORK_PER_PARTIAL), sizes.minimum(count, MOST_CHUNKS)
+    )
+    if sizes.interval(chunks)[1] < 2:
+        return None
+
+    outer, task = Writer(), Writer()
+    # An even number of chunks keeps an even number of threads busy to the end.
+    chunks = outer.name(chunks, "chunks", None, MOST_CHUNKS)
+    chunks = outer.name(sizes.maximum(chunks // 2 * 2, 1), "chunks", 1, MOST_CHUNKS)
+    unit = _LINE if loop.is_innermost and costs.estimate(each) * _LINE < CHUNK_WORK else 1
+    units, chunk = outer.name((count + unit - 1) // unit, "units", None), Symbol("chunk", 0, chunks - 1)
+    for partial in partials.values():
+        partial.start(outer, task, chunk, chunks)
+    threaded = outer.add(For(chunk, chunks, task.body, Origin.INTERNAL))
+    threaded.threaded, threaded.ops, threaded.kernel = True, loop.ops, loop.kernel
+    threaded.trips = costs.estimate(chunks) if isinstance(chunks, int) else 1
+    start, stop = (sizes.minimum(units * k // chunks * unit, count) for k in (chunk, chunk + 1))
+    loop.trips, loop.kernel = max(costs.trips(loop) // threaded.trips, 1), None
+    loop.indices = (task.name(loop.start + start, "start", None), task.name(loop.start + stop, "stop", None))
+    reductions = {partial.copies: partial.function for partial in partials.values()}
+    loop.dependences = Dependences(None, loop.dependences.lockstep, reductions)
+    task.add(loop)
+    for partial in partials.values():
+        partial.finish(outer, chunks)
+    return outer.body
+
+
+def _has_inner_work(loop: For) -> bool:
+    inner = walk(loop.body)
+    return loop.count == 1 or any(
+        isinstance(s, Call) or (isinstance(s, For) and not s.dependences.obstacle) for s in inner
+    )
+
+
+class _Partial:
+    """Each chunk's own copy of what a loop combines into a buffer: some fixed elements, or all of them."""
+
+    def __init__(self, buffer: Buffer, function: str, loop: For) -> None:
+        self.buffer, self.function, self.loop = buffer, function, loop
+        self.stores = [s for s in walk(loop.body) if isinstance(s, Store) and s.buffer is buffer]
+        offsets = list(dict.fromkeys(store.indices[0] for store in self.stores))
+        self.fixed = offsets if sizes.symbols_of(offsets).isdisjoint(defined_symbols([loop])) else None
+        self.size: Size = len(offsets) if self.fixed else buffer.size
+        self.pitch = self.size + _LINE // buffer.dtype.itemsize
+        self.copies = Buffer(buffer.dtype, (), buffer.name)
+        if not self.fixed and buffer.given_strides is not None:
+            self.size = 1 << 50  # Its offsets are not positions, so it is never worth copying.
+
+    def start(self, outer: Writer, task: Writer, chunk: Symbol, chunks: Size) -> None:
+        self.copies.shape = (chunks * self.pitch,)
+        outer.add(Allocate(self.copies))
+        element, nothing = Symbol("k", 0, self.size - 1), identity(self.function, self.buffer.dtype)
+        fill = Store(self.copies, (chunk * self.pitch + element,), Literal(nothing, self.buffer.dtype))
+        task.add(_independent(element, self.size, [fill]))
+        for store in self.stores:
+            offset = self.fixed.index(store.indices[0]) if self.fixed else store.indices[0]
+            store.buffers, store.indices = (self.copies,), (chunk * self.pitch + offset,)
+        for inner in walk(self.loop.body):
+            if isinstance(inner, For) and self.buffer in inner.dependences.reductions:
+                old = inner.dependences
+                reductions = {self.copies if b is self.buffer else b: f for b, f in old.reductions.items()}
+                inner.dependences = Dependences(old.obstacle, old.lockstep, reductions)
+
+    def finish(self, outer: Writer, chunks: Size) -> None:
+        chunk, element, merge = Symbol("chunk", 0, chunks - 1), Symbol("k", 0, self.size - 1), Writer()
+        places: list[tuple[Size, Size]] = list(enumerate(self.fixed)) if self.fixed else [(element, element)]
+        for place, offset in places:
+            part = merge.add(Load(self.copies, (chunk * self.pitch + place,)))
+            merge.add(Store(self.buffer, (offset,), part, self.function))
+        body = merge.body if self.fixed else [_independent(element, self.size, merge.body)]
+        outer.add(For(chunk, chunks, body, Origin.INTERNAL))
+
+
+def _independent(symbol: Symbol, count: Size, body: Body) -> For:
+    loop = For(symbol, count, body, Origin.INTERNAL)
+    loop.dependences = Dependences(None, True)
+    return loop

@@ -1,0 +1,198 @@
+"""Chooses which loops run as vectors, and with how many lanes.
+
+Any loop whose iterations can go in lockstep may be chosen, not only an innermost one: the loops and branches
+inside it then run under a mask. That is how `for i: for j: f[i] += ...` is vectorised without changing the
+order of any sum. Of the choices along each nest, the cheapest is taken.
+"""
+
+import math
+from dataclasses import dataclass
+
+from varjit.compiler.loops.costs import own_cost, trips
+from varjit.compiler.loops.ir import (
+    Access,
+    Address,
+    Allocate,
+    Apply,
+    Bind,
+    Body,
+    Buffer,
+    Call,
+    Convert,
+    For,
+    If,
+    Load,
+    Position,
+    Program,
+    Statement,
+    Store,
+    Swap,
+    Value,
+    walk,
+)
+from varjit.graph import sizes
+from varjit.graph.sizes import Size, Symbol
+
+LONGEST_SHUFFLE = 4
+"""The largest stride that is read as whole vectors and shuffled, instead of lane by lane."""
+PRIVATE_ELEMENTS = 32
+"""The largest temporary that each lane can have a copy of."""
+LIGHT_BODY = 24
+"""A body this cheap is bound by latency, so it gets several vectors per iteration."""
+
+_FOLD_COST = 12  # Folding the lanes of a reduction into one value.
+
+
+@dataclass(frozen=True)
+class VectorUnit:
+    bytes: int
+    has_masks: bool
+    """Whether a load or store of some lanes costs about the same as one of all."""
+
+
+def vectorise(program: Program, unit: VectorUnit) -> None:
+    _choose(program.body, unit)
+
+
+def _choose(body: Body, unit: VectorUnit) -> float:
+    """Choose for the loops of a body, and return its cost."""
+    total = 0.0
+    for statement in body:
+        inside = sum(_choose(inner, unit) for inner in statement.bodies)
+        if not isinstance(statement, For):
+            total += own_cost(statement) + inside
+            continue
+        cost = trips(statement) * (inside + 1)
+        if statement.dependences.lockstep and (lanes := _lanes(statement, unit)) > 1:
+            model = _Model(statement, lanes, unit)
+            steps = math.ceil(trips(statement) / lanes)
+            vector = steps * (model.cost(statement.body) + 1) + _FOLD_COST * len(
+                statement.dependences.reductions
+            )
+            if vector < cost:
+                for inner in walk(statement.body):
+                    if isinstance(inner, For):
+                        inner.lanes = 1
+                statement.lanes, cost = lanes, vector
+        total += cost
+    return total
+
+
+def _width(value: Value | Buffer) -> int:
+    return value.dtype.itemsize // (2 if value.dtype.kind == "c" else 1)
+
+
+def _lanes(loop: For, unit: VectorUnit) -> int:
+    """Enough lanes to fill a register with the narrowest numbers, but at most two with the widest."""
+    statements = list(walk(loop.body))
+    values = [s.operands[0] if isinstance(s, Store) else s for s in statements]
+    widths = {
+        _width(v) for v in values if isinstance(v, Value) and not isinstance(v, Position) and v.dtype != bool
+    }
+    lanes = unit.bytes // max(min(widths, default=1), max(widths, default=1) // 2)
+    if not loop.is_innermost and len(widths) == 1 and trips(loop) >= 4 * lanes:
+        lanes *= 2  # The inner loops are chains of latencies, and two chains overlap.
+    count = loop.count
+    if isinstance(count, int) and count < lanes:
+        return (
+            1 << max(count.bit_length() - 1, 0)
+            if count < 4 or not unit.has_masks
+            else 1 << (count - 1).bit_length()
+        )
+    return lanes
+
+
+def stages(loop: For, has_masks: bool) -> list[tuple[int, bool]]:
+    """The loops that share a vector loop's range, in order: the lanes of each, and whether it is masked."""
+    lanes, count = loop.lanes, loop.count
+    is_light = loop.is_innermost and sum(map(own_cost, walk(loop.body))) <= LIGHT_BODY
+    widths = [4 * lanes] if is_light and loop.dependences.reductions and trips(loop) >= 8 * lanes else []
+    # A heavy body is written once, always masked, which halves its compile time.
+    if (
+        not has_masks
+        or (is_light and not widths)
+        or (isinstance(count, int) and not count % lanes)
+        or _shuffles(loop)
+    ):
+        widths.append(lanes)
+    plan = []
+    for width in widths:
+        if not isinstance(count, int) or count >= width:
+            plan.append((width, False))
+        count = count % width if isinstance(count, int) else None
+    return plan if count == 0 else [*plan, (lanes, True) if has_masks and not _shuffles(loop) else (1, False)]
+
+
+def _shuffles(loop: For) -> bool:
+    """Whether the loop reads windows of memory, whose masks would have to be shuffled too."""
+    accesses = (s for s in walk(loop.body) if isinstance(s, Access) and s.indices)
+    slopes = {constant_slope(s.indices[0], loop.symbol) for s in accesses}
+    return not slopes.isdisjoint(range(2, LONGEST_SHUFFLE + 1))
+
+
+class _Model:
+    """The cost of one step of a loop as a vector. It is infinite for what cannot be a vector."""
+
+    def __init__(self, loop: For, lanes: int, unit: VectorUnit) -> None:
+        self.loop, self.lanes, self.unit = loop, lanes, unit
+        self.varying: set[object] = {loop.symbol}
+        self.masked = False
+
+    def cost(self, body: Body) -> float:
+        return sum(map(self._statement, body))
+
+    def _varies(self, statement: Statement) -> bool:
+        used = (*statement.operands, *statement.buffers, *sizes.symbols_of(statement.indices))
+        return not self.varying.isdisjoint(used)
+
+    def _statement(self, statement: Statement) -> float:
+        if isinstance(statement, (Address, Call, Swap)):
+            return math.inf
+        if isinstance(statement, Allocate):
+            self.varying.add(statement.buffers[0])
+            (size,) = statement.indices
+            return 0 if isinstance(size, int) and size <= PRIVATE_ELEMENTS else math.inf
+        varies = self._varies(statement)
+        if isinstance(statement, (For, If)):
+            return self._region(statement, varies)
+        if varies:
+            self.varying.add(statement.symbol if isinstance(statement, Bind) else statement)
+        if isinstance(statement, (Load, Store)):
+            return self._access(statement)
+        if isinstance(statement, (Apply, Convert)) and varies:
+            return own_cost(statement) * self._registers(statement.operands[-1]) * self._penalty(statement)
+        return own_cost(statement)
+
+    def _registers(self, value: Value | Buffer) -> float:
+        return max(self.lanes * _width(value) / self.unit.bytes, 1)
+
+    def _penalty(self, statement: Statement) -> float:
+        """No processor divides integers in vectors."""
+        divides = isinstance(statement, Apply) and statement.function in ("floor_divide", "remainder", "fmod")
+        return self.lanes / 2 if divides and statement.operands[1] in self.varying else 1
+
+    def _region(self, statement: For | If, varies: bool) -> float:
+        outer, self.masked = self.masked, self.masked or varies
+        inside = sum(self.cost(body) for body in statement.bodies) + 1
+        self.masked = outer
+        if isinstance(statement, If):
+            return inside + 2 * varies
+        return trips(statement) * inside * (2 if varies else 1)
+
+    def _access(self, access: Access) -> float:
+        offset = access.indices[0] if access.indices else 0
+        scattered = self.varying.intersection(sizes.symbols_of([offset])) - {self.loop.symbol}
+        if access.buffer in self.varying:
+            return math.inf if scattered or sizes.mentions(offset, self.loop.symbol) else 0
+        slope = None if scattered else constant_slope(offset, self.loop.symbol)
+        if slope == 0:
+            return own_cost(access)
+        is_whole = self.unit.has_masks or not self.masked
+        if slope is not None and (slope == -1 or 0 < slope <= LONGEST_SHUFFLE) and is_whole:
+            return (2 if slope == 1 else 4) * self._registers(access.buffer)
+        return self.lanes * (3 if access.writes else 2)
+
+
+def constant_slope(offset: Size, symbol: Symbol) -> int | None:
+    parts = sizes.split_linear(offset, symbol)
+    return parts[0] if parts and isinstance(parts[0], int) else None

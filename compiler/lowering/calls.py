@@ -1,0 +1,216 @@
+"""Ops that call code outside the program: a matrix product, one of NumPy's loops or sorts, or Python."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from varjit.compiler.compilation import NotCompilable, Options
+from varjit.compiler.loops.ir import (
+    Address,
+    Bind,
+    Buffer,
+    Call,
+    Check,
+    For,
+    Frame,
+    HostStep,
+    Literal,
+    Load,
+    Origin,
+    Store,
+    Value,
+    Writer,
+)
+from varjit.compiler.lowering.nests import Nest
+from varjit.compiler.lowering.storage import Storage
+from varjit.compiler.passes.simplify import plain_view
+from varjit.graph import ops, sizes
+from varjit.graph.core import BOOL, INDEX, OBJECT, Op, Var
+from varjit.graph.index_map import IndexMap
+from varjit.graph.printer import dtype_name
+from varjit.graph.sizes import Shape, Size, Symbol
+from varjit.runtime import abi
+
+_INT = np.dtype(np.int32)
+_FE_INVALID = 1  # In <fenv.h> on both x86-64 and AArch64.
+_ROW_MAJOR, _NOT_TRANSPOSED, _TRANSPOSED = 101, 111, 112  # In <cblas.h>.
+_LIBRARY_COST = 100
+
+
+class _Operand(NamedTuple):
+    """An array as a library sees it. Strides and offset are in elements."""
+
+    buffer: Buffer
+    strides: Shape
+    offset: Size = 0
+
+    def address(self, writer: Writer, leading: Shape) -> Value:
+        offset = self.offset + sum(index * stride for index, stride in zip(leading, self.strides))
+        start = writer.add(Address(self.buffer))
+        return writer.apply("add", start, writer.position(offset * self.buffer.dtype.itemsize))
+
+
+def _strided(storage: Storage, var: Var) -> _Operand:
+    if not var.shape:
+        return _Operand(storage.register(storage.values[var]), ())
+    base, map = var, IndexMap.identity(var.shape)
+    while base not in storage.buffers and (view := plain_view(base)):
+        base, map = view[0], view[1].then(map)
+    buffer = storage.buffers.get(base)
+    if buffer and (steps := map.strides(buffer.strides)):
+        return _Operand(buffer, *steps)
+    return _contiguous(storage, var)
+
+
+def _contiguous(storage: Storage, var: Var) -> _Operand:
+    if not var.shape:
+        return _strided(storage, var)
+    buffer = storage.buffers.get(var)
+    if buffer is None or buffer.given_strides is not None:
+        buffer = storage.copy(var)
+    return _Operand(buffer, buffer.strides)
+
+
+def _finish(storage: Storage, nest: Nest, op: Op, origin: Origin) -> None:
+    """Even a single call gets a loop, which keeps it together with the addresses that it uses."""
+    body = nest.around(nest.body, nest.natural_order(), origin)
+    storage.body += nest.label(
+        body if nest.natural_order() else [For(Symbol("once", 0, 0), 1, body, origin)], op
+    )
+
+
+def _words(writer: Writer, values: Sequence[Value]) -> Buffer:
+    words = writer.allocate(INDEX, (len(values),), "words")
+    for position, value in enumerate(values):
+        writer.add(Store(words, (position,), value))
+    return words
+
+
+def _require_zero(writer: Writer, status: Value, failure: int) -> None:
+    writer.add(Check(writer.apply("equal", status, Literal(0, status.dtype)), failure))
+
+
+def lower_product(storage: Storage, op: Op, options: Options) -> Buffer:
+    operands = [_strided(storage, var) for var in op.inputs]
+    if options.cblas:
+        operands = [
+            o if _suits_cblas(o, var) else _contiguous(storage, var) for o, var in zip(operands, op.inputs)
+        ]
+    result = storage.new_buffer(op.outputs[0])
+    (*batch, rows, columns), inner = result.shape, op.inputs[0].shape[-1]
+    nest = Nest(storage, tuple(batch))
+    left, right = (operand.address(nest, nest.index) for operand in operands)
+    target, work = nest.add(Address(result, nest.index, writes=True)), rows * inner * columns
+    extents = [nest.position(size) for size in (rows, columns, inner)]
+    if options.cblas:
+        flags = [_NOT_TRANSPOSED if operand.strides[-1] == 1 else _TRANSPOSED for operand in operands]
+        pitches = [o.strides[-2 if o.strides[-1] == 1 else -1] for o in operands] + [columns]
+        a, b, c = (nest.position(sizes.maximum(pitch, 1)) for pitch in pitches)
+        one, zero = Literal(1, result.dtype), Literal(0, result.dtype)
+        arguments = [
+            *map(nest.position, (_ROW_MAJOR, *flags)),
+            *extents,
+            one,
+            left,
+            a,
+            right,
+            b,
+            zero,
+            target,
+            c,
+        ]
+        nest.add(Call(f"cblas_{'s' if result.dtype.itemsize == 4 else 'd'}gemm", arguments, work=work))
+    else:
+        a, b = ([nest.position(stride) for stride in operand.strides[-2:]] for operand in operands)
+        arguments = [left, *a, right, *b, target, extents[1], *extents, nest.position(1)]
+        status = nest.add(Call(f"varjit_matmul_{dtype_name(result.dtype)}", arguments, work=work))
+        _require_zero(nest, status, abi.OUT_OF_MEMORY)
+    _finish(storage, nest, op, Origin.INTERNAL if options.cblas else Origin.CALL)
+    return result
+
+
+def _suits_cblas(operand: _Operand, var: Var) -> bool:
+    (down, across), (rows, columns) = operand.strides[-2:], var.shape[-2:]
+    return sizes.is_at_most(columns, down) if across == 1 else down == 1 and sizes.is_at_most(rows, across)
+
+
+def lower_native_loop(storage: Storage, op: Op, loop: ops.NativeLoop) -> list[Buffer]:
+    """The ufunc's loop takes the last batch axis, and we take the others."""
+    vars = [*op.inputs, *op.outputs[: len(loop.outputs)]]
+    outputs = [storage.new_buffer(var) for var in op.outputs]
+    operands = [_strided(storage, var) for var in op.inputs] + [_Operand(b, b.strides) for b in outputs]
+    rank = vars[0].ndim - len(loop.core_axes[0])
+    batch = vars[0].shape[:rank]
+    core = {name: n for var, names in zip(vars, loop.core_axes) for name, n in zip(names, var.shape[rank:])}
+    pairs = [(operand.strides, var.dtype.itemsize) for operand, var in zip(operands, vars)]
+    steps = [strides[rank - 1] * width if rank else 0 for strides, width in pairs]
+    steps += [stride * width for strides, width in pairs for stride in strides[rank:]]
+
+    nest = Nest(storage, batch[:-1])
+    addresses = [operand.address(nest, nest.index) for operand in operands[: len(op.inputs)]]
+    addresses += [
+        nest.add(Address(buffer, nest.index, writes=True)) for buffer in outputs[: len(loop.outputs)]
+    ]
+    extents = [batch[-1] if batch else 1, *core.values()]
+    tables = [addresses, [nest.position(size) for size in extents], [nest.position(size) for size in steps]]
+    arguments = [nest.add(Address(_words(nest, table))) for table in tables]
+    if loop.reports_invalid:
+        storage.add(Store(outputs[-1], (), Literal(False, BOOL)))
+        nest.add(Call("feclearexcept", [Literal(_FE_INVALID, _INT)], _INT))
+    symbol = abi.loop_symbol(loop.module, loop.function, [var.dtype for var in vars])
+    nest.add(Call(symbol, arguments, work=sizes.product(extents) * _LIBRARY_COST))
+    if loop.reports_invalid:
+        raised = nest.add(Call("fetestexcept", [Literal(_FE_INVALID, _INT)], _INT))
+        nest.add(Store(outputs[-1], (), nest.apply("not_equal", raised, Literal(0, _INT)), "logical_or"))
+    _finish(storage, nest, op, Origin.INTERNAL)
+    return outputs
+
+
+def lower_sort(storage: Storage, op: Op, sort: ops.Sort, options: Options) -> Buffer:
+    if options.standalone:
+        raise NotCompilable("sorting needs a routine of NumPy's", op.source)
+    (var,), length = op.inputs, op.inputs[0].shape[-1]
+    nest = Nest(storage, var.shape[:-1])
+    arguments = []
+    if sort.positions:
+        arguments.append(_contiguous(storage, var).address(nest, nest.index))
+        result, fill = storage.new_buffer(op.outputs[0]), Nest(storage, var.shape)
+        fill.add(Store(result, fill.index, fill.position(fill.index[-1])))
+        storage.body += fill.label(fill.around(fill.body, fill.natural_order()), op)
+    else:
+        result = storage.copy(var)
+    arguments += [nest.add(Address(result, nest.index, writes=True)), nest.position(length), nest.position(0)]
+    status = nest.add(Call(abi.sort_symbol(sort, var.dtype), arguments, _INT, length * _LIBRARY_COST))
+    _require_zero(nest, status, abi.OUT_OF_MEMORY)
+    _finish(storage, nest, op, Origin.CALL)
+    return result
+
+
+def lower_host_call(storage: Storage, op: Op, call: ops.HostCall, site: int) -> list[Buffer]:
+    inputs = [_contiguous(storage, var).buffer for var in op.inputs]
+    first = sum(1 + var.ndim for var in op.inputs)
+    words = storage.allocate(INDEX, (first + sum(1 + var.ndim for var in op.outputs) + 1,), "words")
+    nest, described = Nest(storage, ()), []
+    for var, buffer in zip(op.inputs, inputs):
+        described += [nest.add(Address(buffer)), *map(nest.position, var.shape)]
+    for position, value in enumerate(described):
+        nest.add(Store(words, (position,), value))
+    arguments = [nest.add(Frame()), nest.position(site), nest.add(Address(words, writes=True))]
+    step = nest.add(HostStep("varjit_host_call", arguments))
+    step.changes = not call.pure
+    _require_zero(nest, step, abi.HOST_RAISED)
+    _finish(storage, nest, op, Origin.INTERNAL)
+
+    outputs, unbound, nest = [], set(call.varying), Nest(storage, ())
+    for var in op.outputs:
+        for position, extent in enumerate(var.shape, first + 1):
+            if isinstance(extent, Symbol) and extent in unbound:
+                unbound.remove(extent)
+                storage.add(Bind(extent, storage.add(Load(words, (position,)))))
+        outputs.append(storage.allocate(INDEX) if var.dtype == OBJECT else storage.new_buffer(var))
+        target, source = nest.add(Address(outputs[-1], writes=True)), nest.add(Load(words, (first,)))
+        nest.add(HostStep("memcpy", [target, source, nest.position(var.size * var.dtype.itemsize)]))
+        first += 1 + var.ndim
+    _finish(storage, nest, op, Origin.INTERNAL)
+    return outputs

@@ -1,0 +1,138 @@
+"""Rewrites an op into others where that gives better loops, or the only ones.
+
+Unlike the passes, these rewrites may add in another order, and depend on which libraries are at hand.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from varjit.compiler.compilation import NotCompilable, Options
+from varjit.compiler.llvm.elements import supports
+from varjit.compiler.loops.costs import estimate
+from varjit.graph import linear_algebra, ops, sizes
+from varjit.graph.builder import Builder
+from varjit.graph.core import Graph, Op, Primitive, Var
+from varjit.graph.index_map import IndexMap, axes
+from varjit.graph.ops.functions import identity
+from varjit.graph.rewriter import Rewriter
+from varjit.graph.sizes import Size
+
+SHORT_ROW = 4
+"""A reduction along a row this short is written out, so that vectors can run across rows."""
+SHORT_AXIS = 16
+"""The same, for an axis that is not the row, and for the coordinates of pairwise distances."""
+LOOPED_PRODUCT = 8**3
+"""The most multiplications of one matrix product for which fused loops beat a call."""
+NARROW_SUM = 4096
+"""The most terms that are added in single precision. Longer sums would fall behind NumPy's pairwise one."""
+
+_WIDER = {"float16": np.dtype("float32"), "float32": np.dtype("float64"), "complex64": np.dtype("complex128")}
+
+
+def expand(graph: Graph, options: Options) -> Graph:
+    return _Expander(graph, options).copy_graph(graph)
+
+
+def _at_most(size: Size, limit: int) -> bool:
+    return sizes.interval(size)[1] <= limit
+
+
+class _Expander(Rewriter):
+    def __init__(self, graph: Graph, options: Options) -> None:
+        super().__init__(Builder(graph.name))
+        self.standalone = options.standalone
+
+    def rewrite(self, op: Op, primitive: Primitive, inputs: list[Var]) -> Sequence[Var]:
+        match primitive:
+            case ops.Reduce(function, reduced):
+                return [self._reduce(function, inputs[0], reduced)]
+            case ops.ArgReduce(function, axis):
+                return [self._position_of_extreme(function, inputs[0], axis)]
+            case ops.MatrixProduct():
+                return [self._product(op, *inputs)]
+            case ops.Elementwise(function) if not supports(function, [var.dtype for var in inputs]):
+                operands = [self.builder.broadcast(var, op.outputs[0].shape) for var in inputs]
+                return self._native(op, ops.NativeLoop("numpy", function, (op.outputs[0].type,)), operands)
+            case ops.NativeLoop():
+                return self._native(op, primitive, inputs)
+        return super().rewrite(op, primitive, inputs)
+
+    def _native(self, op: Op, loop: ops.NativeLoop, inputs: list[Var]) -> Sequence[Var]:
+        if self.standalone or linear_algebra.is_unrolled(loop, inputs):
+            outputs = linear_algebra.expand(self.builder, loop, inputs)
+            if outputs is None:
+                raise NotCompilable(f"{loop.function} needs a routine of NumPy's", op.source)
+            return outputs
+        return self.builder.emit(loop, inputs).outputs
+
+    def _reduce(self, function: str, var: Var, reduced: tuple[int, ...]) -> Var:
+        terms = sizes.product(var.shape[axis] for axis in reduced)
+        along_row = var.ndim - 1 in reduced
+        wider = _WIDER.get(var.dtype.name)
+        if (
+            function == "add"
+            and wider
+            and along_row
+            and (var.dtype.itemsize == 2 or not _at_most(terms, NARROW_SUM))
+        ):
+            return self.builder.cast(
+                self._reduce(function, self.builder.cast(var, wider), reduced), var.dtype
+            )
+        short = SHORT_ROW if along_row and var.ndim < 3 else SHORT_AXIS
+        if isinstance(terms, int) and terms <= short:
+            return self._written_out(function, var, reduced)
+        return self.builder.apply(ops.Reduce(function, reduced), var)
+
+    def _written_out(self, function: str, var: Var, reduced: tuple[int, ...]) -> Var:
+        shape = tuple(extent for axis, extent in enumerate(var.shape) if axis not in reduced)
+        total = self.builder.constant(identity(function, var.dtype))
+        for position in np.ndindex(*(estimate(var.shape[axis]) for axis in reduced)):
+            fixed, free = iter(position), iter(axes(shape))
+            indices = tuple(next(fixed if axis in reduced else free) for axis in range(var.ndim))
+            total = self.builder.elementwise(
+                function, total, self.builder.view(var, IndexMap(shape, indices))
+            )
+        return self.builder.broadcast(total, shape)
+
+    def _position_of_extreme(self, function: str, var: Var, axis: int) -> Var:
+        """Two plain reductions, which vectorise: the extreme, then the least position that holds it."""
+        build, index = self.builder, axes(var.shape)
+        extreme = build.view(
+            self._reduce(function, var, (axis,)), IndexMap(var.shape, index[:axis] + index[axis + 1 :])
+        )
+        found = build.elementwise("equal", var, extreme)
+        if var.dtype.kind in "fc":
+            found = build.elementwise("logical_or", found, build.elementwise("isnan", var))
+        last = build.index(sizes.maximum(var.shape[axis] - 1, 0))
+        candidates = build.elementwise("where", found, build.index(index[axis], var.shape), last)
+        first = self._reduce("minimum", candidates, (axis,))
+        if sizes.is_less(0, var.shape[axis]):
+            return first
+        return build.elementwise("minimum", first, last)
+
+    def _product(self, op: Op, left: Var, right: Var) -> Var:
+        *batch, rows, inner = left.shape
+        columns, dtype = right.shape[-1], left.dtype
+        if dtype == np.float16:
+            wide = [self.builder.cast(var, _WIDER[dtype.name]) for var in (left, right)]
+            return self.builder.cast(self._product(op, *wide), dtype)
+        is_thin = 1 in (rows, inner, columns)
+        if not is_thin and not _at_most(rows * inner * columns, LOOPED_PRODUCT):
+            if dtype.kind == "f":
+                return self.builder.apply(ops.MatrixProduct(), left, right)
+            if dtype.kind == "c" and not self.standalone:
+                return self.builder.apply(
+                    ops.NativeLoop("numpy", "matmul", (op.outputs[0].type,)), left, right
+                )
+        # The summed axis stands where the operands' rows are contiguous.
+        summed = len(batch) + (2 if columns == 1 else 1)
+        shape = (*batch, rows, columns, inner) if columns == 1 else (*batch, rows, inner, columns)
+        *leading, i, second, third = axes(shape)
+        j, k = (second, third) if columns == 1 else (third, second)
+        factors = (
+            self.builder.view(left, IndexMap(shape, (*leading, i, k))),
+            self.builder.view(right, IndexMap(shape, (*leading, k, j))),
+        )
+        terms = self.builder.elementwise("multiply", *factors)
+        return self._reduce("logical_or" if dtype.kind == "b" else "add", terms, (summed,))

@@ -1,0 +1,217 @@
+"""Loops over the elements of an array.
+
+An element of a var is a function of its indices, so fusing a producer into its consumer is a recursive
+call, and a view only changes the indices on the way down. The body is written first, and the loops are
+then put around it in the order that its strides suggest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from varjit.compiler.loops.costs import estimate
+from varjit.compiler.loops.ir import (
+    Access,
+    Body,
+    Buffer,
+    Convert,
+    For,
+    Literal,
+    Load,
+    Origin,
+    Position,
+    Role,
+    Store,
+    Value,
+    Writer,
+    walk,
+)
+from varjit.graph import ops, sizes
+from varjit.graph.core import INDEX, Op, Var
+from varjit.graph.index_map import IndexMap, lookup
+from varjit.graph.sizes import Shape, Size, Symbol
+
+STRIDED_COST = 6
+"""An access that jumps, beside a cost of 1 for one that steps."""
+FEW, LONG_ROW = 16, 64
+"""An axis of few elements moves inward past longer ones, as far as a long row. Then a nest over (9, h, w)
+merges with one over (h, w), and the outermost loop has enough iterations to share among threads."""
+
+_FLOAT = np.dtype(np.float64)
+
+
+class Places:
+    """Where the vars that have been computed are. Any other array is computed where it is needed."""
+
+    def __init__(self) -> None:
+        self.values: dict[Var, Value] = {}
+        self.buffers: dict[Var, Buffer] = {}
+        self._symbols: dict[tuple[int, Size], Symbol] = {}
+
+    def index(self, shape: Shape) -> Shape:
+        """Nests share their symbols, so that merging them seldom has to rename anything."""
+        for key in enumerate(shape):
+            if key not in self._symbols:
+                self._symbols[key] = Symbol(f"i{key[0]}", 0, key[1] - 1)
+        return tuple(0 if extent == 1 else self._symbols[axis, extent] for axis, extent in enumerate(shape))
+
+
+class Nest(Writer):
+    def __init__(self, places: Places, shape: Shape) -> None:
+        super().__init__()
+        self.places, self.shape, self.index = places, shape, places.index(shape)
+        self.elements: dict[tuple[Var, Shape], Value] = {}
+        self.ops: dict[Op, None] = {}
+        self.views: dict[Access, Var] = {}
+        """The view through which each load reads its buffer."""
+
+    def element(self, var: Var, index: Shape | None = None) -> Value:
+        """The element at `index`, by default the nest's own position."""
+        if not var.shape and var in self.places.values:
+            return self.places.values[var]
+        index = self.index if index is None else index
+        if (var, index) not in self.elements:
+            buffer = self.places.buffers.get(var)
+            self.elements[var, index] = self._load(buffer, index) if buffer else self._compute(var, index)
+        return self.elements[var, index]
+
+    def follow(self, map: IndexMap, lookups: Sequence[Var], base: Shape, index: Shape) -> Shape:
+        """The indices into `base` for one position of a map."""
+        extents = dict(zip(map.indices, base))
+        found = [
+            self._as_size(self.element(var, index), extents.get(lookup(k))) for k, var in enumerate(lookups)
+        ]
+        return map.at(index, found)
+
+    def _as_size(self, value: Value, extent: Size | None) -> Size:
+        if isinstance(value, Literal):
+            return int(value.value)
+        if isinstance(value, Position):
+            return value.indices[0]
+        return self.bind(value, "k", 0, None if extent is None else extent - 1)
+
+    def _load(self, buffer: Buffer, index: Shape) -> Value:
+        offset = buffer.offset(index)
+        if buffer.role is Role.CONSTANT and isinstance(offset, int) and 0 <= offset < estimate(buffer.size):
+            return Literal(np.frombuffer(buffer.data, buffer.dtype)[offset], buffer.dtype)
+        return self.add(Load(buffer, index))
+
+    def _compute(self, var: Var, index: Shape) -> Value:
+        op = var.owner
+        assert op is not None
+        value = self._rule(op, index)
+        self.ops[op] = None
+        return value
+
+    def _rule(self, op: Op, index: Shape) -> Value:
+        match op.primitive:
+            case ops.Elementwise(function):
+                return self.apply(function, *[self.element(var, index) for var in op.inputs])
+            case ops.View(map):
+                base, *lookups = op.inputs
+                value = self.element(base, self.follow(map, lookups, base.shape, index))
+                if isinstance(value, Load) and base in self.places.buffers:
+                    self.views[value] = op.outputs[0]
+                return value
+            case ops.Cast(dtype) | ops.Bitcast(dtype):
+                operand = self.element(op.inputs[0], index)
+                return self.add(Convert(operand, dtype, isinstance(op.primitive, ops.Bitcast)))
+            case ops.Index(map):
+                return self.position(map.at(index)[0])
+            case ops.Empty(dtype):
+                return Literal(0, dtype)
+            case ops.SearchSorted(side):
+                return self._search(op.inputs[0], self.element(op.inputs[1], index), side)
+        raise AssertionError(f"{op} has no element of its own")
+
+    def _search(self, table: Var, value: Value, side: str) -> Value:
+        """A binary search that sets one bit of the answer per step, so that all lanes take the same steps."""
+        (length,) = table.shape
+        found, bits = self.register(Literal(0, INDEX)), self._bit_length(length)
+        step, inner = Symbol("step", 0, bits - 1), Nest(self.places, ())
+        before, limit = inner.add(Load(found)), inner.position(length)
+        bit = inner.apply("left_shift", Literal(1, INDEX), inner.position(bits - 1 - step))
+        probe = inner.apply("minimum", inner.apply("add", before, bit), limit)
+        entry = inner.element(table, (inner.bind(probe, "probe", 1, length) - 1,))
+        if side == "left":
+            advance = inner.sorts_before(entry, value)
+        else:
+            advance = inner.apply("logical_not", inner.sorts_before(value, entry))
+        inner.add(Store(found, (), inner.apply("where", advance, probe, before)))
+        self.add(For(step, bits, inner.body, Origin.INTERNAL)).trips = estimate(length).bit_length()
+        return self.add(Load(found))
+
+    def _bit_length(self, size: Size) -> Size:
+        if isinstance(size, int):
+            return size.bit_length()
+        logarithm = self.apply("log2", self.add(Convert(self.position(2 * size + 1), _FLOAT)))
+        return self.bind(self.add(Convert(logarithm, INDEX)), "bits", 0, 64)
+
+    def sorts_before(self, left: Value, right: Value) -> Value:
+        less = self.apply("less", left, right)
+        if left.dtype.kind != "f":
+            return less
+        only_right_is_nan = self.apply("greater", self.apply("isnan", right), self.apply("isnan", left))
+        return self.apply("logical_or", less, only_right_is_nan)
+
+    def natural_order(self) -> list[int]:
+        return [axis for axis, index in enumerate(self.index) if index != 0]
+
+    def best_order(self) -> list[int]:
+        """The axes from outermost to innermost."""
+        order = self.natural_order()
+        if len(order) < 2:
+            return order
+        accesses = (s for s in walk(self.body) if isinstance(s, Access))
+        offsets = {
+            (access.buffer, access.buffer.offset(access.indices), access.writes) for access in accesses
+        }
+        costs = {
+            axis: sum(_step_cost(offset, self.index[axis]) * (1 + writes) for _, offset, writes in offsets)
+            for axis in order
+        }
+        # An axis that nothing steps along would look free, and would make every lane do the same.
+        stepped = [
+            a for a in order if any(_slope(offset, self.index[a]) in (1, -1) for _, offset, _ in offsets)
+        ]
+        strided = {axis: costs[axis] for axis in reversed(stepped or order[-1:])}
+        row = min(strided, key=strided.__getitem__)
+        if order[-1] in strided and strided[order[-1]] < strided[row] + STRIDED_COST - 1:
+            row = order[-1]
+        order.remove(row)
+        if estimate(self.shape[row]) >= LONG_ROW:
+            order.sort(key=lambda axis: sizes.interval(self.shape[axis])[1] <= FEW)
+        return [*order, row]
+
+    def around(self, body: Body, order: Sequence[int], origin: Origin = Origin.NEST) -> Body:
+        """`body` inside a loop for each axis in `order`."""
+        for axis in reversed(order):
+            symbol = self.index[axis]
+            assert isinstance(symbol, Symbol)
+            body = [For(symbol, self.shape[axis], body, origin)]
+        return body
+
+    def label(self, body: Body, op: Op | None) -> Body:
+        """Record on the outermost loops which ops they carry out."""
+        for statement in body:
+            if isinstance(statement, For):
+                statement.ops = list(dict.fromkeys([*self.ops, *([op] if op else [])]))
+        return body
+
+
+def _slope(offset: Size, index: Size) -> Size | None:
+    """How far an address moves along an axis, ignoring borders that clamp or wrap."""
+    assert isinstance(index, Symbol)
+    if parts := sizes.split_linear(offset, index):
+        return parts[0]
+    middle: Mapping[Symbol, Size] = {index: estimate(index)}
+    return estimate(sizes.substitute(offset, {index: middle[index] + 1})) - estimate(
+        sizes.substitute(offset, middle)
+    )
+
+
+def _step_cost(offset: Size, index: Size) -> int:
+    slope = _slope(offset, index)
+    return 0 if slope == 0 else 1 if slope in (1, -1) else STRIDED_COST

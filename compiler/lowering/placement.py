@@ -1,0 +1,128 @@
+"""Chooses which computed arrays get memory. The rest are computed wherever an element is needed.
+
+One backward walk counts how often each element would be evaluated if its array had no memory. An *access*
+is one nest reading through one chain of views, so `x * x` is one access to `x` and a stencil is several.
+Storing is the safe side of the choice: fusion often shrinks the buffer to a row or a register.
+"""
+
+import math
+from collections.abc import Hashable
+
+from varjit.compiler.loops.costs import estimate
+from varjit.compiler.passes.simplify import plain_view
+from varjit.graph import ops
+from varjit.graph.core import Block, Graph, Op, Var
+from varjit.graph.index_map import axes, flatten
+from varjit.graph.ops.functions import FUNCTIONS
+
+STORE_COST = 3
+MOST_ACCESSES = 32
+"""Each access is another copy of the code."""
+DEEPEST_INLINING = 48
+"""Inlining is recursive."""
+
+_SEARCH_COST = 100
+_INLINE = (ops.Bitcast, ops.Cast, ops.Elementwise, ops.Empty, ops.Index, ops.SearchSorted, ops.View)
+
+
+def can_inline(op: Op) -> bool:
+    return isinstance(op.primitive, _INLINE)
+
+
+def without_reshapes(var: Var) -> Var:
+    """The earliest var that has the same elements in the same order."""
+    while view := plain_view(var):
+        base, map = view
+        same_order = flatten(map.indices, base.shape) == flatten(axes(map.shape), map.shape)
+        if not base.shape or base.size != var.size or not same_order:
+            break
+        var = base
+    return var
+
+
+def place(graph: Graph) -> set[Var]:
+    placement = _Placement(graph)
+    placement.stored.update(var for var in map(without_reshapes, graph.results) if not plain_view(var))
+    placement.visit(graph.body)
+    return placement.stored
+
+
+class _Placement:
+    def __init__(self, graph: Graph) -> None:
+        self.stored: set[Var] = set()
+        self.accesses: dict[Var, dict[Hashable, float]] = {}
+        """For each var, how many elements each access evaluates."""
+        self.depths: dict[Var, int] = {}
+        self.costs: dict[Var, int] = {}
+        for op in graph.body.walk():
+            if can_inline(op) and op.outputs[0].shape:
+                self.costs[op.outputs[0]] = self._cost(op)
+
+    def _cost(self, op: Op) -> int:
+        """The cost of one element, if everything before it is inlined. A load costs 1."""
+        operands = [var for var in dict.fromkeys(op.inputs) if var.shape]
+        total = sum(self.costs.get(var, 1) for var in operands)
+        match op.primitive:
+            case ops.Elementwise(function):
+                total += FUNCTIONS[function].cost
+            case ops.SearchSorted():
+                total += _SEARCH_COST
+            case ops.View() if len(op.inputs) > 1:
+                total += STORE_COST
+            case ops.View() if estimate(op.outputs[0].size) > 2 * estimate(op.inputs[0].size):
+                total = min(total, 1)  # Whatever is broadcast is either cheap or stored.
+            case ops.Cast():
+                total += 1
+        return min(total, _SEARCH_COST)
+
+    def visit(self, block: Block) -> None:
+        for position, var in enumerate(block.results):
+            self._read(var, {(block, position): estimate(var.size)})
+        for op in reversed(block.ops):
+            if can_inline(op):
+                self._visit_inlinable(op)
+                continue
+            for inner in op.blocks:
+                self.visit(inner)
+                for var in inner.free_vars() if isinstance(op.primitive, ops.Loop) else ():
+                    self._read(var, {op: math.inf})
+            for position, var in enumerate(op.inputs):
+                self._read(var, {(op, position): estimate(var.size)})
+                if isinstance(op.primitive, (ops.MatrixProduct, ops.NativeLoop, ops.HostCall)):
+                    self._store_for_call(var)
+
+    def _store_for_call(self, var: Var) -> None:
+        """A library takes strides, so a transposed operand is best stored as it was computed."""
+        view = plain_view(var)
+        if not view:
+            self.stored.add(var)
+        elif estimate(view[0].size) <= estimate(var.size):
+            self._store_for_call(view[0])
+
+    def _visit_inlinable(self, op: Op) -> None:
+        (var,) = op.outputs
+        accesses, depth = self.accesses.pop(var, {}), self.depths.pop(var, 0)
+        if not var.shape or var in self.stored or self._pays_to_store(var, accesses, depth):
+            self.stored.add(var)
+            accesses, depth = {op: estimate(var.size)}, 0
+        for position, operand in enumerate(op.inputs):
+            if position == 0 and isinstance(op.primitive, ops.SearchSorted):
+                self._read(operand, {op: math.inf})
+            elif position == 0 and isinstance(op.primitive, ops.View):
+                self._read(operand, {hash((key, op)): count for key, count in accesses.items()}, depth + 1)
+            else:
+                self._read(operand, accesses, depth + 1)
+
+    def _pays_to_store(self, var: Var, accesses: dict[Hashable, float], depth: int) -> bool:
+        cost = self.costs[var]
+        if depth > DEEPEST_INLINING and cost:
+            return True
+        if plain_view(var) or cost <= 1:
+            return False
+        evaluations = sum(accesses.values()) / max(estimate(var.size), 1)
+        return len(accesses) > MOST_ACCESSES or evaluations * (cost - 1) > cost + STORE_COST
+
+    def _read(self, var: Var, accesses: dict[Hashable, float], depth: int = 0) -> None:
+        if var in self.costs:
+            self.accesses.setdefault(var, {}).update(accesses)
+            self.depths[var] = max(self.depths.get(var, 0), depth)

@@ -1,0 +1,278 @@
+"""Walks a graph in program order and writes its loop IR. Scalars are computed where they stand."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from varjit.compiler.compilation import Options
+from varjit.compiler.loops.ir import (
+    Allocate,
+    Bind,
+    Buffer,
+    Check,
+    For,
+    HandOver,
+    If,
+    Literal,
+    Load,
+    Origin,
+    Program,
+    Role,
+    Store,
+)
+from varjit.compiler.lowering import calls, reductions
+from varjit.compiler.lowering.nests import Nest
+from varjit.compiler.lowering.placement import can_inline, place, without_reshapes
+from varjit.compiler.lowering.storage import Storage
+from varjit.graph import ops, sizes
+from varjit.graph.core import INDEX, OBJECT, Block, Graph, Layout, Op, Parameter, Var
+from varjit.graph.ops.functions import DType
+from varjit.graph.ownership import predecessors
+from varjit.graph.sizes import Symbol
+
+
+def lower(graph: Graph, sites: Mapping[int, int], options: Options) -> Program:
+    """`sites` numbers the checks and host calls, by the identity of their primitives."""
+    return _Lowering(graph, sites, options).program()
+
+
+def _stored_dtype(var: Var) -> DType:
+    return INDEX if var.dtype == OBJECT else var.dtype
+
+
+def _parameter_buffer(var: Parameter, position: int) -> Buffer:
+    buffer = Buffer(_stored_dtype(var), var.shape, var.name, Role.PARAMETER, position)
+    if var.layout is not Layout.CONTIGUOUS:
+        strides = tuple(Symbol("stride", None, None) for _ in var.shape)
+        buffer.given_strides = (*strides[:-1], 1) if var.layout is Layout.ROWS else strides
+    return buffer
+
+
+def _is_true(var: Var) -> bool:
+    return var.value is not None and bool(var.value)
+
+
+class _Lowering:
+    def __init__(self, graph: Graph, sites: Mapping[int, int], options: Options) -> None:
+        self.graph, self.sites, self.options = graph, sites, options
+        self.storage, self.stored, self.predecessors = Storage(graph), place(graph), predecessors(graph)
+        self.parameters = {var: _parameter_buffer(var, k) for k, var in enumerate(graph.parameters)}
+
+    def program(self) -> Program:
+        graph, storage = self.graph, self.storage
+        self._define(graph.parameters, list(self.parameters.values()))
+        storage.owned.update(self.parameters[var] for var in storage.argument_versions.values())
+        self._block(graph.body)
+        handed_over = [self._result(var, position) for position, var in enumerate(graph.results)]
+        self._leave([self.parameters[var] for var in graph.written], [value for _, value in graph.sinks])
+        storage.body += filter(None, handed_over)
+        return Program(graph, list(self.parameters.values()), storage.body, storage.notes)
+
+    def _result(self, var: Var, position: int) -> HandOver | None:
+        """A result's temporary becomes the caller's memory, so that nothing is copied at the end."""
+        storage = self.storage
+        if not var.shape:
+            storage.add(
+                Store(
+                    Buffer(_stored_dtype(var), (), var.name, Role.RESULT, position), (), storage.values[var]
+                )
+            )
+            return None
+        is_known = sizes.symbols_of(var.shape).issubset(self.graph.symbols)
+        var = without_reshapes(var) if is_known else var
+        buffer = storage.buffers.get(var)
+        if buffer not in storage.owned or buffer.role is not Role.TEMPORARY or (is_known and buffer.movable):
+            buffer = storage.copy(var)
+        storage.owned.remove(buffer)
+        if not is_known:
+            return HandOver(buffer, position)
+        buffer.role, buffer.position = Role.RESULT, position
+        return None
+
+    def _define(self, vars: Sequence[Var], buffers: Sequence[Buffer]) -> None:
+        for var, buffer in zip(vars, buffers, strict=True):
+            if var.shape:
+                self.storage.buffers[var] = buffer
+            else:
+                self.storage.values[var] = self.storage.add(Load(buffer))
+
+    def _block(self, block: Block) -> None:
+        storage = self.storage
+        used = [[var for var in op.vars_used() if var.shape] for op in block.ops]
+        last_use = {var: position for position, vars in enumerate([*used, block.results]) for var in vars}
+        defined = {var for op in block.ops for var in op.outputs}
+        storage.live = {var: None for var in last_use if var.shape and var not in defined}
+        for position, op in enumerate(block.ops):
+            for var in used[position]:
+                if last_use[var] == position:
+                    storage.live.pop(var, None)
+            if any(isinstance(inner.primitive, ops.HostCall) for inner in op.walk()):
+                self._finish_reading_parameters(used[position] if op.blocks else [])
+            self._op(op)
+            storage.live.update((var, None) for var in op.outputs if var.shape and var in last_use)
+
+    def _finish_reading_parameters(self, also_needed: list[Var]) -> None:
+        """Python may write to them, so whatever was to be computed from them later is computed now."""
+        storage = self.storage
+        for var in dict.fromkeys([*storage.live, *also_needed]):
+            if var not in storage.buffers and any(b.role is Role.PARAMETER for b in storage.reads(var)):
+                storage.store(var)
+
+    def _op(self, op: Op) -> None:
+        storage = self.storage
+        match op.primitive:
+            case _ if can_inline(op):
+                (var,) = op.outputs
+                if not var.shape:
+                    nest = Nest(storage, ())
+                    storage.values[var] = nest.element(var)
+                    storage.body += nest.body
+                elif var in self.stored:
+                    storage.buffers[var] = storage.copy(var)
+            case ops.Constant(dtype, ()) as constant:
+                storage.values[op.outputs[0]] = Literal(constant.value, dtype)
+            case ops.Constant(dtype, shape, data):
+                self._define(op.outputs, [Buffer(dtype, shape, op.outputs[0].name, Role.CONSTANT, data=data)])
+            case ops.Bind(symbol):
+                storage.add(Bind(symbol, storage.values[op.inputs[0]]))
+            case ops.Check() as check:
+                holds, *details = (storage.values[var] for var in op.inputs)
+                storage.add(Check(holds, 1 + self.sites[id(check)], details, check.deferrable))
+            case ops.If() as branch:
+                self._if(op, branch)
+            case ops.Loop() as loop:
+                self._loop(op, loop)
+            case _:
+                self._define(op.outputs, self._buffers_of(op))
+
+    def _buffers_of(self, op: Op) -> list[Buffer]:
+        storage = self.storage
+        match op.primitive:
+            case ops.Update() as update:
+                return [self._update(op, update)]
+            case ops.Concatenate() as concatenate:
+                result = storage.new_buffer(op.outputs[0])
+                for var, map in zip(op.inputs, concatenate.placements([var.shape for var in op.inputs])):
+                    storage.write(result, map, var, op=op)
+                return [result]
+            case ops.Reduce() as reduce:
+                return [reductions.lower_reduce(storage, op, reduce)]
+            case ops.Scan() as scan:
+                return [reductions.lower_scan(storage, op, scan)]
+            case ops.Nonzero() as nonzero:
+                return [reductions.lower_nonzero(storage, op, nonzero)]
+            case ops.MatrixProduct():
+                return [calls.lower_product(storage, op, self.options)]
+            case ops.NativeLoop() as loop:
+                return calls.lower_native_loop(storage, op, loop)
+            case ops.Sort() as sort:
+                return [calls.lower_sort(storage, op, sort, self.options)]
+            case ops.HostCall() as call:
+                return calls.lower_host_call(storage, op, call, self.sites[id(call)])
+        raise AssertionError(f"{op} has no lowering")
+
+    def _update(self, op: Op, update: ops.Update) -> Buffer:
+        storage, (base, value, *lookups), (output,) = self.storage, op.inputs, op.outputs
+        if not base.shape:
+            argument = storage.argument_versions.get(output)
+            target = self.parameters[argument] if argument else storage.register(storage.values[base])
+        elif reused := storage.reusable(base, output):
+            storage.evict(target := reused)
+        else:
+            target = storage.copy(base)
+        storage.write(target, update.map, value, lookups, update.combine, op)
+        return target
+
+    def _new_home(self, var: Var, varying: Sequence[Symbol]) -> Buffer:
+        """Where a loop or branch keeps a value. One whose shape varies gets its memory by a swap."""
+        home = Buffer(_stored_dtype(var), var.shape, var.name)
+        home.movable = not sizes.symbols_of(var.shape).isdisjoint(varying)
+        self.storage.add(Allocate(home, 0 if home.movable else None))
+        self.storage.owned.add(home)
+        return home
+
+    def _leave(self, homes: Sequence[Buffer], results: Sequence[Var]) -> None:
+        pairs = list(zip(homes, results, strict=True))
+        self.storage.deliver(
+            [home for home, var in pairs if var.shape], [var for var in results if var.shape]
+        )
+        for home, var in pairs:
+            if not var.shape:
+                self.storage.add(Store(home, (), self.storage.values[var]))
+
+    def _keep_extents(
+        self, extents: Mapping[Symbol, Buffer], declared: Sequence[Var], given: Sequence[Var]
+    ) -> None:
+        for before, after in zip(declared, given):
+            for symbol, extent in zip(before.shape, after.shape):
+                if isinstance(symbol, Symbol) and symbol in extents:
+                    self.storage.add(Store(extents[symbol], (), self.storage.position(extent)))
+
+    def _bind_extents(self, extents: Mapping[Symbol, Buffer]) -> None:
+        for symbol, register in extents.items():
+            self.storage.add(Bind(symbol, self.storage.add(Load(register))))
+
+    def _if(self, op: Op, branch: ops.If) -> None:
+        storage = self.storage
+        homes: list[Buffer] = []
+        for var in op.outputs:
+            candidates = (storage.reusable(earlier, var) for earlier in self._versions_before(var, op))
+            reused = next((buffer for buffer in candidates if buffer and buffer not in homes), None)
+            homes.append(reused or self._new_home(var, branch.varying))
+        for home in homes:
+            storage.evict(home)
+        extents = {symbol: storage.allocate(INDEX) for symbol in branch.varying}
+        bodies = []
+        for block in op.blocks:
+            with storage.region(homes) as body:
+                self._block(block)
+                self._leave(homes, block.results)
+                self._keep_extents(extents, op.outputs, block.results)
+            bodies.append(body)
+        storage.add(If(storage.values[op.inputs[0]], *bodies))
+        self._bind_extents(extents)
+        self._define(op.outputs, homes)
+
+    def _versions_before(self, var: Var, op: Op) -> Iterator[Var]:
+        """The vars from before `op` that one of its outputs continues."""
+        outside, seen, pending = set(op.vars_used()) if var.shape else set(), {var}, [var]
+        while pending and outside:
+            for earlier in self.predecessors.get(pending.pop(), []):
+                if earlier in outside:
+                    yield earlier
+                elif earlier not in seen:
+                    seen.add(earlier)
+                    pending.append(earlier)
+
+    def _loop(self, op: Op, loop: ops.Loop) -> None:
+        storage, (block,) = self.storage, op.blocks
+        (proceed, *initial), (again, *results) = op.inputs, block.results
+        flag = None if _is_true(proceed) and _is_true(again) else storage.register(storage.values[proceed])
+        homes = self._enter_loop(initial, block, loop)
+        extents = {symbol: storage.allocate(INDEX) for symbol in loop.varying}
+        self._keep_extents(extents, block.parameters, initial)
+        with storage.region(homes) as body:
+            self._bind_extents(extents)
+            self._define(block.parameters, homes)
+            self._block(block)
+            self._leave(homes, results)
+            self._keep_extents(extents, block.parameters, results)
+            if flag:
+                storage.add(Store(flag, (), storage.values[again]))
+        storage.add(For(loop.index, loop.count, body, Origin.USER, proceed=flag)).ops = [op]
+        self._bind_extents(extents)
+        self._define(op.outputs, homes)
+
+    def _enter_loop(self, initial: Sequence[Var], block: Block, loop: ops.Loop) -> list[Buffer]:
+        """A home for each carried value, holding its first."""
+        storage, homes = self.storage, []
+        for first, var in zip(initial, block.parameters):
+            home = storage.reusable(first, var)
+            if home is None or home in homes:
+                home = self._new_home(var, loop.varying)
+                with storage.region([home]) as body:
+                    self._leave([home], [first])
+                storage.body += body
+            homes.append(home)
+        used_inside = [var for var in block.free_vars() if var.shape]
+        for home in homes:
+            storage.evict(home, used_inside)
+        return homes

@@ -1,0 +1,77 @@
+"""The ops that carry something along an axis: reductions, scans and the positions of a mask."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from varjit.compiler.loops.ir import Allocate, Bind, Body, Buffer, Convert, Literal, Load, Origin, Store
+from varjit.compiler.lowering.nests import Nest
+from varjit.compiler.lowering.storage import Storage
+from varjit.graph import ops
+from varjit.graph.core import INDEX, Op
+from varjit.graph.index_map import flatten
+from varjit.graph.ops.functions import identity
+from varjit.graph.sizes import Shape
+
+
+def _kept(items: Shape, axes: Sequence[int]) -> Shape:
+    return tuple(item for axis, item in enumerate(items) if axis not in axes)
+
+
+def _start_then_run(nest: Nest, start: Body, axes: Sequence[int]) -> Body:
+    """Each total is started as late as it can be: just outside the first loop that adds to it."""
+    order = nest.best_order()
+    split = next((place for place, axis in enumerate(order) if axis in axes), len(order))
+    starts = nest.around(start, [axis for axis in order[split:] if axis not in axes])
+    return nest.around([*starts, *nest.around(nest.body, order[split:])], order[:split])
+
+
+def lower_reduce(storage: Storage, op: Op, reduce: ops.Reduce) -> Buffer:
+    (operand,), total = op.inputs, storage.new_buffer(op.outputs[0])
+    nest = Nest(storage, operand.shape)
+    index = _kept(nest.index, reduce.axes)
+    nest.add(Store(total, index, nest.element(operand), reduce.function))
+    start = Store(total, index, Literal(identity(reduce.function, total.dtype), total.dtype))
+    storage.body += nest.label(_start_then_run(nest, [start], reduce.axes), op)
+    return total
+
+
+def lower_scan(storage: Storage, op: Op, scan: ops.Scan) -> Buffer:
+    (operand,), result = op.inputs, storage.new_buffer(op.outputs[0])
+    running = storage.allocate(result.dtype, _kept(result.shape, [scan.axis]), "the running total")
+    nest = Nest(storage, operand.shape)
+    index, element = _kept(nest.index, [scan.axis]), nest.element(operand)
+    total = nest.apply(scan.function, nest.add(Load(running, index)), element)
+    # A sum can start from -0.0, which changes nothing. Other functions need their first element as it is.
+    if scan.function != "add":
+        is_first = nest.apply("equal", nest.position(nest.index[scan.axis]), Literal(0, INDEX))
+        total = nest.apply("where", is_first, element, total)
+    nest.add(Store(running, index, total))
+    nest.add(Store(result, nest.index, total))
+    zero = np.zeros((), result.dtype)
+    start = Store(running, index, Literal(-zero if result.dtype.kind in "fc" else zero, result.dtype))
+    storage.body += nest.label(_start_then_run(nest, [start], [scan.axis]), op)
+    return result
+
+
+def lower_nonzero(storage: Storage, op: Op, nonzero: ops.Nonzero) -> Buffer:
+    """Count, then store every position and advance only past the true ones: no branch to mispredict."""
+    (mask,), counter = op.inputs, storage.register(Literal(0, INDEX))
+    nest = Nest(storage, mask.shape)
+    nest.add(Store(counter, (), nest.add(Convert(nest.element(mask), INDEX)), "add"))
+    storage.body += nest.label(nest.around(nest.body, nest.best_order()), op)
+    storage.add(Bind(nonzero.count, storage.add(Load(counter))))
+
+    positions, cursor = (
+        Buffer(INDEX, (nonzero.count,), op.outputs[0].name),
+        storage.register(Literal(0, INDEX)),
+    )
+    storage.add(Allocate(positions, nonzero.count + 1))
+    storage.owned.add(positions)
+    nest = Nest(storage, mask.shape)
+    place = nest.add(Load(cursor))
+    nest.add(Store(positions, (nest.bind(place, "place"),), nest.position(flatten(nest.index, mask.shape))))
+    advanced = nest.apply("add", place, nest.add(Convert(nest.element(mask), INDEX)))
+    nest.add(Store(cursor, (), advanced))
+    storage.body += nest.label(nest.around(nest.body, nest.natural_order(), Origin.INTERNAL), op)
+    return positions

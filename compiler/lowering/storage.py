@@ -1,0 +1,179 @@
+"""Gives the graph's immutable vars mutable memory.
+
+A write goes into its base's buffer whenever the current block owns that buffer. Before it does, every var
+that is still needed and would read the old contents is *evicted*: computed into a buffer of its own. That
+one rule covers pending inlined values, old versions, loops, branches and the caller's arrays.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+
+from varjit.compiler.loops.costs import estimate
+from varjit.compiler.loops.dependence import overwrites_its_input
+from varjit.compiler.loops.ir import Body, Buffer, Load, Note, Role, Store, Swap, Writer
+from varjit.compiler.loops.memory import fits_on_stack
+from varjit.compiler.lowering.nests import Nest, Places
+from varjit.graph import ops, sizes
+from varjit.graph.core import Graph, Op, Var
+from varjit.graph.index_map import IndexMap
+from varjit.graph.ownership import argument_versions
+
+
+class Storage(Places, Writer):
+    def __init__(self, graph: Graph) -> None:
+        Places.__init__(self)
+        Writer.__init__(self)
+        self.argument_versions = argument_versions(graph)
+        self.owned: set[Buffer] = set()
+        """The buffers that the current block may overwrite."""
+        self.live: dict[Var, None] = {}
+        """The arrays that a later op of the current block uses."""
+        self.notes: list[Note] = []
+        self._moved: list[tuple[Var, Buffer | None]] = []
+        self._reads: dict[Var, frozenset[Buffer]] = {}
+
+    @contextlib.contextmanager
+    def region(self, owned: Iterable[Buffer]) -> Iterator[Body]:
+        """Write a nested body. What it stores for vars from outside is forgotten when it ends."""
+        outer = self.body, self.owned, self.live, self._moved
+        self.body, self.owned, self.live, self._moved = [], set(owned), {}, []
+        yield self.body
+        for var, buffer in reversed(self._moved):
+            self._reads.clear()
+            if buffer is None:
+                del self.buffers[var]
+            else:
+                self.buffers[var] = buffer
+        self.body, self.owned, self.live, self._moved = outer
+
+    def new_buffer(self, var: Var) -> Buffer:
+        buffer = self.allocate(var.dtype, var.shape, var.name)
+        self.owned.add(buffer)
+        return buffer
+
+    def copy(self, var: Var) -> Buffer:
+        """A new buffer that holds the var's elements."""
+        buffer = self.new_buffer(var)
+        self._overwrite(buffer, var)
+        return buffer
+
+    def store(self, var: Var) -> Buffer:
+        """From here on, read the var from a new buffer."""
+        buffer = self.copy(var)
+        self._moved.append((var, self.buffers.get(var)))
+        self._reads.clear()
+        self.buffers[var] = buffer
+        return buffer
+
+    def reads(self, var: Var) -> frozenset[Buffer]:
+        """The buffers from which the var's elements would now be computed."""
+        if var in self.buffers:
+            return frozenset([self.buffers[var]])
+        if var not in self._reads:
+            operands = var.owner.inputs if var.shape and var.owner else ()
+            self._reads[var] = frozenset().union(*map(self.reads, operands))
+        return self._reads[var]
+
+    def evict(self, buffer: Buffer, still_needed: Iterable[Var] = ()) -> None:
+        for var in sorted({*self.live, *still_needed}, key=lambda var: var.id):
+            if buffer in self.reads(var):
+                if var in self.buffers and var.owner:
+                    self.notes.append(
+                        Note(var.owner.source, f"{var.name or 'an array'} is copied before a write")
+                    )
+                self.store(var)
+
+    def reusable(self, var: Var, successor: Var) -> Buffer | None:
+        """The var's buffer, if its next version may take that over."""
+        buffer = self.buffers.get(var)
+        if buffer is None or buffer not in self.owned or var.type != successor.type:
+            return None
+        if buffer.role is Role.PARAMETER:
+            return buffer if successor in self.argument_versions else None
+        return None if var in self.live else buffer
+
+    def write(
+        self,
+        target: Buffer,
+        map: IndexMap,
+        value: Var,
+        lookups: Sequence[Var] = (),
+        combine: str | None = None,
+        op: Op | None = None,
+    ) -> None:
+        """Store a value through a map, first setting aside whatever the store would spoil."""
+        while culprits := self._try_write(target, map, value, lookups, combine, op):
+            for var in culprits:
+                self.store(var)
+
+    def _try_write(
+        self,
+        target: Buffer,
+        map: IndexMap,
+        value: Var,
+        lookups: Sequence[Var] = (),
+        combine: str | None = None,
+        op: Op | None = None,
+    ) -> list[Var]:
+        """Write the nest, or return the vars that must be stored first."""
+        if 0 in map.shape or (isinstance(getattr(value.owner, "primitive", None), ops.Empty) and not combine):
+            return []
+        nest = Nest(self, map.shape)
+        element = nest.element(value)
+        nest.add(Store(target, nest.follow(map, lookups, target.shape, nest.index), element, combine))
+        # Where positions may repeat, the last in row-major order wins.
+        body = nest.around(nest.body, nest.natural_order() if lookups else nest.best_order())
+        readers = [var for var in (value, *lookups) if target in self.reads(var)]
+        hazards = overwrites_its_input(body, target) if readers else []
+        if not hazards:
+            self.body += nest.label(body, op)
+            return []
+        if all(load in nest.views for load in hazards):
+            views = list(dict.fromkeys(nest.views[load] for load in hazards))
+            if 2 * sum(estimate(view.size) for view in views) <= estimate(sizes.product(map.shape)):
+                return views
+        return readers
+
+    def _overwrite(self, target: Buffer, var: Var) -> bool:
+        return not self._try_write(target, IndexMap.identity(var.shape), var)
+
+    def deliver(self, homes: Sequence[Buffer], results: Sequence[Var]) -> None:
+        """End a block by putting each array in its home, all at once: in place, else by swap or copy."""
+        pending = {home: var for home, var in zip(homes, results) if self.buffers.get(var) is not home}
+        while overwritten := next((home for home in pending if self._deliver_in_place(home, pending)), None):
+            del pending[overwritten]
+        taken = {home for home in homes if home not in pending or not _swaps(home, pending[home])}
+        sources: dict[Buffer, Buffer] = {}
+        for home, var in pending.items():
+            source = self._spare_buffer(var)
+            sources[home] = (
+                self.copy(var) if source is None or source in taken or not _swaps(home, var) else source
+            )
+            taken.add(sources[home])
+        for home, var in pending.items():
+            source = sources.pop(home)
+            if not _swaps(home, var):
+                nest = Nest(self, var.shape)
+                nest.add(Store(home, nest.index, nest.add(Load(source, nest.index))))
+                self.body += nest.label(nest.around(nest.body, nest.best_order()), var.owner)
+            elif source is not home:
+                self.add(Swap(home, source))
+                sources = {other: source if buffer is home else buffer for other, buffer in sources.items()}
+
+    def _deliver_in_place(self, home: Buffer, pending: dict[Buffer, Var]) -> bool:
+        var = pending[home]
+        if home.shape != var.shape or (_swaps(home, var) and self._spare_buffer(var)):
+            return False
+        is_read = any(home in self.reads(other) for place, other in pending.items() if place is not home)
+        return not is_read and self._overwrite(home, var)
+
+    def _spare_buffer(self, var: Var) -> Buffer | None:
+        buffer = self.buffers.get(var)
+        return buffer if buffer in self.owned and buffer.role is Role.TEMPORARY else None
+
+
+def _swaps(home: Buffer, var: Var) -> bool:
+    """Small arrays are copied instead, so that they can stay in registers."""
+    return home.role is Role.TEMPORARY and (home.shape != var.shape or not fits_on_stack(home))

@@ -1,0 +1,54 @@
+"""Moves work that every iteration would repeat to just before its loop.
+
+The loop may not run, and a check may stand before the op, so only ops that are safe on any input move.
+"""
+
+from collections.abc import Sequence
+
+from varjit.graph import ops, sizes
+from varjit.graph.builder import Builder
+from varjit.graph.core import Block, Graph, Op, Primitive, Var
+from varjit.graph.rewriter import Rewriter
+from varjit.graph.sizes import Symbol
+
+_ALWAYS_SAFE = (
+    ops.ArgReduce, ops.Bitcast, ops.Cast, ops.Concatenate, ops.Constant, ops.Elementwise, ops.Index,
+    ops.MatrixProduct, ops.NativeLoop, ops.Reduce, ops.Scan, ops.Sort,
+)  # fmt: skip
+
+
+def hoist_invariants(graph: Graph) -> Graph:
+    if not any(isinstance(op.primitive, ops.Loop) for op in graph.body.walk()):
+        return graph
+    return _Hoister(Builder(graph.name)).copy_graph(graph)
+
+
+def _is_safe(op: Op) -> bool:
+    if isinstance(op.primitive, ops.View) and len(op.inputs) == 1:
+        pairs = zip(op.primitive.map.indices, op.inputs[0].shape)
+        return all(sizes.is_nonnegative(index) and sizes.is_less(index, extent) for index, extent in pairs)
+    return isinstance(op.primitive, _ALWAYS_SAFE)
+
+
+class _Hoister(Rewriter):
+    def rewrite(self, op: Op, primitive: Primitive, inputs: list[Var]) -> Sequence[Var]:
+        blocks = [self.copy_block(block) for block in op.blocks]
+        # A host call may write to a parameter's array, so nothing is invariant beside one.
+        if isinstance(primitive, ops.Loop) and not any(
+            isinstance(inner.primitive, ops.HostCall) for inner in op.walk()
+        ):
+            self.builder.block.ops += _take_invariants(blocks[0], set(primitive.defines))
+        return self.builder.emit(primitive, inputs, blocks).outputs
+
+
+def _take_invariants(body: Block, symbols: set[Symbol]) -> list[Op]:
+    changing, invariant, staying = set(body.parameters), [], []
+    for op in body.ops:
+        if changing.isdisjoint(op.inputs) and symbols.isdisjoint(op.symbols_used()) and _is_safe(op):
+            invariant.append(op)
+        else:
+            staying.append(op)
+            changing.update(op.outputs)
+            symbols.update(op.primitive.defines)
+    body.ops = staying
+    return invariant

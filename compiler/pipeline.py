@@ -1,0 +1,79 @@
+"""The compiler's stages, in order."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Iterator, Sequence
+
+from varjit.compiler.compilation import Compilation, Options
+from varjit.compiler.kernels import describe_kernels, number_kernels
+from varjit.compiler.llvm.emit import optimise_module
+from varjit.compiler.llvm.program import generate
+from varjit.compiler.llvm.target import Target
+from varjit.compiler.loops import dependence, fusion, memory, shaping, threads, vectors
+from varjit.compiler.lowering.expand import expand
+from varjit.compiler.lowering.program import lower
+from varjit.compiler.passes import optimise
+from varjit.graph import ops
+from varjit.graph.builder import Builder
+from varjit.graph.core import Graph, Op, Primitive, Var
+from varjit.graph.rewriter import Rewriter
+
+
+def run(graph: Graph, target: Target | None, options: Options) -> Compilation:
+    target = target or Target.host()
+    seconds: dict[str, float] = {}
+
+    @contextlib.contextmanager
+    def stage(name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        seconds[name] = time.perf_counter() - start
+
+    with stage("graph passes"):
+        sites = _Sites(Builder(graph.name))
+        graph = optimise(expand(sites.copy_graph(graph), options))
+    with stage("lowering"):
+        program = lower(graph, sites.numbers, options)
+    with stage("loop passes"):
+        fusion.fuse(program)
+        fusion.contract(program)
+        dependence.analyse_loops(program)
+        measured = number_kernels(program)
+        shaping.flatten(program)
+        shaping.lengthen(program)
+        threads.use_threads(program)
+        shaping.straighten(program)
+        vectors.vectorise(program, vectors.VectorUnit(target.vector_bytes, target.has_masks))
+        temporary_bytes = memory.plan_memory(program)
+    with stage("LLVM IR"):
+        text = str(generate(program, target, options))
+    with stage("LLVM passes"):
+        machine = target.machine()
+        module = optimise_module(text, machine)
+    with stage("machine code"):
+        object_code = machine.emit_object(module)
+
+    def assembly() -> str:
+        return machine.emit_assembly(optimise_module(text, machine))
+
+    kernels = describe_kernels(program, measured)
+    return Compilation(object_code, program, kernels, temporary_bytes, seconds, text, assembly)
+
+
+class _Sites(Rewriter):
+    """Gives each check and host call a primitive of its own, by which it is known after any pass."""
+
+    def __init__(self, builder: Builder) -> None:
+        super().__init__(builder)
+        self.primitives: list[Primitive] = []
+
+    @property
+    def numbers(self) -> dict[int, int]:
+        return {id(primitive): number for number, primitive in enumerate(self.primitives)}
+
+    def rewrite(self, op: Op, primitive: Primitive, inputs: list[Var]) -> Sequence[Var]:
+        if isinstance(primitive, (ops.Check, ops.HostCall)):
+            primitive = dataclasses.replace(primitive)
+            self.primitives.append(primitive)
+        return super().rewrite(op, primitive, inputs)

@@ -1,0 +1,17 @@
+import numpy as np
+import pytest
+
+from support.native import check_graph
+from varjit.graph import ops
+from varjit.graph.builder import Builder
+from varjit.graph.core import PRIMITIVES, Type
+
+
+@pytest.mark.parametrize("kind", [k for k, cls in PRIMITIVES.items() if cls not in (ops.If, ops.Loop)])
+def test_native_code_agrees_with_the_evaluator_on_every_sample(kind):
+    builder, arguments, results = Builder(kind), [], []
+    for primitive, inputs in PRIMITIVES[kind].samples(np.random.default_rng(0)):
+        parameters = [builder.parameter(Type(array.dtype, array.shape)) for array in inputs]
+        results += builder.emit(primitive, parameters).outputs
+        arguments += inputs
+    check_graph(builder.finish(results), arguments)
