@@ -11,6 +11,7 @@ from varjit.compiler.llvm.emit import optimise_module
 from varjit.compiler.llvm.program import generate
 from varjit.compiler.llvm.target import Target
 from varjit.compiler.loops import dependence, fusion, memory, shaping, threads, vectors
+from varjit.compiler.lowering.accumulators import find_accumulators
 from varjit.compiler.lowering.expand import expand
 from varjit.compiler.lowering.program import lower
 from varjit.compiler.passes import optimise
@@ -32,7 +33,7 @@ def run(graph: Graph, target: Target | None, options: Options) -> Compilation:
 
     with stage("graph passes"):
         sites = _Sites(Builder(graph.name))
-        graph = optimise(expand(sites.copy_graph(graph), options))
+        graph = optimise(find_accumulators(expand(sites.copy_graph(graph), options), options))
     with stage("lowering"):
         program = lower(graph, sites.numbers, options)
     with stage("loop passes"):

@@ -14,7 +14,7 @@ _PRODUCTS = {matmul_symbol(np.dtype(name)): np.dtype(name) for name in ("float32
 def call_import(function: Function, call: ir.Call) -> llvm.Value:
     """Addresses travel as integers, which both x86-64 and AArch64 pass as they do pointers."""
     unit, builder = function.unit, function.builder
-    arguments = [function.value(operand) for operand in call.operands]
+    arguments: list[llvm.Value] = [function.value(operand) for operand in call.operands]
     if call.function.startswith("varjit_loop:"):
         pair = unit.module.globals.get(call.function) or llvm.GlobalVariable(unit.module, WORD, call.function)
         pair.type = POINTER

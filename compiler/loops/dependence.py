@@ -101,10 +101,12 @@ def analyse(loop: For) -> Dependences:
     iterations = Iterations(loop.symbol, defined_symbols(loop.body))
     accesses = shared_accesses(loop.body)
     written = [buffer for buffer, found in accesses.items() if any(access.writes for access in found)]
-    checks = any(isinstance(statement, Check) and statement.status > 0 for statement in statements)
+    checks = [statement.rule for statement in statements if isinstance(statement, Check) and statement.rule]
     if checks and any(buffer.role is Role.PARAMETER for buffer in written):
         return Dependences("it may raise an error part of the way through writing an argument")
-    obstacle, lockstep, reductions = None, True, {}
+    # Lanes would raise the error of the first statement that fails, not of the first iteration.
+    lockstep = len({check.exception for check in checks if not check.rerun}) <= 1
+    obstacle, reductions = None, {}
     for buffer in written:
         found = accesses[buffer]
         if not any_collide(iterations, found, found):
@@ -113,7 +115,7 @@ def analyse(loop: For) -> Dependences:
             reductions[buffer] = function
             continue
         obstacle = f"an iteration may use {buffer.name or 'a value'} as another has left it"
-        lockstep = loop.is_innermost and _keeps_order(iterations, found)
+        lockstep = lockstep and loop.is_innermost and _keeps_order(iterations, found)
         if not lockstep:
             break
     return Dependences(obstacle, lockstep, reductions)

@@ -81,7 +81,7 @@ class _Footprint:
             self.writes.add(statement.symbol)
         elif isinstance(statement, Check):
             self.raises = True
-            self.guards |= not statement.deferrable
+            self.guards |= not (statement.rule and statement.rule.deferrable)
         elif isinstance(statement, HandOver):
             self.has_effect = self.guards = True
             self.writes.update(statement.buffers)

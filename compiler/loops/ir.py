@@ -18,7 +18,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from varjit.graph import sizes
+from varjit.graph import ops, sizes
 from varjit.graph.core import INDEX, Graph, Op, Source
 from varjit.graph.index_map import row_major_strides
 from varjit.graph.ops.functions import FUNCTIONS, DType
@@ -167,9 +167,11 @@ class Check(Statement):
     """Ends the program with a status and details unless the first operand holds."""
 
     def __init__(
-        self, holds: Value, status: int, details: Sequence[Value] = (), deferrable: bool = False
+        self, holds: Value, status: int, details: Sequence[Value] = (), rule: ops.Check | None = None
     ) -> None:
-        self.operands, self.status, self.deferrable = (holds, *details), status, deferrable
+        self.operands, self.status = (holds, *details), status
+        self.rule = rule
+        """The graph's check. There is none where a library has failed."""
 
 
 class Allocate(Statement):

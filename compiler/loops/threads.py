@@ -142,7 +142,7 @@ class _Partial:
         for place, offset in places:
             part = merge.add(Load(self.copies, (chunk * self.pitch + place,)))
             merge.add(Store(self.buffer, (offset,), part, self.function))
-        body = merge.body if self.fixed else [_independent(element, self.size, merge.body)]
+        body: Body = merge.body if self.fixed else [_independent(element, self.size, merge.body)]
         outer.add(For(chunk, chunks, body, Origin.INTERNAL))
 
 

@@ -122,8 +122,10 @@ def lower_product(storage: Storage, op: Op, options: Options) -> Buffer:
         ]
         nest.add(Call(f"cblas_{'s' if result.dtype.itemsize == 4 else 'd'}gemm", arguments, work=work))
     else:
-        a, b = ([nest.position(stride) for stride in operand.strides[-2:]] for operand in operands)
-        arguments = [left, *a, right, *b, target, extents[1], *extents, nest.position(1)]
+        left_steps, right_steps = (
+            [nest.position(stride) for stride in operand.strides[-2:]] for operand in operands
+        )
+        arguments = [left, *left_steps, right, *right_steps, target, extents[1], *extents, nest.position(1)]
         status = nest.add(Call(f"varjit_matmul_{dtype_name(result.dtype)}", arguments, work=work))
         _require_zero(nest, status, abi.OUT_OF_MEMORY)
     _finish(storage, nest, op, Origin.INTERNAL if options.cblas else Origin.CALL)

@@ -14,7 +14,7 @@ from varjit.graph import linear_algebra, ops, sizes
 from varjit.graph.builder import Builder
 from varjit.graph.core import Graph, Op, Primitive, Var
 from varjit.graph.index_map import IndexMap, axes
-from varjit.graph.ops.functions import identity
+from varjit.graph.ops.functions import DType, identity
 from varjit.graph.rewriter import Rewriter
 from varjit.graph.sizes import Size
 
@@ -27,7 +27,11 @@ LOOPED_PRODUCT = 8**3
 NARROW_SUM = 4096
 """The most terms that are added in single precision. Longer sums would fall behind NumPy's pairwise one."""
 
-_WIDER = {"float16": np.dtype("float32"), "float32": np.dtype("float64"), "complex64": np.dtype("complex128")}
+_WIDER: dict[str, DType] = {
+    "float16": np.dtype("float32"),
+    "float32": np.dtype("float64"),
+    "complex64": np.dtype("complex128"),
+}
 
 
 def expand(graph: Graph, options: Options) -> Graph:

@@ -135,7 +135,7 @@ class _Lowering:
                 storage.add(Bind(symbol, storage.values[op.inputs[0]]))
             case ops.Check() as check:
                 holds, *details = (storage.values[var] for var in op.inputs)
-                storage.add(Check(holds, 1 + self.sites[id(check)], details, check.deferrable))
+                storage.add(Check(holds, 1 + self.sites[id(check)], details, check))
             case ops.If() as branch:
                 self._if(op, branch)
             case ops.Loop() as loop:
