@@ -9,12 +9,15 @@ from varjit.jit import jit, set_num_threads
 
 if TYPE_CHECKING:
     from varjit.comparison import compare
+    from varjit.extension import custom_op, host_call
     from varjit.graphs import trace
     from varjit.tracer import Spec
 
 _ON_DEMAND = {
     "Spec": "varjit.tracer",
     "compare": "varjit.comparison",
+    "custom_op": "varjit.extension",
+    "host_call": "varjit.extension",
     "trace": "varjit.graphs",
 }
 """The public names whose modules are imported on first use, which keeps `import varjit` quick."""
@@ -24,7 +27,9 @@ __all__ = [
     "FallbackWarning",
     "Spec",
     "compare",
+    "custom_op",
     "export",
+    "host_call",
     "jit",
     "load",
     "set_num_threads",

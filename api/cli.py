@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 import varjit
 from varjit import backend, text
 from varjit.graphs import as_jitted
@@ -122,7 +123,7 @@ def _draw(options: argparse.Namespace, function: Jitted, args: list[Any]) -> int
 
 
 def _export(options: argparse.Namespace, function: Jitted, args: list[Any]) -> int:
-    varjit.export(function, *args).save(options.output, target=options.target)
+    varjit.export(function, *args).save(options.output, options.target, cblas=options.cblas)
     print(f"wrote {options.output}")
     return 0
 
@@ -137,6 +138,7 @@ def _cache(options: argparse.Namespace) -> int:
 
 def _info(options: argparse.Namespace) -> int:
     import llvmlite.binding
+
     from varjit.compiler.llvm.target import Target
 
     target = Target.host()
@@ -186,8 +188,9 @@ def _parser() -> argparse.ArgumentParser:
     own = on_function("draw", "draw a call's graph with its kernels boxed", _draw)
     own.add_argument("-o", "--output", type=Path, help="an .html, .svg or .dot file (default: FUNCTION.html)")
     own = on_function("export", "save a function so that it runs without its source", _export)
-    own.add_argument("-o", "--output", type=Path, required=True, help="its suffix picks the format")
-    own.add_argument("--target", help="the processor to compile for")
+    own.add_argument("-o", "--output", type=Path, required=True, help="a .vj, .so, .o or .onnx file")
+    own.add_argument("--target", help="x86-64-v2, x86-64-v3, x86-64-v4 or aarch64 (default: this CPU)")
+    own.add_argument("--cblas", metavar="LIBRARY", help="have a C library call this BLAS")
     own = command("cache", "show or clear the disk cache", _cache)
     own.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
     command("info", "show versions, CPU features and threads", _info)

@@ -1,0 +1,242 @@
+"""Users' own ops, and functions that stay in Python.
+
+A custom op is not a new primitive. It traces to the ops of its scalar form, or to a host call whose
+outputs have the types that its inference gives, so every pass and exporter already knows what to do.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, ParamSpec, TypeVar, overload
+
+import numpy as np
+
+from varjit.graph import ops
+from varjit.graph.core import Type, Var
+from varjit.graph.sizes import Expression, Size, Symbol
+from varjit.scalar_forms import map_elements
+from varjit.tracer.context import current
+from varjit.tracer.errors import Unsupported, as_the_function
+from varjit.tracer.numpy_rules import conversion
+from varjit.tracer.numpy_rules.broadcasting import broadcast_shapes
+from varjit.tracer.objects import is_concrete
+from varjit.tracer.values import Array, Scalar, type_of
+
+P, R = ParamSpec("P"), TypeVar("R")
+Function = Callable[..., Any]
+Declared = tuple[tuple[Size | None, ...], np.dtype[Any]]
+
+
+class _Wrapper(Generic[P, R]):
+    __name__: str
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        if not callable(function):
+            raise TypeError(f"expected a function, not {type(function).__name__!r}")
+        self.__name__ = type(function).__name__
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+
+
+class HostFunction(_Wrapper[P, R]):
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __varjit_trace__(self, interpreter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        return interpreter.host_call(self.function, args, kwargs)
+
+
+def host_call(function: Callable[P, R], /) -> HostFunction[P, R]:
+    """Marks a function that is never traced: it runs in Python at its place in the program."""
+    return HostFunction(function)
+
+
+class CustomOp(_Wrapper[..., Any]):
+    def __init__(
+        self, function: Function, infer: Function | None, scalar: Function | None, derivative: Function | None
+    ) -> None:
+        super().__init__(function)
+        if infer is None and (scalar or derivative):
+            raise TypeError(f"custom op {self.__name__}: a scalar form or a derivative needs infer too")
+        self.infer, self.scalar, self.derivative = infer, scalar, derivative
+
+    def _positional(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
+        """Keywords and defaults as positions, which is how the op's other functions take them."""
+        if not isinstance(self.function, types.FunctionType):
+            if kwargs:
+                raise TypeError(f"custom op {self.__name__} takes no keywords")
+            return tuple(args)
+        bound = inspect.signature(self.function).bind(*args, **kwargs)
+        bound.apply_defaults()
+        if bound.kwargs:
+            raise TypeError(f"custom op {self.__name__} cannot have keyword-only parameters")
+        return bound.args
+
+    def _declared(self, args: Sequence[Any]) -> tuple[list[Declared], bool] | None:
+        """What inference gives for arguments whose arrays are `Type`s, and whether it gave several."""
+        answer = self.infer(*args) if self.infer else None
+        if answer is None:
+            return None
+        several = isinstance(answer, list)
+        return [self._read(one) for one in (answer if several else [answer])], several
+
+    def _read(self, answer: Any) -> Declared:
+        try:
+            shape, dtype = (answer.shape, answer.dtype) if hasattr(answer, "dtype") else answer
+            extents = tuple(n if n is None or isinstance(n, Expression) else operator.index(n) for n in shape)
+            if np.dtype(dtype).kind in "biufc" and not any(isinstance(n, int) and n < 0 for n in extents):
+                return extents, np.dtype(dtype)
+        except (TypeError, ValueError):
+            pass
+        expected = "(shape, numeric dtype), a list of those, or None"
+        raise TypeError(f"custom op {self.__name__}: infer returned {answer!r}; expected {expected}")
+
+    def _checked(self, result: Any, declared: Sequence[Declared], several: bool) -> list[np.ndarray]:
+        results = result if several and isinstance(result, (tuple, list)) else [result]
+        arrays = [np.asarray(value) for value in results]
+
+        def fits(array: np.ndarray, shape: Sequence[Size | None], dtype: np.dtype[Any]) -> bool:
+            extents = all(want is None or want == got for want, got in zip(shape, array.shape))
+            return array.dtype == dtype and array.ndim == len(shape) and extents
+
+        if len(arrays) != len(declared) or not all(fits(a, *one) for a, one in zip(arrays, declared)):
+            got = ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)
+            want = ", ".join(f"{dtype}{list(shape)}" for shape, dtype in declared)
+            raise TypeError(f"custom op {self.__name__} returned {got}, but its infer gave {want}")
+        return arrays
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if conversion.is_traced((args, list(kwargs.values()))):
+            return self.__varjit_trace__(current().interpreter, args, kwargs)
+        args = self._positional(args, kwargs)
+        arrays = [value for value in args if isinstance(value, np.ndarray)]
+        result, inferred = self.function(*args), self._declared([_described(value) for value in args])
+        if inferred is None:
+            return result
+        # Compiled, each result is a new C-ordered array or a scalar, so it is here too.
+        results = [
+            np.array(a, order="C", copy=any(np.may_share_memory(a, b) for b in arrays) or None)
+            for a in self._checked(result, *inferred)
+        ]
+        values = [array if array.ndim else array[()] for array in results]
+        return tuple(values) if inferred[1] else values[0]
+
+    def __varjit_trace__(self, interpreter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        args = self._positional(args, kwargs)
+        forward = functools.partial(self._forward, interpreter)
+        if self.derivative is None:
+            return forward(*args)
+        from varjit.gradients import with_derivative
+
+        return with_derivative(interpreter, forward, self.derivative, args)
+
+    def _infer_traced(self, args: Sequence[Any]) -> tuple[list[Declared], bool] | None:
+        try:
+            return self._declared([_described(value) for value in args])
+        except Exception:
+            # Inference that compares sizes, or hands them to NumPy, needs their values.
+            with as_the_function():
+                return self._declared([_described(value, current().facts.specialise) for value in args])
+
+    def _forward(self, interpreter: Any, *args: Any) -> Any:
+        is_plain = all(isinstance(value, (Array, Scalar)) or is_concrete(value) for value in args)
+        inferred = self._infer_traced(args) if is_plain else None
+        if inferred is None:
+            return interpreter.host_call(self.__call__, args, {})
+        several = inferred[1]
+        results = (
+            self._fuse(interpreter, args, *inferred) if self.scalar else self._call_host(args, *inferred)
+        )
+        values = [conversion.result(var) for var in results]
+        return tuple(values) if several else values[0]
+
+    def _fuse(
+        self, interpreter: Any, args: Sequence[Any], declared: list[Declared], several: bool
+    ) -> Sequence[Var]:
+        context = current()
+        shape = broadcast_shapes(*(value.extents for value in args if isinstance(value, Array)))
+        for extents, _ in declared:
+            same = (
+                want is None or context.facts.ensure_equal(want, got) for want, got in zip(extents, shape)
+            )
+            if len(extents) != len(shape) or not all(same):
+                raise Unsupported(
+                    f"custom op {self.__name__} has a scalar form, which gives the shape {list(shape)}, "
+                    f"but its infer gave {list(extents)}"
+                )
+
+        def element(*values: Any) -> list[Var]:
+            result = interpreter.call(self.scalar, values, {})
+            parts = zip(result if several else [result], declared, strict=True)
+            return [conversion.as_var(interpreter.call(dtype.type, [part], {})) for part, (_, dtype) in parts]
+
+        return map_elements(element, args, shape)
+
+    def _call_host(self, args: Sequence[Any], declared: list[Declared], several: bool) -> Sequence[Var]:
+        traced = {k: value for k, value in enumerate(args) if isinstance(value, (Array, Scalar))}
+        kinds = {k: type_of(value) for k, value in traced.items()}
+        fixed = [None if k in traced else value for k, value in enumerate(args)]
+
+        def run(*inputs: np.ndarray) -> list[np.ndarray]:
+            given = list(fixed)
+            for (k, kind), array in zip(kinds.items(), inputs):
+                given[k] = array if kind is np.ndarray else kind(array[()])
+            result = self(*given)
+            return [np.asarray(value) for value in (result if several else [result])]
+
+        varying: list[Symbol] = []
+        outputs = []
+        for shape, dtype in declared:
+            extents = tuple(Symbol("count") if extent is None else extent for extent in shape)
+            varying += [
+                new for new, extent in zip(extents, shape) if extent is None and isinstance(new, Symbol)
+            ]
+            outputs.append(Type(dtype, extents))
+        call = ops.HostCall(self.__name__, run, tuple(outputs), tuple(varying), pure=True)
+        return current().builder.emit(call, [value.read() for value in traced.values()]).outputs
+
+
+def _described(value: Any, size: Callable[[Size], Size] = lambda size: size) -> Any:
+    """An argument as inference sees it: an int is itself, and an array or other number is only its type."""
+    if isinstance(value, Scalar) and value.type is int:
+        return size(conversion.as_size(value))
+    if isinstance(value, (Array, Scalar)):
+        return Type(value.dtype, tuple(map(size, value.extents)))
+    if isinstance(value, (np.ndarray, np.number, np.bool_, float, complex)):
+        return Type(np.result_type(value), np.shape(value))
+    return value
+
+
+@overload
+def custom_op(
+    function: Function,
+    /,
+    *,
+    infer: Function | None = ...,
+    scalar: Function | None = ...,
+    derivative: Function | None = ...,
+) -> CustomOp: ...
+@overload
+def custom_op(
+    *, infer: Function | None = ..., scalar: Function | None = ..., derivative: Function | None = ...
+) -> Callable[[Function], CustomOp]: ...
+def custom_op(
+    function: Any = None, /, *, infer: Any = None, scalar: Any = None, derivative: Any = None
+) -> Any:
+    """Defines an op by a NumPy function that has no side effects.
+
+    `infer(*args)` sees each array's `.shape` and `.dtype`, and gives the result's `(shape, dtype)`, a
+    list of those, or None for unknown. `scalar(*elements)` gives one element of the result, and is
+    compiled and fused in the function's place. `derivative(cotangent, result, *args)` gives a cotangent,
+    or None, for each argument.
+    """
+    if function is None:
+        return functools.partial(custom_op, infer=infer, scalar=scalar, derivative=derivative)
+    return CustomOp(function, infer, scalar, derivative)
