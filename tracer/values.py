@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import ops, sizes
 from varjit.graph.boundary import Path
 from varjit.graph.core import BOOL, INDEX, Layout, Var

@@ -16,6 +16,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
 

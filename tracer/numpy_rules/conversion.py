@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
 from varjit.graph import ops, sizes
 from varjit.graph.core import BOOL, INDEX, Var
 from varjit.graph.index_map import IndexMap, axes

@@ -6,6 +6,7 @@ import operator
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import ops, sizes
 from varjit.graph.core import INDEX, Var
 from varjit.graph.index_map import axes

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+
 from varjit.graph.core import INDEX, Var
 from varjit.graph.index_map import IndexMap, axes, flatten, lookup, unflatten
 from varjit.graph.sizes import Shape, Size
@@ -204,7 +205,9 @@ class Selection:
         broadcasting.check_broadcasts(value.extents, self.shape)
         if combine is None and self._write_where(value):
             return
-        order = self._order(tuple(range(len(self.picked))))
+        # The order decides which value wins where positions repeat.
+        walked = [] if self.key.other_axes else [*self.indices, value]
+        order = self._order(layout.iteration_order(walked, len(self.picked)))
         map, lookups = self._map(order)
         var = broadcasting.aligned(value, self.view.dtype, self.shape, order)
         self.view.write(var, map, *lookups, combine=combine)

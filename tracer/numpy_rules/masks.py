@@ -8,6 +8,7 @@ nothing needs the positions any more.
 import functools
 
 import numpy as np
+
 from varjit.graph import ops, sizes
 from varjit.graph.core import Var
 from varjit.graph.index_map import IndexMap, axes, lookup

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import ops, sizes
 from varjit.graph.core import BOOL, Var
 from varjit.graph.index_map import IndexMap

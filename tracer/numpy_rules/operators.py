@@ -5,6 +5,7 @@ import operator
 from typing import Any
 
 import numpy as np
+
 from varjit.tracer.errors import NoLowering, Raises, as_the_function
 from varjit.tracer.numpy_rules import call, python_numbers, rule
 from varjit.tracer.numpy_rules.arithmetic import multiply_scalars, power, scalar_magnitude

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+
 from varjit.graph.core import INDEX, Var
 from varjit.graph.sizes import Size, maximum, minimum
 from varjit.tracer.context import current

@@ -4,13 +4,14 @@ import operator
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import ops, sizes
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.ops.functions import DType
 from varjit.tracer.context import current
 from varjit.tracer.errors import Raises
 from varjit.tracer.numpy_rules import broadcasting, layout, rule
-from varjit.tracer.numpy_rules.conversion import apply, as_array, as_axis, as_dtype, result
+from varjit.tracer.numpy_rules.conversion import apply, as_array, as_axis, as_dtype, result, result_type
 from varjit.tracer.numpy_rules.reductions import fold
 from varjit.tracer.numpy_rules.shapes import expand_dims, reshaped
 from varjit.tracer.numpy_rules.ufuncs import apply_ufunc, deliver, resolve
@@ -140,7 +141,8 @@ def vecmat(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
-        product = apply_ufunc(np.multiply, left, right)
+        by_blas = max(left.ndim, right.ndim) <= 2 and result_type(left, right).char in "fdFD"
+        product = apply_ufunc(np.multiply, left, right, order="C" if by_blas else "K")
     elif left.ndim <= 2 and right.ndim <= 2:
         product = matmul(left, right)
     else:

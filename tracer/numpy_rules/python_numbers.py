@@ -5,7 +5,6 @@ in Python, which also takes the few cases where the type of a result depends on 
 """
 
 import functools
-import operator
 from typing import Any
 
 from varjit.graph import sizes
@@ -16,13 +15,18 @@ from varjit.tracer.errors import NoLowering, Raises
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules.arithmetic import by_squaring, multiply_scalars, power, scalar_magnitude
 from varjit.tracer.numpy_rules.conversion import FLOAT, PYTHON_DTYPES, apply, as_var, from_condition
-from varjit.tracer.numpy_rules.ranges import bounds, limits
+from varjit.tracer.numpy_rules.ranges import ARITHMETIC, bounds, limits
 from varjit.tracer.values import PYTHON_NUMBERS, Scalar, from_size, scalar, type_of
 
 _EXACT_IN_FLOAT = 2**53
-_ARITHMETIC = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 _SHIFTS = ("left_shift", "right_shift")
+_MIRRORED = {
+    "less": "greater",
+    "less_equal": "greater_equal",
+    "greater": "less",
+    "greater_equal": "less_equal",
+}
 _CONDITIONS = {
     "equal": lambda a, b: Condition(a - b, "=="),
     "not_equal": lambda a, b: Condition(a - b, "!="),
@@ -86,12 +90,14 @@ def binary(function: str, left: Any, right: Any) -> Any:
         return scalar(apply(function, as_var(left, BOOL), as_var(right, BOOL)), bool)
     if kind in (bool, int):
         return _integers(function, left, right)
-    ordered = function in ("floor_divide", "remainder", "less", "less_equal", "greater", "greater_equal")
+    ordered = function in ("floor_divide", "remainder", *_MIRRORED)
     if function in (*_BITWISE, *_SHIFTS) or (kind is complex and ordered):
         names = f"'{type_of(left).__name__}' and '{type_of(right).__name__}'"
         raise Raises(TypeError(f"unsupported operand type(s) for {function}: {names}"))
-    if function in _CONDITIONS:
-        _require_exact(left, right)
+    if function in _CONDITIONS and not _is_exact_in_float(left):
+        return _compare_exactly(function, left, right)
+    if function in _CONDITIONS and not _is_exact_in_float(right):
+        return _compare_exactly(_MIRRORED.get(function, function), right, left)
     a, b = (as_var(side, PYTHON_DTYPES[kind]) for side in (left, right))
     if function == "power":
         return scalar(float_power(a, b) if kind is float else _complex_power(a, b), kind)
@@ -103,16 +109,24 @@ def binary(function: str, left: Any, right: Any) -> Any:
     return scalar(var, bool if function in _CONDITIONS else kind)
 
 
-def _require_exact(*values: Any) -> None:
-    """Python compares and divides ints exactly, which floats can do only for small ones."""
-    facts = current().facts
-    for value in values:
-        if type(value) is int and (abs(value) > 2**1000 or float(value) != value):
-            raise NoLowering("an int is too large to take part in floating-point arithmetic exactly")
-        if isinstance(value, Scalar) and value.type is int:
-            low, high = bounds(value.read())
-            if not (facts.ensure(low + _EXACT_IN_FLOAT) and facts.ensure(_EXACT_IN_FLOAT - high)):
-                _fits(apply("less", apply("absolute", as_var(value, FLOAT)), _EXACT_IN_FLOAT))
+def _is_exact_in_float(value: Any) -> bool:
+    if type_of(value) is not int:
+        return True
+    low, high = (value, value) if type(value) is int else bounds(value.read())
+    return current().facts.ensure(low + _EXACT_IN_FLOAT) and current().facts.ensure(_EXACT_IN_FLOAT - high)
+
+
+def _compare_exactly(function: str, whole: Any, real: Any) -> Any:
+    """Python compares an int with a float by value, so where rounding makes them equal, the int decides."""
+    if type_of(real) is complex or (type(whole) is int and abs(whole) >= 2**63):
+        raise NoLowering("this comparison with a large int has no compiled form")
+    rounded, other = as_var(whole, FLOAT), as_var(real)
+    # 2**63 is the one float that an int64 rounds to without being able to hold it.
+    nearest = current().builder.cast(apply("minimum", rounded, 2.0**63 - 1024), INDEX)
+    error = apply("subtract", as_var(whole, INDEX), nearest)
+    error = apply("where", apply("equal", rounded, 2.0**63), -1, error)
+    tied = apply("equal", rounded, other)
+    return scalar(apply("where", tied, apply(function, error, 0), apply(function, rounded, other)), bool)
 
 
 def _symbolic(function: str, a: Size, b: Size) -> Any:
@@ -121,8 +135,8 @@ def _symbolic(function: str, a: Size, b: Size) -> Any:
     if function in _CONDITIONS:
         condition = _CONDITIONS[function](a, b)
         return from_condition(condition) if facts.cannot_overflow(condition.size) else None
-    if function in _ARITHMETIC:
-        size = _ARITHMETIC[function](a, b)
+    if function in ARITHMETIC:
+        size = ARITHMETIC[function](a, b)
     elif function in ("floor_divide", "remainder") and facts.ensure(b - 1):
         size = a // b if function == "floor_divide" else a % b
     elif isinstance(b, int) and 0 <= b < 63 and function in _SHIFTS:
@@ -149,11 +163,13 @@ def _integers(function: str, left: Any, right: Any) -> Any:
             deferrable=True,
         )
     if function == "divide":
-        _require_exact(left, right)
+        for side in (left, right):  # Python rounds only the quotient.
+            if not _is_exact_in_float(side):
+                _fits(apply("less", apply("absolute", as_var(side, FLOAT)), _EXACT_IN_FLOAT))
         return scalar(apply("divide", as_var(left, FLOAT), as_var(right, FLOAT)), float)
     if function == "power":
         return _integer_power(left, right)
-    if function in _ARITHMETIC:
+    if function in ARITHMETIC:
         return scalar(checked_arithmetic(function, a, b), int)
     if function == "floor_divide" and not current().facts.ensure(bounds(b)[0]):
         _fits(apply("logical_or", apply("not_equal", a, limits(INDEX)[0]), apply("not_equal", b, -1)))

@@ -4,6 +4,7 @@ import functools
 import operator
 
 import numpy as np
+
 from varjit.graph import ops, sizes
 from varjit.graph.core import BOOL, INDEX, Parameter, Var
 from varjit.graph.ops.functions import DType
@@ -13,7 +14,7 @@ from varjit.tracer.context import current
 Bounds = tuple[Size, Size]
 
 _DEPTH = 8
-_ARITHMETIC = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
+ARITHMETIC = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
 
 
 @functools.cache
@@ -35,12 +36,12 @@ def formula(var: Var, depth: int = _DEPTH) -> Size | None:
             return map.indices[0]
         case ops.View(map) if len(inputs) == 1 and (inner := formula(inputs[0], depth - 1)) is not None:
             return ops.Index.of(inner, inputs[0].shape).map.at(map.indices)[0]
-        case ops.Elementwise(function) if function in _ARITHMETIC:
+        case ops.Elementwise(function) if function in ARITHMETIC:
             if (left := formula(inputs[0], depth - 1)) is None:
                 return None
             if (right := formula(inputs[1], depth - 1)) is None:
                 return None
-            size = _ARITHMETIC[function](left, right)
+            size = ARITHMETIC[function](left, right)
             return size if current().facts.cannot_overflow(size) else None
     return None
 
@@ -84,6 +85,17 @@ def _exact_bounds(var: Var, depth: int) -> Bounds | None:
     return None
 
 
+def _ordered(left: Size, right: Size) -> tuple[Size, Size]:
+    """The lesser and the greater. A bound that is not a number lies within int64, whatever its symbols."""
+    least, most = limits(INDEX)
+    if not isinstance(left, int) or not isinstance(right, int):
+        if left == least or right == most:
+            return left, right
+        if right == least or left == most:
+            return right, left
+    return sizes.minimum(left, right), sizes.maximum(left, right)
+
+
 def _combined(function: str, left: Bounds, right: Bounds) -> Bounds | None:
     (a, b), (c, d) = left, right
     facts = current().facts
@@ -95,11 +107,11 @@ def _combined(function: str, left: Bounds, right: Bounds) -> Bounds | None:
         case "multiply" if facts.proves(a) and facts.proves(c):
             return a * c, b * d
         case "maximum":
-            return sizes.maximum(a, c), sizes.maximum(b, d)
+            return _ordered(a, c)[1], _ordered(b, d)[1]
         case "minimum":
-            return sizes.minimum(a, c), sizes.minimum(b, d)
+            return _ordered(a, c)[0], _ordered(b, d)[0]
         case "where":
-            return sizes.minimum(a, c), sizes.maximum(b, d)
+            return _ordered(a, c)[0], _ordered(b, d)[1]
         case "remainder" if facts.proves(c - 1):
             return 0, d - 1
         case "bitwise_and" if facts.proves(a) or facts.proves(c):

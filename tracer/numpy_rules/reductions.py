@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import ops, sizes
 from varjit.graph.core import BOOL, INDEX, Var
 from varjit.graph.index_map import IndexMap, axes

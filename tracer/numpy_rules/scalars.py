@@ -5,6 +5,7 @@ import operator
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import sizes
 from varjit.graph.core import BOOL, INDEX, Var
 from varjit.tracer.context import current

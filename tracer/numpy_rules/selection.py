@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import numpy as np
+
 from varjit.graph.core import BOOL, Var
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises

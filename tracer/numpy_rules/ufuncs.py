@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import ops
 from varjit.graph.core import BOOL, INDEX, Type, Var
 from varjit.graph.ops.functions import FUNCTIONS, DType
