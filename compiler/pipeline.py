@@ -10,7 +10,7 @@ from varjit.compiler.kernels import describe_kernels, number_kernels
 from varjit.compiler.llvm.emit import optimise_module
 from varjit.compiler.llvm.program import generate
 from varjit.compiler.llvm.target import Target
-from varjit.compiler.loops import dependence, fusion, memory, shaping, threads, vectors
+from varjit.compiler.loops import dependence, fusion, memory, shaping, threads, tiling, vectors
 from varjit.compiler.lowering.accumulators import find_accumulators
 from varjit.compiler.lowering.expand import expand
 from varjit.compiler.lowering.program import lower
@@ -40,6 +40,7 @@ def run(graph: Graph, target: Target | None, options: Options) -> Compilation:
         fusion.fuse(program)
         fusion.contract(program)
         dependence.analyse_loops(program)
+        tiling.tile_stencils(program)
         measured = number_kernels(program)
         shaping.flatten(program)
         shaping.lengthen(program)

@@ -12,20 +12,15 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from dataclasses import dataclass, field
 
 from varjit.compiler.loops import dependence
+from varjit.compiler.loops.footprint import Footprint
 from varjit.compiler.loops.ir import (
     Access,
     Allocate,
-    Bind,
     Body,
     Buffer,
-    Check,
     For,
-    HandOver,
-    HostStep,
-    Literal,
     Load,
     Note,
     Origin,
@@ -33,8 +28,6 @@ from varjit.compiler.loops.ir import (
     Role,
     Statement,
     Store,
-    Swap,
-    Value,
     defined_symbols,
     substitute,
     walk,
@@ -45,75 +38,13 @@ WINDOW = 400
 """How many statements back a nest looks for a partner. This keeps compile time linear."""
 LARGEST_NEST = 1200
 """Statements in one merged nest. Past this, register spills and LLVM's time outweigh the saved traffic."""
-
-
-@dataclass
-class _Footprint:
-    """The buffers, values and symbols that some statements use and define, and their visible effects."""
-
-    reads: set[object] = field(default_factory=set)
-    writes: set[object] = field(default_factory=set)
-    has_effect: bool = False
-    raises: bool = False
-    guards: bool = False
-    """Whether what follows is only safe to run once these statements have."""
-    statements: int = 0
-
-    @staticmethod
-    def of(statement: Statement) -> _Footprint:
-        total = _Footprint()
-        for inner in walk([statement]):
-            total._include(inner)
-        return total
-
-    def _include(self, statement: Statement) -> None:
-        self.statements += 1
-        self.reads.update(value for value in statement.operands if not isinstance(value, Literal))
-        self.reads.update(statement.buffers, sizes.symbols_of(statement.indices))
-        for buffer in statement.buffers:
-            self.reads.update(sizes.symbols_of(buffer.shape))
-        if isinstance(statement, Value):
-            self.writes.add(statement)
-        if isinstance(statement, (Allocate, Swap)) or (isinstance(statement, Access) and statement.writes):
-            self.writes.update(statement.buffers)
-            self.has_effect |= statement.buffers[0].role is Role.PARAMETER
-        elif isinstance(statement, Bind):
-            self.writes.add(statement.symbol)
-        elif isinstance(statement, Check):
-            self.raises = True
-            self.guards |= not (statement.rule and statement.rule.deferrable)
-        elif isinstance(statement, HandOver):
-            self.has_effect = self.guards = True
-            self.writes.update(statement.buffers)
-        elif isinstance(statement, HostStep):
-            self.has_effect = self.raises = self.guards = True
-            self.writes.add(Role.PARAMETER)
-        if isinstance(statement, Access) and statement.buffer.role is Role.PARAMETER:
-            self.reads.add(Role.PARAMETER)
-
-    def absorb(self, other: _Footprint) -> None:
-        self.reads |= other.reads
-        self.writes |= other.writes
-        self.has_effect |= other.has_effect
-        self.raises |= other.raises
-        self.guards |= other.guards
-        self.statements += other.statements
-
-    def follows(self, earlier: _Footprint) -> bool:
-        """Whether these statements must stay after the earlier ones."""
-        return self.statements > 0 and (
-            earlier.guards
-            or (earlier.raises and (self.raises or self.has_effect))
-            or (earlier.has_effect and self.raises)
-            or not self.reads.isdisjoint(earlier.writes)
-            or not self.writes.isdisjoint(earlier.reads)
-            or not self.writes.isdisjoint(earlier.writes)
-        )
+SHORT_AXIS = 32
+"""Each of its elements becomes a separate stream through memory when the axis moves inward."""
 
 
 class _Node:
     def __init__(self, statement: Statement) -> None:
-        self.statement, self.footprint = statement, _Footprint.of(statement)
+        self.statement, self.footprint = statement, Footprint.of(statement)
         self.nest = statement if _is_nest(statement) and isinstance(statement, For) else None
 
     @functools.cached_property
@@ -150,7 +81,7 @@ def _fuse(body: Body, notes: list[Note]) -> None:
 
 def _merge_upwards(nodes: list[_Node], position: int, notes: list[Note]) -> int | None:
     """Merge the nest at `position` into an earlier one, and return where they now stand."""
-    node, needs = nodes[position], _Footprint()
+    node, needs = nodes[position], Footprint()
     needed: list[_Node] = []
     passed: list[_Node] = []
     assert node.nest
@@ -180,7 +111,9 @@ def _try_merge(first: _Node, second: _Node) -> str | None:
     """Append the second nest's body to the first's, or say why not."""
     earlier, later = first.nest, second.nest
     assert earlier and later
-    if earlier.count != later.count:
+    if earlier.count != later.count and not (
+        _sink_short_axis(second, earlier) or _sink_short_axis(first, later)
+    ):
         return "their outer axes differ in length"
     if first.footprint.statements + second.footprint.statements > LARGEST_NEST:
         return "the kernel would be too large"
@@ -198,6 +131,24 @@ def _try_merge(first: _Node, second: _Node) -> str | None:
     for buffer, accesses in second.accesses.items():
         first.accesses.setdefault(buffer, []).extend(accesses)
     return None
+
+
+def _sink_short_axis(node: _Node, partner: For) -> bool:
+    """Turn a nest over (9, h, w) into one over (h, 9, w), if that matches its partner's outer loop."""
+    outer = node.nest
+    assert outer and outer.count is not None
+    inner = outer.body[0] if len(outer.body) == 1 else None
+    if not isinstance(inner, For) or inner.count != partner.count or inner.is_innermost:
+        return False
+    if (
+        sizes.interval(outer.count)[1] > SHORT_AXIS
+        or not node.is_parallel
+        or dependence.analyse(inner).obstacle
+    ):
+        return False
+    outer.symbol, inner.symbol = inner.symbol, outer.symbol
+    outer.indices, inner.indices = inner.indices, outer.indices
+    return True
 
 
 def contract(program: Program) -> None:

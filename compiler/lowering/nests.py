@@ -35,9 +35,6 @@ from varjit.graph.sizes import Shape, Size, Symbol
 
 STRIDED_COST = 6
 """An access that jumps, beside a cost of 1 for one that steps."""
-FEW, LONG_ROW = 16, 64
-"""An axis of few elements moves inward past longer ones, as far as a long row. Then a nest over (9, h, w)
-merges with one over (h, w), and the outermost loop has enough iterations to share among threads."""
 
 _FLOAT = np.dtype(np.float64)
 
@@ -181,8 +178,6 @@ class Nest(Writer):
         if order[-1] in strided and strided[order[-1]] < strided[row] + STRIDED_COST - 1:
             row = order[-1]
         order.remove(row)
-        if estimate(self.shape[row]) >= LONG_ROW:
-            order.sort(key=lambda axis: sizes.interval(self.shape[axis])[1] <= FEW)
         return [*order, row]
 
     def around(self, body: Body, order: Sequence[int], origin: Origin = Origin.NEST) -> Body:

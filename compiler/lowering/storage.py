@@ -104,9 +104,10 @@ class Storage(Places, Writer):
         op: Op | None = None,
     ) -> None:
         """Store a value through a map, first setting aside whatever the store would spoil."""
-        while culprits := self._try_write(target, map, value, lookups, combine, op):
-            for var in culprits:
-                self.store(var)
+        while not self._try_write(target, map, value, lookups, combine, op):
+            for var in (value, *lookups):
+                if target in self.reads(var):
+                    self.store(var)
 
     def _try_write(
         self,
@@ -116,28 +117,31 @@ class Storage(Places, Writer):
         lookups: Sequence[Var] = (),
         combine: str | None = None,
         op: Op | None = None,
-    ) -> list[Var]:
-        """Write the nest, or return the vars that must be stored first."""
-        if 0 in map.shape or (isinstance(getattr(value.owner, "primitive", None), ops.Empty) and not combine):
-            return []
-        nest = Nest(self, map.shape)
-        element = nest.element(value)
-        nest.add(Store(target, nest.follow(map, lookups, target.shape, nest.index), element, combine))
-        # Where positions may repeat, the last in row-major order wins.
-        body = nest.around(nest.body, nest.natural_order() if lookups else nest.best_order())
-        readers = [var for var in (value, *lookups) if target in self.reads(var)]
-        hazards = overwrites_its_input(body, target) if readers else []
-        if not hazards:
-            self.body += nest.label(body, op)
-            return []
-        if all(load in nest.views for load in hazards):
-            views = list(dict.fromkeys(nest.views[load] for load in hazards))
-            if 2 * sum(estimate(view.size) for view in views) <= estimate(sizes.product(map.shape)):
-                return views
-        return readers
+    ) -> bool:
+        """Write the nest, unless that would take setting aside about as much as the value itself."""
+        if 0 in map.shape or (value.owner and isinstance(value.owner.primitive, ops.Empty) and not combine):
+            return True
+        while True:
+            nest = Nest(self, map.shape)
+            element = nest.element(value)
+            nest.add(Store(target, nest.follow(map, lookups, target.shape, nest.index), element, combine))
+            # Where positions may repeat, the last in row-major order wins.
+            body = nest.around(nest.body, nest.natural_order() if lookups else nest.best_order())
+            is_read = any(target in self.reads(var) for var in (value, *lookups))
+            hazards = overwrites_its_input(body, target) if is_read else []
+            if not hazards:
+                self.body += nest.label(body, op)
+                return True
+            views = list(dict.fromkeys(nest.views.get(load, value) for load in hazards))
+            if value in views or 2 * sum(estimate(v.size) for v in views) > estimate(
+                sizes.product(map.shape)
+            ):
+                return False
+            for view in views:
+                self.store(view)
 
     def _overwrite(self, target: Buffer, var: Var) -> bool:
-        return not self._try_write(target, IndexMap.identity(var.shape), var)
+        return self._try_write(target, IndexMap.identity(var.shape), var)
 
     def deliver(self, homes: Sequence[Buffer], results: Sequence[Var]) -> None:
         """End a block by putting each array in its home, all at once: in place, else by swap or copy."""

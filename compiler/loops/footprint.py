@@ -1,0 +1,85 @@
+"""What statements use and define, which decides whether they may change places."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from varjit.compiler.loops.ir import (
+    Access,
+    Allocate,
+    Bind,
+    Check,
+    HandOver,
+    HostStep,
+    Literal,
+    Role,
+    Statement,
+    Swap,
+    Value,
+    walk,
+)
+from varjit.graph import sizes
+
+
+@dataclass
+class Footprint:
+    """The buffers, values and symbols that some statements use and define, and their visible effects."""
+
+    reads: set[object] = field(default_factory=set)
+    writes: set[object] = field(default_factory=set)
+    has_effect: bool = False
+    raises: bool = False
+    guards: bool = False
+    """Whether what follows is only safe to run once these statements have."""
+    statements: int = 0
+
+    @staticmethod
+    def of(statement: Statement) -> Footprint:
+        total = Footprint()
+        for inner in walk([statement]):
+            total._include(inner)
+        return total
+
+    def _include(self, statement: Statement) -> None:
+        self.statements += 1
+        self.reads.update(value for value in statement.operands if not isinstance(value, Literal))
+        self.reads.update(statement.buffers, sizes.symbols_of(statement.indices))
+        for buffer in statement.buffers:
+            self.reads.update(sizes.symbols_of(buffer.shape))
+        if isinstance(statement, Value):
+            self.writes.add(statement)
+        if isinstance(statement, (Allocate, Swap)) or (isinstance(statement, Access) and statement.writes):
+            self.writes.update(statement.buffers)
+            self.has_effect |= statement.buffers[0].role is Role.PARAMETER
+        elif isinstance(statement, Bind):
+            self.writes.add(statement.symbol)
+        elif isinstance(statement, Check):
+            self.raises = True
+            self.guards |= not (statement.rule and statement.rule.deferrable)
+        elif isinstance(statement, HandOver):
+            self.has_effect = self.guards = True
+            self.writes.update(statement.buffers)
+        elif isinstance(statement, HostStep):
+            self.has_effect = self.raises = self.guards = True
+            self.writes.add(Role.PARAMETER)
+        if isinstance(statement, Access) and statement.buffer.role is Role.PARAMETER:
+            self.reads.add(Role.PARAMETER)
+
+    def absorb(self, other: Footprint) -> None:
+        self.reads |= other.reads
+        self.writes |= other.writes
+        self.has_effect |= other.has_effect
+        self.raises |= other.raises
+        self.guards |= other.guards
+        self.statements += other.statements
+
+    def follows(self, earlier: Footprint) -> bool:
+        """Whether these statements must stay after the earlier ones."""
+        return self.statements > 0 and (
+            earlier.guards
+            or (earlier.raises and (self.raises or self.has_effect))
+            or (earlier.has_effect and self.raises)
+            or not self.reads.isdisjoint(earlier.writes)
+            or not self.writes.isdisjoint(earlier.reads)
+            or not self.writes.isdisjoint(earlier.writes)
+        )

@@ -1,0 +1,225 @@
+"""Runs the stages of a stencil a few rows at a time, so that what passes between them stays in cache.
+
+    for i in 0..n:   t[i] = f(x[i])                for each tile of rows a..b:
+    for i in 0..n-2: y[i] = g(t[i], t[i + 2])          for i in a..b+2: t[i - a] = f(x[i])
+                                                       for i in a..b:   y[i] = g(t[i - a], t[i + 2 - a])
+
+Neighbouring tiles both compute the rows between them, which keeps tiles independent. Where a stage's
+output must outlive the tiles, both store the same values to it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from varjit.compiler.loops.costs import estimate
+from varjit.compiler.loops.dependence import shared_accesses
+from varjit.compiler.loops.footprint import Footprint
+from varjit.compiler.loops.ir import (
+    Access,
+    Allocate,
+    Bind,
+    Body,
+    Buffer,
+    Dependences,
+    For,
+    Origin,
+    Program,
+    Role,
+    Statement,
+    Store,
+    Writer,
+    bodies_of,
+    walk,
+)
+from varjit.graph import sizes
+from varjit.graph.sizes import Quotient, Size, Symbol
+
+TILE_BYTES = 192 << 10
+"""What the stages of one tile pass to each other. It must share the second-level cache with their inputs."""
+FEWEST_TILES = 4
+ROWS_PER_SHARED_ROW = 6
+"""Bounds the work that is done twice."""
+WIDEST_REACH = 8
+
+
+@dataclass
+class _Stage:
+    """A nest that computes the rows of its tile, and from `low` before to `high` after them."""
+
+    loop: For
+    low: int = 0
+    high: int = 0
+    wraps: bool = False
+    """Whether its rows go on past either end of the array, from the other end."""
+    outputs: dict[Buffer, int] = field(default_factory=dict)
+    """The axis of each that the loop runs along."""
+    reads: dict[Access, tuple[_Stage, Size]] = field(default_factory=dict)
+    """Later stages' accesses to its outputs, and how far each is from that stage's own row."""
+
+
+def tile_stencils(program: Program) -> None:
+    for body in list(bodies_of(program.body)):
+        nests = [statement for statement in body if _is_parallel_nest(statement)]
+        if len(nests) > 1:
+            planner = _Planner(body)
+            for last in reversed(nests):
+                if isinstance(last, For) and last in body:
+                    planner.tile(last)
+
+
+def _is_parallel_nest(statement: Statement) -> bool:
+    return (
+        isinstance(statement, For) and statement.origin is Origin.NEST and not statement.dependences.obstacle
+    )
+
+
+class _Planner:
+    def __init__(self, body: Body) -> None:
+        self.body = body
+        self.allocations = {s.buffers[0]: s for s in body if isinstance(s, Allocate)}
+        self.footprints = {statement: Footprint.of(statement) for statement in body}
+        self.users = Counter(
+            item for f in self.footprints.values() for item in f.reads if item in self.allocations
+        )
+
+    def tile(self, last: For) -> None:
+        stages, passed, together = [_Stage(last)], Footprint(), Footprint.of(last)
+        for statement in reversed(self.body[: self.body.index(last)]):
+            footprint = self.footprints[statement]
+            stage = None
+            if isinstance(statement, For) and _is_parallel_nest(statement) and not passed.follows(footprint):
+                stage = _feeding(statement, stages) if together.writes.isdisjoint(footprint.reads) else None
+            if stage:
+                stages.append(stage)
+                together.absorb(footprint)
+            else:
+                passed.absorb(footprint)
+        if len(stages) > 1:
+            self._merge(stages[::-1])
+
+    def _is_internal(self, buffer: Buffer, stages: list[_Stage]) -> bool:
+        users = 1 + sum(buffer in self.footprints[stage.loop].reads for stage in stages)
+        return buffer.role is Role.TEMPORARY and buffer in self.allocations and self.users[buffer] == users
+
+    def _merge(self, stages: list[_Stage]) -> None:
+        last, count = stages[-1].loop, stages[-1].loop.count
+        assert count is not None
+        outputs = [(stage, buffer, axis) for stage in stages for buffer, axis in stage.outputs.items()]
+        internal = [output for output in outputs if self._is_internal(output[1], stages)]
+        if not all(output in internal or _may_store_twice(*output[:2], count) for output in outputs):
+            return
+        row_bytes = sum(
+            sizes.product(b.shape[:axis] + b.shape[axis + 1 :]) * b.dtype.itemsize for _, b, axis in outputs
+        )
+        shared = max(stage.high - stage.low for stage in stages)
+        rows = sizes.maximum(TILE_BYTES // sizes.maximum(row_bytes, 1), max(shared * ROWS_PER_SHARED_ROW, 1))
+        if isinstance(count, int) and count < FEWEST_TILES * estimate(rows):
+            return
+
+        outer, tile = Writer(), Writer()
+        rows = outer.name(rows, "rows", 1)
+        tiles = (count + rows - 1) // rows
+        number = Symbol("tile", 0, tiles - 1)
+        first = tile.name(number * rows, "first")
+        end = tile.name(sizes.minimum(first + rows, count), "end")
+        positions = {id(stage): _narrow(stage, first, end, rows, tile) for stage in stages}
+        for stage, buffer, axis in internal:
+            own = dict.fromkeys(shared_accesses(stage.loop.body)[buffer], (stage, 0))
+            for access, (reader, distance) in (own | stage.reads).items():
+                if access.buffer is buffer:
+                    row = positions[id(reader)] + distance - first - stage.low
+                    access.indices = (*access.indices[:axis], row, *access.indices[axis + 1 :])
+            buffer.shape = (*buffer.shape[:axis], rows + stage.high - stage.low, *buffer.shape[axis + 1 :])
+            self.body.remove(self.allocations[buffer])
+            tile.add(Allocate(buffer))
+        tile.body += [stage.loop for stage in stages]
+        tiled = outer.add(For(number, tiles, tile.body, Origin.INTERNAL))
+        tiled.ops = [op for stage in stages for op in stage.loop.ops]
+        tiled.dependences = Dependences(None, False, last.dependences.reductions)
+        self.footprints.update((statement, Footprint.of(statement)) for statement in outer.body)
+        self.body[self.body.index(last) : self.body.index(last) + 1] = outer.body
+        for stage in stages[:-1]:
+            self.body.remove(stage.loop)
+
+
+def _narrow(stage: _Stage, first: Size, end: Size, rows: Size, tile: Writer) -> Size:
+    """Make a stage's loop run over one tile, and return its row as if the array had no ends."""
+    loop, count = stage.loop, stage.loop.count
+    assert count is not None
+    start, stop = first + stage.low, end + stage.high
+    if stage.wraps:
+        row, wrap = Symbol("row", None), Writer()
+        wrap.add(Bind(loop.symbol, wrap.position(row % count)))
+        loop.symbol, loop.body[:0] = row, wrap.body
+    else:
+        start, stop = sizes.maximum(start, 0), sizes.minimum(stop, count)
+    loop.indices, loop.trips = (
+        (tile.name(start, "start", None), tile.name(stop, "stop", None)),
+        estimate(rows),
+    )
+    loop.origin = Origin.INTERNAL
+    return loop.symbol
+
+
+def _may_store_twice(stage: _Stage, buffer: Buffer, rows: Size) -> bool:
+    """Whether the tiles reach every row of an output, and each element gets its final value at once."""
+    stores = [s for s in walk(stage.loop.body) if isinstance(s, Store) and s.buffer is buffer]
+    accesses = shared_accesses(stage.loop.body)[buffer]
+    assert stage.loop.count is not None
+    is_covered = (
+        stage.low <= 0 and sizes.is_at_most(stage.loop.count, rows + stage.high) and sizes.is_less(0, rows)
+    )
+    return is_covered and stores == accesses[:1] and not stores[0].combine
+
+
+def _feeding(loop: For, later: list[_Stage]) -> _Stage | None:
+    """The stage of a nest whose outputs the later stages read only near their own rows."""
+    stage, bounds = _Stage(loop), []
+    for buffer, accesses in shared_accesses(loop.body).items():
+        if any(access.writes for access in accesses):
+            axes = [
+                k
+                for k in range(len(buffer.shape))
+                if all(a.indices[k : k + 1] == (loop.symbol,) for a in accesses)
+            ]
+            if not axes:
+                return None
+            stage.outputs[buffer] = axes[0]
+            if buffer.shape[axes[0]] != loop.count:
+                return None
+    for reader in later:
+        for buffer, accesses in shared_accesses(reader.loop.body).items():
+            for access in accesses if buffer in stage.outputs else ():
+                row = access.indices[stage.outputs[buffer]]
+                unwrapped = _unwrapped(row, loop.count)
+                reach = _reach(unwrapped - reader.loop.symbol)
+                stage.wraps |= unwrapped != row or reader.wraps
+                if reach is None or (stage.wraps and (loop.is_innermost or loop.count != reader.loop.count)):
+                    return None
+                stage.reads[access] = reader, unwrapped - reader.loop.symbol
+                bounds += [reader.low + reach[0], reader.high + reach[1]]
+    if not bounds:
+        return None
+    stage.low, stage.high = min(bounds), max(bounds)
+    return stage
+
+
+def _unwrapped(index: Size, extent: Size | None) -> Size:
+    """`x`, for an index that is `x % extent` or `x + extent`, the way a roll spells its row."""
+    for factor in sizes.factors_of(index):
+        if isinstance(factor, Quotient) and factor.right == extent and index == factor.left % factor.right:
+            turns = (estimate(factor.left) + estimate(factor.right) // 4) // max(estimate(factor.right), 1)
+            return factor.left - turns * factor.right
+    return index
+
+
+def _reach(distance: Size) -> tuple[int, int] | None:
+    if isinstance(distance, int):
+        return (distance, distance) if abs(distance) <= WIDEST_REACH else None
+    near = range(-WIDEST_REACH, WIDEST_REACH + 1)
+    if not sizes.is_at_most(near[0], distance) or not sizes.is_at_most(distance, near[-1]):
+        return None
+    low = next(bound for bound in reversed(near) if sizes.is_at_most(bound, distance))
+    return low, next(bound for bound in near if sizes.is_at_most(distance, bound))
