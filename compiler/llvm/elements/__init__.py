@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
+
 from varjit.compiler.llvm.elements import casts, complexes, floats, integers
 from varjit.compiler.llvm.elements.complexes import Complex
 from varjit.compiler.llvm.elements.value import (

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from llvmlite import ir
+
 from varjit.compiler.llvm.elements.value import Value, intrinsic
 
 _LANE = ir.IntType(32)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from llvmlite import ir
+
 from varjit.compiler.llvm.elements.value import (
     BOOL,
     FLOAT16,

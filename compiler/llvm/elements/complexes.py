@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
 from varjit.compiler.llvm.elements.casts import cast
 from varjit.compiler.llvm.elements.control import defer_to_libm, repeat
 from varjit.compiler.llvm.elements.exponentials import cosh, exp, sinh

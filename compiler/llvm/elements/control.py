@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 
 from llvmlite import ir
+
 from varjit.compiler.llvm.elements.value import FLOAT64, Emitter, Value, intrinsic
 
 _DOUBLE = ir.DoubleType()

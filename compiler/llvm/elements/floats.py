@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 
 import numpy as np
+
 from varjit.compiler.llvm.elements import exponentials, logarithms, powers, trigonometry
 from varjit.compiler.llvm.elements.casts import cast
 from varjit.compiler.llvm.elements.control import defer_to_libm, shared
@@ -99,7 +100,7 @@ def _floor_divide(x: Value, y: Value) -> Value:
 def _nextafter(x: Value, y: Value) -> Value:
     outward = (x < y) ^ (x < 0)
     neighbour = select(outward, x.bits + 1, x.bits - 1).view("f")
-    neighbour = select(x == 0, copysign(x.like(x.format.smallest_subnormal), y), neighbour)
+    neighbour = select(x == 0, copysign(x.like(float(x.format.smallest_subnormal)), y), neighbour)
     return select(isnan(x) | isnan(y), x + y, select(x == y, y, neighbour))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 from llvmlite import ir
+
 from varjit.compiler.llvm.elements.casts import cast
 from varjit.compiler.llvm.elements.control import either, repeat
 from varjit.compiler.llvm.elements.powers import by_squaring

@@ -11,6 +11,7 @@ import math
 from fractions import Fraction
 
 import numpy as np
+
 from varjit.compiler.llvm.elements import avx512, coefficients
 from varjit.compiler.llvm.elements.control import shared
 from varjit.compiler.llvm.elements.exponentials import exp, exp2

@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import TypeVar
 
 import numpy as np
+
 from varjit.compiler.llvm.elements import coefficients
 from varjit.compiler.llvm.elements.control import either, shared
 from varjit.compiler.llvm.elements.exponentials import exp2, exp_limit, exp_of_wide
@@ -63,7 +64,10 @@ def power(x: Value, y: Value) -> Value:
         return exp2(y)
     if x.known is not None and 0 < x.known < np.inf and x.known != 1:
         return _power_of_constant(float(x.known), y)
-    return general_power(x, y)
+    if y.known is not None:
+        return general_power(x, y)
+    square = x * x  # An exponent that arrives at run time is often two, which NumPy also singles out.
+    return either(y != 2, lambda: select(y == 2, square, general_power(x, y)), lambda: square)
 
 
 def _power_of_constant(base: float, y: Value) -> Value:

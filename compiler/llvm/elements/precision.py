@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
+
 from varjit.compiler.llvm.elements.value import Operand, Value, call, multiply_add, sqrt
 
 PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494459")

@@ -11,6 +11,7 @@ import functools
 from fractions import Fraction
 
 import numpy as np
+
 from varjit.compiler.llvm.elements import coefficients
 from varjit.compiler.llvm.elements.control import defer_to_libm, shared
 from varjit.compiler.llvm.elements.precision import (

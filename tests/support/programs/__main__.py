@@ -34,10 +34,9 @@ def main():
                     f"# seed {seed}, {verdict.mismatch}: {verdict.detail}" + f"\n{program}\n" * shown,
                     flush=True,
                 )
-    compiled = done - fallbacks.total() - mismatches.total()
-    print(
-        f"{done} programs: {compiled} compiled and agreed, {fallbacks.total()} fell back, {mismatches.total()} differed"
-    )
+    refused, differed = fallbacks.total(), mismatches.total()
+    compiled = done - refused - differed
+    print(f"{done} programs: {compiled} compiled and agreed, {refused} fell back, {differed} differed")
     for title, counter in ("fell back", fallbacks), ("differed", mismatches):
         for reason, count in counter.most_common(15):
             print(f"{count:6} {title}: {reason}")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
 import varjit
 from support.programs.program import HEADER, namespace
 from support.programs.rounding import disturbed_functions

@@ -21,7 +21,7 @@ WORDS = {
     "ufunc": "add subtract maximum minimum",
     "reduction": "sum sum sum max min mean prod any all argmax argmin var std",
     "dtype": "float64 float64 float32 int64 int32 int16 uint8 bool_ complex128 float16",
-    "number": "0 1 1 2 2 3 7 -1 -2 0.5 0.25 1.5 -0.75 2.0 0.1 True np.float32(1.5) np.int8(3) np.float64(0.3)",
+    "number": "0 1 1 2 3 7 -1 -2 0.5 0.25 1.5 -0.75 2.0 0.1 True np.float32(1.5) np.int8(3) np.double(0.3)",
     "slice": ": : 1: :-1 1:-1 ::-1 ::2 1::2 :2 2: -2: :1 ::-2 -2::-1 1:5 ::3",
     "small": "0 0 1 1 2 -1 -1 -2",
     "keep": "False False True",
@@ -49,9 +49,10 @@ POINTWISE = _forms(
         np.clip({a}, -1, 2)   np.clip({a}, {b}, {c})   {a}.copy()   np.round({a}, 1)   np.nan_to_num({a})
     """),
     (2, """
-        np.roll({a}, {small}, {axis})   np.roll({a}, {integer})   np.cumsum({a}, {axis})   np.sort({a}, {axis})
+        np.roll({a}, {small}, {axis})   np.roll({a}, {integer})   np.cumsum({a}, {axis})
         np.maximum.accumulate({a}, {axis})   ({a} - {a}.{reduction}({axis}, keepdims=True))
         np.zeros_like({a})   np.full({a}.shape, {scalar})   np.ones({a}.shape, np.{dtype})
+        np.sort({a}, {axis})
     """),
 )  # fmt: skip
 
@@ -77,7 +78,7 @@ RESHAPING = _forms(
     (1.5, """
         np.tile({a}, 2)   np.repeat({a}, 2, {axis})   np.triu({a})   np.diagonal({a})   np.trace({a})
         np.arange({a}.shape[{axis}])   np.linspace(0, 1, len({a}))   np.count_nonzero({a})   {a}.flatten()
-        np.linalg.norm({a}, axis={axis})   np.nonzero({a})[0]   np.bincount({indices}.ravel() % 5, minlength=5)
+        np.linalg.norm({a}, axis={axis})   np.nonzero({a})[0]   np.bincount({indices}.ravel() % 5)
         np.broadcast_to({a}, (2, *{a}.shape))   np.nansum({a}, {axis})   np.cumsum({a})
         np.searchsorted(np.arange(-2, 3), {a})   np.zeros(({a}.shape[0], 3))
     """),

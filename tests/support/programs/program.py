@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+
 from support.guarded import guarded
 
 HEADER = "import math\nimport numpy as np\nfrom support.programs.program import array\n"

@@ -9,6 +9,7 @@ import ast
 import operator
 
 import numpy as np
+
 from support.programs.grammar import WORDS
 from support.programs.program import namespace
 

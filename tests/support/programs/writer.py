@@ -11,6 +11,7 @@ import textwrap
 import warnings
 
 import numpy as np
+
 from support.programs import grammar
 from support.programs.program import LAYOUTS, Program, namespace
 
