@@ -6,32 +6,51 @@ from support.snippets import check, lines, op_names
 
 ACCEPTED = lines("""
     m.T, t.transpose(1, 0, 2), t.transpose((2, 0, 1)), np.transpose(f), t.swapaxes(0, -1), t.mT, v.T, cell.T
-    m.reshape(-1), m.reshape(2, -1), t.reshape(-1, t.shape[-1]), v.reshape(-1, 2, 2), cell.reshape(1, 1), v[:1].reshape(())
-    f.reshape(-1), f.reshape(-1, order="F"), m.reshape(2, -1, order="F"), f.reshape(-1, order="A"), m.T.reshape(2, -1)
+    m.reshape(-1), m.reshape(2, -1), t.reshape(-1, t.shape[-1])
+    v.reshape(-1, 2, 2), cell.reshape(1, 1), v[:1].reshape(())
+    f.reshape(-1), f.reshape(-1, order="F"), m.reshape(2, -1, order="F")
+    f.reshape(-1, order="A"), m.T.reshape(2, -1)
     gaps.reshape(-1), inset.reshape(-1), inset.reshape(len(m), 2, -1), back.reshape(2, -1), none.reshape(3, 0)
     m[::2].reshape(-1), m[:, ::2].reshape(-1), m[1:].reshape(-1)[1:], t[:, :, 1:].reshape(-1, len(row) - 1)
     np.reshape(v, (2, -1), copy=True), v[mask].reshape(-1, 1), m.reshape(m.shape[::-1]).T.reshape(-1)
-    m.ravel(), f.ravel(), f.ravel("K"), f.ravel("F"), m.flatten(), gaps.ravel(), back.ravel(), inset[0].ravel(), np.ravel(x)
-    m.reshape(-1)[::5] = 0; f.reshape(-1)[0] = 1; f.T.ravel()[1] = 2; gaps.reshape(-1)[3] = 4; inset.reshape(-1)[0] = 5
-    m[None].squeeze(), v.squeeze(), np.squeeze(m[:, :1, None], 1), np.expand_dims(f, 1), np.expand_dims(v, (0, -1))
+    m.ravel(), f.ravel(), f.ravel("K"), f.ravel("F"), m.flatten()
+    gaps.ravel(), back.ravel(), inset[0].ravel(), np.ravel(x)
+    m.reshape(-1)[::5] = 0; f.reshape(-1)[0] = 1; f.T.ravel()[1] = 2
+    gaps.reshape(-1)[3] = 4; inset.reshape(-1)[0] = 5
+    m[None].squeeze(), v.squeeze(), np.squeeze(m[:, :1, None], 1)
+    np.expand_dims(f, 1), np.expand_dims(v, (0, -1))
     np.broadcast_to(row, m.shape), np.broadcast_to(v, len(v)), np.broadcast_to(x, (k, 2)) + 0
     np.concatenate([v, ints]), np.concatenate((m, f), 1), np.concatenate([f, f]), np.concatenate([m, x], None)
-    np.concatenate(([x], v[mask], [1])), np.concatenate(t), np.concatenate(t, 1), np.concatenate([v], dtype="f4")
+    np.concatenate(([x], v[mask], [1])), np.concatenate(t)
+    np.concatenate(t, 1), np.concatenate([v], dtype="f4")
     np.stack([v, w]), np.stack((m, f), -1), np.stack([f, f], 1), np.stack([x, k]), np.stack(t, 1)
-    np.array([x, 1]), np.array([[k, 0], [1, j]]), np.array([s, s]), np.array([s, x]), np.array([v, w]), np.array([f, f])
-    np.array([x, 2.5], int), np.array([1, 2]), np.array([]), np.array(x), np.array([v[:2], [x, 1]]), np.array(range(3))
-    np.array(f), np.asarray(f), np.asarray(f, np.float32), np.array(f, order="C"), np.array(v, ndmin=2), np.asarray(gaps)
-    np.ascontiguousarray(m), np.ascontiguousarray(f), np.asfortranarray(m), np.ascontiguousarray(inset), np.asarray(s)
-    f.copy(), np.copy(f), f.copy("K"), gaps.copy("A"), t.transpose(1, 0, 2).copy("K"), cell.copy(), frozen.copy()
-    v.astype(int), f.astype("f4"), v.astype(float), v.astype(float, copy=False), ints.astype(bool), np.astype(v, complex)
-    np.zeros(k), np.ones((k, 2), int), np.zeros(m.shape, order="F"), np.zeros(()), np.empty((0, k)), np.ones(abs(ints[0]))
-    np.zeros_like(f), np.ones_like(signed), np.zeros_like(m, bool, shape=(2, k)), np.full_like(ints, x), np.zeros_like(x)
-    np.full(k, x), np.full((2, k), 7), np.full(m.shape, row), np.full(3, s), np.full(2, x, int), np.full_like(f, k)
-    np.arange(k), np.arange(j, k), np.arange(9, j, -2), np.arange(0, 9, k), np.arange(j), np.arange(len(v), dtype="f4")
-    np.arange(x), np.arange(0, x, 0.1), np.arange(1, 2, 0.3, np.float32), np.arange(ints[0], 5), np.arange(k, dtype="u1")
+    np.array([x, 1]), np.array([[k, 0], [1, j]]), np.array([s, s])
+    np.array([s, x]), np.array([v, w]), np.array([f, f])
+    np.array([x, 2.5], int), np.array([1, 2]), np.array([])
+    np.array(x), np.array([v[:2], [x, 1]]), np.array(range(3))
+    np.array(f), np.asarray(f), np.asarray(f, np.float32)
+    np.array(f, order="C"), np.array(v, ndmin=2), np.asarray(gaps)
+    np.ascontiguousarray(m), np.ascontiguousarray(f)
+    np.asfortranarray(m), np.ascontiguousarray(inset), np.asarray(s)
+    f.copy(), np.copy(f), f.copy("K"), gaps.copy("A")
+    t.transpose(1, 0, 2).copy("K"), cell.copy(), frozen.copy()
+    v.astype(int), f.astype("f4"), v.astype(float)
+    v.astype(float, copy=False), ints.astype(bool), np.astype(v, complex)
+    np.zeros(k), np.ones((k, 2), int), np.zeros(m.shape, order="F")
+    np.zeros(()), np.empty((0, k)), np.ones(abs(ints[0]))
+    np.zeros_like(f), np.ones_like(signed)
+    np.zeros_like(m, bool, shape=(2, k)), np.full_like(ints, x), np.zeros_like(x)
+    np.full(k, x), np.full((2, k), 7), np.full(m.shape, row)
+    np.full(3, s), np.full(2, x, int), np.full_like(f, k)
+    np.arange(k), np.arange(j, k), np.arange(9, j, -2)
+    np.arange(0, 9, k), np.arange(j), np.arange(len(v), dtype="f4")
+    np.arange(x), np.arange(0, x, 0.1), np.arange(1, 2, 0.3, np.float32)
+    np.arange(ints[0], 5), np.arange(k, dtype="u1")
     v.fill(x); ints.fill(2.5); np.copyto(m, row); np.copyto(w, 0, where=mask); np.copyto(signed, v, "unsafe")
-    m.shape, m.size, m.ndim, m.dtype, len(m), m.nbytes, m.itemsize, np.size(m, 1), np.shape([v, w]), v[mask].size
-    z.real + 0, z.imag * 1, v.real, v.imag, np.real(z[0]), v.conj(), z.conj(), v.view(), mask.view(np.uint8) + 0
+    m.shape, m.size, m.ndim, m.dtype, len(m), m.nbytes
+    m.itemsize, np.size(m, 1), np.shape([v, w]), v[mask].size
+    z.real + 0, z.imag * 1, v.real, v.imag, np.real(z[0])
+    v.conj(), z.conj(), v.view(), mask.view(np.uint8) + 0
     part = z.real; z *= 2; z.imag[1:] = v[1:]; part += 1; w.view(np.int64)[0] = 0; part * 1
     z.real, z[1:].imag, v.view(np.int64)
 """)
