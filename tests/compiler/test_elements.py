@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 import pytest
 from llvmlite import ir
+
 from support.accuracy import EXACT, spread
 from support.elements import HOST, RUNNABLE, Loops, applying, assembly, define_loop
 from varjit.compiler.llvm.elements import constant, supports
@@ -116,6 +117,8 @@ def test_functions_give_numpys_results_for_any_lane_count(target, dtype):
         )
         if name == "power" and dtype.kind == "i":  # NumPy refuses these; above, they only had not to trap.
             actual, operands = actual[operands[1] >= 0], [x[operands[1] >= 0] for x in operands]
+        if name == "reciprocal" and dtype.kind in "iu" and not HOST.is_x86:  # NumPy casts an infinity.
+            actual, operands = actual[operands[0] != 0], [operands[0][operands[0] != 0]]
         expected = reference(name, operands)
         least = 0.5 * (np.maximum(*operands) < 0) if name.startswith("logaddexp") else 0
         wrong = mismatches(actual, expected, tolerance(name, dtype), name not in EITHER_ZERO, least)
