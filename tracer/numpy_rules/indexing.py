@@ -6,6 +6,7 @@ the front if not.
 """
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -160,9 +161,11 @@ class Selection:
         others = layout.permuted(self.view.extents, key.other_axes)
         self.shape = (*others[: key.place], *self.picked, *others[key.place :])
 
-    def _order(self, picked: Order) -> Order:
+    def _order(self, operands: Sequence[Array]) -> Order:
         """NumPy lays the picked axes out first, and then the others as they lie in the array."""
         place, others = self.key.place, self.key.other_axes
+        picks_elements = all(self.view.extents[axis] == 1 for axis in others)
+        picked = layout.iteration_order(operands if picks_elements else [], len(self.picked))
         rest = [others.index(axis) for axis in layout.kept_order(self.view) if axis in others]
         return (*(place + k for k in picked), *(k if k < place else k + len(picked) for k in rest))
 
@@ -196,8 +199,7 @@ class Selection:
         return broadcasting.pointwise(lambda var: positions(var, extent, axis), [array], [INDEX])
 
     def read(self) -> Array:
-        alone = not self.key.other_axes
-        order = self._order(layout.iteration_order(self.indices if alone else [], len(self.picked)))
+        order = self._order(self.indices)
         map, lookups = self._map(order)
         return Array.of(self.view.read(map, *lookups), order)
 
@@ -206,8 +208,7 @@ class Selection:
         if combine is None and self._write_where(value):
             return
         # The order decides which value wins where positions repeat.
-        walked = [] if self.key.other_axes else [*self.indices, value]
-        order = self._order(layout.iteration_order(walked, len(self.picked)))
+        order = self._order(self.indices if self.key.other_axes else [*self.indices, value])
         map, lookups = self._map(order)
         var = broadcasting.aligned(value, self.view.dtype, self.shape, order)
         self.view.write(var, map, *lookups, combine=combine)

@@ -11,7 +11,15 @@ from varjit.graph.ops.functions import DType
 from varjit.tracer.context import current
 from varjit.tracer.errors import Raises
 from varjit.tracer.numpy_rules import broadcasting, layout, rule
-from varjit.tracer.numpy_rules.conversion import apply, as_array, as_axis, as_dtype, result, result_type
+from varjit.tracer.numpy_rules.conversion import (
+    apply,
+    as_array,
+    as_axis,
+    as_dtype,
+    is_scalar,
+    result,
+    result_type,
+)
 from varjit.tracer.numpy_rules.reductions import fold
 from varjit.tracer.numpy_rules.shapes import expand_dims, reshaped
 from varjit.tracer.numpy_rules.ufuncs import apply_ufunc, deliver, resolve
@@ -87,7 +95,7 @@ def _operands(
     return left, right, resolve(np.matmul, (left.dtype, right.dtype, None), signature=signature)[-1]
 
 
-@rule(np.matmul, operator.matmul)
+@rule(np.matmul)
 def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
     left, right, dtype = _operands("matmul", x1, x2, (1, 1), dtype)
     if left.ndim == right.ndim == 1:
@@ -101,8 +109,17 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
     return deliver(_dropping(product, dropped), out)
 
 
+@rule(operator.matmul)
+def _matmul_operator(left: Any, right: Any, /) -> Any:
+    if is_scalar(left) and is_scalar(right):
+        raise Raises(TypeError("unsupported operand type(s) for @: two scalars"))
+    return matmul(left, right)
+
+
 @rule(operator.imatmul)
 def _matmul_in_place(left: Any, right: Any, /) -> Any:
+    if is_scalar(left):
+        return _matmul_operator(left, right)
     if as_array(right).ndim == 1:
         raise Raises(ValueError("inplace matrix multiplication requires the second operand to have two axes"))
     return matmul(left, right, out=left)
