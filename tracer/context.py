@@ -92,6 +92,8 @@ class Context:
         self.writes: list[tuple[Storage, Var]] = []
         """Each storage that was written, with the var that it held before."""
         self.before_write: Callable[[Storage], None] = lambda storage: None
+        self.call_function: Callable[..., Any] = lambda function, *args, **kwargs: function(*args, **kwargs)
+        """Traces a call of a function that the user passed to NumPy."""
 
     @property
     def source(self) -> Source | None:

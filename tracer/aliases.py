@@ -1,0 +1,70 @@
+"""Keeps it sound to merge arrays by value.
+
+After `y = x if c else -x`, `y` is a new storage, though at run time it may be `x` itself. Nobody can tell
+unless one of them is written while the other can still be read. So the two are linked, and such a write
+starts the trace again with more caution at the place that merged them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from varjit.graph.core import Var
+from varjit.tracer.errors import Unsupported
+from varjit.tracer.objects import Choice, references
+from varjit.tracer.state import State
+from varjit.tracer.values import Array, Storage
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+Pair = tuple[int, int | Storage]
+"""A merged array, by its position among the merged vars, and another such or an older storage."""
+
+
+class Aliases:
+    def __init__(self, interpreter: Interpreter) -> None:
+        self._interpreter = interpreter
+        self.links: dict[Storage, dict[Storage, Hashable]] = {}
+        self.identities: dict[Array, Choice] = {}
+        """For a merged array, which array from outside it is, if any: None is the first alternative."""
+        self.kept: set[Storage] = set()
+        """The storages whose contents a host call was given a copy of, and may have kept."""
+        self.objects: dict[Array, Var] = {}
+        """Those copies, which stand for the arrays from then on."""
+
+    def reachable(self) -> set[Storage]:
+        found = references(self._interpreter.roots())
+        storages = (value.storage if isinstance(value, Array) else value for value in found)
+        return {*self._interpreter.outside.arrays, *(s for s in storages if isinstance(s, Storage))}
+
+    def pairs(self, sources: Sequence[tuple[int, Storage]], entry: State) -> set[Pair]:
+        """What may be one array after a merge, given the storage that goes into each position."""
+        found: set[Pair] = set()
+        for position, storage in sources:
+            same = {storage, *self.links.get(storage, ())}
+            found.update((position, other) for other in same if entry.is_old_storage(other))
+            found.update((position, k) for k, other in sources if k != position and other in same)
+        return found
+
+    def link(self, pairs: Iterable[Pair], merged: Mapping[int, Storage], site: Hashable) -> None:
+        for position, other in pairs:
+            self.join(merged[position], merged[other] if isinstance(other, int) else other, site)
+
+    def join(self, first: Storage, second: Storage, site: Hashable) -> None:
+        self.links.setdefault(first, {})[second] = site
+        self.links.setdefault(second, {})[first] = site
+
+    def before_write(self, storage: Storage) -> None:
+        linked = self.links.get(storage, {})
+        if storage in self.kept or not self.kept.isdisjoint(linked):
+            raise Unsupported("an array is written after Python code was given it to keep", "give it a copy")
+        reachable = self.reachable() if linked else ()
+        for other, site in linked.items():
+            if other in reachable:
+                self.conflict(site)
+
+    def conflict(self, site: Hashable) -> None:
+        cause = "an array is written or returned that may or may not be another one, depending on the data"
+        self._interpreter.hints.retry(site, Unsupported(cause, "copy it where it is assigned"))

@@ -1,0 +1,210 @@
+"""Attributes of any value, with Python's rules for classes, properties and methods."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import inspect
+import types
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from varjit.graph import boundary
+from varjit.graph.boundary import Attribute, Item, Root
+from varjit.tracer import calls, library, names
+from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
+from varjit.tracer.numpy_rules.conversion import as_array
+from varjit.tracer.objects import UNBOUND, Closure, Indexed, Instance, Mirror, Opaque, Partial, StandIn
+from varjit.tracer.values import Array, Traced, attribute
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+
+@dataclass(eq=False)
+class Super(StandIn):
+    """`super(after, receiver)`."""
+
+    after: type
+    receiver: Any
+
+
+def load(interpreter: Interpreter, owner: Any, name: str) -> Any:
+    def bound(settled: Any) -> Any:
+        return names.require_bound(interpreter, find(interpreter, settled, name), AttributeError, f"no attribute '{name}'")
+
+    return interpreter.using([owner], bound)
+
+
+def find(interpreter: Interpreter, owner: Any, name: str) -> Any:
+    """An attribute, or `UNBOUND`."""
+    outside = interpreter.outside
+    if isinstance(owner, Traced):
+        if not hasattr(owner.type, name):
+            return UNBOUND
+        try:
+            return attribute(owner, name)
+        except NoLowering:
+            if name in ("base", "data", "ctypes", "strides", "flags", "flat"):
+                raise
+            return interpreter.host_call(getattr, [owner, name], {})
+    if isinstance(owner, types.ModuleType):
+        if library.is_fixed(owner):
+            return getattr(owner, name, UNBOUND)
+        getattr(owner, name, None)  # A module may load its attributes on demand.
+        return outside.field(outside.namespace(vars(owner)), name)
+    if isinstance(owner, Instance):
+        return _of_instance(interpreter, owner, name)
+    if isinstance(owner, Super):
+        kind = owner.receiver if isinstance(owner.receiver, type) else class_of(owner.receiver)
+        return _of_class(interpreter, kind.__mro__[kind.__mro__.index(owner.after) + 1 :], name, owner.receiver, kind)
+    if isinstance(owner, Opaque):
+        if owner.type is not None and inspect.isroutine(member := inspect.getattr_static(owner.type, name, None)):
+            if not isinstance(member, (classmethod, staticmethod)) and not hasattr(member, "fget") and callable(member):
+                return Partial(calls.Member(owner.type, name), (owner,))
+        return interpreter.host_call(getattr, [owner, name], {})
+    if isinstance(owner, (Mirror, list, dict, set, tuple)):
+        return _of_container(interpreter, owner, name)
+    if isinstance(owner, Closure):
+        return owner.definition.name if name == "__name__" else UNBOUND if name in ("shape", "dtype", "__len__") else _refuse(name)
+    if isinstance(owner, Indexed) and name in ("__getitem__", "__len__"):
+        return Partial(calls.Member(owner.type, name), (owner,)) if hasattr(owner.type, name) else UNBOUND
+    if isinstance(owner, StandIn):
+        return UNBOUND if name in ("__getitem__", "__len__", "shape", "dtype") else _refuse(name)
+    if isinstance(owner, type) and not library.is_library(owner) and not isinstance(owner, enum.EnumMeta):
+        if not name.startswith("__") or name in ("__init__", "__call__"):
+            return _of_class(interpreter, owner.__mro__, name, None, owner)
+    if isinstance(owner, types.FunctionType) and not name.startswith("__"):
+        return outside.field(outside.namespace(owner), name)
+    found = getattr(owner, name, UNBOUND)
+    if isinstance(owner, enum.Enum) and inspect.ismethod(found):
+        return Partial(found.__func__, (owner,))
+    return as_array(found.copy()) if isinstance(found, np.ndarray) else found
+
+
+def _refuse(name: str) -> Any:
+    raise Unsupported(f"the attribute {name} of a function or iterator cannot be compiled")
+
+
+def class_of(value: Any) -> Any:
+    """`type(value)` as the function sees it, or None if only a host call can tell."""
+    if isinstance(value, (Traced, Instance, Mirror, Opaque, Indexed)):
+        return value.type
+    if isinstance(value, StandIn):
+        return types.FunctionType if isinstance(value, (Closure, Partial)) else types.GeneratorType
+    return type(value)
+
+
+def _declared(classes: Sequence[type], name: str) -> Any:
+    return next((vars(base)[name] for base in classes if name in vars(base)), UNBOUND)
+
+
+def _of_container(interpreter: Interpreter, owner: Any, name: str) -> Any:
+    kind = class_of(owner)
+    if name in getattr(kind, "_fields", ()):
+        return owner[kind._fields.index(name)]
+    return kind if name == "__class__" else _of_class(interpreter, kind.__mro__, name, owner, kind)
+
+
+def _of_instance(interpreter: Interpreter, instance: Instance, name: str) -> Any:
+    outside, kind = interpreter.outside, instance.type
+    if name in ("__class__", "__dict__"):
+        return kind if name == "__class__" else _refuse(name)
+    declared = _declared(kind.__mro__, name)
+    is_slot = isinstance(declared, types.MemberDescriptorType)
+    if is_slot or not hasattr(type(declared), "__set__"):
+        if is_slot or name in instance.fields or name in getattr(instance.real, "__dict__", ()):
+            return outside.field(instance, name)
+        if instance.path is not None and hasattr(instance.real, "__dict__"):
+            outside.guard(boundary.Missing, Item(Attribute(instance.path, "__dict__"), name))
+    if isinstance(declared, functools.cached_property):
+        instance.fields[name] = interpreter.call(declared.func, [instance])
+        return instance.fields[name]
+    found = _of_class(interpreter, kind.__mro__, name, instance, kind)
+    if found is UNBOUND and (fallback := special_method(interpreter, instance, "__getattr__")):
+        return interpreter.call(fallback, [name])
+    return found
+
+
+def _of_class(interpreter: Interpreter, classes: Sequence[type], name: str, receiver: Any, kind: type) -> Any:
+    """An attribute that one of these classes declares, bound to a receiver unless that is None."""
+    outside, declared = interpreter.outside, _declared(classes, name)
+    for base in classes:
+        if not library.is_library(base) and name in outside.namespace(base).fields:
+            return outside.namespace(base).fields[name]
+        if name in vars(base):
+            break
+    path = Attribute(Root(classes[0] if classes[0] is kind else base), name)
+    if isinstance(declared, classmethod):
+        return Partial(outside.read(Attribute(path, "__func__"), declared.__func__), (kind,))
+    if isinstance(declared, staticmethod):
+        return outside.read(path, declared.__func__)
+    is_hook = hasattr(type(declared), "__varjit_trace__")
+    if isinstance(declared, (property, types.FunctionType)) or is_hook or inspect.ismethoddescriptor(declared):
+        if not library.is_library(base) and not is_hook:
+            outside.read(path, declared)
+        elif is_hook:
+            outside.guard(boundary.Is, Item(Attribute(Root(base), "__dict__"), name), declared)
+        if receiver is None or isinstance(receiver, type) or not hasattr(type(declared), "__get__"):
+            return declared
+        if isinstance(declared, property):
+            return interpreter.call(declared.fget, [receiver])
+        if not callable(declared):
+            raise Unsupported(f"the descriptor {name} cannot be compiled", "use a property")
+        return Partial(declared, (receiver,))
+    if hasattr(type(declared), "__get__"):
+        raise Unsupported(f"the descriptor {name} cannot be compiled", "use a property")
+    return declared if library.is_library(kind) else outside.read(path, declared)
+
+
+def special_method(interpreter: Interpreter, value: Any, name: str) -> Any:
+    """A method such as `__len__` that the user's class of a value defines, bound to it, or None."""
+    if not isinstance(value, Instance):
+        return None
+    declared = _declared(value.type.__mro__, name)
+    if not isinstance(declared, types.FunctionType) and not hasattr(type(declared), "__varjit_trace__"):
+        return None
+    return _of_class(interpreter, value.type.__mro__, name, value, value.type)
+
+
+def store(interpreter: Interpreter, owner: Any, name: str, value: Any) -> None:
+    """Set an attribute, or with `UNBOUND` delete it."""
+    interpreter.using([owner], lambda settled: _store(interpreter, settled, name, value))
+
+
+def _store(interpreter: Interpreter, owner: Any, name: str, value: Any) -> None:
+    outside, rest = interpreter.outside, [] if value is UNBOUND else [value]
+    if isinstance(owner, Instance):
+        if getattr(getattr(owner.type, "__dataclass_params__", None), "frozen", False):
+            raise Raises(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
+        method = special_method(interpreter, owner, "__setattr__" if rest else "__delattr__")
+        interpreter.call(method, [name, *rest]) if method else store_plainly(interpreter, owner, name, value)
+    elif isinstance(owner, Opaque):
+        interpreter.host_call(setattr if rest else delattr, [owner, name, *rest], {})
+    elif isinstance(owner, Array) and name in ("real", "imag", "flat") and rest:
+        key = slice(None) if name == "flat" else ...
+        calls.call(interpreter, calls.operator.setitem, (attribute(owner, name), key, value), {})
+    elif isinstance(owner, types.ModuleType) and not library.is_fixed(owner):
+        outside.namespace(vars(owner)).fields[name] = value
+    elif isinstance(owner, (type, types.FunctionType)) and not library.is_library(owner) and not name.startswith("__"):
+        outside.namespace(owner).fields[name] = value
+    else:
+        remedy = "use reshape" if name == "shape" else ""
+        raise Unsupported(f"setting {name} on a {class_of(owner).__name__} cannot be compiled", remedy)
+
+
+def store_plainly(interpreter: Interpreter, instance: Instance, name: str, value: Any) -> None:
+    """`object.__setattr__`."""
+    declared = _declared(instance.type.__mro__, name)
+    is_slot = isinstance(declared, types.MemberDescriptorType)
+    if isinstance(declared, property) and declared.fset and value is not UNBOUND:
+        interpreter.call(declared.fset, [instance, value])
+    elif not is_slot and (hasattr(type(declared), "__set__") or not instance.type.__dictoffset__):
+        raise Unsupported(f"the attribute {name} cannot be set")
+    else:
+        interpreter.outside.require_unlent(instance)
+        instance.fields[name] = value

@@ -1,0 +1,317 @@
+"""Decides what a call becomes: interpreted, lowered by a rule, folded to a constant, or left to Python."""
+
+from __future__ import annotations
+
+import ast
+import enum
+import functools
+import inspect
+import operator
+import types
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from varjit.graph import boundary
+from varjit.graph.boundary import Attribute, Item, Root
+from varjit.tracer import (
+    attributes,
+    blends,
+    containers,
+    failures,
+    iteration,
+    library,
+    names,
+    operations,
+    prelude,
+    python_builtins,
+    runs,
+    sourceless,
+    statements,
+)
+from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
+from varjit.tracer.hints import MAX_DEPTH, OverLimit
+from varjit.tracer.numpy_rules import rule_for
+from varjit.tracer.numpy_rules.conversion import as_array
+from varjit.tracer.objects import (
+    Closure,
+    Frame,
+    Generator,
+    Indexed,
+    Instance,
+    Opaque,
+    Partial,
+    StandIn,
+    has_run,
+    is_concrete,
+    like,
+    parts,
+    references,
+)
+from varjit.tracer.outside import is_plain_class
+from varjit.tracer.scopes import Definition
+from varjit.tracer.source import find_definition
+from varjit.tracer.values import Array, Method, Traced
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+Args, Keywords = tuple[Any, ...], dict[str, Any]
+
+_FOLDED_ELEMENTS = 1 << 16
+"""A larger array is made again on each call rather than kept in the program."""
+_CACHED = type(functools.cache(len))
+_ERRSTATE_WRAPPER = np.errstate()(len).__code__
+
+
+@dataclass(frozen=True)
+class Member:
+    """A method of an opaque object, found on it when the program runs."""
+
+    __objclass__: type
+    __name__: str
+
+    def __call__(self, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(receiver, self.__name__)(*args, **kwargs)
+
+
+def call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) -> Any:
+    return interpreter.using([function], lambda settled: _call(interpreter, settled, args, kwargs))
+
+
+def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) -> Any:
+    match function:
+        case Closure(definition, frame, defaults):
+            return _enter(interpreter, definition, frame.function, frame, defaults.__getitem__, args, kwargs)
+        case Partial(inner, given, keywords):
+            return call(interpreter, inner, (*given, *args), keywords | kwargs)
+        case Method():
+            return call_native(interpreter, function, args, kwargs)
+        case Opaque():
+            return interpreter.host_call(operator.call, (function, *args), kwargs)
+        case StandIn() | Traced():
+            if method := attributes.special_method(interpreter, function, "__call__"):
+                return call(interpreter, method, args, kwargs)
+            raise Raises(TypeError(f"'{attributes.class_of(function).__name__}' object is not callable"))
+    if hasattr(type(function), "__varjit_trace__"):
+        return function.__varjit_trace__(interpreter, args, kwargs)
+    if (special := python_builtins.find(function)) is not None:
+        value = special(interpreter, *args, **kwargs)
+        if value is not NotImplemented:
+            return value
+    if containers.is_method(function) and args and not isinstance(function, Member):
+        return interpreter.using(args[:1], lambda own: containers.call_method(interpreter, function, (own, *args[1:]), kwargs))
+    if rule_for(function) is None:
+        if isinstance(function, type):
+            return _instantiate(interpreter, function, args, kwargs)
+        if isinstance(function, _CACHED):
+            return _call_cached(interpreter, function, args, kwargs)
+        inner = getattr(function, "_implementation", function) if interpreter.open_package else function
+        if isinstance(inner, types.FunctionType) and _is_interpreted(interpreter, inner):
+            return interpret(interpreter, inner, args, kwargs)
+        if not isinstance(function, types.FunctionType) and not callable(function):
+            raise Raises(TypeError(f"'{type(function).__name__}' object is not callable"))
+        # A hook may pass on a bound method, a partial or a callable object that was never read.
+        if isinstance(read := interpreter.outside.read(Root(function), function) if _is_compound(function) else None, StandIn):
+            return call(interpreter, read, args, kwargs)
+    if not kwargs and (value := blends.attempt(interpreter, function, args)) is not NotImplemented:
+        return value
+    return call_native(interpreter, function, args, kwargs)
+
+
+def _is_compound(function: Any) -> bool:
+    is_bound = isinstance(function, types.MethodType) and not library.is_library(function.__func__)
+    return is_bound or isinstance(function, functools.partial) or (is_plain_class(type(function)) and not isinstance(function, Member))
+
+
+def _is_interpreted(interpreter: Interpreter, function: types.FunctionType) -> bool:
+    if function.__code__ is _ERRSTATE_WRAPPER or not library.is_library(function):
+        return True
+    return library.package_of(function) == interpreter.open_package
+
+
+def interpret(interpreter: Interpreter, function: types.FunctionType, args: Args, kwargs: Keywords) -> Any:
+    outside, code = interpreter.outside, function.__code__
+    if code is _ERRSTATE_WRAPPER:
+        cells = inspect.getclosurevars(function).nonlocals
+        modes = (getattr(cells["self"], f"_{kind}") for kind in ("all", "divide", "over", "under", "invalid"))
+        python_builtins.require_quiet([mode for mode in modes if isinstance(mode, str)])
+        return call(interpreter, cells["func"], args, kwargs)
+    if sourceless.is_running(function):
+        return sourceless.call_inner(interpreter, function, args, kwargs)
+    if code.co_filename != prelude.__file__:
+        outside.guard(boundary.Is, Attribute(Root(function), "__code__"), code)
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise Unsupported("an async function cannot be compiled")
+    definition = find_definition(code, function.__globals__)
+    if definition is None:
+        return sourceless.call(interpreter, function, args, kwargs)
+    return _enter(interpreter, definition, function, None, lambda name: default(interpreter, function, name), args, kwargs)
+
+
+def default(interpreter: Interpreter, function: types.FunctionType, name: str) -> Any:
+    """The default of a parameter. Raises `KeyError` if it has none."""
+    code, positional = function.__code__, function.__defaults__ or ()
+    if name in code.co_varnames[: code.co_argcount]:
+        key: Any = code.co_varnames.index(name) - code.co_argcount
+        holder, value = "__defaults__", dict(enumerate(positional, -len(positional)))[key]
+    else:
+        holder, key, value = "__kwdefaults__", name, (function.__kwdefaults__ or {})[name]
+    if code.co_filename == prelude.__file__:
+        return value
+    return interpreter.outside.read(Item(Attribute(Root(function), holder), key), value)
+
+
+def _enter(
+    interpreter: Interpreter,
+    definition: Definition,
+    function: types.FunctionType,
+    parent: Frame | None,
+    default_of: Callable[[str], Any],
+    args: Args,
+    kwargs: Keywords,
+) -> Any:
+    frame = Frame(definition, function, parent, definition.locals)
+    frame.variables.update(_bind(definition, default_of, args, dict(kwargs)))
+
+    def run(consumer: Any = None) -> Any:
+        if interpreter.depth >= MAX_DEPTH:
+            raise OverLimit(
+                f"calls are nested more than {MAX_DEPTH} deep, or a recursion ends only as the data decides",
+                "write the recursion as a loop",
+            )
+        frame.consumer, interpreter.depth = consumer, interpreter.depth + 1
+        try:
+            return interpreter.settle(statements.run_function(interpreter, frame))
+        finally:
+            interpreter.depth -= 1
+
+    return Generator(run, (frame,)) if definition.is_generator else run()
+
+
+def _bind(definition: Definition, default_of: Callable[[str], Any], args: Args, kwargs: Keywords) -> Keywords:
+    signature: ast.arguments = definition.node.args
+    positional = [parameter.arg for parameter in signature.posonlyargs + signature.args]
+    bound, extra = dict(zip(positional, args)), args[len(positional) :]
+    by_name = [parameter.arg for parameter in signature.args + signature.kwonlyargs]
+    is_wrong = any(name in bound and name in kwargs for name in by_name)
+    bound.update((name, kwargs.pop(name)) for name in by_name if name in kwargs)
+    try:
+        bound.update({name: default_of(name) for name in positional + by_name if name not in bound})
+    except KeyError:
+        is_wrong = True
+    if is_wrong or (extra and not signature.vararg) or (kwargs and not signature.kwarg):
+        raise Raises(TypeError(f"{definition.name}() cannot take these arguments"))
+    return bound | {rest.arg: value for rest, value in ((signature.vararg, extra), (signature.kwarg, kwargs)) if rest}
+
+
+def _instantiate(interpreter: Interpreter, kind: type, args: Args, kwargs: Keywords) -> Any:
+    if issubclass(kind, tuple) and hasattr(kind, "_fields") and kind.__new__.__module__.startswith("namedtuple"):
+        with as_the_function():
+            return kind(*args, **kwargs)
+    if issubclass(kind, BaseException):
+        if failures.takes_a_message(kind) and is_concrete((args, kwargs)):
+            with as_the_function():
+                return kind(*args, **kwargs)
+        return interpreter.host_call(kind, args, kwargs)
+    if kind is types.SimpleNamespace:
+        return Instance(kind, fields=dict(*args, **kwargs))
+    if library.is_library(kind) and not hasattr(kind, "__dataclass_fields__"):
+        return call_native(interpreter, kind, args, kwargs)
+    if isinstance(kind, enum.EnumMeta) and is_concrete(args):
+        with as_the_function():
+            return kind(*args)
+    is_ordinary = kind.__new__ is object.__new__ and type(kind).__call__ is type.__call__
+    if not is_plain_class(kind) or not is_ordinary or hasattr(kind, "__del__") or inspect.isabstract(kind):
+        raise Unsupported(f"making a {kind.__name__} cannot be compiled", "make it outside the function")
+    instance = Instance(kind)
+    call(interpreter, attributes.load(interpreter, instance, "__init__"), args, kwargs)
+    return instance
+
+
+def _call_cached(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) -> Any:
+    """A memoised function gives the same object for the same arguments, so it is asked once."""
+    key = containers.as_key(interpreter, (args, tuple(kwargs.values())))
+    with as_the_function():
+        found = function(*key[0], **dict(zip(kwargs, key[1])))
+    return interpreter.outside.read(Root(found), found)
+
+
+def call_native(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) -> Any:
+    """A call of code that is not interpreted."""
+    target = function.function if isinstance(function, Method) else function
+    if not isinstance(function, Method) and rule_for(function) is None and not library.is_pure(target):
+        return interpreter.host_call(function, args, kwargs)
+    if library.package_of(target) in ("numpy", "scipy") or any(isinstance(each, Array) for each in args):
+        if args and function in runs.JOINS and has_run(args[0]):
+            return runs.joined(interpreter, function, *args, **kwargs)
+        args = tuple(runs.as_array(interpreter, each) if has_run(each) else each for each in args)
+    args = tuple(_sequence(interpreter, each) for each in args)
+    return interpreter.using_plain([args, kwargs], lambda *both: _lower(interpreter, function, *both))
+
+
+def _sequence(interpreter: Interpreter, value: Any) -> Any:
+    """A range, a dict's values or a generator as a sequence, which is all that native code does with one."""
+    if isinstance(value, Indexed) and value.bounds is not None:
+        return interpreter.call(np.arange, value.bounds)
+    return iteration.expand(interpreter, value) if isinstance(value, (Indexed, Generator)) else value
+
+
+def _lower(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) -> Any:
+    rule = function if isinstance(function, Method) else rule_for(function)
+    inside = list(references([args, kwargs], stop=lambda value: isinstance(value, StandIn)))
+    is_numpy = isinstance(function, Method) or library.package_of(function) == "numpy" or isinstance(function, np.ufunc)
+    has_objects = any(isinstance(value, StandIn) and not isinstance(value, (Closure, Partial)) for value in inside)
+    if rule and not has_objects and (is_numpy or any(isinstance(value, Traced) for value in inside)):
+        try:
+            return rule(*args, **kwargs)
+        except NoLowering:
+            if isinstance(function, Method) and not isinstance(function.receiver, Traced):
+                raise
+    if isinstance(function, Method):
+        function, args = function.function, (function.receiver, *args)
+    calls_back = any(isinstance(value, types.FunctionType) and not library.is_library(value) for value in inside)
+    if library.is_pure(function) and not calls_back and (value := _fold(function, args, kwargs)) is not NotImplemented:
+        return value
+    return interpreter.host_call(function, args, kwargs)
+
+
+def _fold(function: Any, args: Args, kwargs: Keywords) -> Any:
+    """The result of a pure function whose arguments are all known, or `NotImplemented`."""
+
+    def known(value: Any) -> Any:
+        if isinstance(value, Array) and (contents := value.read().value) is not None:
+            return np.broadcast_to(contents, contents.shape)  # Read-only, so that a write is noticed.
+        return like(value, [known(part) for part in parts(value)]) if isinstance(value, (tuple, list, dict)) else value
+
+    has_arrays = not is_concrete((args, kwargs))
+    if has_arrays and not is_concrete(given := known((args, kwargs))):
+        return NotImplemented
+    args, kwargs = given if has_arrays else (args, kwargs)
+    try:
+        result = function(*args, **kwargs)
+    except Exception as error:
+        if has_arrays:
+            return NotImplemented
+        raise Raises(error) from None
+    arrays = [value for value in references([result]) if isinstance(value, np.ndarray)]
+    if any(type(a) is not np.ndarray or a.size > _FOLDED_ELEMENTS or not a.flags.writeable for a in arrays):
+        return NotImplemented
+    try:
+        return _adopted(result)
+    except NoLowering:
+        return NotImplemented
+
+
+def _adopted(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return as_array(value)
+    if isinstance(value, Iterator):
+        items = _adopted(iteration.listed(value))
+        return Indexed(type(value), len(items), items.__getitem__, (items,), holds_objects=True)
+    is_container = isinstance(value, (tuple, list, dict))
+    if is_container and any(isinstance(each, np.ndarray) for each in references([value])):
+        return like(value, [_adopted(part) for part in parts(value)])
+    return value

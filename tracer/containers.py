@@ -1,0 +1,243 @@
+"""Subscripts, and the methods and operators of tuples, lists, dicts and sets.
+
+These only move their items, so Python's own do the work once positions and keys are plain.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from varjit.tracer import attributes, calls, iteration, prelude, runs
+from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
+from varjit.tracer.facts import Condition
+from varjit.tracer.hints import MAX_ITEMS, OverLimit
+from varjit.tracer.history import key_of
+from varjit.tracer.numpy_rules import rule_for
+from varjit.tracer.numpy_rules.conversion import as_array, as_size, is_scalar, static
+from varjit.tracer.objects import UNBOUND, Blend, Choice, Indexed, Mirror, Opaque, has_run, is_concrete, like, parts
+from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, Traced, from_size, scalar, type_of
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+_MOST_CHOICES = 8
+_MOVING = frozenset(
+    "append extend insert pop copy reverse clear get keys values items update setdefault popitem".split()  # noqa: SIM905
+)
+_READING = frozenset({"count", "index", "__len__", "__contains__"})
+
+
+def kind_of(value: Any) -> type:
+    return value.type if isinstance(value, Mirror) else type(value)
+
+
+def as_key(interpreter: Interpreter, key: Any) -> Any:
+    """A key, position or slice of a container of Python's, which has to be known now."""
+    key = interpreter.settle(key)
+    if isinstance(key, (tuple, slice)):
+        return like(key, [as_key(interpreter, part) for part in parts(key)])
+    try:
+        key = key.type(static(key)) if isinstance(key, Scalar) else key
+    except NoLowering:
+        pass
+    if not is_concrete(key):
+        raise Unsupported("a list position or dict key depends on the data or on a long loop", "use an array")
+    return key
+
+
+def as_dict(interpreter: Interpreter, value: Any) -> dict[Any, Any]:
+    found = interpreter.outside.open(value)
+    if type(found) is not dict:
+        raise Unsupported("what is unpacked with ** is not a plain dict", "pass dict() of it")
+    return found
+
+
+def entry(interpreter: Interpreter, mapping: Any, key: Any) -> Any:
+    """A dict's item, or `UNBOUND`."""
+    key = as_key(interpreter, key)
+    with as_the_function():
+        hash(key)
+    return interpreter.outside.entry(mapping, key) if isinstance(mapping, Mirror) else mapping.get(key, UNBOUND)
+
+
+def number_type(items: Sequence[Any]) -> type | None:
+    """The one type of these items, if they are numbers that an array can hold."""
+    kinds = {type_of(item) if is_scalar(item) else None for item in items}
+    is_huge = any(type(item) is int and not -(2**63) <= item < 2**63 for item in items)
+    return kinds.pop() if len(kinds) == 1 and not is_huge else None
+
+
+def _widened(key: Any) -> Any:
+    if isinstance(key, Blend):
+        return key.wide if key.wide.dtype.kind in "iu" and key.narrow is int else key
+    return like(key, [_widened(part) for part in parts(key)]) if isinstance(key, (tuple, slice)) else key
+
+
+def load(interpreter: Interpreter, container: Any, key: Any) -> Any:
+    return interpreter.settle(interpreter.using([container, _widened(key)], lambda *both: _load(interpreter, *both)))
+
+
+def _load(interpreter: Interpreter, container: Any, key: Any) -> Any:
+    if isinstance(container, (Traced, Opaque)):
+        return calls.call_native(interpreter, operator.getitem, (container, key), {})
+    if kind_of(container) is dict:
+        if (value := entry(interpreter, container, key)) is UNBOUND:
+            raise Raises(KeyError(key))
+        return value
+    if method := attributes.special_method(interpreter, container, "__getitem__"):
+        return interpreter.call(method, [key])
+    if rule_for(own := getattr(type(container), "__getitem__", None)):
+        return calls.call_native(interpreter, own, (container, key), {})
+    container = interpreter.outside.open(container)
+    if isinstance(container, (Indexed, range)) and not is_concrete((container, key)):
+        return _from_indexed(interpreter, iteration.as_indexed(interpreter, container), key)
+    if has_run(container):
+        if isinstance(key, slice):
+            return _run_slice(interpreter, container, key)
+        return runs.item_at(interpreter, container, as_size(key))
+    if isinstance(container, (tuple, list)) and isinstance(key, Scalar) and _varies(interpreter, key):
+        return _looked_up(interpreter, container, key)
+    if not isinstance(container, (tuple, list)):
+        if container is np.s_:
+            return key
+        return calls.call_native(interpreter, operator.getitem, (container, key), {})
+    key = as_key(interpreter, key)
+    with as_the_function():
+        return container[key]
+
+
+def _varies(interpreter: Interpreter, key: Scalar) -> bool:
+    size = key.condition.size if key.condition else key.symbolic
+    return size is None or interpreter.context.facts.sample(size) is None
+
+
+def _looked_up(interpreter: Interpreter, items: Sequence[Any], key: Scalar) -> Any:
+    if key.dtype.kind not in "iu" and key.type is not bool:
+        raise Raises(TypeError(f"indices must be integers or slices, not {key.type.__name__}"))
+    position = from_size(as_size(key))
+    if kind := number_type(items):
+        found = as_array(list(items))[position]
+        return scalar(found.read(), kind) if isinstance(found, Scalar) else kind(found)
+    if key.symbolic is not None or not 0 < len(items) <= _MOST_CHOICES:
+        as_key(interpreter, key)
+    return Choice(as_array(range(len(items)))[position].read(), list(items))
+
+
+def _from_indexed(interpreter: Interpreter, items: Indexed, key: Any) -> Any:
+    count = iteration.length(interpreter, items)
+    if isinstance(key, slice):
+        start, stop, step = static([key.start, key.stop, key.step])
+        if step == -1 and start is stop is None:
+            return Indexed(range, count, lambda k: items.item(count - 1 - k), (items,))
+        if step is None and (start or 0) >= 0 and (stop or -1) < 0 and stop != 0:
+            return Indexed(range, count - (start or 0) + (stop or 0), lambda k: items.item(k + (start or 0)), (items,))
+    elif (is_forward := interpreter.context.facts.decide(index := as_size(key))) is not None:
+        index = index if is_forward else index + count
+        for inside in (index, count - 1 - index):
+            interpreter.context.check(Condition(inside), IndexError, "range object index out of range")
+        return items.item(index)
+    raise Unsupported("this subscript of a range cannot be compiled", "use np.arange")
+
+
+def _run_slice(interpreter: Interpreter, items: list[Any], key: slice) -> Any:
+    """A slice for reading: it is not a list, so anything but iterating over it or indexing it is refused."""
+    return _from_indexed(interpreter, iteration.as_indexed(interpreter, list(items)), key)
+
+
+def store(interpreter: Interpreter, container: Any, key: Any, value: Any) -> None:
+    """Set an item, or with `UNBOUND` delete it."""
+    interpreter.using([container, _widened(key)], lambda *both: _store(interpreter, *both, value))
+
+
+def _store(interpreter: Interpreter, container: Any, key: Any, value: Any) -> None:
+    function, rest = (operator.delitem, ()) if value is UNBOUND else (operator.setitem, (value,))
+    if isinstance(container, (Traced, Opaque)):
+        is_cast = isinstance(value, Blend) and isinstance(container, Array) and container.dtype.kind != "u"
+        calls.call_native(interpreter, function, (container, key, *([value.wide] if is_cast else rest)), {})
+    elif method := attributes.special_method(interpreter, container, f"__{function.__name__}__"):
+        interpreter.call(method, [key, *rest])
+    elif kind_of(container) in (list, dict):
+        target, key = interpreter.outside.open(container), as_key(interpreter, key)
+        if isinstance(target, list):
+            runs.require_none(interpreter, target)
+        if isinstance(key, slice) and rest:
+            rest = (iteration.expand(interpreter, value),)
+        with as_the_function():
+            function(target, key, *rest)
+    elif isinstance(container, (tuple, str)):
+        raise Raises(TypeError(f"'{type(container).__name__}' object does not support item assignment"))
+    else:
+        raise Unsupported(f"setting an item of a {type(container).__name__} cannot be compiled")
+
+
+def combine(interpreter: Interpreter, function: Any, left: Any, right: Any) -> Any:
+    """An operator that joins or repeats containers, or `NotImplemented` for any other."""
+    kinds = kind_of(left), kind_of(right)
+    is_sequence = [issubclass(kind, (tuple, list)) for kind in kinds]
+    if function is operator.iadd and kinds[0] is list:
+        return call_method(interpreter, list.extend, (left, right), {}) or left
+    if function in (operator.mul, operator.imul) and any(is_sequence):
+        items, count = (left, right) if is_sequence[0] else (right, left)
+        items, count = runs.require_none(interpreter, interpreter.outside.open(items)), as_key(interpreter, count)
+        if isinstance(count, int) and count * len(items) > MAX_ITEMS:
+            raise OverLimit(f"a list has more than {MAX_ITEMS} items", "use an array")
+        with as_the_function():
+            made = function(items, count)
+        return left if made is items and is_sequence[0] else made
+    is_merge = function in (operator.or_, operator.ior) and kinds == (dict, dict)
+    if is_merge or (function in (operator.add, operator.iadd) and all(is_sequence)):
+        opened = interpreter.outside.open(left), interpreter.outside.open(right)
+        with as_the_function():
+            made = function(*opened)
+        return left if made is opened[0] else made
+    if function in (operator.eq, operator.ne) and kinds == (tuple, tuple) and not is_concrete((left, right)):
+        return _equal_tuples(interpreter, left, right, function is operator.eq)
+    return NotImplemented
+
+
+def _equal_tuples(interpreter: Interpreter, left: Any, right: Any, wanted: bool) -> Any:
+    return not wanted if len(left) != len(right) else interpreter.call(prelude.are_equal, [left, right, wanted])
+
+
+def is_method(function: Any) -> bool:
+    return getattr(function, "__objclass__", None) in (list, dict, set, tuple)
+
+
+def call_method(interpreter: Interpreter, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    (receiver, *rest), name, outside = args, method.__name__, interpreter.outside
+    if isinstance(receiver, Opaque):
+        return interpreter.host_call(method, args, kwargs)
+    if name == "get" and 1 <= len(rest) <= 2:
+        value = entry(interpreter, receiver, rest[0])
+        return [*rest, None][1] if value is UNBOUND else value
+    if name in ("__getitem__", "__setitem__"):
+        return interpreter.call(getattr(operator, name), args)
+    is_closed = isinstance(receiver, Mirror) and receiver.contents is None
+    if name == "append" and is_closed and not interpreter.hints.caution[key_of(receiver.path)]:
+        # Such a list is usually a log, and reading it would tie the trace to its length.
+        return interpreter.host_call(method, args, kwargs)
+    target = outside.open(receiver)
+    if name in ("values", "items"):
+        keys = list(target)
+        item = (lambda k: target[keys[k]]) if name == "values" else lambda k: (keys[k], target[keys[k]])
+        return Indexed(type(method({})), len(keys), item, (receiver,), holds_objects=True)
+    if name == "extend" and len(rest) == 1:
+        rest = [iteration.collect(interpreter, rest[0])]
+    elif name == "update" and isinstance(target, dict):
+        rest, kwargs = [interpreter.call(dict, rest, kwargs)], {}
+    elif name == "sort":
+        return target.__setitem__(slice(None), iteration.expand(interpreter, interpreter.call(sorted, [target], kwargs)))
+    elif name not in _MOVING or isinstance(target, set):
+        rest = interpreter.plain(rest)
+        if not is_concrete((target, rest)):
+            raise Unsupported(f"{method.__qualname__} compares values that depend on the data", "use an array")
+    elif name != "append" and rest:
+        rest[0] = as_key(interpreter, rest[0])
+    if isinstance(target, list) and name not in ("append", "extend", "copy", "clear"):
+        runs.require_none(interpreter, target)
+    with as_the_function():
+        return method(target, *rest, **kwargs)

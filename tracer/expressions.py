@@ -1,0 +1,208 @@
+"""Interprets expressions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from varjit.graph.core import Source
+from varjit.tracer import attributes, containers, iteration, names, operations, prelude, statements
+from varjit.tracer.branches import branch, when
+from varjit.tracer.errors import Unsupported
+from varjit.tracer.objects import NOTHING, Closure, Frame, Generator
+from varjit.tracer.scopes import FunctionNode, bound_names
+from varjit.tracer.values import Scalar
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+
+def locate(interpreter: Interpreter, node: ast.stmt | ast.expr) -> None:
+    file = interpreter.frame.definition.file
+    if file != prelude.__file__:
+        interpreter.context.source = Source(file, node.lineno)
+
+
+def evaluate(interpreter: Interpreter, node: ast.expr) -> Any:
+    match node:
+        case ast.Name(name):
+            return names.load(interpreter, name)
+        case ast.Constant(value):
+            return value
+        case ast.BinOp(left, op, right):
+            operands = evaluate(interpreter, left), evaluate(interpreter, right)
+            locate(interpreter, node)
+            return operations.operate(interpreter, operations.BINARY[type(op)], *operands)
+        case ast.Subscript(owner, key):
+            return containers.load(interpreter, evaluate(interpreter, owner), evaluate(interpreter, key))
+        case ast.Attribute(owner, name):
+            return attributes.load(interpreter, evaluate(interpreter, owner), name)
+        case ast.Call():
+            return _call(interpreter, node)
+        case ast.Tuple(items):
+            return tuple(_items(interpreter, items))
+        case ast.List(items):
+            return _items(interpreter, items)
+        case ast.Slice(lower, upper, step):
+            return slice(*(part and evaluate(interpreter, part) for part in (lower, upper, step)))
+        case ast.UnaryOp(ast.Not()):
+            return test(interpreter, node)
+        case ast.UnaryOp(op, operand):
+            return operations.operate(interpreter, operations.UNARY[type(op)], evaluate(interpreter, operand))
+        case ast.Compare(left, comparisons, operands):
+            return _chain(interpreter, evaluate(interpreter, left), list(zip(comparisons, operands)), lambda v: v)
+        case ast.BoolOp(op, operands):
+            return _short_circuit(interpreter, op, operands, evaluate)
+        case ast.IfExp(condition, body, orelse):
+            sides = (lambda: evaluate(interpreter, body)), (lambda: evaluate(interpreter, orelse))
+            return branch(interpreter, test(interpreter, condition), *sides, node)
+        case ast.Dict(keys, values):
+            return _dict(interpreter, keys, values)
+        case ast.Set(items):
+            return interpreter.call(set, [_items(interpreter, items)])
+        case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+            return _comprehension(interpreter, node)
+        case ast.Lambda():
+            return closure(interpreter, node)
+        case ast.JoinedStr():
+            values: list[Any] = []  # type: ignore[no-redef]
+            template = _template(interpreter, node, values)
+            return interpreter.call(str.format, [template, *values])
+        case ast.NamedExpr(target, value):
+            names.store(interpreter, target.id, found := evaluate(interpreter, value))
+            return found
+    raise Unsupported(f"an expression of the kind {type(node).__name__} cannot be compiled here")
+
+
+def test(interpreter: Interpreter, node: ast.expr) -> bool | Scalar:
+    """An expression's truth. Asking for no more than that keeps operands of different types from merging."""
+    match node:
+        case ast.BoolOp(op, operands):
+            return _short_circuit(interpreter, op, operands, test)
+        case ast.UnaryOp(ast.Not(), operand):
+            return operations.negated(test(interpreter, operand))
+        case ast.Compare(left, comparisons, operands):
+            return _chain(interpreter, evaluate(interpreter, left), list(zip(comparisons, operands)), interpreter.truth)
+    return interpreter.truth(evaluate(interpreter, node))
+
+
+def _short_circuit(
+    interpreter: Interpreter, op: ast.boolop, operands: Sequence[ast.expr], value_of: Callable[..., Any]
+) -> Any:
+    first = value_of(interpreter, operands[0])
+    if len(operands) == 1:
+        return first
+    is_and = isinstance(op, ast.And)
+    go_on = lambda: _short_circuit(interpreter, op, operands[1:], value_of)  # noqa: E731
+    stop = lambda: not is_and if value_of is test else first  # noqa: E731
+    return branch(interpreter, interpreter.truth(first), *((go_on, stop) if is_and else (stop, go_on)), operands[0])
+
+
+def _chain(interpreter: Interpreter, left: Any, links: list[tuple[ast.cmpop, ast.expr]], finish: Any) -> Any:
+    (comparison, operand), *rest = links
+    right = evaluate(interpreter, operand)
+    outcome = finish(operations.compare(interpreter, type(comparison), left, right))
+    if not rest:
+        return outcome
+    go_on = lambda: _chain(interpreter, right, rest, finish)  # noqa: E731
+    return branch(interpreter, interpreter.truth(outcome), go_on, lambda: outcome, operand)
+
+
+def _items(interpreter: Interpreter, nodes: Sequence[ast.expr]) -> list[Any]:
+    items = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            items += iteration.expand(interpreter, evaluate(interpreter, node.value))
+        else:
+            items.append(evaluate(interpreter, node))
+    return items
+
+
+def _dict(interpreter: Interpreter, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]) -> dict[Any, Any]:
+    made = {}
+    for key, value in zip(keys, values):
+        if key is None:
+            made.update(containers.as_dict(interpreter, evaluate(interpreter, value)))
+        else:
+            found = containers.as_key(interpreter, evaluate(interpreter, key))
+            made[found] = evaluate(interpreter, value)
+    return made
+
+
+def _call(interpreter: Interpreter, node: ast.Call) -> Any:
+    function, args = evaluate(interpreter, node.func), _items(interpreter, node.args)
+    kwargs: dict[str, Any] = {}
+    for keyword in node.keywords:
+        value = evaluate(interpreter, keyword.value)
+        given = {keyword.arg: value} if keyword.arg else containers.as_dict(interpreter, value)
+        if not kwargs.keys().isdisjoint(given):
+            raise Unsupported("a keyword argument is given twice")
+        kwargs.update(given)
+    locate(interpreter, node)
+    return interpreter.call(function, args, kwargs)
+
+
+def closure(interpreter: Interpreter, node: FunctionNode) -> Closure:
+    signature = node.args
+    given = [
+        *zip(reversed(signature.posonlyargs + signature.args), reversed(signature.defaults)),
+        *zip(signature.kwonlyargs, signature.kw_defaults),
+    ]
+    defaults = {parameter.arg: evaluate(interpreter, value) for parameter, value in given if value}
+    return Closure(interpreter.frame.definition.nested(node), interpreter.frame, defaults)
+
+
+def _template(interpreter: Interpreter, node: ast.expr, values: list[Any]) -> str:
+    """An f-string as a template for `str.format`, whose arguments are appended to `values`."""
+    if isinstance(node, ast.JoinedStr):
+        return "".join(_template(interpreter, part, values) for part in node.values)
+    if isinstance(node, ast.Constant):
+        return str(node.value).replace("{", "{{").replace("}", "}}")
+    assert isinstance(node, ast.FormattedValue)
+    field = str(len(values)) + (f"!{chr(node.conversion)}" if node.conversion > 0 else "")
+    values.append(evaluate(interpreter, node.value))
+    return "{" + field + (":" + _template(interpreter, node.format_spec, values) if node.format_spec else "") + "}"
+
+
+def _comprehension(interpreter: Interpreter, node: Comprehension) -> Any:
+    """Every comprehension is a generator, which the kinds that make a container run at once."""
+    outer, first = interpreter.frame, evaluate(interpreter, node.generators[0].iter)
+    own = bound_names(clause.target for clause in node.generators)
+    inner = (part for part in ast.walk(node) if isinstance(part, ast.Lambda))
+    kept = {name.id for part in inner for name in ast.walk(part) if isinstance(name, ast.Name)}
+
+    def run(consume: Callable[[Any], Any]) -> Any:
+        frame = Frame(outer.definition, outer.function, outer, own)
+        frame.variables.update(dict.fromkeys(own, NOTHING))
+
+        def clause(depth: int) -> Any:
+            if depth == len(node.generators):
+                is_pair = isinstance(node, ast.DictComp)
+                return consume(tuple(_items(interpreter, [node.key, node.value])) if is_pair else evaluate(interpreter, node.elt))  # type: ignore[union-attr]
+            generator = node.generators[depth]
+
+            def passing(conditions: Sequence[ast.expr]) -> Any:
+                if not conditions:
+                    return clause(depth + 1)
+                return branch(interpreter, test(interpreter, conditions[0]), lambda: passing(conditions[1:]), lambda: True, conditions[0])
+
+            def body(item: Any) -> Any:
+                with interpreter.within(frame):
+                    statements.assign(interpreter, generator.target, item)
+                    more = passing(generator.ifs)
+                    frame.variables.update(dict.fromkeys(bound_names([generator.target]) - kept, NOTHING))
+                    return more
+
+            return iteration.for_each(interpreter, evaluate(interpreter, generator.iter) if depth else first, body, generator)
+
+        with interpreter.within(frame):
+            return clause(0)
+
+    items = Generator(run, (first, outer))
+    if isinstance(node, ast.GeneratorExp):
+        return items
+    made = iteration.collect(interpreter, items)
+    return made if isinstance(node, ast.ListComp) else interpreter.call(set if isinstance(node, ast.SetComp) else dict, [made])

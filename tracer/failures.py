@@ -1,0 +1,71 @@
+"""Turns an exception that the traced code raises on some paths only into ops that raise it at run time."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from varjit.graph import ops
+from varjit.graph.core import Op, Source, Var
+from varjit.tracer.errors import Raises, Unsupported
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+
+class Thrown(Raises):
+    """From a `raise` or `assert`. `value` is the exception; if that is opaque, `error` only has its type."""
+
+    def __init__(self, error: BaseException, value: Any) -> None:
+        super().__init__(error)
+        self.value = value
+
+
+def takes_a_message(kind: type) -> bool:
+    return not inspect.isfunction(kind.__init__) and not inspect.isfunction(kind.__new__)  # type: ignore[misc]
+
+
+def check(interpreter: Interpreter, holds: Var, raised: Raises, source: Source | None) -> bool:
+    """Emit a check that raises the exception unless `holds`. False means that a check cannot say it."""
+    error, context = raised.error, interpreter.context
+    is_thrown = isinstance(raised, Thrown)
+    is_message = len(error.args) <= 1 and all(type(argument) is str for argument in error.args)
+    if isinstance(raised, Thrown) and (raised.value is not error or not is_message):
+        return False
+    # An error that the tracer foresaw is left for Python to raise whenever the call can start again.
+    kind = next(base for base in type(error).__mro__ if takes_a_message(base))
+    message = str(error.args[0] if is_message and error.args else error).replace("{", "{{").replace("}", "}}")
+    outer, context.source = context.source, source
+    context.builder.emit(ops.Check(kind, message, rerun=not is_thrown), [holds])
+    context.source = outer
+    return True
+
+
+def fail(interpreter: Interpreter, raised: Raises, source: Source | None) -> None:
+    """Emit ops that raise the exception whenever they are reached."""
+    if not check(interpreter, interpreter.context.builder.constant(False, np.bool_), raised, source):
+        assert isinstance(raised, Thrown)
+        is_built = raised.value is raised.error
+        exception = (type(raised.error), *raised.error.args) if is_built else (raised.value,)
+        interpreter.host_call(throw, exception, {})
+
+
+def throw(exception: Any, *args: Any) -> NoReturn:
+    raise exception(*args) if args else exception
+
+
+def leave_to_python(inner: Iterable[Op], caught: tuple[type, ...], may_call_host: bool = False) -> bool:
+    """Make the checks that a handler would catch start the call again in Python. Are there any?"""
+    found = False
+    for op in (op for outer in inner for op in outer.walk()):
+        if isinstance(op.primitive, ops.HostCall) and caught and not may_call_host:
+            raise Unsupported(
+                f"{op.primitive.label} runs in Python inside a `try`", "move the `try` out of the function"
+            )
+        if isinstance(op.primitive, ops.Check) and issubclass(op.primitive.exception, caught):
+            op.primitive, found = replace(op.primitive, rerun=True), True
+    return found

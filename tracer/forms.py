@@ -1,0 +1,397 @@
+"""How values cross the edge of a block, where only vars can.
+
+A form describes a set of values and lays each out as the same row of vars. The values that meet after a
+branch or at the top of a loop are described, their forms joined, each packed into vars, and one value is
+unpacked from the op's outputs. For example `0` and a traced `np.float64` join to a `BlendForm`, and `None`
+and an array to a `ChoiceForm`. Joining only widens, so a loop's forms settle.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from varjit.graph import ops
+from varjit.graph.boundary import Root
+from varjit.graph.core import INDEX, OBJECT, Type, Var
+from varjit.graph.index_map import IndexMap
+from varjit.graph.sizes import Size, Symbol
+from varjit.tracer.context import current
+from varjit.tracer.errors import Unsupported
+from varjit.tracer.numpy_rules.conversion import apply
+from varjit.tracer.objects import NOTHING, Blend, Choice, Instance, Opaque, Run, like, parts
+from varjit.tracer.values import Array, Order, Scalar, Storage, scalar
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+    from varjit.tracer.joins import Joiner
+
+
+class Slot(NamedTuple):
+    """The type of one var. An extent of None differs from value to value."""
+
+    dtype: np.dtype[Any]
+    extents: tuple[Size | None, ...] = ()
+    picks_array: bool = False
+    """Whether this is the tag of a choice among arrays that exist already."""
+
+
+@dataclass
+class Packing:
+    """Vars, with None where any will do, and the storage that each array came from."""
+
+    joiner: Joiner
+    vars: list[Var | None] = field(default_factory=list)
+    sources: list[tuple[int, Storage]] = field(default_factory=list)
+
+    def add(self, form: Form, value: Any) -> None:
+        if value is NOTHING or isinstance(form, Same):
+            self.vars += [None] * len(form.slots())
+        elif type(value) is Choice:
+            self._add_choice(form, value)
+        else:
+            form.pack(value, self)
+
+    def _add_choice(self, form: Form, choice: Choice) -> None:
+        start, rows = len(self.vars), {}
+        for position in choice.possible:
+            self.add(form, choice.pick(position))
+            rows[position], self.vars[start:] = self.vars[start:], []
+        for column in range(len(form.slots())):
+            given = {position: var for position, row in rows.items() if (var := row[column]) is not None}
+            self.vars.append(_select(choice.tag, given) if given else None)
+
+    def filled(self, slots: Sequence[Slot]) -> list[Var]:
+        return [var or self._blank(slot) for var, slot in zip(self.vars, slots, strict=True)]
+
+    def _blank(self, slot: Slot) -> Var:
+        builder = current().builder
+        if slot.dtype == OBJECT:
+            return self.joiner.interpreter.outside.object_input(Root(None))
+        if not slot.extents:
+            return builder.constant(0, slot.dtype)
+        return builder.apply(ops.Empty(slot.dtype, tuple(0 if n is None else n for n in slot.extents)))
+
+
+def _select(tag: Var, given: dict[int, Var]) -> Var:
+    """The var that is given for the tag's value."""
+    if len(given) > 1 and all(is_constant(var, position) for position, var in given.items()):
+        return tag
+    builder, (*earlier, (_, chosen)) = current().builder, given.items()
+    for position, var in reversed(earlier):
+        if var is chosen:
+            continue
+        test = apply("equal", tag, position)
+        if not var.shape and var.dtype != OBJECT:
+            chosen = builder.elementwise("where", test, var, chosen)
+        else:
+            blocks = [builder.new_block(), builder.new_block()]
+            blocks[0].results, blocks[1].results = [var], [chosen]
+            (chosen,) = emit_if(test, blocks)
+    return chosen
+
+
+def is_constant(var: Var, value: int) -> bool:
+    return var.type == Type(INDEX) and var.value is not None and var.value == value
+
+
+def emit_if(condition: Var, blocks: Sequence[Any]) -> tuple[Var, ...]:
+    """A branch between two blocks, with a new symbol for each extent that they do not share."""
+    defined = {symbol for block in blocks for op in block.ops for symbol in op.primitive.defines}
+    varying: dict[tuple[Size, Size], Symbol] = {}
+
+    def extent(first: Size, second: Size) -> Size:
+        if first == second and (isinstance(first, int) or defined.isdisjoint(first.symbols)):
+            return first
+        return varying.setdefault((first, second), Symbol("extent"))
+
+    pairs = zip(blocks[0].results, blocks[1].results, strict=True)
+    types = tuple(Type(a.dtype, tuple(map(extent, a.shape, b.shape))) for a, b in pairs)
+    return current().builder.emit(ops.If(types, tuple(varying.values())), [condition], blocks).outputs
+
+
+@dataclass
+class Unpacking:
+    """Vars to make values from, and the storage made for each position."""
+
+    interpreter: Interpreter
+    vars: Sequence[Var]
+    site: Hashable
+    position: int = 0
+    storages: dict[int, Storage] = field(default_factory=dict)
+
+    def take(self) -> Var:
+        self.position += 1
+        return self.vars[self.position - 1]
+
+    def take_storage(self) -> Storage:
+        self.storages[self.position - 1] = storage = Storage(self.take())
+        return storage
+
+
+class Form:
+    def slots(self) -> list[Slot]:
+        raise NotImplementedError
+
+    def pack(self, value: Any, packing: Packing) -> None:
+        raise NotImplementedError
+
+    def unpack(self, unpacking: Unpacking) -> Any:
+        raise NotImplementedError
+
+
+def slots_of(forms: Iterable[Form]) -> list[Slot]:
+    return [slot for form in forms for slot in form.slots()]
+
+
+@dataclass(frozen=True, eq=False)
+class Same(Form):
+    """One old value, which needs no var."""
+
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Same) and is_same(self.value, other.value)
+
+    def slots(self) -> list[Slot]:
+        return []
+
+    def unpack(self, unpacking: Unpacking) -> Any:
+        return self.value
+
+
+def is_same(first: Any, second: Any) -> bool:
+    if first is second or type(first) is not type(second):
+        return first is second
+    if isinstance(first, Scalar):
+        return first.type is second.type and first._var is second._var and (
+            (first.symbolic, first.condition) == (second.symbolic, second.condition)
+        )  # fmt: skip
+    if isinstance(first, (tuple, slice)):
+        return len(parts(first)) == len(parts(second)) and all(map(is_same, parts(first), parts(second)))
+    is_value = isinstance(first, (int, float, complex, str, bytes, range, np.generic, np.dtype))
+    return is_value and repr(first) == repr(second)
+
+
+def _number(value: Any, kind: type) -> Var:
+    builder = current().builder
+    return builder.cast(value.read(), np.dtype(kind)) if isinstance(value, Scalar) else builder.constant(value, kind)
+
+
+@dataclass(frozen=True)
+class ScalarForm(Form):
+    type: type
+
+    def slots(self) -> list[Slot]:
+        return [Slot(np.dtype(self.type))]
+
+    def pack(self, value: Any, packing: Packing) -> None:
+        packing.vars.append(_number(value, self.type))
+
+    def unpack(self, unpacking: Unpacking) -> Any:
+        return scalar(unpacking.take(), self.type)
+
+
+@dataclass(frozen=True)
+class BlendForm(Form):
+    wide: type
+    narrow: type
+
+    def slots(self) -> list[Slot]:
+        return [Slot(INDEX), Slot(np.dtype(self.wide))]
+
+    def pack(self, value: Any, packing: Packing) -> None:
+        if isinstance(value, Blend):
+            packing.vars += [value.tag, value.wide.read()]
+        else:
+            is_narrow = (value.type if isinstance(value, Scalar) else type(value)) is self.narrow
+            packing.vars += [current().index(int(is_narrow)), _number(value, self.wide)]
+
+    def unpack(self, unpacking: Unpacking) -> Any:
+        return Blend(unpacking.take(), Scalar(unpacking.take(), self.wide), self.narrow)
+
+
+@dataclass(frozen=True)
+class OpaqueForm(Form):
+    type: type | None
+
+    def slots(self) -> list[Slot]:
+        return [Slot(OBJECT)]
+
+    def pack(self, value: Opaque, packing: Packing) -> None:
+        packing.vars.append(value.var)
+
+    def unpack(self, unpacking: Unpacking) -> Any:
+        return Opaque(unpacking.take(), self.type)
+
+
+@dataclass(frozen=True)
+class ArrayForm(Form):
+    """Arrays by value. `origins` are the arrays from outside that one of them may be."""
+
+    dtype: np.dtype[Any]
+    extents: tuple[Size | None, ...]
+    order: Order
+    writeable: bool
+    origins: tuple[Same, ...]
+
+    def slots(self) -> list[Slot]:
+        contents = Slot(self.dtype, tuple(self.extents[axis] for axis in self.order))
+        return [contents, Slot(INDEX)] if self.origins else [contents]
+
+    def pack(self, value: Array, packing: Packing) -> None:
+        map = IndexMap.transpose(value.extents, self.order)
+        shape = tuple(mine if n is None else n for mine, n in zip(map.shape, self.slots()[0].extents))
+        packing.sources.append((len(packing.vars), value.storage))
+        packing.vars.append(value.read(map.then(IndexMap.identity(shape))))
+        if self.origins:
+            identity = packing.joiner.interpreter.aliases.identities.get(value)
+            tags = {
+                k: current().index(self.origins.index(Same(a)) + 1 if Same(a) in self.origins else 0)
+                for k, a in enumerate(identity.alternatives if identity else [value])
+            }
+            packing.vars.append(_select(identity.tag, tags) if identity else tags[0])
+
+    def unpack(self, unpacking: Unpacking) -> Any:
+        array = Array.owning(unpacking.take_storage(), self.order, self.writeable)
+        if self.origins:
+            identity = Choice(unpacking.take(), [None, *(origin.value for origin in self.origins)])
+            unpacking.interpreter.aliases.identities[array] = identity
+        return array
+
+
+@dataclass(frozen=True)
+class RecordForm(Form):
+    """Tuples, slices, or new dicts or instances, with these keys."""
+
+    type: type
+    keys: tuple[Hashable, ...]
+    items: tuple[Form, ...]
+    is_instance: bool = False
+
+    def slots(self) -> list[Slot]:
+        return slots_of(self.items)
+
+    def pack(self, value: Any, packing: Packing) -> None:
+        for form, item in zip(self.items, parts(value.fields if self.is_instance else value), strict=True):
+            packing.add(form, item)
+
+    def unpack(self, unpacking: Unpacking) -> Any:
+        items = [form.unpack(unpacking) for form in self.items]
+        if self.is_instance:
+            return Instance(self.type, fields=dict(zip(self.keys, items)))
+        if self.type is dict:
+            return dict(zip(self.keys, items))
+        return like(slice(0) if self.type is slice else tuple.__new__(self.type), items)
+
+
+@dataclass(frozen=True)
+class ListForm(Form):
+    """Lists that begin with `first`. Given `repeated`, any number of those follow, up to `capacity`."""
+
+    first: tuple[Form, ...]
+    repeated: Form | None = None
+    capacity: Size | None = None
+
+    def slots(self) -> list[Slot]:
+        if self.repeated is None:
+            return slots_of(self.first)
+        buffers = [Slot(slot.dtype, (self.capacity, *slot.extents)) for slot in self.repeated.slots()]
+        return [*slots_of(self.first), Slot(INDEX), *buffers]
+
+    def pack(self, value: list[Any], packing: Packing) -> None:
+        for form, item in zip(self.first, value):
+            packing.add(form, item)
+        if self.repeated is None:
+            return
+        context, slots, rest = current(), self.repeated.slots(), value[len(self.first) :]
+        if any(slot.dtype == OBJECT or None in slot.extents for slot in slots):
+            raise Unsupported("a list grows in a loop by objects or by arrays of differing shapes")
+        start = len(packing.vars) + 1
+        if rest and isinstance(rest[0], Run) and rest[0].form == self.repeated:
+            run = rest.pop(0)
+            packing.sources += [(start + k, storage) for k, storage in enumerate(run.buffers)]
+            length, buffers = run.length, [storage.var for storage in run.buffers]
+            if self.capacity is None and rest:
+                buffers = _with_room(buffers, context.index(length), len(rest))
+        else:
+            length, room = 0, len(rest) if self.capacity is None else self.capacity
+            buffers = [context.builder.apply(ops.Empty(s.dtype, (room, *s.extents))) for s in slots]  # type: ignore[arg-type]
+        for item in rest:
+            if isinstance(item, Run):
+                raise Unsupported("a list grows in a loop by items of differing kinds")
+            row = Packing(packing.joiner)
+            row.add(self.repeated, item)
+            packing.sources += [(start + k, storage) for k, storage in row.sources]
+            buffers = [_stored(buffer, length, var) for buffer, var in zip(buffers, row.filled(slots))]
+            length = apply("add", length, 1) if isinstance(length, Var) else length + 1
+        packing.vars += [context.index(length), *buffers]
+
+    def unpack(self, unpacking: Unpacking) -> Any:
+        items = [form.unpack(unpacking) for form in self.first]
+        if self.repeated is None:
+            return items
+        length = unpacking.take()
+        buffers = [unpacking.take_storage() for _ in self.repeated.slots()]
+        return [*items, Run(self.repeated, buffers, length, unpacking.site)]
+
+
+def row_map(buffer: Var, position: Size | Var) -> IndexMap:
+    """The map to one item of a run's buffer."""
+    capacity, *shape = buffer.shape
+    row = current().bind(position, 0, capacity - 1) if isinstance(position, Var) else position
+    return IndexMap(tuple(shape), (row, *IndexMap.identity(tuple(shape)).indices))
+
+
+def _stored(buffer: Var, position: Size | Var, item: Var) -> Var:
+    return current().builder.apply(ops.Update(row_map(buffer, position)), buffer, item)
+
+
+def _with_room(buffers: list[Var], length: Var, more: int) -> list[Var]:
+    """The buffers, more than doubled if they cannot take `more` items after `length`."""
+    context = current()
+
+    def grown(buffer: Var) -> Var:
+        builder, (capacity, *shape) = context.builder, buffer.shape
+        blocks = [builder.new_block(), builder.new_block()]
+        with builder.inside(blocks[0]):
+            extra = builder.apply(ops.Empty(buffer.dtype, (capacity + more + 8, *shape)))
+            blocks[0].results, blocks[1].results = [builder.apply(ops.Concatenate(0), buffer, extra)], [buffer]
+        return emit_if(apply("greater", length, context.index(capacity - more)), blocks)[0]
+
+    return [grown(buffer) for buffer in buffers]
+
+
+@dataclass(frozen=True)
+class ChoiceForm(Form):
+    alternatives: tuple[Form, ...]
+
+    @functools.cached_property
+    def picks_array(self) -> bool:
+        return all(isinstance(form, Same) and isinstance(form.value, Array) for form in self.alternatives)
+
+    def slots(self) -> list[Slot]:
+        return [Slot(INDEX, (), self.picks_array), *slots_of(self.alternatives)]
+
+    def pack(self, value: Any, packing: Packing) -> None:
+        chosen = self.covering(packing.joiner, packing.joiner.describe(value))
+        assert chosen is not None
+        packing.vars.append(current().index(chosen))
+        for position, form in enumerate(self.alternatives):
+            packing.add(form, value if position == chosen else NOTHING)
+
+    def covering(self, joiner: Joiner, form: Form) -> int | None:
+        """The position of the alternative that includes every value of a form."""
+        fitting = (k for k, mine in enumerate(self.alternatives) if joiner.unify(mine, form) == mine)
+        return self.alternatives.index(form) if form in self.alternatives else next(fitting, None)
+
+    def unpack(self, unpacking: Unpacking) -> Any:
+        return Choice(unpacking.take(), [form.unpack(unpacking) for form in self.alternatives])
+
+
+def without_origins(form: Form) -> Form:
+    return replace(form, origins=()) if isinstance(form, ArrayForm) else form

@@ -1,0 +1,141 @@
+"""`raise`, `try` and `with`.
+
+An exception that is certain is handled while tracing. Native code has no handlers, so a check that one
+would catch starts the whole call again in Python, which is possible if the call has no other effects.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from varjit.tracer import attributes, expressions, failures, names, statements
+from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.objects import EXIT, RESULT, Exit, Instance, Opaque
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+
+def _throw(interpreter: Interpreter, exception: Any) -> NoReturn:
+    if isinstance(exception, type):
+        exception = interpreter.call(exception)
+    if isinstance(exception, BaseException):
+        raise failures.Thrown(exception, exception)
+    if isinstance(exception, Opaque) and exception.type and issubclass(exception.type, BaseException):
+        builtin = next(base for base in exception.type.__mro__ if base.__module__ == "builtins")
+        raise failures.Thrown(builtin.__new__(exception.type), exception)
+    raise Unsupported("what is raised is not known to be an exception")
+
+
+def throw(interpreter: Interpreter, node: ast.Raise) -> None:
+    if node.exc is None:
+        raise interpreter.frame.handling or Unsupported("`raise` is used outside its `except`")
+    interpreter.using([expressions.evaluate(interpreter, node.exc)], lambda value: _throw(interpreter, value))
+
+
+def fail_assertion(interpreter: Interpreter, message: ast.expr | None) -> NoReturn:
+    args = [expressions.evaluate(interpreter, message)] if message else []
+    _throw(interpreter, interpreter.call(AssertionError, args))
+
+
+@contextlib.contextmanager
+def _catching(interpreter: Interpreter, caught: tuple[type, ...]) -> Iterator[None]:
+    block, source = interpreter.context.builder.block, interpreter.context.source
+    start = len(block.ops)
+
+    def mark_checks() -> None:
+        if failures.leave_to_python(block.ops[start:], caught):
+            interpreter.needs_rerun = Unsupported(
+                "an error that depends on the data may be caught, in a function that has side effects",
+                "test for it with `if`, or move the `try` out of the function",
+                source,
+            )
+
+    try:
+        yield
+    except Raises:
+        mark_checks()
+        raise
+    mark_checks()
+
+
+def _finally(interpreter: Interpreter, body: Callable[[], None], cleanup: Callable[[], Any]) -> None:
+    variables = interpreter.frame.variables
+    try:
+        with _catching(interpreter, (BaseException,)):
+            body()
+    except Raises:
+        raise Unsupported("an exception passes through `finally` or `with`") from None
+    jump = {name: variables[name] for name in (EXIT, RESULT)}
+    variables[EXIT] = Exit.NONE
+    cleanup()
+    if variables[EXIT] is not Exit.NONE:
+        raise Unsupported("a jump out of `finally` cannot be compiled")
+    variables.update(jump)
+
+
+@contextlib.contextmanager
+def _protecting(interpreter: Interpreter, statement: ast.stmt) -> Iterator[None]:
+    """Keep the variables that a handler may read, even past a jump."""
+    frame = interpreter.frame
+    outer, frame.protected = frame.protected, frame.protected | frame.definition.before[statement] | {EXIT}
+    try:
+        yield
+    finally:
+        frame.protected = outer
+
+
+def run_try(interpreter: Interpreter, node: ast.Try) -> None:
+    with _protecting(interpreter, node):
+        if node.finalbody:
+            cleanup = lambda: statements.run_block(interpreter, node.finalbody)  # noqa: E731
+            _finally(interpreter, lambda: _run_handled(interpreter, node), cleanup)
+        else:
+            _run_handled(interpreter, node)
+
+
+def _run_handled(interpreter: Interpreter, node: ast.Try) -> None:
+    frame = interpreter.frame
+    kinds = [expressions.evaluate(interpreter, h.type) if h.type else BaseException for h in node.handlers]
+    try:
+        with _catching(interpreter, tuple(kinds)):
+            statements.run_block(interpreter, node.body)
+    except Raises as raised:
+        handler = next((h for h, kind in zip(node.handlers, kinds) if isinstance(raised.error, kind)), None)
+        if handler is None:
+            raise
+        if handler.name:
+            names.store(interpreter, handler.name, getattr(raised, "value", raised.error))
+        outer, frame.handling = frame.handling, raised
+        try:
+            statements.run_block(interpreter, handler.body)
+        finally:
+            frame.handling = outer
+    else:
+        if node.orelse:
+            statements.continue_with(interpreter, node.orelse)
+
+
+def run_with(interpreter: Interpreter, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) -> None:
+    if not items:
+        return statements.run_block(interpreter, body)
+    manager = expressions.evaluate(interpreter, items[0].context_expr)
+    if not isinstance(manager, (Instance, contextlib.nullcontext)):
+        raise Unsupported("this context manager cannot be compiled", "move the `with` out of the function")
+
+    def inside(entered: Any) -> None:
+        if items[0].optional_vars:
+            statements.assign(interpreter, items[0].optional_vars, entered)
+        run_with(interpreter, items[1:], body)
+
+    def method(name: str, *args: Any) -> Any:
+        return interpreter.call(attributes.load(interpreter, manager, name), args)
+
+    if isinstance(manager, contextlib.nullcontext):
+        return inside(manager.enter_result)
+    with interpreter.holding(manager):
+        entered = method("__enter__")
+        return _finally(interpreter, lambda: inside(entered), lambda: method("__exit__", None, None, None))

@@ -1,0 +1,76 @@
+"""What earlier traces of a function saw, so that numbers which change stop being compiled in."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from varjit.graph.boundary import Argument, Attribute, Path, Root
+
+_REASONS_KEPT = 32
+_PLACES_KEPT = 1 << 16
+
+
+@dataclass(frozen=True, init=False)
+class Spec:
+    """Stands for an array of this shape and dtype. A name in the shape is a symbolic size.
+
+    With the empty shape and the dtype `bool`, `int`, `float` or `complex`, it stands for a Python number.
+    """
+
+    shape: tuple[int | str, ...]
+    dtype: np.dtype[Any]
+    python_type: type | None
+
+    def __init__(self, shape: Sequence[int | str] | int | str, dtype: Any = np.float64) -> None:
+        extents = tuple(shape) if isinstance(shape, (tuple, list)) else (shape,)
+        for extent in extents:
+            is_number = isinstance(extent, (int, np.integer)) and extent >= 0
+            if not is_number and not (isinstance(extent, str) and extent.isidentifier()):
+                raise ValueError(f"an extent must be a nonnegative integer or a name, not {extent!r}")
+        if np.dtype(dtype).kind not in "biufc":
+            raise TypeError(f"expected a numeric dtype, got {np.dtype(dtype)}")
+        is_python = not extents and any(dtype is kind for kind in (bool, int, float, complex))
+        object.__setattr__(self, "shape", tuple(n if isinstance(n, str) else int(n) for n in extents))  # type: ignore[arg-type]
+        object.__setattr__(self, "dtype", np.dtype(dtype))
+        object.__setattr__(self, "python_type", dtype if is_python else None)
+
+    def __repr__(self) -> str:
+        return f"Spec({self.shape}, {self.python_type.__name__ if self.python_type else self.dtype})"
+
+
+def key_of(path: Path) -> Hashable:
+    """Equal for paths that take the same steps from the same root, and holding on to no object."""
+    if isinstance(path, Argument):
+        return path.position
+    if isinstance(path, Root):
+        return (id(path.value),)
+    return key_of(path.parent), isinstance(path, Attribute), path.name if isinstance(path, Attribute) else path.key
+
+
+class History:
+    """Belongs to one function. `reasons` says, latest last, what differed from one trace to the next."""
+
+    def __init__(self) -> None:
+        self.reasons: list[str] = []
+        self._first: dict[Hashable, Any] = {}
+        self._latest: dict[Hashable, Any] = {}
+        self._changed: set[Hashable] = set()
+
+    def has_changed(self, place: Hashable, seen: Hashable, describe: Any) -> bool:
+        """Note what is at a place now, and tell whether anything else ever was. `describe()` names it."""
+        if place not in self._first and len(self._first) >= _PLACES_KEPT:
+            return False
+        self._first.setdefault(place, seen)
+        before, self._latest[place] = self._latest.get(place, seen), seen
+        if before != seen:
+            self._changed.add(place)
+            change = "" if isinstance(seen, bytes) else f" from {before} to {seen}"
+            self.reasons = [*self.reasons[1 - _REASONS_KEPT :], f"{describe()} changed{change}"]
+        return place in self._changed
+
+    def first_seen(self, place: Hashable) -> Any:
+        return self._first[place]

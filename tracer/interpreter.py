@@ -1,0 +1,150 @@
+"""The state of the interpreter, and the operations that its parts and `__varjit_trace__` hooks share.
+
+A callable whose class has `__varjit_trace__(interpreter, args, kwargs)` is asked to trace its own call. It
+may use `context`, `call`, `host_call`, `plain` and `subgraph`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+from varjit.graph.core import Block, Var
+from varjit.tracer import branches, calls, host, operations
+from varjit.tracer.aliases import Aliases
+from varjit.tracer.context import Context
+from varjit.tracer.errors import Unsupported
+from varjit.tracer.hints import MAX_OPS, Hints, OverLimit
+from varjit.tracer.objects import Choice, Frame, Mirror, like, parts
+from varjit.tracer.outside import Outside
+from varjit.tracer.state import State
+from varjit.tracer.values import Scalar, Storage
+
+_CONTAINERS = (tuple, list, dict, slice)
+
+
+class Interpreter:
+    def __init__(self, context: Context, outside: Outside, hints: Hints) -> None:
+        self.context, self.outside, self.hints = context, outside, hints
+        self.aliases = Aliases(self)
+        self.frame: Frame = Frame(None, None, None, frozenset())  # type: ignore[arg-type]
+        self.depth = 0
+        self.known_tags: dict[Var, int] = {}
+        self.unrolled: set[Hashable] = set()
+        self.settled: dict[Hashable, Any] = {}
+        """Those two remember how each loop was last traced."""
+        self.open_package: str | None = None
+        """The library whose functions are interpreted, because the traced function is one of them."""
+        self.needs_rerun: Unsupported | None = None
+        """What to raise if the call has effects, which would keep a failed check from starting it again."""
+        self.held: list[Any] = []
+        context.before_write = self._before_write
+        context.call_function = lambda function, *args, **kwargs: self.plain(self.call(function, args, kwargs))
+
+    def _before_write(self, storage: Storage) -> None:
+        self.outside.before_write(storage)
+        self.aliases.before_write(storage)
+
+    def roots(self) -> list[Any]:
+        """The values from which everything that can still be read is reached."""
+        return [self.frame, *self.held, *self.outside.instances, *self.outside.mirrors]
+
+    @property
+    def site(self) -> Hashable:
+        return self.frame.statement
+
+    @contextlib.contextmanager
+    def holding(self, value: Any) -> Iterator[None]:
+        """Count a value that no variable refers to as reachable."""
+        self.held.append(value)
+        depth = len(self.held)
+        try:
+            yield
+        finally:
+            del self.held[depth - 1 :]
+
+    @contextlib.contextmanager
+    def within(self, frame: Frame) -> Iterator[None]:
+        """Run in another frame. The source line stays where tracing stopped if it stops."""
+        outer, source = self.frame, self.context.source
+        with self.holding(outer):
+            self.frame = frame
+            try:
+                yield
+            finally:
+                self.frame = outer
+        self.context.source = source
+
+    def step(self) -> None:
+        self.hints.step()
+        if self.context.builder.block.ops and self.context.builder.block.ops[-1].id > MAX_OPS:
+            raise OverLimit(f"the program has more than {MAX_OPS:,} operations", "loop over arrays, not lists")
+
+    def settle(self, value: Any) -> Any:
+        """A value, or if it is a choice whose outcome is known here, that alternative."""
+        while isinstance(value, Choice):
+            position, possible = self.known_tags.get(value.tag), value.possible
+            if position is None and value.tag.value is not None:
+                position = int(value.tag.value)
+            if position not in possible and len(possible) > 1:
+                break
+            value = value.pick(position if position in possible else possible[0])
+        return value
+
+    def using(self, values: Sequence[Any], action: Callable[..., Any]) -> Any:
+        """`action(*values)`, traced once for each alternative of the choices among them."""
+        values = [self.settle(value) for value in values]
+        for value in values:
+            if isinstance(value, Choice):
+                with self.holding(values):
+                    return branches.split(self, value, lambda: self.using(values, action))
+        return action(*values)
+
+    def using_plain(self, values: Sequence[Any], action: Callable[..., Any], opening: bool = True) -> Any:
+        """Like `using`, also for choices inside containers, and giving the action `plain` values."""
+        choices: list[Choice] = []
+        found = [self._plain(value, choices, opening) for value in values]
+        if not choices:
+            return action(*found)
+        with self.holding(found):
+            return branches.split(self, choices[0], lambda: self.using_plain(values, action, opening))
+
+    def plain(self, value: Any) -> Any:
+        """A value for reading, with ordinary lists and dicts in the place of those from outside."""
+        return self._plain(value, [], True)
+
+    def _plain(self, value: Any, choices: list[Choice], opening: bool) -> Any:
+        if isinstance(value, Choice) and isinstance(value := self.settle(value), Choice):
+            choices.append(value)
+        if opening and isinstance(value, Mirror):
+            value = self.outside.open(value)
+        if not isinstance(value, _CONTAINERS):
+            return value
+        items = [self._plain(item, choices, opening) for item in parts(value)]
+        return value if all(new is old for new, old in zip(items, parts(value))) else like(value, items)
+
+    def truth(self, value: Any) -> bool | Scalar:
+        return value if value is True or value is False else operations.truth(self, value)
+
+    def call(self, function: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None) -> Any:
+        return calls.call(self, function, tuple(args), dict(kwargs or {}))
+
+    def host_call(
+        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any = None
+    ) -> Any:
+        """Have Python make a call at this place. `result` may declare it with a `Spec` or a tuple of them."""
+        return host.host_call(self, function, tuple(args), dict(kwargs), result)
+
+    def subgraph(
+        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], block: Block | None = None
+    ) -> tuple[Block, Any]:
+        """Trace a call, which must change nothing older than itself, into a block that no op has yet."""
+        block = block or self.context.builder.new_block()
+        with self.holding((args, dict(kwargs))):
+            entry = State(self)
+            with self.context.builder.inside(block):
+                value = self.call(function, args, kwargs)
+            if entry.written() or entry.changes():
+                raise Unsupported("the function changes an array or object that it did not make", "change a copy")
+        return block, value

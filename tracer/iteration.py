@@ -1,0 +1,152 @@
+"""Iterates over any value: as a loop if its items can be had by a symbolic position, otherwise one by one."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from varjit.graph import ops
+from varjit.graph.sizes import Size
+from varjit.tracer import attributes, containers, loops, runs
+from varjit.tracer.branches import when
+from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.facts import Condition
+from varjit.tracer.hints import MAX_ITEMS, OverLimit
+from varjit.tracer.numpy_rules.conversion import as_size
+from varjit.tracer.objects import Generator, Indexed, Instance, Opaque, StandIn, has_run
+from varjit.tracer.state import State
+from varjit.tracer.values import Array, Scalar, Traced, from_size
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+
+def as_iterable(interpreter: Interpreter, value: Any) -> Indexed | Generator:
+    value = interpreter.outside.open(interpreter.settle(value))
+    if isinstance(value, (Indexed, Generator)):
+        if value.is_spent:
+            raise Unsupported("an iterator is used more than once", "make a list of it")
+        value.is_spent = isinstance(value, Generator) or not value.is_sized
+        return value
+    if isinstance(value, range):
+        return Indexed(range, len(value), lambda k: from_size(value.start + k * value.step))
+    if method := attributes.special_method(interpreter, value, "__iter__"):
+        return as_iterable(interpreter, interpreter.call(method))
+    if isinstance(value, Opaque):
+        value = interpreter.host_call(list, [value], {})
+    elif isinstance(value, StandIn) and not attributes.special_method(interpreter, value, "__getitem__"):
+        raise Unsupported("what a loop iterates over depends on the data, or is not iterable")
+    elif not isinstance(value, (Array, tuple, list, Instance)):
+        if isinstance(value, Scalar) or not isinstance(value, Iterable):
+            raise Raises(TypeError(f"'{getattr(value, 'type', type(value)).__name__}' object is not iterable"))
+        value = listed(value)
+    count = length(interpreter, value)
+    if isinstance(value, Array):
+        holds_objects = value.storage.var.value is not None and isinstance(count, int) and count <= loops.SHORT_LOOP
+    else:
+        is_fixed = isinstance(value, (tuple, list)) and not has_run(value)
+        holds_objects = is_fixed and (len(value) <= loops.SHORT_LOOP or containers.number_type(value) is None)
+    return Indexed(list, count, lambda k: containers.load(interpreter, value, from_size(k)), (value,), holds_objects)
+
+
+def listed(items: Iterable[Any]) -> list[Any]:
+    """The items of an iterable of Python's own."""
+    found = list(itertools.islice(items, MAX_ITEMS + 1))
+    if len(found) > MAX_ITEMS:
+        raise OverLimit(f"more than {MAX_ITEMS} objects are iterated over", "use `range` or an array")
+    return found
+
+
+def length(interpreter: Interpreter, value: Any) -> Size:
+    value = interpreter.outside.open(value)
+    if isinstance(value, Array) and value.extents:
+        return value.extents[0]
+    if isinstance(value, Indexed) and value.is_sized:
+        return interpreter.context.facts.maximum(value.length, 0)  # type: ignore[arg-type]
+    if has_run(value):
+        return runs.length(value)
+    if isinstance(value, Opaque):
+        return as_size(interpreter.host_call(len, [value], {}))
+    if method := attributes.special_method(interpreter, value, "__len__"):
+        return as_size(interpreter.call(method))
+    if isinstance(value, (Traced, StandIn)) or not hasattr(value, "__len__"):
+        raise Raises(TypeError("len() of unsized object"))
+    return len(value)
+
+
+def for_each(interpreter: Interpreter, value: Any, body: Callable[[Any], Any], site: Hashable) -> Any:
+    """Give each item to `body` for as long as that answers true, and give its last answer."""
+
+    def over(settled: Any) -> Any:
+        items = as_iterable(interpreter, settled)
+        lists = [(each, length(interpreter, each)) for each in items.sources if type(each) is list]
+        with interpreter.holding(items):
+            if isinstance(items, Generator):
+                return items.run(body)
+            run = loops.unroll if items.holds_objects and isinstance(items.length, int) else loops.loop
+            proceed = run(interpreter, items.length, lambda k: body(items.item(k)), site)
+        if any(length(interpreter, each) != count for each, count in lists):
+            raise Unsupported("a list changes length while a loop iterates over it", "use an array and `while`")
+        return proceed
+
+    return interpreter.using([value], over)
+
+
+def collect(interpreter: Interpreter, value: Any) -> list[Any]:
+    """`list(value)`, which may hold a run of items whose number is not known."""
+    value = interpreter.outside.open(value)
+    if isinstance(value, (tuple, list)):
+        return list(value)
+    items: list[Any] = []
+    with interpreter.holding(items):
+        for_each(interpreter, value, lambda item: items.append(item) is None, (interpreter.site, list))
+    return items
+
+
+def expand(interpreter: Interpreter, value: Any) -> list[Any]:
+    """`list(value)`, with every item there."""
+    value = interpreter.outside.open(value)
+    if isinstance(value, (tuple, list, Generator)):
+        return runs.require_none(interpreter, collect(interpreter, value))
+    items = as_iterable(interpreter, value)
+    if isinstance(items, Generator):
+        items.is_spent = False
+        return expand(interpreter, items)
+    count = MAX_ITEMS + 1 if items.length is None else interpreter.context.facts.specialise(items.length)
+    return [items.item(k) for k in listed(range(count))]
+
+
+def unpack(interpreter: Interpreter, value: Any, count: int, star: int | None) -> Any:
+    """The values for `count` targets, of which the one at `star` takes a list."""
+
+    def items_of(settled: Any) -> tuple[Any, ...]:
+        if star is None and (isinstance(settled, (Array, Opaque)) or has_run(settled)):
+            items = as_iterable(interpreter, settled)
+            assert isinstance(items, Indexed) and items.length is not None
+            message = f"expected {count} values to unpack, got {{0}}"
+            interpreter.context.check(Condition(items.length - count, "=="), ValueError, message, items.length)
+            return tuple(items.item(k) for k in range(count))
+        found = expand(interpreter, settled)
+        if len(found) != count if star is None else len(found) < count - 1:
+            raise Raises(ValueError(f"expected {count} values to unpack, got {len(found)}"))
+        if star is None:
+            return tuple(found)
+        stop = len(found) - (count - star - 1)
+        return *found[:star], found[star:stop], *found[stop:]
+
+    return interpreter.using([value], items_of)
+
+
+def as_indexed(interpreter: Interpreter, value: Any) -> Indexed:
+    """An iterable that `zip` and the like can step through. A generator is run now, so must have no effects."""
+    items = as_iterable(interpreter, value)
+    if isinstance(items, Indexed):
+        return items
+    items.is_spent = False
+    entry, block = State(interpreter), interpreter.context.builder.block
+    start, collected = len(block.ops), collect(interpreter, items)
+    calls = (op.primitive for outer in block.ops[start:] for op in outer.walk())
+    if entry.written() or any(isinstance(call, ops.HostCall) and not call.pure for call in calls):
+        raise Unsupported("a generator with side effects is run in step with another iterable", "make a list of it")
+    return as_indexed(interpreter, collected)

@@ -1,0 +1,194 @@
+"""Describes values by their forms, and finds the narrowest form that includes two others."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from varjit.graph.sizes import Size
+from varjit.tracer.errors import Unsupported
+from varjit.tracer.forms import (
+    ArrayForm,
+    BlendForm,
+    ChoiceForm,
+    Form,
+    ListForm,
+    OpaqueForm,
+    RecordForm,
+    Same,
+    ScalarForm,
+    without_origins,
+)
+from varjit.tracer.numpy_rules.conversion import is_scalar
+from varjit.tracer.objects import NOTHING, UNBOUND, Blend, Choice, Instance, Opaque, Run, parts
+from varjit.tracer.state import Place, State
+from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, type_of
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+ANYTHING = Same(NOTHING)
+"""The form of a value that is never read. Joining with it changes nothing."""
+
+_MOST_ALTERNATIVES = 12
+_KIND_RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
+
+
+class Joiner:
+    """For the block that began at `entry`. If `is_careful`, an old array is never merged by value."""
+
+    def __init__(self, interpreter: Interpreter, entry: State, is_careful: bool = False) -> None:
+        self.interpreter, self.entry, self.is_careful = interpreter, entry, is_careful
+
+    def describe(self, value: Any) -> Form:
+        if self.entry.is_old(value):
+            return Same(value)
+        form = self._structure(value)
+        if form is None:
+            kind = getattr(value, "type", type(value)).__name__
+            raise Unsupported(f"a {kind} that is made in a loop or branch is used after it")
+        return form
+
+    def _structure(self, value: Any) -> Form | None:
+        """A form that other values may share, or None for a value that can only be itself."""
+        if is_scalar(value):
+            is_huge = type(value) is int and not -(2**63) <= value < 2**63
+            return None if is_huge else ScalarForm(type_of(value))
+        match value:
+            case Blend():
+                return BlendForm(value.wide.type, value.narrow)
+            case Choice():
+                return self.join_all(map(self.describe, value.alternatives))
+            case Array():
+                return self._array(value)
+            case Opaque(real=None):
+                return OpaqueForm(value.type)
+            case tuple() | slice():
+                return RecordForm(type(value), (), tuple(map(self.describe, parts(value))))
+        # A container that is merged is a new one, which its other references would not lead to.
+        if not self.entry.has_one_reference(value):
+            return None
+        if type(value) is list:
+            return self._list(value)
+        if type(value) is dict:
+            return RecordForm(dict, tuple(value), tuple(map(self.describe, value.values())))
+        if isinstance(value, Instance) and value.path is None:
+            return RecordForm(value.type, tuple(value.fields), tuple(map(self.describe, value.fields.values())), True)
+        return None
+
+    def _array(self, array: Array) -> Form:
+        extents = tuple(n if self.entry.are_old_sizes([n]) else None for n in array.extents)
+        identity = self.interpreter.aliases.identities.get(array)
+        is_outside = array.storage.origin is not None and array is array.storage.owner
+        origins = identity.alternatives[1:] if identity else [array] if is_outside else []
+        order = array.permutation or tuple(range(array.ndim))
+        return ArrayForm(array.dtype, extents, order, array.writeable, tuple(map(Same, origins)))
+
+    def _list(self, items: list[Any]) -> Form:
+        start = next((k for k, item in enumerate(items) if isinstance(item, Run)), len(items))
+        first = tuple(map(self.describe, items[:start]))
+        if start == len(items):
+            return ListForm(first)
+        run, *later = items[start:]
+        forms = [item.form if isinstance(item, Run) else self.describe(item) for item in later]
+        capacity = run.buffers[0].var.shape[0] if run.buffers else 0
+        facts = self.interpreter.context.facts
+        has_room = isinstance(run.length, Size) and facts.proves(capacity - run.length - len(later))
+        is_fixed = has_room and self.entry.are_old_sizes([capacity])
+        return ListForm(first, self.repeated([run.form, *forms]), capacity if is_fixed else None)
+
+    def repeated(self, forms: Iterable[Form]) -> Form:
+        """The form of the items of a run, which keeps numbers and arrays by value."""
+        return self.join_all(without_origins(self._opened(form) or form) for form in forms)
+
+    def _opened(self, form: Form) -> Form | None:
+        return self._structure(form.value) if isinstance(form, Same) else form
+
+    def join_all(self, forms: Iterable[Form]) -> Form:
+        return functools.reduce(self.join, forms, ANYTHING)
+
+    def join(self, first: Form, second: Form) -> Form:
+        if first == second or ANYTHING in (first, second):
+            return second if first == ANYTHING else first
+        found: list[Form] = []
+        for form in (*self._alternatives(first), *self._alternatives(second)):
+            self._include(found, form, len(found))
+        if len(found) > _MOST_ALTERNATIVES:
+            raise Unsupported("a value is of a different kind after each iteration or branch")
+        return found[0] if len(found) == 1 else ChoiceForm(tuple(found))
+
+    def join_place(self, place: Place, first: Form, second: Form) -> Form:
+        form = self.join(first, second)
+        if self.entry.is_item(place) and isinstance(form, ChoiceForm) and Same(UNBOUND) in form.alternatives:
+            raise Unsupported("the keys of a dict depend on the data", "give it all its keys beforehand")
+        return form
+
+    def _alternatives(self, form: Form) -> tuple[Form, ...]:
+        if isinstance(form, Same) and type(form.value) is Choice:
+            form = self._opened(form) or form
+        return form.alternatives if isinstance(form, ChoiceForm) else (form,)
+
+    def _include(self, found: list[Form], form: Form, place: int) -> None:
+        """Add a form to alternatives that do not unify, keeping them so and in their order."""
+        for position, other in enumerate(found):
+            if (wider := self.unify(other, form)) is not None:
+                del found[position]
+                return self._include(found, wider, min(place, position))
+        return found.insert(place, form)
+
+    def unify(self, first: Form, second: Form) -> Form | None:
+        """A form of one kind that includes both, or None if only a choice does."""
+        if first == second:
+            return first
+        old_arrays = sum(isinstance(form, Same) and isinstance(form.value, Array) for form in (first, second))
+        if old_arrays == 2 or (old_arrays and self.is_careful):
+            return None
+        match self._opened(first), self._opened(second):
+            case (ScalarForm() | BlendForm()) as a, (ScalarForm() | BlendForm()) as b:
+                return a if a == b else _blended(a, b, second) or _blended(b, a, first)
+            case ArrayForm() as a, ArrayForm() as b if a.dtype == b.dtype and len(a.extents) == len(b.extents):
+                extents = tuple(map(self._extent, a.extents, b.extents))
+                order = a.order if a.order == b.order else tuple(sorted(a.order))
+                origins = a.origins + tuple(origin for origin in b.origins if origin not in a.origins)
+                return ArrayForm(a.dtype, extents, order, a.writeable or b.writeable, origins)
+            case OpaqueForm() as a, OpaqueForm() as b:
+                return a if a == b else OpaqueForm(None)
+            case RecordForm() as a, RecordForm() as b if (a.type, a.keys, len(a.items)) == (b.type, b.keys, len(b.items)):
+                return replace(a, items=tuple(map(self.join, a.items, b.items)))
+            case ListForm() as a, ListForm() as b:
+                shared = tuple(map(self.join, a.first, b.first))
+                rest = [form for side in (a, b) for form in (side.repeated, *side.first[len(shared) :]) if form]
+                capacities = {side.capacity for side in (a, b) if side.repeated or side.first[len(shared) :]}
+                capacity = capacities.pop() if len(capacities) == 1 else None
+                return ListForm(shared, self.repeated(rest) if rest else None, capacity)
+        return None
+
+    def _extent(self, first: Size | None, second: Size | None) -> Size | None:
+        facts = self.interpreter.context.facts
+        return first if first is not None and second is not None and facts.ensure_equal(first, second) else None
+
+
+def _blended(host: ScalarForm | BlendForm, guest: ScalarForm | BlendForm, original: Form) -> Form | None:
+    """A blend, if the guest is a Python number that the host's type holds exactly."""
+    wide = host.type if isinstance(host, ScalarForm) else host.wide
+    if not isinstance(guest, ScalarForm):
+        return None
+    if guest.type is wide:
+        return host
+    is_other = isinstance(host, BlendForm) and host.narrow is not guest.type
+    if is_other or guest.type not in PYTHON_NUMBERS:
+        return None
+    dtype, own = np.dtype(wide), np.dtype(guest.type)
+    is_constant = isinstance(original, Same) and not isinstance(original.value, Scalar)
+    if dtype == own or (is_constant and _KIND_RANKS[own.kind] <= _KIND_RANKS[dtype.kind] and _holds(dtype, original.value)):  # type: ignore[attr-defined]
+        return BlendForm(wide, guest.type)
+    return None
+
+
+def _holds(dtype: np.dtype[Any], number: Any) -> bool:
+    with np.errstate(all="ignore"):
+        return np.array(number).astype(dtype).item() == number or number != number

@@ -1,0 +1,338 @@
+"""Traces a loop as one op, or unrolls it.
+
+The body is traced again and again, each time carrying what the last pass changed in a form wide enough for
+it, until a pass changes nothing new. If the first iteration differs in kind from the rest, it is peeled.
+A loop that cannot be traced so, such as one that indexes a list of objects, is unrolled if it is short.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from varjit.graph import ops
+from varjit.graph.core import BOOL, Block, Type, Var
+from varjit.graph.sizes import Size, Symbol
+from varjit.tracer import failures
+from varjit.tracer.aliases import Pair
+from varjit.tracer.branches import branch, require_unshared, split, when
+from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.forms import (
+    BlendForm,
+    ChoiceForm,
+    Form,
+    ListForm,
+    Packing,
+    Same,
+    ScalarForm,
+    Unpacking,
+    slots_of,
+)
+from varjit.tracer.hints import CAREFUL, MAX_UNROLLED, UNROLLED, OverLimit
+from varjit.tracer.joins import ANYTHING, Joiner
+from varjit.tracer.numpy_rules.conversion import from_condition
+from varjit.tracer.facts import Condition
+from varjit.tracer.objects import NOTHING, UNBOUND, Blend, Choice, Exit, Run, has_run
+from varjit.tracer.state import Place, State
+from varjit.tracer.values import Scalar, Storage, scalar
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+Truth = bool | Scalar
+Iteration = Callable[[Size], Truth]
+"""Traces the iteration with this index, and tells whether the loop goes on."""
+
+SHORT_LOOP = 16
+_UNROLLED_OPS = 160
+"""A short loop is unrolled if that makes no more ops than this."""
+_MOST_PASSES = 12
+
+
+class _Peel(Exception):
+    """The first iteration is unlike the others."""
+
+
+class _Unroll(Exception):
+    """The loop compiles better without a loop."""
+
+
+def loop(
+    interpreter: Interpreter, count: Size | None, iteration: Iteration, site: Hashable, proceed: Truth = True
+) -> Truth:
+    """Iterate `count` times, or with None without limit, while `proceed`. Gives its last value."""
+    context, hints = interpreter.context, interpreter.hints
+    if proceed is False or (count is not None and context.facts.proves(-count)):
+        return proceed
+    if count == 1 or (site, count) in interpreter.unrolled:
+        return unroll(interpreter, count, iteration, site, proceed)
+    cause = hints.causes.get(site) if hints.caution[site] >= UNROLLED else None
+    if cause is None:
+        entry = State(interpreter)
+        try:
+            return _as_region(interpreter, entry, count, iteration, site, proceed)
+        except OverLimit:
+            raise
+        except (Unsupported, _Unroll) as error:
+            if isinstance(error, Unsupported):
+                cause, error.source = error, error.source or context.source
+            entry.restore()
+            context.restore(entry.snapshot)
+    sample = MAX_UNROLLED if count is None else context.facts.sample(count)
+    if cause and (sample is None or sample > MAX_UNROLLED):
+        raise cause
+    if count is not None:
+        count = context.facts.specialise(count)
+        interpreter.unrolled.add((site, count))
+    return unroll(interpreter, count, iteration, site, proceed, cause)
+
+
+def unroll(
+    interpreter: Interpreter,
+    count: Any,
+    iteration: Iteration,
+    site: Hashable,
+    proceed: Truth = True,
+    cause: Unsupported | None = None,
+) -> Truth:
+    for index in itertools.count() if count is None else range(count):
+        if proceed is False:
+            break
+        if cause and count is None and (isinstance(proceed, Scalar) or index == MAX_UNROLLED):
+            raise cause
+        interpreter.step()
+        proceed = when(interpreter, proceed, lambda: iteration(index), site)  # noqa: B023
+    return proceed
+
+
+def _as_region(
+    interpreter: Interpreter, entry: State, count: Size | None, iteration: Iteration, site: Hashable, proceed: Truth
+) -> Truth:
+    if not interpreter.hints.caution[site]:
+        try:
+            return _Region(interpreter, entry, count, iteration, site, proceed, may_peel=True).trace()
+        except _Peel:
+            entry.restore()
+            interpreter.context.restore(entry.snapshot)
+            interpreter.hints.caution[site] = CAREFUL
+
+    def peeled() -> Truth:
+        again = iteration(0)
+        rest = None if count is None else count - 1
+        if again is False or rest == 0:
+            return again
+        return _Region(interpreter, State(interpreter), rest, lambda k: iteration(k + 1), site, again).trace()
+
+    begins = proceed if count is None else interpreter.truth(from_condition(Condition(count - 1)))
+    return branch(interpreter, begins, peeled, lambda: count is not None, site)
+
+
+@dataclass
+class _Region:
+    interpreter: Interpreter
+    entry: State
+    count: Size | None
+    iteration: Iteration
+    site: Hashable
+    proceed: Truth
+    may_peel: bool = False
+    forms: dict[Place, Form] = field(default_factory=dict)
+    storages: dict[Storage, None] = field(default_factory=dict)
+    strides: dict[Place, int] = field(default_factory=dict)
+    """How many items each iteration appends, for the lists to which it always appends as many."""
+    last_forms: dict[Place, Form] = field(default_factory=dict)
+    """The forms at the end of the body, which are those after the loop if it runs at all."""
+    pairs: set[Pair] = field(default_factory=set)
+    """The aliases that an iteration leaves."""
+    tag_groups: list[int] | None = None
+    """For each carried var, the first one that always equals it. Swapped arrays share one tag."""
+
+    def __post_init__(self) -> None:
+        self.context, self.joiner = self.interpreter.context, Joiner(self.interpreter, self.entry)
+        self.index = Symbol("i", 0, None if self.count is None else self.count - 1)
+
+    def trace(self) -> Truth:
+        source = self.context.source
+        self._recall()
+        for _ in range(_MOST_PASSES):
+            self.context.source = source
+            first = self._pack({place: self.entry.original(place) for place in self.forms})
+            inputs = [*first.filled(slots_of(self.forms.values())), *(s.var for s in self.storages)]
+            first_pairs = self.interpreter.aliases.pairs(first.sources, self.entry)
+            body = self._pass(inputs, first_pairs)
+            if body is not None:
+                self.context.source = source
+                return self._emit(body, inputs, first_pairs)
+        raise Unsupported("the types or shapes of a loop's variables keep changing")
+
+    def _recall(self) -> None:
+        """Begin where this loop settled when the loop around it was last traced, to save passes."""
+        forms, storages = self.interpreter.settled.get((self.site, self.interpreter.frame), ({}, {}))
+        reachable = self.interpreter.aliases.reachable() if storages else ()
+        self.storages = {storage: None for storage in storages if storage in reachable}
+        for place, form in forms.items():
+            if self.joiner.join(form, self.joiner.describe(self.entry.original(place))) == form:
+                self.forms[place] = form
+
+    def _pack(self, values: dict[Place, Any]) -> Packing:
+        packing = Packing(self.joiner)
+        for place, form in self.forms.items():
+            packing.add(form, values[place])
+        return packing
+
+    def _install(self, vars: list[Var], pairs: set[Pair], iterations: Size | None) -> dict[Place, Any]:
+        unpacking = Unpacking(self.interpreter, vars, self.site)
+        values = {place: form.unpack(unpacking) for place, form in self.forms.items()}
+        for place, stride in self.strides.items() if iterations is not None else ():
+            values[place][-1].length = stride * iterations  # type: ignore[operator]
+        self.entry.install(values, dict(zip(self.storages, vars[unpacking.position :])))
+        self.interpreter.aliases.link(pairs, unpacking.storages, self.site)
+        return values
+
+    def _pass(self, inputs: list[Var], first_pairs: set[Pair]) -> Block | None:
+        """Trace the body once. It is returned if it fits what it was traced for."""
+        interpreter, builder, slots = self.interpreter, self.context.builder, slots_of(self.forms.values())
+        shapes = [tuple(Symbol("extent") if n is None else n for n in slot.extents) for slot in slots]
+        self.varying = [n for shape, slot in zip(shapes, slots) for n, m in zip(shape, slot.extents) if m is None]
+        types = [Type(slot.dtype, shape) for slot, shape in zip(slots, shapes)]
+        body = builder.new_block([*types, *(storage.var.type for storage in self.storages)])
+        tags = [k for k, slot in enumerate(slots) if slot.picks_array]
+        groups = self.tag_groups or _grouped(tags, inputs)
+        exposed = len(interpreter.outside.lent) + len(interpreter.aliases.kept)
+        statement = interpreter.frame.statement
+        with builder.inside(body):
+            values = self._install([body.parameters[k] for k in groups], first_pairs | self.pairs, self.index)
+            swapped = [v for p, v in values.items() if getattr(self.forms[p], "picks_array", False)]
+            try:
+                proceed = self._iterate(swapped)
+                changes = self.entry.changes()
+                values = {p: changes[p] if p in changes else self.entry.original(p) for p in values | changes}
+            except Raises as raised:
+                failures.fail(interpreter, raised, self.context.source)
+                proceed, values = False, dict.fromkeys(values, NOTHING)
+            require_unshared(self.entry, list(values.values()))
+            self._consider_unrolling(body, values)
+            is_settled = self._widen(values)
+            if is_settled:
+                last = self._pack(values)
+                results = [*last.filled(slots), *(storage.var for storage in self.storages)]
+                body.results = [self._as_var(proceed), *results]
+                self.tag_groups = _grouped(tags, list(zip(groups, results)))
+                is_settled = self._note_aliases(last, first_pairs) and self.tag_groups == groups
+        self.entry.restore()
+        interpreter.frame.statement = statement
+        # What a host call was given at the end of one iteration, it has at the start of the next.
+        is_settled &= exposed == len(interpreter.outside.lent) + len(interpreter.aliases.kept)
+        return body if is_settled else None
+
+    def _iterate(self, swapped: list[Choice]) -> Truth:
+        """Trace the body once for each arrangement of the arrays that the loop swaps."""
+        for choice in swapped:
+            if choice.tag not in self.interpreter.known_tags:
+                return split(self.interpreter, choice, lambda: self._iterate(swapped))
+        return self.iteration(self.index)
+
+    def _as_var(self, truth: Truth) -> Var:
+        return truth.read() if isinstance(truth, Scalar) else self.context.builder.constant(truth, BOOL)
+
+    def _consider_unrolling(self, body: Block, values: dict[Place, Any]) -> None:
+        if not isinstance(self.count, int) or self.count > SHORT_LOOP:
+            return
+        inner = [op.primitive for op in body.walk() if not isinstance(op.primitive, (ops.Constant, ops.Index))]
+        is_small = len(inner) * self.count <= _UNROLLED_OPS and not any(isinstance(p, ops.Loop) for p in inner)
+        needs_python = any(isinstance(p, ops.HostCall) for p in inner) or any(p.key is None for p in values)
+        if is_small or needs_python:
+            raise _Unroll
+
+    def _widen(self, values: dict[Place, Any]) -> bool:
+        """Widen the forms to include the values at the end of the body. Did they include them already?"""
+        is_settled = self.storages.keys() >= self.entry.written().keys()
+        self.storages |= dict.fromkeys(self.entry.written())
+        for place, value in values.items():
+            original = self.entry.original(place)
+            before = self.forms.get(place) or self.joiner.describe(original)
+            last = self.last_forms[place] = self.joiner.describe(value)
+            form = self.joiner.join_place(place, before, last)
+            if place.key is None and value is not NOTHING:
+                form = self._reserved(place, form, original, value)
+            if form != before:
+                if self.may_peel and place not in self.forms and _differs_in_kind(form, before):
+                    raise _Peel
+                self.forms[place], is_settled = form, False
+        if not is_settled:
+            self.pairs, self.tag_groups = set(), None
+        return is_settled
+
+    def _reserved(self, place: Place, form: Form, original: list[Any], value: list[Any]) -> Form:
+        """A list's form, with room for all its items if every iteration appends as many."""
+        assert isinstance(form, ListForm)
+        added = value[len(original) :]
+        if place not in self.forms and self.count is not None and added and not has_run(value):
+            self.strides[place] = len(added)
+        elif place in self.strides:
+            is_extended = added and isinstance(added[0], Run) and not has_run(added[1:])
+            if not is_extended or isinstance(added[0].length, Var) or len(added) != 1 + self.strides[place]:
+                del self.strides[place]
+        capacity = self.strides[place] * self._trips() if place in self.strides else None
+        return ListForm(form.first, form.repeated, capacity)
+
+    def _trips(self) -> Size:
+        assert self.count is not None
+        return self.context.facts.maximum(self.count, 0)
+
+    def _note_aliases(self, last: Packing, first_pairs: set[Pair]) -> bool:
+        aliases = self.interpreter.aliases
+        pairs = aliases.pairs(last.sources, self.entry)
+        reachable = aliases.reachable() if pairs else ()
+        pairs = {pair for pair in pairs if isinstance(pair[1], int) or pair[1] in reachable}
+        is_known = pairs <= self.pairs | first_pairs
+        self.pairs |= pairs
+        return is_known
+
+    def _emit(self, body: Block, inputs: list[Var], first_pairs: set[Pair]) -> Truth:
+        builder, frame = self.context.builder, self.interpreter.frame
+        scalars = {
+            place: form
+            for place, form in self.forms.items()
+            if place.container == id(frame.variables) and isinstance(form, (ScalarForm, BlendForm))
+        }
+        self.interpreter.settled[self.site, frame] = scalars, self.storages
+        proceed, again = self._as_var(self.proceed), body.results[0]
+        never_stops = self.proceed is True and again.value is not None and bool(again.value)
+        if not never_stops:
+            body.parameters += builder.new_block([Type(BOOL)]).parameters
+            body.results.append(again)
+            inputs = [*inputs, proceed]
+        primitive = ops.Loop(self.index, self.count, tuple(self.varying))  # type: ignore[arg-type]
+        outputs = builder.emit(primitive, [proceed, *inputs], [body]).outputs
+        cares = first_pairs or any(isinstance(form, (ChoiceForm, BlendForm)) for form in self.forms.values())
+        runs = self.proceed is True and (self.count is None or (cares and self.context.facts.ensure(self.count - 1)))
+        carried = [outputs[k] for k in self.tag_groups or ()]
+        trips = self._trips() if never_stops and self.strides else None
+        values = self._install(carried, self.pairs if runs else self.pairs | first_pairs, trips)
+        for place, value in values.items() if runs else ():
+            self.entry.put(place, self._narrowed(value, self.forms[place], self.last_forms[place]))
+        return never_stops or scalar(outputs[-1], bool)
+
+    def _narrowed(self, value: Any, form: Form, last: Form) -> Any:
+        """A value after a loop that ran, which is no longer of a kind that only its first value had."""
+        if isinstance(value, Blend) and last == ScalarForm(value.wide.type):
+            return value.wide
+        if isinstance(form, ChoiceForm) and last != ANYTHING:
+            kept = {form.covering(self.joiner, each) for each in getattr(last, "alternatives", [last])}
+            if None not in kept:
+                return Choice(value.tag, [v if k in kept else NOTHING for k, v in enumerate(value.alternatives)])
+        return value
+
+
+def _grouped(positions: list[int], keys: list[Any]) -> list[int]:
+    """For each key's position, the first of the given positions that has an equal key, or else itself."""
+    firsts: dict[Any, int] = {}
+    return [firsts.setdefault(key, k) if k in positions else k for k, key in enumerate(keys)]
+
+
+def _differs_in_kind(joined: Form, first: Form) -> bool:
+    is_unset = isinstance(first, Same) and any(first.value is mark for mark in (NOTHING, UNBOUND, Exit.NONE))
+    return isinstance(joined, ChoiceForm) and not joined.picks_array and not is_unset

@@ -1,0 +1,72 @@
+"""Loads and stores variables, following Python's scopes out to cells, globals and builtins."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from varjit.tracer import branches, prelude
+from varjit.tracer.errors import Raises
+from varjit.tracer.objects import NOTHING, UNBOUND, Choice, Frame
+from varjit.tracer.values import Scalar
+
+if TYPE_CHECKING:
+    from types import FunctionType
+
+    from varjit.tracer.interpreter import Interpreter
+
+
+def _home(frame: Frame | None, name: str) -> Frame | None:
+    while frame is not None and name not in frame.variables:
+        frame = None if name in frame.definition.globals else frame.parent
+    return frame
+
+
+def _outer_place(interpreter: Interpreter, function: FunctionType, name: str) -> tuple[Any, str]:
+    if name not in function.__code__.co_freevars:
+        return interpreter.outside.namespace(function.__globals__), name
+    cell = (function.__closure__ or ())[function.__code__.co_freevars.index(name)]
+    return interpreter.outside.namespace(cell, name), "cell_contents"
+
+
+def load_outer(interpreter: Interpreter, function: FunctionType, name: str) -> Any:
+    """A free variable, global or builtin of a function."""
+    outside, builtins = interpreter.outside, function.__builtins__  # type: ignore[attr-defined]
+    if function.__globals__ is vars(prelude):
+        return function.__globals__.get(name) or builtins[name]
+    value = outside.field(*_outer_place(interpreter, function, name))
+    if value is UNBOUND and name not in function.__code__.co_freevars:
+        value = outside.field(outside.namespace(builtins), name)
+    return require_bound(interpreter, value, NameError, f"name '{name}' is not defined")
+
+
+def load(interpreter: Interpreter, name: str) -> Any:
+    home = _home(interpreter.frame, name)
+    if home is None:
+        return load_outer(interpreter, interpreter.frame.function, name)
+    value = home.variables[name]
+    assert value is not NOTHING, f"{name} was taken to be dead"
+    if value is UNBOUND or isinstance(value, Choice):
+        message = f"cannot access local variable '{name}' where it is not associated with a value"
+        return require_bound(interpreter, value, UnboundLocalError, message)
+    return value
+
+
+def require_bound(interpreter: Interpreter, value: Any, exception: type[Exception], message: str) -> Any:
+    """A value that may be `UNBOUND`, checked not to be."""
+    value = interpreter.settle(value)
+    if value is UNBOUND:
+        raise Raises(exception(message))
+    if isinstance(value, Choice) and any(each is UNBOUND for each in value.alternatives):
+        bound = [k for k in value.possible if value.alternatives[k] is not UNBOUND]
+        if isinstance(holds := branches.is_at(value, bound), Scalar):
+            interpreter.context.check(holds.read(), exception, message)
+        return interpreter.settle(Choice(value.tag, [NOTHING if v is UNBOUND else v for v in value.alternatives]))
+    return value
+
+
+def store(interpreter: Interpreter, name: str, value: Any) -> None:
+    if (home := _home(interpreter.frame, name)) is not None:
+        home.variables[name] = value
+    else:
+        keeper, key = _outer_place(interpreter, interpreter.frame.function, name)
+        keeper.fields[key] = value

@@ -1,0 +1,259 @@
+"""What the interpreter computes with, besides traced arrays and scalars.
+
+Constants, and the tuples, lists and dicts that the traced function makes, stand for themselves. A
+mutable object from outside is never touched: an `Instance` or a `Mirror` stands in for it and keeps
+what was written. A value whose kind depends on the path taken at run time is a `Choice`.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from varjit.graph.boundary import Path
+from varjit.graph.core import Var
+from varjit.graph.sizes import Size
+from varjit.tracer.context import current
+from varjit.tracer.scopes import Definition, Names
+from varjit.tracer.values import Method, Scalar, Storage, Traced, scalar
+
+if TYPE_CHECKING:
+    import ast
+    from types import FunctionType
+
+    from varjit.tracer.forms import Form
+
+
+class Marker(enum.Enum):
+    UNBOUND = "a name, key or attribute that has no value"
+    NOTHING = "a value that nothing will read"
+
+
+UNBOUND, NOTHING = Marker.UNBOUND, Marker.NOTHING
+
+
+class Exit(enum.Enum):
+    """The jump that a frame is in the middle of."""
+
+    NONE, CONTINUE, BREAK, RETURN = range(4)
+
+
+EXIT, RESULT = ".exit", ".result"
+"""A frame's two hidden variables. As variables, they merge and are carried like any other."""
+
+
+class StandIn:
+    """The base of every class here whose instances must not reach code that we do not interpret."""
+
+
+class Frame(StandIn):
+    """One call or comprehension. Other names are found in `parent`, then through `function`."""
+
+    def __init__(
+        self, definition: Definition, function: FunctionType, parent: Frame | None, names: Names
+    ) -> None:
+        self.definition, self.function, self.parent = definition, function, parent
+        self.variables: dict[str, Any] = dict.fromkeys(sorted(names), UNBOUND)
+        self.variables.update({EXIT: Exit.NONE, RESULT: NOTHING})
+        self.statement: ast.stmt | None = None
+        self.loops: list[ast.stmt] = []
+        self.protected: Names = frozenset()
+        """The names that a `try` around the current statement may still read."""
+        self.handling: Exception | None = None
+        self.consumer: Callable[[Any], Any] | None = None
+        """What a generator gives each item to. It answers whether it wants more."""
+
+    def _is_dead(self, name: str, live: Names) -> bool:
+        return name not in live and name not in self.definition.captured and not name.startswith(".")
+
+    def keep_only(self, live: Names) -> None:
+        self.variables.update((name, NOTHING) for name in self.variables if self._is_dead(name, live))
+
+    def live_values(self) -> list[Any]:
+        if self.statement is None:
+            return list(self.variables.values())
+        live = self.definition.before[self.statement] | self.definition.after[self.statement]
+        return [value for name, value in self.variables.items() if not self._is_dead(name, live)]
+
+
+@dataclass(eq=False)
+class Closure(StandIn):
+    """A function defined by the traced code."""
+
+    definition: Definition
+    frame: Frame
+    defaults: dict[str, Any]
+
+
+@dataclass(eq=False)
+class Partial(StandIn):
+    """A function with some arguments given: a bound method or a `functools.partial`."""
+
+    function: Any
+    args: tuple[Any, ...]
+    keywords: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Instance(StandIn):
+    """An object with attributes. For one from outside, `fields` holds only those that were written."""
+
+    type: type
+    path: Path | None = None
+    real: Any = None
+    fields: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Mirror(StandIn):
+    """A list or dict from outside. Once it is opened, `contents` is a copy that takes its place."""
+
+    type: type
+    path: Path
+    real: Any
+    contents: Any = None
+
+
+@dataclass(eq=False)
+class Opaque(StandIn):
+    """An object that only host calls can look into. `real` is known if it comes from outside."""
+
+    var: Var
+    type: type | None = None
+    real: Any = None
+
+
+@dataclass(eq=False)
+class Choice(StandIn):
+    """The alternative at the position that the int64 scalar `tag` holds. It is never one of `NOTHING`."""
+
+    tag: Var
+    alternatives: Sequence[Any]
+
+    def pick(self, position: int) -> Any:
+        return self.alternatives[position]
+
+    @property
+    def possible(self) -> list[int]:
+        return [position for position, value in enumerate(self.alternatives) if value is not NOTHING]
+
+
+class Blend(Choice):
+    """A number that is `wide`, or with tag 1, the same number as the Python type `narrow`.
+
+    This is what `max(0, a[i])` gives. Most arithmetic is the same for both and ignores the tag.
+    """
+
+    def __init__(self, tag: Var, wide: Scalar, narrow: type) -> None:
+        super().__init__(tag, (wide, wide))
+        self.wide, self.narrow = wide, narrow
+
+    def pick(self, position: int) -> Any:
+        if position == 0:
+            return self.wide
+        return scalar(current().builder.cast(self.wide.read(), np.dtype(self.narrow)), self.narrow)
+
+
+@dataclass(eq=False)
+class Run(StandIn):
+    """Inside a list, the `length` items of one form that a loop appended: a buffer for each of its vars."""
+
+    form: Form
+    buffers: list[Storage]
+    length: Size | Var
+    site: Any
+
+
+@dataclass(eq=False)
+class Indexed(StandIn):
+    """An iterable that can give any of its items: a range, `zip` of arrays, and the like."""
+
+    type: type
+    length: Size | None
+    item: Callable[[Size], Any]
+    sources: tuple[Any, ...] = ()
+    holds_objects: bool = False
+    """Whether the items can only be had at positions known now."""
+    bounds: tuple[Any, ...] | None = None
+    """The start, stop and step of a range."""
+    is_spent: bool = False
+
+    @property
+    def is_sized(self) -> bool:
+        return hasattr(self.type, "__len__")
+
+
+@dataclass(eq=False)
+class Generator(StandIn):
+    """An iterator not yet run. `run(consume)` gives `consume` each item for as long as that answers true."""
+
+    run: Callable[[Callable[[Any], Any]], Any]
+    sources: tuple[Any, ...] = ()
+    is_spent: bool = False
+
+
+def parts(value: Any) -> Sequence[Any]:
+    """The values that one refers to directly."""
+    if isinstance(value, (tuple, list)):
+        return value
+    if isinstance(value, dict):
+        return list(value.values())
+    if not isinstance(value, (StandIn, Method, slice)):
+        return ()
+    match value:
+        case slice():
+            return value.start, value.stop, value.step
+        case Frame():
+            return *value.live_values(), value.parent
+        case Closure():
+            return value.frame, value.defaults
+        case Partial():
+            return value.function, value.args, value.keywords
+        case Method():
+            return (value.receiver,)
+        case Instance():
+            return (value.fields,)
+        case Mirror():
+            return (value.contents,)
+        case Choice():
+            return value.alternatives
+        case Run():
+            return value.buffers
+        case Indexed() | Generator():
+            return value.sources
+    return ()
+
+
+def references(roots: Sequence[Any], stop: Callable[[Any], bool] | None = None) -> Iterator[Any]:
+    """Every value that the roots lead to, once for each reference, not looking inside those to `stop` at."""
+    seen: set[int] = set()
+    pending = list(roots)
+    while pending:
+        yield (value := pending.pop())
+        if id(value) not in seen and not (stop and stop(value)):
+            seen.add(id(value))
+            pending += parts(value)
+
+
+def is_concrete(value: Any) -> bool:
+    """Whether a value is, all the way down, the very object that the function would have."""
+    if isinstance(value, (Traced, StandIn, Method)):
+        return False
+    return all(map(is_concrete, parts(value)))
+
+
+def like(model: Any, items: Sequence[Any]) -> Any:
+    """A tuple, named tuple, list, dict or slice like `model`, with other `parts`."""
+    if isinstance(model, dict):
+        return dict(zip(model, items))
+    if isinstance(model, slice):
+        return slice(*items)
+    return tuple.__new__(type(model), items) if isinstance(model, tuple) else list(items)
+
+
+def has_run(value: Any) -> bool:
+    return type(value) is list and any(type(item) is Run for item in value)

@@ -1,0 +1,169 @@
+"""Python's operators, comparisons and truth, for any values."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from varjit.graph import boundary
+from varjit.tracer import attributes, blends, calls, containers, iteration, prelude
+from varjit.tracer.errors import Unsupported, as_the_function
+from varjit.tracer.facts import Condition
+from varjit.tracer.numpy_rules import conversion, rule_for
+from varjit.tracer.objects import (
+    UNBOUND,
+    Blend,
+    Indexed,
+    Instance,
+    Mirror,
+    Opaque,
+    StandIn,
+    is_concrete,
+    references,
+)
+from varjit.tracer.values import Array, Scalar, Traced
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+_NAMES = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
+    ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or",
+    ast.BitXor: "xor", ast.LShift: "lshift", ast.RShift: "rshift",
+}  # fmt: skip
+BINARY = {kind: getattr(operator, f"__{name}__") for kind, name in _NAMES.items()}
+IN_PLACE = {kind: getattr(operator, f"__i{name}__") for kind, name in _NAMES.items()}
+UNARY = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}
+COMPARISONS = {
+    ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le,
+    ast.Gt: operator.gt, ast.GtE: operator.ge,
+}  # fmt: skip
+OPERATORS = frozenset([*BINARY.values(), *IN_PLACE.values(), *UNARY.values(), *COMPARISONS.values()])
+
+_OUT_OF_PLACE = {IN_PLACE[kind]: BINARY[kind] for kind in _NAMES}
+_REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_SIMPLE = frozenset({bool, int, float, complex, str})
+_NUMERIC = (Traced, np.number, np.bool_, int, float, complex)
+
+
+def operate(interpreter: Interpreter, function: Any, *operands: Any) -> Any:
+    if all(type(operand) in _SIMPLE for operand in operands):
+        with as_the_function():
+            return function(*operands)
+    if isinstance(operands[0], Blend):
+        function = _OUT_OF_PLACE.get(function, function)
+    if (value := blends.attempt(interpreter, function, operands)) is not NotImplemented:
+        return value
+    return interpreter.using(operands, lambda *settled: _operate(interpreter, function, settled))
+
+
+def _operate(interpreter: Interpreter, function: Any, operands: tuple[Any, ...]) -> Any:
+    if all(isinstance(operand, _NUMERIC) for operand in operands):
+        return calls.call_native(interpreter, function, operands, {})
+    if any(isinstance(operand, Instance) for operand in operands):
+        return _through_methods(interpreter, function, operands)
+    is_numpy = any(isinstance(operand, Opaque) or issubclass(_type(operand), (np.ndarray, np.generic)) for operand in operands)
+    if not is_numpy or (_type(operands[0]) is list and function is operator.iadd):
+        value = containers.combine(interpreter, function, *operands) if len(operands) == 2 else NotImplemented
+        if value is not NotImplemented:
+            return value
+    return calls.call_native(interpreter, function, operands, {})
+
+
+def _type(value: Any) -> type:
+    return value.type if isinstance(value, (Traced, Mirror)) else type(value)
+
+
+def _through_methods(interpreter: Interpreter, function: Any, operands: tuple[Any, ...]) -> Any:
+    name = function.__name__.rstrip("_")
+    plain = _OUT_OF_PLACE.get(function, function).__name__.rstrip("_")
+    tries = [(name, operands), (plain, operands)][name == plain :]
+    if len(operands) == 2 and not isinstance(operands[0], Array):
+        tries.append((_REFLECTED.get(plain, f"r{plain}"), operands[::-1]))
+    for special, (receiver, *others) in tries:
+        method = attributes.special_method(interpreter, receiver, f"__{special}__")
+        if method is not None and (value := interpreter.call(method, others)) is not NotImplemented:
+            return value
+    if function is operator.ne:
+        return negated(interpreter.truth(_through_methods(interpreter, operator.eq, operands)))
+    if function is operator.eq and not any(isinstance(operand, (Array, Opaque)) for operand in operands):
+        return _is(interpreter, *operands)
+    raise Unsupported(f"the operator {name} has no compiled form for these objects")
+
+
+def compare(interpreter: Interpreter, kind: type[ast.cmpop], left: Any, right: Any) -> Any:
+    if kind in COMPARISONS:
+        return operate(interpreter, COMPARISONS[kind], left, right)
+    if kind in (ast.Is, ast.IsNot):
+        holds = interpreter.using([left, right], lambda a, b: _is(interpreter, a, b))
+    else:
+        holds = interpreter.using([left, right], lambda item, within: _contains(interpreter, within, item))
+    return holds if kind in (ast.Is, ast.In) else negated(holds)
+
+
+def negated(truth: bool | Scalar) -> Any:
+    return rule_for(operator.not_)(truth) if isinstance(truth, Scalar) else not truth  # type: ignore[misc]
+
+
+def _is(interpreter: Interpreter, first: Any, second: Any) -> Any:
+    if first is second:
+        return True
+    pair = (first, second)
+    for value, other in (pair, pair[::-1]):
+        if isinstance(value, Opaque) and (value.type is None or not is_concrete(other)):
+            return interpreter.host_call(operator.is_, pair, {})
+        if isinstance(value, Scalar) and value.type is bool and _type(other) is bool:
+            return operate(interpreter, operator.eq, value, other)
+        if isinstance(value, Array) and isinstance(other, Array):
+            for storage, site in interpreter.aliases.links.get(value.storage, {}).items():
+                if storage is other.storage:
+                    interpreter.aliases.conflict(site)
+    paths = [_path_of(value) for value in pair]
+    if None not in paths:
+        interpreter.outside.guard(boundary.Identical, *paths, False)
+    return False
+
+
+def _path_of(value: Any) -> Any:
+    if isinstance(value, Array):
+        return value.storage.origin if value is value.storage.owner else None
+    return value.path if isinstance(value, (Instance, Mirror)) else None
+
+
+def _contains(interpreter: Interpreter, container: Any, item: Any) -> Any:
+    if _type(container) is dict and not isinstance(item, Traced):
+        return containers.entry(interpreter, container, item) is not UNBOUND
+    if method := attributes.special_method(interpreter, container, "__contains__"):
+        return interpreter.truth(interpreter.call(method, [item]))
+    container = interpreter.outside.open(container)
+    is_traced = any(isinstance(value, (Traced, StandIn)) for value in references([container, item]))
+    if is_traced and isinstance(container, (tuple, list, dict, set, frozenset, range, Indexed)):
+        return interpreter.call(prelude.contains, [container, item])
+    return interpreter.truth(calls.call_native(interpreter, operator.contains, (container, item), {}))
+
+
+def truth(interpreter: Interpreter, value: Any) -> bool | Scalar:
+    """A plain bool if the call's sizes settle it, under a guard if need be. Otherwise a traced one."""
+    found = interpreter.using([value.wide if isinstance(value, Blend) else value], lambda each: _truth(interpreter, each))
+    if isinstance(found, Scalar) and found.condition is not None:
+        facts = interpreter.context.facts
+        is_fixed = facts.sample(found.condition.size) is not None
+        decided = facts.decide(found.condition) if is_fixed else facts.known(found.condition)
+        return found if decided is None else decided
+    return found
+
+
+def _truth(interpreter: Interpreter, value: Any) -> Any:
+    if isinstance(value, Traced):
+        return conversion.truth(value)
+    if isinstance(value, Opaque):
+        return interpreter.host_call(bool, [value], {})
+    for name in ("__bool__", "__len__"):
+        if method := attributes.special_method(interpreter, value, name):
+            return interpreter.truth(interpreter.call(method))
+    if isinstance(value, (list, Mirror)) or (isinstance(value, Indexed) and value.is_sized):
+        return conversion.from_condition(Condition(iteration.length(interpreter, value) - 1))
+    return isinstance(value, StandIn) or bool(value)

@@ -1,0 +1,379 @@
+"""Reads the world outside the call, turning each read into an input or a guard.
+
+Arrays are inputs, and so are floats reached from an argument. Ints, extents, captured numbers and small
+captured arrays are compiled in under a guard until the history shows them changing. An object is read
+once however many paths lead to it, so that a write through one path is seen through the others.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import inspect
+import types
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from varjit.graph import boundary, ops
+from varjit.graph.boundary import Argument, Attribute, Item, Path, Root
+from varjit.graph.core import OBJECT, Block, Layout, Parameter, Type
+from varjit.graph.sizes import Size, Symbol
+from varjit.tracer import library
+from varjit.tracer.context import Context
+from varjit.tracer.errors import Unsupported
+from varjit.tracer.hints import MAX_ITEMS, Hints, OverLimit
+from varjit.tracer.history import History, Spec, key_of
+from varjit.tracer.objects import UNBOUND, Instance, Mirror, Opaque, Partial, parts
+from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, Storage
+
+SMALL_ARRAY = 64
+"""A captured array of at most this many elements, such as a stencil's weights, is compiled in."""
+
+_FIRST_SPEC_SAMPLE = 67
+_VALUES = (str, bytes, range, frozenset, np.dtype, np.str_)
+_SINGLETONS = (
+    types.NoneType, bool, types.EllipsisType, types.NotImplementedType, type, types.ModuleType, enum.Enum,
+    types.FunctionType, types.BuiltinFunctionType, types.MethodDescriptorType, np.ufunc, np.finfo, np.iinfo,
+    property, type(np.sum), type(np.mgrid), type(np.ogrid), type(np.r_), type(np.c_), type(np.s_),
+    type(functools.cache(len)), type(np._NoValue),  # type: ignore[attr-defined]
+)  # fmt: skip
+
+
+class Outside:
+    def __init__(self, context: Context, history: History, hints: Hints, names: Sequence[str]) -> None:
+        self.context, self.history, self.hints, self._names = context, history, hints, names
+        self.preamble = Block()
+        """Constants that stand for captured arrays, which may first be read inside any block."""
+        self.arrays: dict[Storage, tuple[Parameter, Any]] = {}
+        self.instances: list[Instance] = []
+        self.mirrors: list[Mirror] = []
+        self.originals: dict[int, Any] = {}
+        """For the `fields` or `contents` of each of those, by id, what it held when the call began."""
+        self.tuples: dict[int, Path] = {}
+        self.named_sizes: dict[str, Symbol] = {}
+        self.lent: set[int] = set()
+        """The ids of the instances and mirrors that host calls may have changed."""
+        self._reads: dict[Hashable, Any] = {}
+        self._objects: dict[int, tuple[Path, Any]] = {}
+        self._namespaces: dict[int, Instance] = {}
+        self._cell_names: dict[int, str] = {}
+        self._extents: dict[Hashable, Symbol] = {}
+        self._guarded: set[Hashable] = set()
+
+    def guard(self, kind: Any, path: Path, *details: Any) -> None:
+        key = (kind, key_of(path), *(key_of(d) for d in details if isinstance(d, Path)))
+        is_given = isinstance(path, Root) and kind in (boundary.Is, boundary.TypeIs, boundary.Equals)
+        if key not in self._guarded and not is_given:
+            self._guarded.add(key)
+            self.context.guards.append(kind(path, *details))
+
+    def name_of(self, path: Path) -> str:
+        match path:
+            case Argument(position):
+                return self._names[position]
+            case Root(value):
+                return getattr(value, "__name__", "")
+            case Attribute(Root(cell), "cell_contents"):
+                return self._cell_names[id(cell)]
+            case Attribute(parent, name):
+                return f"{self.name_of(parent)}.{name}".lstrip(".")
+        above = self.name_of(path.parent)
+        return f"{above}[{path.key!r}]" if above else str(path.key)
+
+    def _has_changed(self, path: Path, aspect: str, seen: Hashable) -> bool:
+        return self.history.has_changed((key_of(path), aspect), seen, lambda: aspect.format(self.name_of(path)))
+
+    def read(self, path: Path, real: Any) -> Any:
+        """What stands for the object `real`, which is at `path`."""
+        key = key_of(path)
+        if key not in self._reads:
+            self._reads[key] = self._stand_in(path, real)
+        return self._reads[key]
+
+    def _stand_in(self, path: Path, real: Any) -> Any:
+        kind = type(real)
+        if real is UNBOUND:
+            self.guard(boundary.Missing, path)
+            return real
+        self._has_changed(path, "the type of {}", kind.__name__)
+        if kind is Spec:
+            return self._spec(path, real)
+        if isinstance(real, _SINGLETONS) or hasattr(kind, "__varjit_trace__") or _is_library_method(real):
+            self._has_changed(path, "{}", repr(real) if kind is bool else hex(id(real)).encode())
+            self.guard(boundary.Is, path, real)
+            return real
+        if kind in PYTHON_NUMBERS or (isinstance(real, (np.number, np.bool_)) and is_numeric(real.dtype)):
+            return self._number(path, real)
+        if isinstance(real, _VALUES) or (kind is tuple and self._is_settled_tuple(path, real)):
+            self._has_changed(path, "{}", repr(real)[:80])
+            self.guard(boundary.Equals, path, real)
+            return real
+        if id(real) in self._objects:
+            first, value = self._objects[id(real)]
+            self.guard(boundary.Identical, path, first)
+            return value
+        if kind is not np.ndarray:
+            self.guard(boundary.TypeIs, path, kind)
+        value = self._object(path, real)
+        if not isinstance(real, (tuple, slice, types.MethodType)):
+            self._objects[id(real)] = path, value
+        return value
+
+    def _object(self, path: Path, real: Any) -> Any:
+        kind = type(real)
+
+        def member(name: str) -> Any:
+            return self.read(Attribute(path, name), getattr(real, name))
+
+        if kind is np.ndarray:
+            return self._array(path, real)
+        if kind is tuple or (isinstance(real, tuple) and hasattr(kind, "_fields")):
+            items = tuple.__new__(kind, self._items(path, real))
+            self.tuples[id(items)] = path
+            return items
+        if kind in (list, dict):
+            self.mirrors.append(Mirror(kind, path, real))
+            return self.mirrors[-1]
+        if kind is slice:
+            return slice(member("start"), member("stop"), member("step"))
+        if kind is types.MethodType:
+            return Partial(member("__func__"), (member("__self__"),))
+        if kind is functools.partial:
+            return Partial(member("func"), member("args"), dict(self.open(member("keywords"))))
+        if isinstance(real, np.ndarray) or hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array__"):
+            raise Unsupported(
+                f"{self.name_of(path)} is a {kind.__name__}, which has its own arithmetic",
+                "pass np.asarray() of it, if a plain array means the same",
+            )
+        if is_plain_class(kind):
+            return self._instance(path, real)
+        return Opaque(self.object_input(path), kind, real)
+
+    def _instance(self, path: Path, real: Any) -> Instance:
+        instance = Instance(type(real), path, real)
+        self.instances.append(instance)
+        self.originals[id(instance.fields)] = {}
+        return instance
+
+    def namespace(self, real: Any, name: str = "") -> Instance:
+        """The keeper of writes to a dict of globals, a cell, a class or a function."""
+        if id(real) not in self._namespaces:
+            self._namespaces[id(real)] = self._instance(Root(real), real)
+            self._cell_names[id(real)] = name
+        return self._namespaces[id(real)]
+
+    def field(self, instance: Instance, name: str) -> Any:
+        """An attribute or global as it is now, or `UNBOUND`."""
+        return instance.fields[name] if name in instance.fields else self.original_field(instance, name)
+
+    def original_field(self, instance: Instance, name: str) -> Any:
+        if instance.path is None:
+            return UNBOUND
+        self.require_unlent(instance)
+        if isinstance(instance.real, dict):
+            return self.read(Item(instance.path, name), instance.real.get(name, UNBOUND))
+        try:
+            real = object.__getattribute__(instance.real, name)
+        except (AttributeError, ValueError):  # The second is for an empty cell.
+            real = UNBOUND
+        return self.read(Attribute(instance.path, name), real)
+
+    def require_unlent(self, stand_in: Instance | Mirror) -> None:
+        if id(stand_in) in self.lent:
+            cause = Unsupported(
+                f"{self.name_of(stand_in.path)} is read after a call that may have changed it",  # type: ignore[arg-type]
+                "read what is needed before that call",
+            )
+            if isinstance(stand_in, Instance):
+                raise cause
+            self.hints.retry(key_of(stand_in.path), cause)
+
+    def open(self, value: Any) -> Any:
+        """A mirror's contents, read whole. Any other value is returned as it is."""
+        if not isinstance(value, Mirror):
+            return value
+        self.require_unlent(value)
+        if value.contents is None:
+            if value.type is list:
+                value.contents = self._items(value.path, value.real)
+            else:
+                self._require_short(value.path, value.real)
+                self.guard(boundary.KeysAre, value.path, tuple(value.real))
+                self._has_changed(value.path, "the keys of {}", repr(list(value.real)).encode())
+                value.contents = {k: self.read(Item(value.path, k), item) for k, item in value.real.items()}
+            self.originals[id(value.contents)] = value.contents.copy()
+        return value.contents
+
+    def entry(self, mirror: Mirror, key: Hashable) -> Any:
+        """One item of a mirror, or `UNBOUND`, depending on no other item."""
+        self.require_unlent(mirror)
+        if mirror.contents is not None:
+            return mirror.contents.get(key, UNBOUND)
+        return self.read(Item(mirror.path, key), mirror.real.get(key, UNBOUND))
+
+    def _require_short(self, path: Path, real: Any) -> None:
+        if len(real) > MAX_ITEMS:
+            self.context.guards.append(boundary.Satisfies((path,), lambda found: len(found) > MAX_ITEMS))
+            raise OverLimit(f"{self.name_of(path)} has more than {MAX_ITEMS} items", "pass an array instead")
+
+    def _items(self, path: Path, real: Sequence[Any]) -> list[Any]:
+        self._require_short(path, real)
+        self._has_changed(path, "the length of {}", len(real))
+        self.guard(boundary.LengthIs, path, len(real))
+        return [self.read(Item(path, position), item) for position, item in enumerate(real)]
+
+    def _is_settled_tuple(self, path: Path, real: tuple[Any, ...]) -> bool:
+        kinds = (int, str, bool) if is_argument(path) else (int, str, bool, float)
+        if not all(type(item) in kinds for item in real):
+            return False
+        changes = [self._has_changed(Item(path, k), "{}", repr(item)) for k, item in enumerate(real)]
+        return not any(changes)
+
+    def _parameter(self, guard: Any, path: Path, type: Type, *details: Any, **options: Any) -> Parameter:
+        builder = self.context.builder
+        self.context.guards.append(guard(path, len(builder.graph.parameters), *details))
+        return builder.parameter(type, self.name_of(path), **options)
+
+    def object_input(self, path: Path) -> Parameter:
+        key = (boundary.ObjectInput, key_of(path))
+        if key not in self._reads:
+            self._reads[key] = self._parameter(boundary.ObjectInput, path, Type(OBJECT))
+        return self._reads[key]
+
+    def _number(self, path: Path, real: Any) -> Any:
+        is_whole = isinstance(real, (int, np.integer))
+        is_input = (is_argument(path) and not is_whole) or self._has_changed(path, "{}", repr(real))
+        if not is_input or (type(real) is int and not -(2**63) <= real < 2**63):
+            self.guard(boundary.Equals, path, real)
+            return real
+        return self._scalar_input(path, type(real), real)
+
+    def _scalar_input(self, path: Path, kind: type, sample: Any) -> Scalar:
+        symbol = None
+        if kind is int:
+            symbol = Symbol(self.name_of(path), 0 if sample >= 0 else None)
+            self.context.facts.samples[symbol] = sample
+        parameter = self._parameter(boundary.ScalarInput, path, Type(np.dtype(kind)), kind, symbol=symbol)
+        return Scalar(parameter, kind, symbol)
+
+    def _extent(self, path: Path, axis: int, extent: int) -> Size:
+        aspect = f"{{}}.shape[{axis}]"
+        if not self._has_changed(path, aspect, extent) or extent < 2:
+            return extent
+        # Extents that have changed in step are taken to be one size.
+        key = self.history.first_seen((key_of(path), aspect)), extent
+        if key not in self._extents:
+            self._extents[key] = Symbol(f"n{len(self._extents)}", 2)
+            self.context.facts.samples[self._extents[key]] = extent
+        return self._extents[key]
+
+    def _spec(self, path: Path, spec: Spec) -> Any:
+        if spec.python_type is bool or spec.python_type in (float, complex):
+            return self._scalar_input(path, spec.python_type, None)
+        if spec.python_type is int:
+            return Scalar(self._parameter(boundary.ScalarInput, path, Type(spec.dtype), int), int)
+        for name in spec.shape:
+            if isinstance(name, str) and name not in self.named_sizes:
+                symbol = self.named_sizes[name] = Symbol(name)
+                self.context.facts.samples[symbol] = _FIRST_SPEC_SAMPLE + 4 * (len(self.named_sizes) - 1)
+        shape = tuple(self.named_sizes[n] if isinstance(n, str) else n for n in spec.shape)
+        order = tuple(range(len(shape)))
+        parameter = self._parameter(boundary.ArrayInput, path, Type(spec.dtype, shape), order)
+        return self._own(Storage(parameter, path), parameter, spec, order, True)
+
+    def _array(self, path: Path, real: np.ndarray) -> Array:
+        self._has_changed(path, "the dtype of {}", real.dtype)
+        self._has_changed(path, "{}.ndim", real.ndim)
+        is_stepped = all(s % max(real.itemsize, 1) == 0 for n, s in zip(real.shape, real.strides) if n > 1)
+        if not is_numeric(real.dtype) or not is_stepped:
+            self.guard(boundary.TypeIs, path, np.ndarray)
+            flaw = "strides" if is_numeric(real.dtype) else "dtype"
+            self.guard(boundary.Equals, Attribute(path, "dtype"), real.dtype)
+            self.guard(boundary.Equals, Attribute(path, flaw), getattr(real, flaw))
+            raise Unsupported(
+                f"{self.name_of(path)} has the {flaw} {getattr(real, flaw)}",
+                "pass a copy with a native bool, integer, float or complex dtype",
+            )
+        order = _memory_order(real)
+        ordered = real.transpose(order)
+        layout = _layout(ordered)
+        self._has_changed(path, "the layout of {}", f"{layout.value} {order}")
+        shape = tuple(self._extent(path, axis, real.shape[axis]) for axis in order)
+        parameter = self._parameter(boundary.ArrayInput, path, Type(real.dtype, shape), order, layout=layout)
+        strides = None if layout is Layout.CONTIGUOUS else tuple(s // real.itemsize for s in ordered.strides)
+        storage = Storage(parameter, path, layout, strides)
+        is_small = real.size <= SMALL_ARRAY and real.flags.c_contiguous and shape == real.shape
+        if is_small and not is_argument(path) and not self.hints.caution[key_of(path)]:
+            data = real.tobytes()
+            if not self._has_changed(path, "the contents of {}", data):
+                self.guard(boundary.Holds, path, data)
+                with self.context.builder.inside(self.preamble):
+                    (storage.var,) = self.context.builder.emit(ops.Constant.of(real)).outputs
+        return self._own(storage, parameter, real, order, real.flags.writeable)
+
+    def _own(self, storage: Storage, parameter: Parameter, real: Any, order: Any, writeable: bool) -> Array:
+        storage.serial = -1  # Older than any block, even if it is first read inside one.
+        self.arrays[storage] = parameter, real
+        return Array.owning(storage, order, writeable)
+
+    def is_written(self, storage: Storage) -> bool:
+        return storage.var is not self.arrays[storage][0] and storage.var.owner not in self.preamble.ops
+
+    def is_changed(self, stand_in: Instance | Mirror) -> bool:
+        if isinstance(stand_in, Instance) or stand_in.contents is None:
+            return bool(getattr(stand_in, "fields", None))
+        now, before = stand_in.contents, self.originals[id(stand_in.contents)]
+        has_moved = len(now) != len(before) or (isinstance(now, dict) and list(now) != list(before))
+        return has_moved or any(a is not b for a, b in zip(parts(now), parts(before)))
+
+    def has_writes(self) -> bool:
+        return any(map(self.is_changed, (*self.instances, *self.mirrors)))
+
+    def before_write(self, storage: Storage) -> None:
+        owner = storage.var.owner
+        if storage.origin is not None and owner is not None and owner in self.preamble.ops:
+            self.hints.retry(key_of(storage.origin), Unsupported("a captured array is written"))
+
+
+def is_argument(path: Path) -> bool:
+    while isinstance(path, (Attribute, Item)):
+        path = path.parent
+    return isinstance(path, Argument)
+
+
+def is_plain_class(kind: type) -> bool:
+    """Whether all the state of an instance is in attributes, and all its behaviour in the user's code."""
+    if kind is types.SimpleNamespace:
+        return True
+    harmless = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "argparse.")
+    bases = (base for base in kind.__mro__ if library.is_library(base))
+    is_dataclass = hasattr(kind, "__dataclass_fields__")  # `make_dataclass` claims the module `types`.
+    is_own = all(f"{b.__module__}.{b.__name__}".startswith(harmless) or (b is kind and is_dataclass) for b in bases)
+    return is_own and kind.__getattribute__ is object.__getattribute__  # type: ignore[comparison-overlap]
+
+
+def _is_library_method(real: Any) -> bool:
+    return inspect.isroutine(real) and not inspect.isfunction(getattr(real, "__func__", None))
+
+
+def is_numeric(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biufc" and dtype.isnative and dtype.char not in "gG"
+
+
+def _memory_order(array: np.ndarray) -> tuple[int, ...]:
+    """The axes from slowest to fastest. Those along which memory does not move keep their places."""
+    order = list(range(array.ndim))
+    if array.flags.c_contiguous or array.flags.f_contiguous:
+        return tuple(order if array.flags.c_contiguous else order[::-1])
+    moving = [axis for axis in order if array.shape[axis] > 1 and array.strides[axis]]
+    for place, axis in zip(moving, sorted(moving, key=lambda axis: -abs(array.strides[axis]))):
+        order[place] = axis
+    return tuple(order)
+
+
+def _layout(array: np.ndarray) -> Layout:
+    if array.flags.c_contiguous:
+        return Layout.CONTIGUOUS
+    return Layout.ROWS if array.strides[-1] == array.itemsize else Layout.STRIDED

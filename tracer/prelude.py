@@ -1,0 +1,142 @@
+"""Builtins that iterate or compare, written in Python so that the interpreter traces their loops and branches.
+
+These functions are never called, only interpreted. `python_builtins` lists which builtin each stands for.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+_NO_DEFAULT = Ellipsis
+
+
+def total(items: Any, /, start: Any = 0) -> Any:
+    for item in items:
+        start = start + item
+    return start
+
+
+def product(items: Any, /, *, start: Any = 1) -> Any:
+    for item in items:
+        start = start * item
+    return start
+
+
+def some(items: Any, /) -> bool:
+    for item in items:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+def every(items: Any, /) -> bool:
+    for item in items:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def contains(items: Any, wanted: Any) -> bool:
+    for item in items:  # noqa: SIM110
+        if item is wanted or item == wanted:
+            return True
+    return False
+
+
+def extreme(is_maximum: bool, items: Any, key: Any = None, default: Any = _NO_DEFAULT) -> Any:
+    items = as_sequence(items)
+    if len(items) == 0:
+        if default is _NO_DEFAULT:
+            raise ValueError("max() arg is an empty sequence" if is_maximum else "min() arg is an empty sequence")
+        return default
+    best = items[0]
+    score = best if key is None else key(best)
+    for item in items[1:]:
+        if key is None:
+            best = better(is_maximum, best, item)
+        else:
+            mark = key(item)
+            if mark > score if is_maximum else mark < score:
+                best, score = item, mark
+    return best
+
+
+def as_sequence(items: Any) -> Any:
+    return items if hasattr(items, "__getitem__") and not isinstance(items, dict) else list(items)
+
+
+def reduce(function: Any, items: Any, initial: Any = _NO_DEFAULT, /) -> Any:
+    if initial is _NO_DEFAULT:
+        items = as_sequence(items)
+        if len(items) == 0:
+            raise TypeError("reduce() of empty iterable with no initial value")
+        initial, items = items[0], items[1:]
+    for item in items:
+        initial = function(initial, item)
+    return initial
+
+
+def first(items: Any, default: Any = _NO_DEFAULT, /) -> Any:
+    for item in items:
+        return item
+    if default is _NO_DEFAULT:
+        raise StopIteration
+    return default
+
+
+def iterate(items: Any, /) -> Iterator[Any]:
+    yield from items
+
+
+def mapped(function: Any, /, *iterables: Any) -> Iterator[Any]:
+    if len(iterables) == 1:
+        for item in iterables[0]:
+            yield function(item)
+    else:
+        for items in zip(*iterables):
+            yield function(*items)
+
+
+def filtered(function: Any, items: Any, /) -> Iterator[Any]:
+    for item in items:
+        if item if function is None else function(item):
+            yield item
+
+
+def numbered(items: Any, start: Any) -> Iterator[Any]:
+    for item in items:
+        yield start, item
+        start = start + 1
+
+
+def chain(*iterables: Any) -> Iterator[Any]:
+    for items in iterables:
+        yield from items
+
+
+def combinations(pools: tuple[Any, ...], chosen: tuple[Any, ...] = ()) -> Iterator[Any]:
+    """One item from each pool in every way, as nested loops."""
+    if not pools:
+        yield chosen
+    else:
+        for item in pools[0]:
+            yield from combinations(pools[1:], (*chosen, item))
+
+
+def located(array: Any, positions: Any) -> Iterator[Any]:
+    for position in positions:
+        yield position, array[position]
+
+
+def better(is_maximum: bool, best: Any, item: Any) -> Any:
+    return item if (item > best if is_maximum else item < best) else best
+
+
+def are_equal(left: Any, right: Any, wanted: bool) -> bool:
+    for first, second in zip(left, right):
+        if not (first is second or first == second):
+            return not wanted
+    return wanted
+
+
+def unchanged(value: Any) -> Any:
+    return value

@@ -1,0 +1,177 @@
+"""Describes what a call leaves behind, its result and its writes to outside objects, as templates."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+import types
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from varjit.graph import boundary, sizes
+from varjit.graph.boundary import Call, Collection, Existing, Literal, Template
+from varjit.graph.core import Var
+from varjit.graph.index_map import IndexMap
+from varjit.tracer import runs
+from varjit.tracer.errors import Unsupported
+from varjit.tracer.host import make_instance
+from varjit.tracer.numpy_rules import layout
+from varjit.tracer.objects import (
+    NOTHING,
+    UNBOUND,
+    Blend,
+    Choice,
+    Indexed,
+    Instance,
+    Mirror,
+    Opaque,
+    Run,
+    StandIn,
+    has_run,
+    is_concrete,
+    references,
+)
+from varjit.tracer.values import Array, Method, Scalar
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+
+class Results:
+    def __init__(self, interpreter: Interpreter) -> None:
+        self.interpreter, self.outside, self.context = interpreter, interpreter.outside, interpreter.context
+        self.vars: list[Var] = []
+        self._templates: dict[int, tuple[Any, Template]] = {}
+
+    def describe(self, value: Any) -> tuple[list[Template], Template]:
+        """The effects and the result of a call that returns this value."""
+        changed = [each for each in (*self.outside.instances, *self.outside.mirrors) if self.outside.is_changed(each)]
+        leaving = {id(each): each for each in references([value, *changed]) if isinstance(each, Array)}
+        self._views = Counter(array.storage for array in leaving.values())
+        self._guard_distinct(changed)
+        return [effect for each in changed for effect in self._effects(each)], self.template(value)
+
+    def _guard_distinct(self, changed: list[Any]) -> None:
+        """A write to one object was not seen through another, so they have to stay two."""
+        for first, second in itertools.product(changed, (*self.outside.instances, *self.outside.mirrors)):
+            are_fixed = isinstance(first.path, boundary.Root) and isinstance(second.path, boundary.Root)
+            is_namespace = any(isinstance(each, Instance) and each.type is dict for each in (first, second))
+            if first is not second and first.type is second.type and not are_fixed and not is_namespace:
+                self.outside.guard(boundary.Identical, first.path, second.path, False)
+
+    def _effects(self, changed: Instance | Mirror) -> Iterator[Template]:
+        target = Existing(changed.path)  # type: ignore[arg-type]
+        if isinstance(changed, Instance):
+            is_custom = isinstance(changed.type.__setattr__, types.FunctionType)
+            setter = operator.setitem if changed.type is dict else object.__setattr__ if is_custom else setattr
+            for name, value in changed.fields.items():
+                yield self._stored(setter, target, name, value)
+            return
+        now, before = changed.contents, self.outside.originals[id(changed.contents)]
+        if isinstance(now, list) and (len(now) != len(before) or has_run(now)):
+            yield Call(operator.setitem, (target, Literal(slice(None)), self.template(now)))
+            return
+        if isinstance(now, list):
+            now, before = dict(enumerate(now)), dict(enumerate(before))
+        elif list(now)[: len(before)] != list(before):
+            yield Call(dict.clear, (target,))
+            before = {}
+        for key, value in now.items():
+            if value is not before.get(key, UNBOUND):
+                yield self._stored(operator.setitem, target, key, value)
+
+    def _stored(self, setter: Any, target: Template, key: Any, value: Any) -> Template:
+        if value is UNBOUND:
+            return Call(_discard, (target, Literal(key)))
+        if type(value) is Choice and any(each is UNBOUND for each in value.alternatives):
+            stores = tuple(self._stored(setter, target, key, each) for each in value.alternatives)
+            return boundary.Select(self._result(value.tag), stores)
+        return Call(setter, (target, Literal(key), self.template(value)))
+
+    def _result(self, var: Var) -> int:
+        self.vars.append(var)
+        return len(self.vars) - 1
+
+    def template(self, value: Any) -> Template:
+        if id(value) not in self._templates:
+            self._templates[id(value)] = value, self._new_template(value)
+        return self._templates[id(value)][1]
+
+    def _new_template(self, value: Any) -> Template:
+        match value:
+            case Array():
+                return self._array(value)
+            case Scalar():
+                return boundary.ScalarResult(self._result(value.read()), value.type)
+            case Opaque():
+                return boundary.ScalarResult(self._result(value.var), object)
+            case Choice():
+                alternatives = (self.template(value.pick(k)) for k in range(len(value.alternatives)))
+                return boundary.Select(self._result(value.tag), tuple(alternatives))
+            case Mirror() | Instance() if value.path is not None:
+                return Existing(value.path)
+            case Instance():
+                fields = {name: field for name, field in value.fields.items() if field is not UNBOUND}
+                return Call(make_instance, (Literal(value.type), self.template(fields)))
+            case tuple() if id(value) in self.outside.tuples:
+                return Existing(self.outside.tuples[id(value)])
+            case tuple():
+                items = Collection(tuple, tuple(map(self.template, value)))
+                return items if type(value) is tuple else Call(tuple.__new__, (Literal(type(value)), items))
+            case list() if has_run(value):
+                pieces = [self._run(item) if isinstance(item, Run) else self.template([item]) for item in value]
+                return pieces[0] if len(pieces) == 1 else Call(_joined, tuple(pieces))
+            case list():
+                return Collection(list, tuple(map(self.template, value)))
+            case dict():
+                return Collection(dict, tuple(map(self.template, value.values())), tuple(value))
+            case slice():
+                return Call(slice, tuple(map(self.template, (value.start, value.stop, value.step))))
+            case set():
+                return Call(set, (Literal(frozenset(value)),))
+            case Indexed(bounds=tuple(bounds)):
+                return Call(range, tuple(map(self.template, bounds)))
+            case StandIn() | Method():
+                raise Unsupported("a function or iterator that the function made outlives the call", "return a list")
+        return Literal(None if value is NOTHING else value)
+
+    def _run(self, run: Run) -> Template:
+        count = boundary.ScalarResult(self._result(self.context.index(run.length)), int)
+        columns = [boundary.ArrayResult(self._result(var), tuple(range(var.ndim))) for var in runs.filled(run)]
+        return Call(runs.list_maker(self.interpreter, run), (count, *columns))
+
+    def _array(self, array: Array) -> Template:
+        storage, aliases = array.storage, self.interpreter.aliases
+        identity = aliases.identities.get(storage.owner)
+        known = {origin.storage for origin in identity.alternatives[1:]} if identity else set()
+        for other, site in aliases.links.get(storage, {}).items() if storage.origin is None else ():
+            if other.origin is not None and (other not in known or array is not storage.owner):
+                aliases.conflict(site)
+        if array in aliases.objects:
+            return boundary.ScalarResult(self._result(aliases.objects[array]), object)
+        if array is storage.owner and storage.origin is not None:
+            return Existing(storage.origin)
+        # A view that is all that remains of its base is computed alone.
+        if array is storage.owner or (storage.origin is None and self._views[storage] == 1 and array.writeable):
+            order = array.permutation or layout.kept_order(array)
+            made = boundary.ArrayResult(self._result(array.read(IndexMap.transpose(array.extents, order))), order)
+            if identity is None or array is not storage.owner:
+                return made
+            return boundary.Select(self._result(identity.tag), (made, *map(self.template, identity.alternatives[1:])))
+        used = sizes.symbols_of(array.extents + array.map.indices) - self.context.facts.samples.keys()
+        inner = sorted((s for s in used if not isinstance(s, sizes.Placeholder)), key=lambda symbol: symbol.rank)
+        varying = tuple((symbol, self._result(self.context.index(symbol))) for symbol in inner)
+        order = storage.owner.permutation or ()
+        return boundary.ViewResult(self.template(storage.owner), order, array.map, varying, array.writeable)
+
+
+def _joined(*pieces: list[Any]) -> list[Any]:
+    return [item for piece in pieces for item in piece]
+
+
+def _discard(owner: Any, name: str) -> None:
+    if isinstance(owner, dict):
+        owner.pop(name, None)
+    elif hasattr(owner, name):
+        delattr(owner, name)

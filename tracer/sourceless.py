@@ -1,0 +1,166 @@
+"""Traces a function whose text is lost, such as one typed at a prompt or made by `exec`, by running it.
+
+Its code runs with a proxy in the place of every value but plain numbers and strings, globals included.
+A proxy hands each operation to the interpreter. So loops are unrolled, and a branch on data is refused.
+"""
+
+from __future__ import annotations
+
+import dis
+import functools
+import operator
+import types
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from varjit.tracer import attributes, calls, containers, iteration, names, operations
+from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.hints import MAX_UNROLLED
+from varjit.tracer.objects import UNBOUND, is_concrete, like, parts
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+_BARE = (types.NoneType, bool, int, float, complex, str, bytes, types.EllipsisType, types.NotImplementedType)
+_UNSEEN = {
+    "STORE_GLOBAL": "sets a global", "DELETE_GLOBAL": "deletes a global", "IMPORT_NAME": "imports a module",
+    "PUSH_EXC_INFO": "has a `try` or `with`", "LOAD_BUILD_CLASS": "defines a class", "MATCH_CLASS": "has a `match`",
+    "MATCH_SEQUENCE": "has a `match`", "MATCH_MAPPING": "has a `match`", "LOAD_SUPER_ATTR": "calls super()",
+}  # fmt: skip
+
+
+def _refuse(reason: str) -> Any:
+    raise Unsupported(f"the function's source cannot be found, and it {reason}", "define it in a file or notebook")
+
+
+class _Globals(dict[str, Any]):
+    """Python asks `__missing__` for every global and builtin of a function that has this as its globals."""
+
+    def __init__(self, interpreter: Interpreter, function: types.FunctionType) -> None:
+        self.interpreter, self.function = interpreter, function
+        self.proxies: dict[int, _Proxy] = {}
+        self.values: list[Any] = []  # type: ignore[assignment]
+
+    def __missing__(self, name: str) -> Any:
+        return self.exposed(names.load_outer(self.interpreter, self.function, name))
+
+    def exposed(self, value: Any) -> Any:
+        if type(value) in _BARE or isinstance(value, BaseException):
+            return value
+        if type(value) in (tuple, slice):
+            return like(value, [self.exposed(part) for part in parts(value)])
+        if id(value) not in self.proxies:
+            self.values.append(value)
+            self.proxies[id(value)] = _Proxy(self, value)
+        return self.proxies[id(value)]
+
+
+def _absorbed(value: Any) -> Any:
+    if isinstance(value, _Proxy):
+        return value._value
+    if isinstance(value, types.GeneratorType):
+        value = iteration.listed(value)
+    is_container = isinstance(value, (tuple, list, dict, slice))
+    return like(value, [_absorbed(part) for part in parts(value)]) if is_container else value
+
+
+class _Proxy:
+    __slots__ = ("_scope", "_value")
+    __array_ufunc__ = None
+
+    def __init__(self, scope: _Globals, value: Any) -> None:
+        object.__setattr__(self, "_scope", scope)
+        object.__setattr__(self, "_value", value)
+
+    def _apply(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self._scope.interpreter.step()
+        return self._scope.exposed(self._scope.interpreter.call(function, _absorbed(args), _absorbed(kwargs)))
+
+    def _known(self, function: Any, *args: Any) -> Any:
+        """The result of a conversion for which Python accepts no proxy."""
+        found = _absorbed(self._apply(function, self, *args))
+        try:
+            return containers.as_key(self._scope.interpreter, found)
+        except Unsupported:
+            return _refuse("branches on the data, or makes a Python number or text of it")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._apply(self._value, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return self._apply(getattr, self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._apply(setattr, self, name, value)
+
+    def __iter__(self) -> Iterator[Any]:
+        interpreter = self._scope.interpreter
+        items = iteration.as_indexed(interpreter, self._value)
+        count = None if items.length is None else interpreter.context.facts.sample(items.length)
+        if count is None or count > MAX_UNROLLED:
+            _refuse(f"has a loop that may run more than {MAX_UNROLLED} times")
+        return (self._scope.exposed(items.item(k)) for k in range(interpreter.context.facts.specialise(items.length)))  # type: ignore[arg-type]
+
+    def __hash__(self) -> int:
+        return hash(self._value) if is_concrete(self._value) else _refuse("uses data as a key")
+
+    def __contains__(self, item: Any) -> bool:
+        found = operations.compare(self._scope.interpreter, operations.ast.In, _absorbed(item), self._value)
+        return bool(self._scope.exposed(found))
+
+
+def _define_operators() -> None:
+    def forward(function: Any) -> Any:
+        return lambda self, *others: self._apply(function, self, *others)
+
+    for function in (*operations.OPERATORS, operator.getitem, operator.setitem, operator.delitem):
+        setattr(_Proxy, f"__{function.__name__.rstrip('_')}__", forward(function))
+    for function in operations.BINARY.values():
+        reflected = lambda self, other, function=function: self._apply(function, other, self)  # noqa: E731
+        setattr(_Proxy, f"__r{function.__name__.rstrip('_')}__", reflected)
+    for function in (bool, len, operator.index, str, repr, format):
+        setattr(_Proxy, f"__{function.__name__}__", functools.partialmethod(_Proxy._known, function))
+
+
+def _require_observable(code: types.CodeType, outer: tuple[str, ...]) -> None:
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in _UNSEEN:
+            _refuse(_UNSEEN[instruction.opname])
+        if instruction.opname in ("STORE_DEREF", "DELETE_DEREF") and instruction.argval in outer:
+            _refuse("sets a variable of the function around it")
+        if isinstance(instruction.argval, types.CodeType):
+            _require_observable(instruction.argval, outer)
+
+
+def is_running(function: types.FunctionType) -> bool:
+    """Whether a function was defined by one that is being run on proxies."""
+    return isinstance(function.__globals__, _Globals)
+
+
+def call(interpreter: Interpreter, function: types.FunctionType, args: Any, kwargs: Any) -> Any:
+    if "__add__" not in vars(_Proxy):
+        _define_operators()
+    code, scope = function.__code__, _Globals(interpreter, function)
+    _require_observable(code, code.co_freevars)
+
+    def default(name: str) -> Any:
+        return scope.exposed(calls.default(interpreter, function, name))
+
+    used = {each.argval for each in dis.get_instructions(code) if "DEREF" in each.opname or "CLOSURE" in each.opname or "FAST" in each.opname}
+    cells = tuple(types.CellType(scope[name]) if name in used else types.CellType() for name in code.co_freevars)
+    optional = code.co_varnames[code.co_argcount - len(function.__defaults__ or ()) : code.co_argcount]
+    given = {*code.co_varnames[: len(args)], *kwargs}
+    copy = types.FunctionType(code, scope, None, tuple(None if name in given else default(name) for name in optional), cells)
+    copy.__kwdefaults__ = {name: default(name) for name in function.__kwdefaults__ or {} if name not in kwargs}
+    with interpreter.holding(scope.values):
+        return call_inner(interpreter, copy, args, kwargs)
+
+
+def call_inner(interpreter: Interpreter, function: types.FunctionType, args: Any, kwargs: Any) -> Any:
+    scope: Any = function.__globals__
+    try:
+        return _absorbed(function(*map(scope.exposed, args), **{k: scope.exposed(v) for k, v in kwargs.items()}))
+    except (Unsupported, Raises, RecursionError):
+        raise
+    except Exception as error:
+        raise Raises(error) from None

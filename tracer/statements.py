@@ -1,0 +1,317 @@
+"""Interprets statements.
+
+A jump sets the frame's exit, and the blocks around it stop until the loop or call that it belongs to is
+reached. When the jump depends on the data the exit is a `Choice`, and what follows runs in a branch.
+"""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from varjit.tracer import attributes, containers, expressions, handlers, iteration, loops, names, operations
+from varjit.tracer.branches import branch, is_at, when
+from varjit.tracer.errors import Unsupported
+from varjit.tracer.objects import EXIT, NOTHING, RESULT, UNBOUND, Choice, Exit, Frame
+from varjit.tracer.scopes import Names, always_jumps
+from varjit.tracer.values import Scalar
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+
+def run_function(interpreter: Interpreter, frame: Frame) -> Any:
+    """Run a frame's body. A generator gives whether its consumer still wants more."""
+    with interpreter.within(frame):
+        run_block(interpreter, frame.definition.body)
+        last = True if frame.definition.is_generator else None
+        _unless_jumping(interpreter, lambda: _return(frame, last), frozenset())
+    frame.statement = None
+    return frame.variables[RESULT]
+
+
+def run_block(interpreter: Interpreter, block: Sequence[ast.stmt]) -> None:
+    frame = interpreter.frame
+    for position, statement in enumerate(block):
+        interpreter.step()
+        frame.statement = statement
+        expressions.locate(interpreter, statement)
+        if isinstance(statement, ast.If):
+            if _if(interpreter, statement, block[position + 1 :]):
+                return
+        else:
+            _execute(interpreter, statement)
+        if frame.variables[EXIT] is not Exit.NONE:
+            if rest := block[position + 1 :]:
+                frame.statement = statement
+                continue_with(interpreter, rest)
+            return
+
+
+def continue_with(interpreter: Interpreter, block: Sequence[ast.stmt]) -> None:
+    """Run a block on the paths that are not in the middle of a jump."""
+    live = interpreter.frame.definition.after[block[-1]]
+    _unless_jumping(interpreter, lambda: run_block(interpreter, block), live)
+
+
+def _exits(frame: Frame) -> list[Exit]:
+    exit = frame.variables[EXIT]
+    return [exit.alternatives[k] for k in exit.possible] if isinstance(exit, Choice) else [exit]
+
+
+def _change_exit(frame: Frame, old: Exit, new: Any) -> None:
+    exit = frame.variables[EXIT]
+    if isinstance(exit, Choice):
+        frame.variables[EXIT] = Choice(exit.tag, [new if each is old else each for each in exit.alternatives])
+        if len(left := set(_exits(frame))) == 1:
+            frame.variables[EXIT] = left.pop()
+    elif exit is old and new is not NOTHING:
+        frame.variables[EXIT] = new
+
+
+def _is_running(frame: Frame) -> bool | Scalar:
+    exit = frame.variables[EXIT]
+    if isinstance(exit, Choice):
+        return is_at(exit, [k for k, each in enumerate(exit.alternatives) if each is Exit.NONE])
+    return exit is Exit.NONE
+
+
+def _forget_dead(frame: Frame, live: Names) -> None:
+    """Drop the variables that are read neither among `live`, on the way on, nor where a jump leads."""
+    exits = _exits(frame)
+    kept = frame.protected | live if Exit.NONE in exits else frame.protected
+    if Exit.BREAK in exits:
+        kept |= frame.definition.after[frame.loops[-1]]
+    if Exit.CONTINUE in exits:
+        kept |= frame.definition.head[frame.loops[-1]]
+    frame.keep_only(kept)
+
+
+def _unless_jumping(
+    interpreter: Interpreter, action: Callable[[], Any], live: Names, jumping: Callable[[], Any] = lambda: None
+) -> None:
+    frame = interpreter.frame
+
+    def running() -> None:
+        frame.variables[EXIT] = Exit.NONE
+        action()
+        _forget_dead(frame, live)
+
+    def otherwise() -> None:
+        _change_exit(frame, Exit.NONE, NOTHING)
+        jumping()
+        _forget_dead(frame, live)
+
+    branch(interpreter, _is_running(frame), running, otherwise, (interpreter.site, EXIT))
+
+
+def _if(interpreter: Interpreter, node: ast.If, rest: Sequence[ast.stmt]) -> bool:
+    """Tells whether the rest of the block was run too, as part of the only side that reaches it."""
+    frame, condition = interpreter.frame, expressions.test(interpreter, node.test)
+    if not isinstance(condition, Scalar):
+        run_block(interpreter, node.body if condition else node.orelse)
+        return False
+    takes_rest = bool(rest) and (always_jumps(node.body) or always_jumps(node.orelse))
+    live = frame.definition.after[rest[-1] if takes_rest else node]
+
+    def side(block: Sequence[ast.stmt]) -> None:
+        run_block(interpreter, [*block, *rest] if takes_rest and not always_jumps(block) else block)
+        _forget_dead(frame, live)
+
+    branch(interpreter, condition, lambda: side(node.body), lambda: side(node.orelse), node)
+    return takes_rest
+
+
+def _loop(interpreter: Interpreter, node: ast.For | ast.While) -> None:
+    frame = interpreter.frame
+    head, after = frame.definition.head[node], frame.definition.after[node]
+
+    def body(item: Any = None) -> bool | Scalar:
+        with interpreter.within(frame):  # A generator calls this from its own frame.
+            frame.variables.update({EXIT: Exit.NONE, RESULT: NOTHING})
+            _forget_dead(frame, head)
+            if isinstance(node, ast.For):
+                assign(interpreter, node.target, item)
+            run_block(interpreter, node.body)
+            frame.statement = node
+            _change_exit(frame, Exit.CONTINUE, Exit.NONE)
+            _forget_dead(frame, head)
+            if isinstance(node, ast.For):
+                return _is_running(frame)
+            expressions.locate(interpreter, node)
+            return when(interpreter, _is_running(frame), lambda: expressions.test(interpreter, node.test), node.test)
+
+    first = expressions.evaluate(interpreter, node.iter) if isinstance(node, ast.For) else expressions.test(interpreter, node.test)
+    frame.loops.append(node)
+    try:
+        _forget_dead(frame, head)
+        if isinstance(node, ast.For):
+            iteration.for_each(interpreter, first, body, node)
+        else:
+            loops.loop(interpreter, None, lambda index: body(), node, first)
+            if isinstance(node.test, ast.Constant) and node.test.value:
+                _change_exit(frame, Exit.NONE, NOTHING)
+    finally:
+        frame.loops.pop()
+
+    def end_break() -> None:
+        _change_exit(frame, Exit.BREAK, Exit.NONE)
+
+    if node.orelse:
+        _unless_jumping(interpreter, lambda: run_block(interpreter, node.orelse), after, end_break)
+    else:
+        end_break()
+
+
+def _return(frame: Frame, value: Any) -> None:
+    frame.variables.update({EXIT: Exit.RETURN, RESULT: value})
+
+
+def _yield(interpreter: Interpreter, node: ast.Yield | ast.YieldFrom) -> None:
+    frame = interpreter.frame
+    value = expressions.evaluate(interpreter, node.value) if node.value else None
+    if frame.consumer is None or frame.protected:
+        _refuse("a `yield` inside `try`")
+    more = frame.consumer(value) if isinstance(node, ast.Yield) else iteration.for_each(interpreter, value, frame.consumer, node)
+    branch(interpreter, more, lambda: None, lambda: _return(frame, False), node)
+
+
+def _execute(interpreter: Interpreter, node: ast.stmt) -> None:
+    frame = interpreter.frame
+
+    def evaluate(expression: ast.expr) -> Any:
+        return expressions.evaluate(interpreter, expression)
+
+    match node:
+        case ast.Assign(targets, value):
+            found = evaluate(value)
+            for target in targets:
+                assign(interpreter, target, found)
+        case ast.AugAssign():
+            _update(interpreter, node)
+        case ast.Expr(ast.Yield() | ast.YieldFrom() as value):
+            _yield(interpreter, value)
+        case ast.Expr(value):
+            evaluate(value)
+        case ast.Return(value):
+            _return(frame, True if frame.definition.is_generator else value and evaluate(value))
+        case ast.For() | ast.While():
+            _loop(interpreter, node)
+        case ast.Break() | ast.Continue():
+            frame.variables[EXIT] = Exit.BREAK if isinstance(node, ast.Break) else Exit.CONTINUE
+        case ast.AnnAssign(target, _, value):
+            if value is not None:
+                assign(interpreter, target, evaluate(value))
+        case ast.FunctionDef(name, decorator_list=decorators):
+            wrappers = [evaluate(decorator) for decorator in decorators]
+            function = expressions.closure(interpreter, node)
+            for wrapper in reversed(wrappers):
+                function = interpreter.call(wrapper, [function])
+            names.store(interpreter, name, function)
+        case ast.Assert(test, message):
+            if not sys.flags.optimize:
+                fail = lambda: handlers.fail_assertion(interpreter, message)  # noqa: E731
+                branch(interpreter, expressions.test(interpreter, test), lambda: None, fail, node)
+        case ast.Raise():
+            handlers.throw(interpreter, node)
+        case ast.Try():
+            handlers.run_try(interpreter, node)
+        case ast.With():
+            handlers.run_with(interpreter, node.items, node.body)
+        case ast.Match(subject, cases):
+            _match(interpreter, evaluate(subject), cases, frame.definition.after[node])
+        case ast.Delete(targets):
+            for target in targets:
+                assign(interpreter, target, UNBOUND)
+        case ast.Import() | ast.ImportFrom():
+            _import(interpreter, node)
+        case ast.Pass() | ast.Global() | ast.Nonlocal():
+            pass
+        case _:
+            _refuse(f"a statement of the kind {type(node).__name__}")
+
+
+def _refuse(what: str) -> NoReturn:
+    raise Unsupported(f"{what} cannot be compiled", "move it out of the function")
+
+
+def assign(interpreter: Interpreter, target: ast.expr, value: Any) -> None:
+    """Store a value, or with `UNBOUND` delete."""
+    match target:
+        case ast.Name(name):
+            names.store(interpreter, name, value)
+        case ast.Subscript(owner, key):
+            container = expressions.evaluate(interpreter, owner)
+            containers.store(interpreter, container, expressions.evaluate(interpreter, key), value)
+        case ast.Attribute(owner, name):
+            attributes.store(interpreter, expressions.evaluate(interpreter, owner), name, value)
+        case ast.Tuple(targets) | ast.List(targets):
+            star = next((k for k, each in enumerate(targets) if isinstance(each, ast.Starred)), None)
+            items = [value] * len(targets) if value is UNBOUND else iteration.unpack(interpreter, value, len(targets), star)
+            for each, item in zip(targets, items):
+                assign(interpreter, each.value if isinstance(each, ast.Starred) else each, item)
+
+
+def _update(interpreter: Interpreter, node: ast.AugAssign) -> None:
+    def updated(old: Any) -> Any:
+        operand = expressions.evaluate(interpreter, node.value)
+        return operations.operate(interpreter, operations.IN_PLACE[type(node.op)], old, operand)
+
+    match node.target:
+        case ast.Name(name):
+            names.store(interpreter, name, updated(names.load(interpreter, name)))
+        case ast.Attribute(owner, name):
+            instance = expressions.evaluate(interpreter, owner)
+            attributes.store(interpreter, instance, name, updated(attributes.load(interpreter, instance, name)))
+        case ast.Subscript(owner, index):
+            container, key = (expressions.evaluate(interpreter, part) for part in (owner, index))
+            containers.store(interpreter, container, key, updated(containers.load(interpreter, container, key)))
+
+
+def _match(interpreter: Interpreter, subject: Any, cases: Sequence[ast.match_case], live: Names) -> None:
+    if not cases:
+        return
+    case, frame = cases[0], interpreter.frame
+    matches = _matches(interpreter, subject, case.pattern)
+    if (guard := case.guard) is not None:
+        matches = when(interpreter, matches, lambda: expressions.test(interpreter, guard), guard)
+
+    def side(is_taken: bool) -> None:
+        run_block(interpreter, case.body) if is_taken else _match(interpreter, subject, cases[1:], live)
+        _forget_dead(frame, live)
+
+    branch(interpreter, matches, lambda: side(True), lambda: side(False), case)
+
+
+def _matches(interpreter: Interpreter, subject: Any, pattern: ast.pattern) -> bool | Scalar:
+    match pattern:
+        case ast.MatchValue(value):
+            return interpreter.truth(operations.compare(interpreter, ast.Eq, subject, expressions.evaluate(interpreter, value)))
+        case ast.MatchSingleton(value):
+            return operations.compare(interpreter, ast.Is, subject, value)
+        case ast.MatchOr([first, *others]):
+            later = lambda: bool(others) and _matches(interpreter, subject, ast.MatchOr(others))  # noqa: E731
+            return branch(interpreter, _matches(interpreter, subject, first), lambda: True, later, first)
+        case ast.MatchAs(None, name):
+            if name is not None:
+                names.store(interpreter, name, subject)
+            return True
+    _refuse("a pattern that takes a value apart")
+
+
+def _import(interpreter: Interpreter, node: ast.Import | ast.ImportFrom) -> None:
+    """A module is imported while tracing, which is as often as Python runs its code: once."""
+    namespace = interpreter.frame.function.__globals__
+    for alias in node.names:
+        try:
+            if isinstance(node, ast.ImportFrom):
+                module, path = __import__(node.module or "", namespace, None, [alias.name], node.level), [alias.name]
+            else:
+                module, path = __import__(alias.name), alias.name.split(".")[1:] if alias.asname else []
+        except ImportError as error:
+            raise Unsupported(str(error), "import it outside the function") from None
+        for name in path:
+            module = attributes.load(interpreter, module, name)
+        names.store(interpreter, alias.asname or alias.name.partition(".")[0], module)

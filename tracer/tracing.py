@@ -1,0 +1,131 @@
+"""One trace from start to finish: read the arguments, interpret the call, and describe what it leaves."""
+
+import inspect
+import itertools
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from varjit.graph import boundary, ops
+from varjit.graph.boundary import Argument, Attribute, Root, Trace
+from varjit.graph.core import Source
+from varjit.tracer import failures, library
+from varjit.tracer.context import Context
+from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.hints import MAX_ATTEMPTS, Hints, OverLimit, Restart
+from varjit.tracer.history import History
+from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.outside import Outside
+from varjit.tracer.results import Results
+
+_OVERLAP_WORK = 1000
+
+
+def trace(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None = None,
+    history: History | None = None,
+) -> Trace:
+    """Trace a call without making it. Any argument may be or hold a `Spec`.
+
+    `Raises` says that the call itself raises, and `Unsupported` that it cannot be compiled. Either has the
+    `.source` where tracing stopped, and as `.trace`, one with no ops whose guards accept calls like this.
+    """
+    kwargs, hints, history = kwargs or {}, Hints(), history or History()
+    name = getattr(function, "__name__", type(function).__name__)
+    for attempt in itertools.count(1):
+        context = Context(name)
+        context.source = _first_line(function)
+        outside = Outside(context, history, hints, [*_positional_names(function, len(args)), *kwargs])
+        try:
+            with context.active(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                return _attempt(Interpreter(context, outside, hints), function, args, kwargs)
+        except Restart:
+            if attempt < MAX_ATTEMPTS:
+                continue
+            error: Any = OverLimit("too many arrays may or may not be the same array", "copy them")
+        except RecursionError:
+            error = OverLimit("calls, loops and branches are nested too deeply")
+        except (Unsupported, Raises) as stopped:
+            error = stopped
+        error.source = getattr(error, "source", None) or context.source
+        error.trace = _only_guards(outside, len(args), tuple(kwargs))
+        raise error
+    raise AssertionError
+
+
+def _first_line(function: Any) -> Source | None:
+    code = getattr(function, "__code__", None)
+    return code and Source(code.co_filename, code.co_firstlineno)
+
+
+def _positional_names(function: Any, count: int) -> list[str]:
+    code = getattr(function, "__code__", None)
+    names = code.co_varnames[inspect.ismethod(function) : code.co_argcount] if code else ()
+    return [names[k] if k < len(names) else f"argument{k}" for k in range(count)]
+
+
+def _attempt(interpreter: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trace:
+    context, outside = interpreter.context, interpreter.outside
+    values = [outside.read(Argument(k), real) for k, real in enumerate((*args, *kwargs.values()))]
+    if inspect.isfunction(inspect.unwrap(function)) and library.is_library(inspect.unwrap(function)):
+        interpreter.open_package = library.package_of(function)
+    value = interpreter.call(outside.read(Root(function), function), values[: len(args)], dict(zip(kwargs, values[len(args) :])))
+    results = Results(interpreter)
+    effects, result = results.describe(value)
+    sinks = {parameter: s.var for s, (parameter, _) in outside.arrays.items() if outside.is_written(s)}
+    graph = context.builder.finish(results.vars, list(sinks.items()))
+    graph.body.ops[:0] = outside.preamble.ops
+    _require_disjoint(outside)
+    _require_general_sizes(outside)
+    if effects:  # They are stored at the end, so a call that fails has to be made again to store them.
+        failures.leave_to_python(graph.body.ops, (Exception,), may_call_host=True)
+    calls = (op.primitive for op in graph.body.walk() if isinstance(op.primitive, ops.HostCall))
+    if interpreter.needs_rerun and (sinks or not all(call.pure for call in calls)):
+        raise interpreter.needs_rerun
+    return Trace(graph, len(args), tuple(kwargs), tuple(context.guards), tuple(effects), result)
+
+
+def _may_overlap(first: np.ndarray, second: np.ndarray) -> bool:
+    try:
+        return np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[call-overload]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def _overlaps_itself(array: np.ndarray) -> bool:
+    steps = sorted((abs(stride), extent) for extent, stride in zip(array.shape, array.strides) if extent > 1)
+    spans = itertools.accumulate(((extent - 1) * stride for stride, extent in steps), initial=array.itemsize)
+    return array.size > 0 and any(stride < span for (stride, _), span in zip(steps, spans))
+
+
+def _require_disjoint(outside: Outside) -> None:
+    arrays = {s: real for s, (_, real) in outside.arrays.items() if isinstance(real, np.ndarray)}
+    for written, other in itertools.product(filter(outside.is_written, arrays), arrays):
+        involved = dict.fromkeys([written, other])
+        overlap: Any = _overlaps_itself if written is other else _may_overlap
+        if overlap(*(arrays[storage] for storage in involved)):
+            paths: Any = tuple(storage.origin for storage in involved)
+            outside.context.guards.append(boundary.Satisfies(paths, overlap))
+            partner = "itself" if written is other else outside.name_of(paths[1])
+            raise Unsupported(f"{outside.name_of(paths[0])} is written and overlaps {partner}", "pass a copy")
+
+
+def _require_general_sizes(outside: Outside) -> None:
+    facts = outside.context.facts
+    for name, symbol in outside.named_sizes.items():
+        if facts.proves(facts.samples[symbol] - symbol) and facts.proves(symbol - facts.samples[symbol]):
+            raise Unsupported(f"the function needs to know the size {name}", "give it as a number")
+
+
+def _only_guards(outside: Outside, positional: int, keywords: tuple[str, ...]) -> Trace:
+    builder, guards = outside.context.builder, list(outside.context.guards)
+    for storage, (_, real) in outside.arrays.items():
+        if not storage.owner.writeable and isinstance(real, np.ndarray):
+            guards.append(boundary.Is(Attribute(Attribute(storage.origin, "flags"), "writeable"), False))  # type: ignore[arg-type]
+    builder.graph.body = replace(builder.graph.body, ops=[])
+    return Trace(builder.finish([]), positional, keywords, tuple(guards), (), boundary.Literal(None))
