@@ -140,7 +140,8 @@ def _define_operators() -> None:
         setattr(Traced, f"__i{name}__", forward(getattr(operator, f"__i{name}__")))
     for name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert"):
         setattr(Traced, f"__{name}__", forward(getattr(operator, name)))
-    Traced.__divmod__, Traced.__rdivmod__ = forward(divmod), reflected(divmod)  # type: ignore[attr-defined]
+    for name, define in (("__divmod__", forward), ("__rdivmod__", reflected)):
+        setattr(Traced, name, define(divmod))
 
 
 _define_operators()
@@ -190,7 +191,7 @@ def from_size(size: Size) -> Any:
 
 
 class Array(Traced):
-    type = np.ndarray
+    type: Any = np.ndarray
 
     def __init__(self, storage: Storage, map: IndexMap, writeable: bool = True) -> None:
         self.storage, self.map, self.writeable = storage, map, writeable

@@ -207,24 +207,24 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     dtype = natural if dtype is None else as_dtype(dtype)
     if "c" in (natural.kind, dtype.kind) or dtype.kind == "b" or dtype == np.float16:
         raise NoLowering(f"arange of dtype {dtype} has no compiled form")
-    return Array.of(_whole_range(*given, dtype) if natural == INDEX else _stepped_range(*given, dtype))
+    return Array.of((_whole_range if natural == INDEX else _stepped_range)(dtype, *given))
 
 
-def _whole_range(start: Any, stop: Any, step: Any, dtype: DType) -> Var:
+def _whole_range(dtype: DType, start: Any, stop: Any, step: Any) -> Var:
     context = current()
     first, stride = as_size(call(int, start)), as_size(call(int, step))
     distance = as_size(call(operator.sub, call(int, stop), call(int, start)))
     context.check(Condition(stride, "!="), ZeroDivisionError, "division by zero")
     is_forward = context.facts.decide(stride)
     if is_forward is None or (dtype.kind == "f" and dtype.itemsize < 8 and stride != 1):
-        return _stepped_range(start, stop, step, dtype)
+        return _stepped_range(dtype, start, stop, step)
     shape = (count(distance, stride) if is_forward else count(-distance, -stride),)
     if dtype != INDEX and shape != (0,):
         as_element(call(int, start), dtype)
     return context.builder.cast(context.builder.index(first + stride * axes(shape)[0], shape), dtype)
 
 
-def _stepped_range(start: Any, stop: Any, step: Any, dtype: DType) -> Var:
+def _stepped_range(dtype: DType, start: Any, stop: Any, step: Any) -> Var:
     """NumPy stores the first two elements, and makes the rest from their difference."""
     builder = current().builder
     steps = call(operator.truediv, call(operator.sub, stop, start), step)

@@ -114,7 +114,7 @@ def parse(extents: Shape, key: Any) -> Key:
 
     def keep(kept: Stride) -> None:
         steps.append((kept.start, kept.step, len(shape)))
-        shape.append(kept.count)
+        shape.append(kept.length)
 
     for number, item in enumerate(items if ellipses else [*items, Ellipsis]):
         axis = len(steps)

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from varjit.graph import sizes
 from varjit.graph.boundary import Satisfies
@@ -14,6 +14,8 @@ from varjit.tracer.context import current
 from varjit.tracer.errors import Raises
 from varjit.tracer.numpy_rules.conversion import static
 from varjit.tracer.values import Array, Order, Storage
+
+T = TypeVar("T")
 
 
 @functools.lru_cache(maxsize=1 << 10)
@@ -95,8 +97,8 @@ def order_like(array: Array, letter: str) -> Order:
     return named_order(letter, array.ndim)
 
 
-def permuted(shape: Shape, order: Sequence[int]) -> Shape:
-    return tuple(shape[axis] for axis in order)
+def permuted(items: Sequence[T], order: Sequence[int]) -> tuple[T, ...]:
+    return tuple(items[axis] for axis in order)
 
 
 def transposed(array: Array, order: Sequence[int]) -> Array:

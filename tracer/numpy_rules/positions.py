@@ -18,11 +18,11 @@ _OUT_OF_BOUNDS = "index {0} is out of bounds for axis {1} with size {2}"
 
 
 class Stride(NamedTuple):
-    """The positions `start + step * k` for each `k` below `count`."""
+    """The positions `start + step * k` for each `k` below `length`."""
 
     start: Size
     step: Size
-    count: Size
+    length: Size
 
 
 def proven_position(index: Size, extent: Size) -> Size | None:

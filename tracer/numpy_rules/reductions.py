@@ -31,7 +31,7 @@ from varjit.tracer.numpy_rules.shapes import ravel
 from varjit.tracer.numpy_rules.ufuncs import apply_ufunc, as_mask, as_output, deliver, is_numpy, resolve
 from varjit.tracer.values import Array, scalar
 
-NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+NO_VALUE: Any = np._NoValue
 _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
 
 

@@ -152,7 +152,7 @@ def _construct(kind: type[np.generic], value: Any = 0, /) -> Any:
         return scalar(as_var(value, kind), kind)
     if is_scalar(value) or isinstance(value, str):
         with as_the_function():
-            return kind(value)  # type: ignore[call-arg]
+            return kind(value)
     array = as_array(value, kind)
     return array if array.extents else scalar(array.read(), kind)
 

@@ -44,7 +44,7 @@ def emit(ufunc: np.ufunc, loop: Sequence[DType], vars: Sequence[Var]) -> Sequenc
     """The outputs of one of a ufunc's loops, for inputs that are scalars or have one shape."""
     builder, name = current().builder, ufunc.__name__
     if ufunc is np.power:
-        return [power(*vars)]
+        return [power(vars[0], vars[1])]
     if ufunc is np.divmod:
         return [apply("floor_divide", *vars), apply("remainder", *vars)]
     if is_numpy(ufunc) and name in FUNCTIONS:
