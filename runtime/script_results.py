@@ -49,6 +49,8 @@ class ResultWriter:
         self.owners: dict[int, boundary.ArrayResult] = {}
         """For each result that is an array, the template that gets it without a copy."""
         self.homes: dict[boundary.Template, Cell] = {}
+        """For each template met inside an alternative, a cell that is zero until it has been built."""
+        self.is_optional = False
 
     def write(self, on_failure: Callable[[int, int], None]) -> None:
         writer, program, graph = self.writer, self.program, self.trace.graph
@@ -95,12 +97,13 @@ class ResultWriter:
     def _get(self, template: boundary.Template) -> Cell:
         writer = self.writer
         if template not in writer.computed:
-            if template in self.homes:  # An alternative that may not have been taken has built it.
-                with writer.when(self.homes[template], nonzero=False):
-                    writer.emit(Step.COPY, self.homes[template], self._build(template))
+            if self.is_optional or template in self.homes:
+                home = self.homes.setdefault(template, writer.reserve())
+                with writer.when(home, nonzero=False):
+                    writer.emit(Step.COPY, home, self._build(template))
+                writer.computed[template] = home
             else:
-                self.homes[template] = self._build(template)
-            writer.computed[template] = self.homes[template]
+                writer.computed[template] = self._build(template)
         return writer.computed[template]
 
     def _build(self, template: boundary.Template) -> Cell:
@@ -125,10 +128,11 @@ class ResultWriter:
             case boundary.Call(function, arguments):
                 return writer.call(function, *map(self._get, arguments))
             case boundary.Select(result, alternatives):
-                chosen = writer.reserve()
+                chosen, was_optional, self.is_optional = writer.reserve(), self.is_optional, True
                 for k, alternative in enumerate(alternatives):
                     with writer.when(writer.compute(Step.IS, self._scalar(result), writer.size(k))):
                         writer.emit(Step.COPY, chosen, self._get(alternative))
+                self.is_optional = was_optional
                 return chosen
         raise TypeError(f"not a template: {template!r}")
 
