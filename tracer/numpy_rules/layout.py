@@ -11,7 +11,7 @@ from varjit.graph.core import Layout
 from varjit.graph.index_map import IndexMap, row_major_strides
 from varjit.graph.sizes import Shape, Symbol
 from varjit.tracer.context import current
-from varjit.tracer.errors import Raises
+from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.numpy_rules.conversion import static
 from varjit.tracer.values import Array, Order, Storage
 
@@ -158,7 +158,8 @@ def _holds(storage: Storage, map: IndexMap, question: Callable[[IndexMap, Shape]
 
 
 def _guard_strides(storage: Storage) -> None:
-    assert storage.origin is not None and storage.strides is not None
+    if storage.origin is None or storage.strides is None:
+        raise Unsupported("whether this reshape is a view depends on strides", "copy the array first")
     order, expected = storage.owner.permutation or (), storage.strides
 
     def has_strides(array: Any) -> bool:

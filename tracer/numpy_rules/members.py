@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -83,18 +84,19 @@ class Reinterpreted(Storage):
     """Another storage's memory under another dtype, such as the real parts of complex numbers.
 
     It holds no var of its own: `convert` makes one from the source's, and `merge(old, new)` undoes that.
+    `take` does to the source's ndarray what `convert` does to its var.
     """
 
     def __init__(
-        self, source: Storage, convert: Callable[[Var], Var], merge: Callable[[Var, Var], Var]
+        self,
+        source: Storage,
+        take: Callable[[np.ndarray], np.ndarray],
+        convert: Callable[[Var], Var],
+        merge: Callable[[Var, Var], Var],
     ) -> None:
-        self.source, self.convert, self.merge = source, convert, merge
-        self.origin, self.layout, self.strides, self.serial = (
-            None,
-            source.layout,
-            source.strides,
-            source.serial,
-        )
+        self.source, self.take, self.convert, self.merge = source, take, convert, merge
+        self.origin, self.serial = None, source.serial
+        self.layout, self.strides = source.layout, source.strides
         self.owner = Array(self, source.owner.map)
 
     @property
@@ -102,8 +104,7 @@ class Reinterpreted(Storage):
         return self.convert(self.source.var)
 
     def assign(self, var: Var) -> None:
-        whole = Array(self.source, IndexMap.identity(var.shape))
-        whole.write(self.merge(self.source.var, var))
+        Array(self.source, IndexMap.identity(var.shape)).write(self.merge(self.source.var, var))
 
 
 def _part(name: str, val: Any) -> Any:
@@ -122,7 +123,9 @@ def _part(name: str, val: Any) -> Any:
             )
 
         part = Array(
-            Reinterpreted(array.storage, functools.partial(apply, name), merge), array.map, array.writeable
+            Reinterpreted(array.storage, operator.attrgetter(name), functools.partial(apply, name), merge),
+            array.map,
+            array.writeable,
         )
     return scalar(part.read(), float if type_of(val) is complex else None) if is_scalar(val) else part
 
@@ -155,7 +158,10 @@ def _view(a: Any, /, dtype: Any = None, type: Any = None) -> Any:
         if new.itemsize != array.dtype.itemsize or "c" in (new.kind, array.dtype.kind) or new == BOOL:
             raise Unsupported(f"a view of {array.dtype} as {new} cannot be compiled", "make the view outside")
         storage = Reinterpreted(
-            storage, functools.partial(_bitcast, new), lambda old, var: _bitcast(old.dtype, var)
+            storage,
+            operator.methodcaller("view", new),
+            functools.partial(_bitcast, new),
+            lambda old, var: _bitcast(old.dtype, var),
         )
     view = Array(storage, array.map, array.writeable)
     return scalar(view.read()) if is_scalar(a) else view
