@@ -113,8 +113,9 @@ def _part(name: str, val: Any) -> Any:
         return call(kind, val) if name == "real" else kind(0)
     array = as_array(val)
     if array.dtype.kind != "c":
-        part = array if name == "real" else call(np.zeros_like, array, order="A")
-        part.writeable = part.writeable and name == "real"
+        part = array
+        if name == "imag":
+            part = call(np.zeros_like, array, order="A").through(IndexMap.identity(array.extents), False)
     else:
 
         def merge(old: Var, new: Var) -> Var:

@@ -7,6 +7,8 @@ in Python, which also takes the few cases where the type of a result depends on 
 import functools
 from typing import Any
 
+import numpy as np
+
 from varjit.graph import sizes
 from varjit.graph.core import BOOL, INDEX, Var
 from varjit.graph.sizes import Size
@@ -50,7 +52,8 @@ def forbid_overflow(result: Var, *operands: Var, message: str = "math range erro
     """Python refuses an infinite result from finite operands."""
     overflowed = apply("isinf", result)
     for operand in operands:
-        overflowed = apply("logical_and", overflowed, apply("isfinite", operand))
+        if operand.value is None or not np.isfinite(operand.value):
+            overflowed = apply("logical_and", overflowed, apply("isfinite", operand))
     forbid(overflowed, OverflowError, message)
     return result
 
