@@ -10,6 +10,7 @@ from varjit.jit import jit, set_num_threads
 if TYPE_CHECKING:
     from varjit.comparison import compare
     from varjit.extension import custom_op, host_call
+    from varjit.gradients import checkpoint, grad, value_and_grad, vjp
     from varjit.graphs import trace
     from varjit.tracer import Spec
 
@@ -19,6 +20,7 @@ _ON_DEMAND = {
     "custom_op": "varjit.extension",
     "host_call": "varjit.extension",
     "trace": "varjit.graphs",
+    **dict.fromkeys(["checkpoint", "grad", "value_and_grad", "vjp"], "varjit.gradients"),
 }
 """The public names whose modules are imported on first use, which keeps `import varjit` quick."""
 
@@ -26,14 +28,18 @@ __all__ = [
     "CompileError",
     "FallbackWarning",
     "Spec",
+    "checkpoint",
     "compare",
     "custom_op",
     "export",
+    "grad",
     "host_call",
     "jit",
     "load",
     "set_num_threads",
     "trace",
+    "value_and_grad",
+    "vjp",
 ]
 
 

@@ -97,6 +97,14 @@ def symbols_needed(op: Op) -> frozenset[Symbol]:
     return (op.symbols_used() | sizes.symbols_of(bounds)).difference(own)
 
 
+def free_symbols(block: Block) -> list[Symbol]:
+    """The symbols that a block uses and does not define, oldest first."""
+    ends = (extent for var in (*block.parameters, *block.results) for extent in var.shape)
+    used = sizes.symbols_of(ends).union(*map(symbols_needed, block.walk()))
+    defined = {symbol for op in block.walk() for symbol in op.primitive.defines}
+    return sorted(used - defined, key=lambda symbol: symbol.rank)
+
+
 def is_control(op: Op) -> bool:
     return isinstance(op.primitive, (ops.Loop, ops.If))
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+
 from varjit.graph import sizes
 from varjit.graph.core import BOOL, INDEX, Block, GraphError, Primitive, Sample, Type, require
 from varjit.graph.evaluator import Scope

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+
 from varjit.graph.core import BOOL, OBJECT, Block, Primitive, Sample, Type, require
 from varjit.graph.evaluator import Scope
 from varjit.graph.index_map import evaluate_shape

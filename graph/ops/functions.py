@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
 from varjit.graph.core import BOOL
 from varjit.graph.ops.partials import PARTIALS, Partial
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import sizes
 from varjit.graph.core import INDEX, Block, Op, Primitive, Sample, Type, require
 from varjit.graph.evaluator import Scope

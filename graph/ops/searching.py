@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+
 from varjit.graph.core import BOOL, INDEX, Block, Primitive, Sample, Type, require
 from varjit.graph.evaluator import Scope
 from varjit.graph.ops.terms import Contribution, Step

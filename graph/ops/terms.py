@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
+
 from varjit.graph import ops
 from varjit.graph.core import Primitive, Var
 from varjit.graph.index_map import IndexMap, axes, lookup

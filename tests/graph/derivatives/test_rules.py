@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from support.differences import assert_matches_differences, random_like
 from varjit.graph import ops
 from varjit.graph.builder import Builder
@@ -138,7 +139,9 @@ def test_fourier_transform_that_cuts_or_pads(function, length):
     check(routine(routines.FFT, function, [signal, np.full(2, 0.5)], output), fixed=[1])
 
 
-@pytest.mark.parametrize("function", ["expit", "log_expit", "logit", "gammaln", "gamma", "ndtr", "log_ndtr", "erf", "erfc"])
+@pytest.mark.parametrize(
+    "function", ["expit", "log_expit", "logit", "gammaln", "gamma", "ndtr", "log_ndtr", "erf", "erfc"]
+)
 def test_special_function(function):
     check(routine(routines.SPECIAL, function, [RANDOM.uniform(0.1, 0.9, 5)], (float, (5,))), orders=(1,))
 
