@@ -105,7 +105,9 @@ class Specialisations:
         cache: bool,
     ) -> None:
         from varjit import tracer
+        from varjit.tracer.numpy_rules import all_rules
 
+        all_rules()  # Imported while the user's module is, and not while its first request waits.
         self.original = Original(function)
         self.strict, self.fastmath, self.cache = strict, fastmath, cache
         self.history = tracer.History()

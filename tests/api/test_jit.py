@@ -152,7 +152,7 @@ def test_a_failed_check_raises_at_the_users_line():
         return x[positions]
 
     x = np.zeros(3)
-    with pytest.raises(IndexError, match="index 7 is out of bounds") as caught:
+    with pytest.raises(IndexError, match="out of bounds for axis 0 with size 3") as caught:
         pick(x, np.array([0, 7]))
     last = traceback.extract_tb(caught.value.__traceback__)[-1]
     assert (last.filename, last.name, last.line) == (__file__, "pick", "return x[positions]")

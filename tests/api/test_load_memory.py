@@ -29,6 +29,7 @@ def assert_flat(call, times, *watched):
     def repeat(times):
         for _ in range(times):
             call()
+        sys._clear_type_cache()  # It holds on to a few thousand names.
         return resident(), sys.getallocatedblocks(), [sys.getrefcount(item) for item in watched]
 
     before, after = repeat(times // 10), repeat(times)

@@ -122,7 +122,7 @@ def test_joblib_workers_get_functions_by_value_and_keep_to_their_limit(tmp_path)
         import joblib
         with joblib.parallel_config("loky", inner_max_num_threads=1):
             task = joblib.delayed(lambda: (threads_started(), waves(X), waves.cache_info().fallbacks))()
-            print(joblib.Parallel(2)([task, task]) == [(0, waves(X), 0)] * 2)
+            print(joblib.Parallel(2, max_nbytes=None)([task, task]) == [(0, waves(X), 0)] * 2)
     """
     assert processes.run(tmp_path, WAVES + program) == "True"
 
