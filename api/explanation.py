@@ -42,7 +42,8 @@ def moves_no_data(op: Op) -> bool:
 
 
 def execution(kernel: Kernel) -> str:
-    width = f"{kernel.lanes} lanes" if kernel.lanes > 1 else "scalar"
+    calls = any(isinstance(op.primitive, (ops.MatrixProduct, ops.NativeLoop, ops.Sort)) for op in kernel.ops)
+    width = f"{kernel.lanes} lanes" if kernel.lanes > 1 else "library routine" if calls else "scalar"
     return f"{width}, {'threaded' if kernel.parallel else 'one thread'}"
 
 

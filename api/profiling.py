@@ -1,44 +1,42 @@
 """`f.profile(*args)`: one call, timed kernel by kernel.
 
 The program is compiled again with hooks, so ordinary calls carry none. Steps are numbered: the kernels,
-then the host calls, then the code between them.
+then the checks and host calls, then the code between them.
 """
 
 from __future__ import annotations
 
+import copy
 import ctypes
-import dataclasses
 import functools
 import json
 import os
 import threading
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
 from varjit import backend, stopwatch, text
 from varjit.compiler.llvm.emit import emit_object
 from varjit.compiler.llvm.target import Target
 from varjit.errors import CompileError
-from varjit.graph import ops, sizes
-from varjit.graph.builder import Builder
-from varjit.graph.core import Op, Primitive, Source, Var
-from varjit.graph.rewriter import Rewriter
+from varjit.graph import sizes
+from varjit.graph.core import Source
 from varjit.graph.sizes import Size, Symbol
 from varjit.graphs import compile_or_refuse, trace_or_refuse
-from varjit.runtime.guards import bind
+from varjit.runtime.guards import Binding, bind
 from varjit.runtime.loader import Image
 from varjit.runtime.native.translator import translate
-from varjit.runtime.program import Rerun
+from varjit.runtime.program import Program, Rerun
 from varjit.runtime.templates import Assembler
 
 if TYPE_CHECKING:
     from varjit.jit import Jitted
 
-_recording = threading.RLock()
+_recording = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,7 @@ class Profile:
 
         rows = [["share", "time", "runs", "GB/s", "GFLOP/s", ""]]
         for step in self.steps:
-            times = [f"{step.seconds / self.seconds:.0%}", text.seconds(step.seconds), str(step.runs)]
+            times = [f"{step.seconds / (self.seconds or 1):.0%}", text.seconds(step.seconds), str(step.runs)]
             rows.append([*times, rate(step.bytes, step), rate(step.operations, step), step.name])
             rows += [[*[""] * 5, f"  {text.quote(source)}"] for source in step.sources]
         return f"{self.name}: {text.seconds(self.seconds)}\n{text.table(rows, left=(5,))}"
@@ -93,51 +91,25 @@ def _hook() -> Image:
     return backend.services.load(code)
 
 
-def _call_hook(name: str, *words: int) -> None:
-    ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * len(words))(_hook().symbols[name])(*words)
-
-
-class _HostTimer(Rewriter):
-    """Copies a graph, making each host call report to the hook as step `first` plus its position."""
-
-    def __init__(self, builder: Builder, first: int) -> None:
-        super().__init__(builder)
-        self.first = first
-        self.calls: list[Op] = []
-
-    def rewrite(self, op: Op, primitive: Primitive, inputs: list[Var]) -> Sequence[Var]:
-        if isinstance(primitive, ops.HostCall):
-            timed = functools.partial(self._timed, self.first + len(self.calls), primitive.function)
-            primitive = dataclasses.replace(primitive, function=timed)
-            self.calls.append(op)
-        return super().rewrite(op, primitive, inputs)
-
-    @staticmethod
-    def _timed(step: int, function: Callable[..., Sequence[Any]], *inputs: Any) -> Sequence[Any]:
-        _call_hook("varjit_profile", 0, step, True)
-        try:
-            return function(*inputs)
-        finally:
-            _call_hook("varjit_profile", 0, step, False)
-
-
-def _record(steps: int, run: Callable[[], Any]) -> tuple[Any, np.ndarray, np.ndarray]:
-    """What `run` gives, the stopwatch's row for each step, and its events, timed from the start."""
+def _record(program: Program, binding: Binding, kernels: int) -> tuple[list[Any], np.ndarray, np.ndarray]:
+    """The program's results, the stopwatch's row for each step, and its events, timed from the start."""
+    steps = kernels + len(program.sites) + 1
     rows = np.zeros((steps, stopwatch.STEP_WORDS), np.int64)
     events = np.zeros((stopwatch.MAX_EVENTS, stopwatch.EVENT_WORDS), np.int64)
     header = np.zeros(stopwatch.HEADER_WORDS, np.int64)
     header[[stopwatch.STEPS, stopwatch.EVENTS]] = rows.ctypes.data, events.ctypes.data
-    with _recording:
-        _call_hook("varjit_profile_into", header.ctypes.data)
-        try:
-            start = header[stopwatch.LAST] = time.monotonic_ns()
-            header[stopwatch.CURRENT] = steps - 1
-            _call_hook("varjit_profile", 0, steps - 1, True)
-            result = run()
-            _call_hook("varjit_profile", 0, steps - 1, False)
-        finally:
-            _call_hook("varjit_profile_into", 0)
-    return result, rows, events[: header[stopwatch.EVENT_COUNT]] - [0, start, start]
+    header[[stopwatch.PROGRAM, stopwatch.FIRST_SITE, stopwatch.CURRENT]] = program.entry, kernels, steps - 1
+    timed = copy.copy(program)
+    timed.entry = _hook().symbols["varjit_profiled_program"]
+    if not _recording.acquire(blocking=False):
+        raise RuntimeError("another call is being profiled")
+    try:
+        ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(_hook().symbols["varjit_profile_into"])(header.ctypes.data)
+        results = timed.run_bound(binding.arguments, binding.symbols)
+    finally:
+        _recording.release()
+    start = rows[-1, stopwatch.BEGAN]
+    return results, rows, events[: header[stopwatch.EVENT_COUNT]] - [0, start, start]
 
 
 def _typical(size: Size, symbols: Mapping[Symbol, int]) -> int | None:
@@ -156,15 +128,15 @@ def profile(jitted: Jitted, args: Sequence[Any], kwargs: Mapping[str, Any]) -> P
     if binding is None:
         raise TypeError("profile runs the function, so it needs real arguments and not Specs")
     compilation = compile_or_refuse(trace.graph, fastmath=jitted.fastmath, profile=True)
-    timer = _HostTimer(Builder(trace.graph.name), len(compilation.kernels))
-    hook = {"varjit_profile": _hook().symbols["varjit_profile"]}
-    program = backend.link(timer.copy_graph(trace.graph), compilation.object_code, hook)
-    run = functools.partial(program.run_bound, binding.arguments, binding.symbols)
+    own = _hook().symbols
+    hooks = {"varjit_profile": own["varjit_profile"], "varjit_host_call": own["varjit_profiled_host_call"]}
+    program = backend.link(trace.graph, compilation.object_code, hooks)
+    run = functools.partial(_record, program, binding, len(compilation.kernels))
     assembler = Assembler(trace, binding)
     try:
-        if not timer.calls and not trace.graph.written:
+        if not program.calls_host and not trace.graph.written:
             run()  # Nobody can observe this run, and it warms the threads and the buffers.
-        results, rows, events = _record(timer.first + len(timer.calls) + 1, run)
+        results, rows, events = run()
     except Rerun as rerun:
         raise CompileError(f"this call has to run in Python: {rerun.error}") from None
 
@@ -177,8 +149,8 @@ def profile(jitted: Jitted, args: Sequence[Any], kwargs: Mapping[str, Any]) -> P
         step(number, f"kernel {number}: {kernel.name}", kernel.sources, kernel.traffic, kernel.arithmetic)
         for number, kernel in enumerate(compilation.kernels)
     ]
-    for op in timer.calls:
-        steps.append(step(len(steps), f"host call: {op.parameters['label']}", [op.source]))
+    for op in program.sites:
+        steps.append(step(len(steps), f"host call: {op.parameters.get('label')}", [op.source]))
     steps.append(step(len(steps), "between kernels", []))
     return Profile(
         trace.graph.name,

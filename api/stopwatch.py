@@ -6,10 +6,10 @@ A record is a header that points to a row for each step and to a log of events.
 
 from __future__ import annotations
 
-from varjit.runtime.native import libc
-from varjit.runtime.native.language import Pointer, at, stack, static
+from varjit.runtime.native import calls, libc
+from varjit.runtime.native.language import Pointer, at, call_program, stack, static
 
-THREAD, CURRENT, LAST, EVENT_COUNT, STEPS, EVENTS, HEADER_WORDS = range(7)
+PROGRAM, FIRST_SITE, THREAD, CURRENT, LAST, EVENT_COUNT, STEPS, EVENTS, HEADER_WORDS = range(9)
 NANOSECONDS, RUNS, PARENT, BEGAN, STEP_WORDS = range(5)
 EVENT_WORDS = 3
 """An event is a step, when it began and when it ended."""
@@ -20,19 +20,36 @@ ACTIVE = static(1)
 
 def varjit_profile_into(record: Pointer) -> None:
     ACTIVE[0] = record
-    if record:
-        record[THREAD] = libc.pthread_self()
+
+
+def varjit_profiled_program(frame: Pointer) -> int:
+    """Runs the record's program as its outermost step, which `CURRENT` names at first."""
+    record = ACTIVE[0]
+    record[THREAD], outermost = libc.pthread_self(), record[CURRENT]
+    varjit_profile(frame, outermost, True)
+    status = call_program(record[PROGRAM], frame)
+    varjit_profile(frame, outermost, False)
+    return status
+
+
+def varjit_profiled_host_call(frame: Pointer, site: int, words: Pointer) -> int:
+    step = ACTIVE[0][FIRST_SITE] + site
+    varjit_profile(frame, step, True)
+    raised = calls.varjit_host_call(frame, site, words)
+    varjit_profile(frame, step, False)
+    return raised
 
 
 def varjit_profile(frame: Pointer, step: int, begins: int) -> None:
     record = ACTIVE[0]
-    if not record or record[THREAD] != libc.pthread_self():
+    if record[THREAD] != libc.pthread_self():
         return
     time = stack(2)
     libc.clock_gettime(libc.CLOCK_MONOTONIC, time)
     now = time[0] * 1_000_000_000 + time[1]
     running = at(record[STEPS], STEP_WORDS * record[CURRENT])
-    running[NANOSECONDS] = running[NANOSECONDS] + now - record[LAST]
+    if record[LAST]:
+        running[NANOSECONDS] = running[NANOSECONDS] + now - record[LAST]
     record[LAST] = now
     own = at(record[STEPS], STEP_WORDS * step)
     if begins:

@@ -75,6 +75,11 @@ def describe(var: Var, printer: Printer) -> str:
     return f"{var.name}: {printer.value(var.type)}" if var.name else printer.value(var.type)
 
 
+def op_label(op: Op) -> str:
+    function = op.parameters.get("function")
+    return f"{op.name}({function})" if isinstance(function, str) and function != op.name else op.name
+
+
 class _Maker:
     def __init__(self, graph: Graph, kernels: Sequence[Kernel]) -> None:
         self.root, self.printer = Box("region", graph.name), Printer()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from varjit import text
-from varjit.drawing.diagram import COLOURS, Box, Diagram, End
+from varjit.drawing.diagram import COLOURS, Box, Diagram, End, op_label
 
 
 def _quote(*lines: str) -> str:
@@ -27,7 +27,7 @@ def to_dot(diagram: Diagram) -> str:
         yield f"{indent}subgraph cluster_{name(End(box, None))} {{"
         yield f'{indent}  graph [{style}, style="rounded,filled"];'
         for op in box.ops:
-            label = _quote(op.name, *map(diagram.describe, op.outputs))
+            label = _quote(op_label(op), *map(diagram.describe, op.outputs))
             tooltip = _quote(text.quote(op.source) if op.source else "")
             yield f"{indent}  {name(End(box, op))} [label={label}, tooltip={tooltip}];"
         for child in box.children:

@@ -4,6 +4,8 @@ An edge that skips rows gets a thin lane in each of them, so that it never cross
 ordered, and their items moved, towards the mean position of their neighbours.
 """
 
+import itertools
+import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -48,19 +50,28 @@ def _assign_rows(items: Mapping[Node, Item], edges: list[tuple[Node, Node]]) -> 
         )
 
 
-def _spread(row: list[Item], wanted: list[float]) -> None:
+def _gap(left: Item, right: Item) -> float:
+    """The least distance between the centres of neighbours."""
+    return (left.width + right.width) / 2 + (BOX_GAP if left.width or right.width else LANE_GAP)
+
+
+def _mean(positions: list[tuple[float, Item]]) -> float:
+    """Large boxes count for most, so that they line up and the rest goes round them."""
+    return fmean([x for x, _ in positions], [1 + (item.width * item.height) ** 2 for _, item in positions])
+
+
+def _spread(row: list[Item], wanted: Mapping[Item, float]) -> None:
     """The positions nearest to those wanted that keep the order and the gaps: isotonic regression."""
-    offsets = [0.0]
-    for left, right in zip(row, row[1:]):  # noqa: RUF007
-        gap = BOX_GAP if left.width or right.width else LANE_GAP
-        offsets.append(offsets[-1] + (left.width + right.width) / 2 + gap)
-    groups: list[list[float]] = []
-    for position, offset in zip(wanted, offsets):
-        groups.append([position - offset])
-        while len(groups) > 1 and fmean(groups[-2]) > fmean(groups[-1]):
+    offsets = dict(zip(row, itertools.accumulate(map(_gap, row, row[1:]), initial=0.0)))
+    groups: list[list[tuple[float, Item]]] = []
+    for item in row:
+        groups.append([(wanted[item] - offsets[item], item)])
+        while len(groups) > 1 and _mean(groups[-2]) > _mean(groups[-1]):
             groups[-2:] = [groups[-2] + groups[-1]]
-    for item, offset, start in zip(row, offsets, (fmean(group) for group in groups for _ in group)):
-        item.x = start + offset
+    for group in groups:
+        start = _mean(group)
+        for _, item in group:
+            item.x = start + offsets[item]
 
 
 def _arrange(rows: list[list[Item]]) -> None:
@@ -68,10 +79,21 @@ def _arrange(rows: list[list[Item]]) -> None:
         for row in rows if sweep % 2 == 0 else reversed(rows):
             wanted = {}
             for item in row:
-                near = item.above + item.below if sweep > 1 else item.below if sweep else item.above
-                wanted[item] = fmean(other.x for other in near) if near else item.x
+                near = (item.below or item.above) if sweep % 2 else (item.above or item.below)
+                wanted[item] = _mean([(other.x, other) for other in near]) if near else item.x
             row.sort(key=wanted.__getitem__)
-            _spread(row, [wanted[item] for item in row])
+            _spread(row, wanted)
+
+
+def _straighten(run: list[Item], rows: list[list[Item]]) -> None:
+    """Moves the lanes of one box's edges into line, if their neighbours leave room."""
+    pairs = [pair for row in rows for pair in itertools.pairwise(row)]
+    low = max((a.x + _gap(a, b) for a, b in pairs if b in run), default=-math.inf)
+    high = min((b.x - _gap(a, b) for a, b in pairs if a in run), default=math.inf)
+    if low <= high:
+        x = min(max(run[0].x, low), high)
+        for lane in run:
+            lane.x = x
 
 
 def lay_out(sizes: Mapping[Node, Point], links: Iterable[tuple[Node, Node]]) -> Layout[Node]:
@@ -87,13 +109,16 @@ def lay_out(sizes: Mapping[Node, Point], links: Iterable[tuple[Node, Node]]) -> 
             # The edges that leave one box share their lanes.
             shared = [lanes.setdefault((source, r), Item(0, 0, r)) for r in range(first.row + 1, last.row)]
             chain = chains[source, target] = [first, *shared, last]
-            for upper, lower in zip(chain, chain[1:]):  # noqa: RUF007
+            for upper, lower in itertools.pairwise(chain):
                 if lower not in upper.below:
                     upper.below.append(lower)
                     lower.above.append(upper)
     everything = [*items.values(), *lanes.values()]
     rows = [[item for item in everything if item.row == r] for r in sorted({i.row for i in everything})]
     _arrange(rows)
+    for node in reversed(items):
+        if run := [lane for (source, _), lane in lanes.items() if source == node]:
+            _straighten(run, rows)
 
     left = min((item.x - item.width / 2 for item in everything), default=0)
     top, bottoms = 0.0, {}

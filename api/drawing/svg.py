@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from varjit import text
-from varjit.drawing.diagram import COLOURS, Box, Diagram
+from varjit.drawing.diagram import COLOURS, Box, Diagram, op_label
 from varjit.drawing.layout import Point, lay_out
 
 _COLUMNS, _CHARACTER, _LINE, _PADDING = 64, 7.3, 16, 9
@@ -49,7 +49,7 @@ def _lines(box: Box, diagram: Diagram) -> Iterator[_Line]:
     for source in dict.fromkeys(op.source for op in box.ops):
         if source:
             yield _Line("code", f"{source.line:>3} {text.code(source)}", text.quote(source))
-        names = [op.name for op in box.ops if op.source == source]
+        names = [op_label(op) for op in box.ops if op.source == source and box.kind != "host"]
         runs = [(name, len(list(same))) for name, same in itertools.groupby(names)]
         listed = ", ".join(name if count == 1 else f"{count} {name}" for name, count in runs)
         yield from (_Line("ops", f"    {part}") for part in textwrap.wrap(listed, _COLUMNS - 4))
@@ -127,10 +127,10 @@ def to_html(diagram: Diagram, listing: str) -> str:
 <style>
 body {{ font-family: sans-serif; color: #212529; margin: 1.5rem; }}
 figure, pre {{ margin: 1rem 0; overflow-x: auto; }}
-svg {{ display: block; margin: auto; }}
+svg {{ display: block; margin: auto; max-width: 100%; height: auto; }}
 </style>
 <h1>{name}</h1>
-<p>A blue box is one kernel: its source lines, the ops fused from each, and the arrays that it stores.
+<p>A blue box is one kernel: its source lines, the ops fused from each, and the values that leave it.
 Orange boxes run in Python. Purple frames are loops and branches.</p>
 <figure>{to_svg(diagram)}</figure>
 <details><summary>The graph as text</summary><pre>{_escape(listing)}</pre></details>
