@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 _CURRENT: contextvars.ContextVar[Context] = contextvars.ContextVar("varjit_trace")
 _COMPARISONS = {">=": "greater_equal", "==": "equal", "!=": "not_equal"}
+_RELATIONS: dict[str, Any] = {function: relation for relation, function in _COMPARISONS.items()}
 
 
 def current() -> Context:
@@ -48,6 +49,9 @@ class NumberingBuilder(Builder):
     def memory(self) -> dict[Hashable, Any]:
         """What has been computed in the current block."""
         return self._visible[-1]
+
+    def remembers(self, key: Hashable) -> bool:
+        return any(key in memory for memory in self._visible)
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` gave for this key in this block or one around it. Otherwise it is called now."""
@@ -147,6 +151,25 @@ class Context:
         """A condition as a bool scalar."""
         comparison = _COMPARISONS[condition.relation]
         return self.builder.elementwise(comparison, self.index(condition.size), self.index(0))
+
+    def implied_by(self, test: Var, holds: bool) -> list[Condition]:
+        """What follows about sizes when a bool scalar has this value, looking through and, or and not."""
+        if test.owner is None or not isinstance(test.owner.primitive, ops.Elementwise):
+            return []
+        function, inputs = test.owner.name, test.owner.inputs
+        if function in _RELATIONS and inputs[1].value == 0 and (index := inputs[0].owner) is not None:
+            if not isinstance(index.primitive, ops.Index):
+                return []
+            condition = Condition(index.primitive.map.indices[0], _RELATIONS[function])
+            return [condition if holds else condition.negated()]
+        if function == "logical_not":
+            return self.implied_by(inputs[0], not holds)
+        if function in (("logical_and", "bitwise_and") if holds else ("logical_or", "bitwise_or")):
+            return [found for operand in inputs for found in self.implied_by(operand, holds)]
+        for chosen, other, picked in ((1, 2, True), (2, 1, False)) if function == "where" else ():
+            if inputs[other].value == (not holds):
+                return [*self.implied_by(inputs[0], picked), *self.implied_by(inputs[chosen], holds)]
+        return []
 
     def bind(self, var: Var, lower: Size, upper: Size, name: str = "k") -> Size:
         """An int64 scalar, known to lie within these inclusive bounds, as a size."""

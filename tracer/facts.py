@@ -119,11 +119,10 @@ class Facts:
         return right if self.ensure(right - left) else sizes.maximum(left, right)
 
     @contextlib.contextmanager
-    def assuming(self, condition: Condition | None) -> Iterator[None]:
-        """Trace code that runs only when a condition holds."""
+    def assuming(self, *conditions: Condition | None) -> Iterator[None]:
+        """Trace code that runs only when these conditions hold."""
         depth = len(self._local)
-        if condition is not None:
-            size, relation = condition
+        for size, relation in filter(None, conditions):
             if relation == "!=":
                 self._local += [side - 1 for side in (size, -size) if self.proves(side)]
             else:

@@ -5,6 +5,7 @@ result. Values, types, memory order, aliasing, writes to arguments and exception
 """
 
 import ast
+import cmath
 import linecache
 import math
 import warnings
@@ -67,7 +68,7 @@ def function_of(line, names):
     definition.body = [*steps, ast.Return(last.value) if isinstance(last, ast.Expr) else last]
     source, file = ast.unparse(definition) + "\n", f"<snippet {hash(line)}>"
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
-    namespace = {"np": np, "math": math}
+    namespace = {"np": np, "math": math, "cmath": cmath}
     exec(compile(source, file, "exec"), namespace)
     return namespace["snippet"], parameters
 

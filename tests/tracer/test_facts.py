@@ -4,6 +4,7 @@ import itertools
 
 from varjit.graph import sizes
 from varjit.graph.sizes import Symbol
+from varjit.tracer.context import Context
 from varjit.tracer.facts import Condition, Facts
 
 
@@ -80,3 +81,13 @@ def test_a_product_of_sizes_is_safe_only_while_they_are_small():
     assert facts.cannot_overflow(n * n * n)
     assert not facts.cannot_overflow(m * m)
     assert any(sizes.evaluate(size, {n: 2**21}) < 0 for size in facts.assumptions)
+
+
+def test_a_conjunction_implies_each_of_its_conditions():
+    context, first, second = Context("f"), Condition(Symbol("i") - 1), Condition(Symbol("j") - 3, "!=")
+    builder, tests = context.builder, [context.test(condition) for condition in (first, second)]
+    both = builder.elementwise("where", *tests, builder.constant(False))
+    assert context.implied_by(both, True) == [first, second]
+    assert context.implied_by(both, False) == []
+    either = builder.elementwise("logical_or", *tests)
+    assert context.implied_by(either, False) == [first.negated(), second.negated()]

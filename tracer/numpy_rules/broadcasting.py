@@ -33,7 +33,11 @@ def same_extent(left: Size, right: Size, message: str, exception: type[Exception
 def _check_stretches(extent: Size, target: Size, exception: type[Exception]) -> None:
     context = current()
     facts = context.facts
-    if extent == 1 or facts.ensure_equal(extent, target) or facts.ensure_equal(extent, 1):
+    if (
+        _is_known_to_stretch(extent, target)
+        or facts.ensure_equal(extent, target)
+        or facts.ensure_equal(extent, 1)
+    ):
         return
     if facts.decide(Condition(extent - 1, "!=")):
         context.check(Condition(extent - target, "=="), exception, _MISMATCH, extent, target)
@@ -43,11 +47,11 @@ def _check_stretches(extent: Size, target: Size, exception: type[Exception]) -> 
 
 
 def _broadcast_extent(left: Size, right: Size, exception: type[Exception]) -> Size:
-    if left == right or right == 1:
+    if _is_known_to_stretch(right, left):
         return left
-    facts = current().facts
-    if left == 1:
+    if _is_known_to_stretch(left, right):
         return right
+    facts = current().facts
     if facts.ensure_equal(left, right):
         return _plainer(left, right)
     for fixed, other in ((left, right), (right, left)):
@@ -56,11 +60,23 @@ def _broadcast_extent(left: Size, right: Size, exception: type[Exception]) -> Si
             if not is_one:
                 _check_stretches(other, fixed, exception)
             return other if is_one else fixed
-    # The longer of the two, unless the other is empty.
-    extent = sizes.maximum(left, right) * sizes.minimum(sizes.minimum(left, right), 1)
-    _check_stretches(left, extent, exception)
-    _check_stretches(right, extent, exception)
+    return _longer(left, right, exception)
+
+
+def _longer(left: Size, right: Size, exception: type[Exception]) -> Size:
+    """A symbol for the broadcast of two extents, either of which may turn out to be 1."""
+    context = current()
+    first, second = context.index(left), context.index(right)
+    yields = apply("equal", first, 1)
+    agree = apply("logical_or", apply("equal", first, second), apply("equal", second, 1))
+    context.check(apply("logical_or", yields, agree), exception, _MISMATCH, first, second)
+    extent = context.bind(apply("where", yields, second, first), 0, sizes.maximum(left, right), "extent")
+    context.builder.memory.update(dict.fromkeys((stretch, side, extent) for side in (left, right)))
     return extent
+
+
+def _is_known_to_stretch(extent: Size, target: Size) -> bool:
+    return extent in (1, target) or current().builder.remembers((stretch, extent, target))
 
 
 def broadcast_shapes(*shapes: Shape, exception: type[Exception] = ValueError) -> Shape:

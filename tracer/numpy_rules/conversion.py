@@ -20,6 +20,7 @@ from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, Traced, scalar, 
 
 FLOAT = np.dtype(np.float64)
 PYTHON_DTYPES = {bool: BOOL, int: INDEX, float: FLOAT, complex: np.dtype(np.complex128)}
+_LARGEST_SIZE = 2**60
 
 
 def apply(function: str, *operands: Any) -> Var:
@@ -222,8 +223,14 @@ def as_size(value: Any) -> Size:
     found = as_integer(value)
     if not isinstance(found, Var):
         return found
-    var = checked_integer(found, INDEX)
-    return current().bind(var, *bounds(var))
+    context, var = current(), checked_integer(found, INDEX)
+    low, high = bounds(var)
+    if context.facts.cannot_overflow(4 * low) and context.facts.cannot_overflow(4 * high):
+        return context.bind(var, low, high)
+    # Proofs about sizes take their arithmetic to be exact, so leave it room.
+    fits = apply("logical_and", apply("greater", var, -_LARGEST_SIZE), apply("less", var, _LARGEST_SIZE))
+    context.check(fits, OverflowError, "an integer is too large to be used as a size", rerun=True)
+    return context.bind(var, 0 if context.facts.proves(low) else -_LARGEST_SIZE, _LARGEST_SIZE)
 
 
 def as_sizes(value: Any) -> Shape:

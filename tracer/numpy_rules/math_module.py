@@ -1,5 +1,6 @@
-"""The `math` module, which raises where NumPy's functions give NaN or infinity."""
+"""The `math` and `cmath` modules, which raise where NumPy's functions give NaN or infinity."""
 
+import cmath
 import functools
 import math
 import operator
@@ -83,6 +84,23 @@ for _name in ("arctan2", "copysign", "nextafter"):
     _math_rule(getattr(math, _name.replace("arc", "a")))(functools.partial(_binary, _name))
 for _name in ("floor", "ceil", "trunc"):
     _math_rule(getattr(math, _name))(functools.partial(_whole, _name))
+
+
+def _complex(name: str, z: Any, /) -> Any:
+    var = apply(name, as_var(call(complex, z)))
+    # Every error and special case of `cmath` comes with a result that is not finite.
+    require(apply("isfinite", var), ValueError, _DOMAIN, rerun=True)
+    return scalar(var, complex)
+
+
+for _name in ("exp", "log", "sqrt", "sin", "cos"):
+    _math_rule(getattr(cmath, _name))(functools.partial(_complex, _name))
+
+
+@_math_rule(cmath.phase)
+def _phase(z: Any, /) -> Any:
+    z = call(complex, z)
+    return _binary("arctan2", z.imag, z.real)
 
 
 @_math_rule(math.log)

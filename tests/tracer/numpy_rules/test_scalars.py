@@ -29,6 +29,7 @@ ACCEPTED = lines("""
     math.hypot(x, k), math.hypot(x, 1, 2), math.pow(x, k), math.fmod(j, x), math.degrees(x), math.radians(k)
     math.isnan(special[0]), math.isinf(x), math.sqrt(special[0]), math.exp(special[1]), math.acos(x / 9)
     math.gcd(k, 6), math.isqrt(big), math.isqrt(k * k - 1), math.prod(m.shape), math.isclose(x, 0.75)
+    cmath.exp(c), cmath.sqrt(-x), cmath.log(c), cmath.sin(c), cmath.cos(z[0]), cmath.phase(c)
     x.real, x.imag, k.real, s.real, s.dtype, s.shape, s.ndim
     s.item(), s.astype(int), s.sum(), s.T, s[()], s[None]
     np.isscalar(x), np.isscalar(cell), np.ndim(x), np.shape(k), np.result_type(single, x), np.iscomplexobj(c)
