@@ -1,5 +1,6 @@
 """From what a caller may pass to NumPy, traced or plain, to arrays, vars, sizes, axes and dtypes."""
 
+import functools
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -250,6 +251,15 @@ def as_extent(size: Size) -> Size:
 
 def as_shape(value: Any) -> Shape:
     return tuple(map(as_extent, as_sizes(value)))
+
+
+def check_size(shape: Shape, dtype: DType) -> None:
+    """Refuse a shape whose bytes cannot be counted."""
+    context = current()
+    if not context.facts.cannot_overflow(sizes.product(shape) * dtype.itemsize):
+        extents = (context.builder.cast(context.index(extent), FLOAT) for extent in shape)
+        elements = functools.reduce(functools.partial(apply, "multiply"), extents)
+        context.check(apply("less", elements, 2**63 / dtype.itemsize), ValueError, "array is too big")
 
 
 def static(value: Any) -> Any:

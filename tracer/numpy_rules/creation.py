@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from varjit.graph import ops, sizes
+from varjit.graph import ops
 from varjit.graph.core import INDEX, Var
 from varjit.graph.index_map import axes
 from varjit.graph.ops.functions import DType
@@ -17,7 +17,6 @@ from varjit.tracer.errors import NoLowering, Raises
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules import broadcasting, call, layout, rule
 from varjit.tracer.numpy_rules.conversion import (
-    FLOAT,
     apply,
     as_array,
     as_dtype,
@@ -25,6 +24,7 @@ from varjit.tracer.numpy_rules.conversion import (
     as_operand,
     as_shape,
     as_size,
+    check_size,
     dtype_of,
     is_python_number,
     is_scalar,
@@ -36,8 +36,6 @@ from varjit.tracer.numpy_rules.positions import count
 from varjit.tracer.numpy_rules.shapes import expand_dims
 from varjit.tracer.numpy_rules.ufuncs import as_mask, check_casting
 from varjit.tracer.values import Array, Order
-
-_LARGEST_ARRAY = 2**62
 
 
 def _converted(array: Array, dtype: DType, letter: str, copy: bool | None) -> Array:
@@ -137,17 +135,9 @@ def _fill(a: Any, value: Any, /) -> None:
 
 def _new(shape: Shape, dtype: DType, order: Order, fill: Any) -> Array:
     """A new array, which is left empty if `fill` is None."""
-    context, size = current(), sizes.product(shape)
-    if not context.facts.cannot_overflow(size * dtype.itemsize):
-        estimate = functools.reduce(
-            functools.partial(apply, "multiply"),
-            (context.builder.cast(context.index(extent), FLOAT) for extent in shape),
-        )
-        context.check(
-            apply("less", estimate, _LARGEST_ARRAY / dtype.itemsize), ValueError, "array is too big"
-        )
+    check_size(shape, dtype)
     if fill is None:
-        return Array.of(context.builder.apply(ops.Empty(dtype, layout.permuted(shape, order))), order)
+        return Array.of(current().builder.apply(ops.Empty(dtype, layout.permuted(shape, order))), order)
     if is_scalar(fill):
         weak = is_python_number(fill) and result_type(dtype, fill) == dtype
         value = fill if weak else as_array(fill)
@@ -207,7 +197,9 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     dtype = natural if dtype is None else as_dtype(dtype)
     if "c" in (natural.kind, dtype.kind) or dtype.kind == "b" or dtype == np.float16:
         raise NoLowering(f"arange of dtype {dtype} has no compiled form")
-    return Array.of((_whole_range if natural == INDEX else _stepped_range)(dtype, *given))
+    var = (_whole_range if natural == INDEX else _stepped_range)(dtype, *given)
+    check_size(var.shape, dtype)
+    return Array.of(var)
 
 
 def _whole_range(dtype: DType, start: Any, stop: Any, step: Any) -> Var:

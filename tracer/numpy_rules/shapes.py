@@ -20,6 +20,7 @@ from varjit.tracer.numpy_rules.conversion import (
     as_operand,
     as_shape,
     as_sizes,
+    check_size,
     is_python_number,
     is_scalar,
     result_type,
@@ -163,6 +164,7 @@ def expand_dims(a: Any, axis: Any) -> Array:
 @rule(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any, subok: Any = False) -> Array:
     array, shape = as_array(array), as_shape(shape)
+    check_size(shape, array.dtype)
     broadcasting.check_broadcasts(array.extents, shape)
     return array.through(broadcasting.stretch(array.extents, shape), writeable=False)
 

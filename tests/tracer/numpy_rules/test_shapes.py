@@ -79,6 +79,8 @@ REFUSED = lines("""
     np.zeros(x)
     np.zeros(ints[0] - 9)
     np.zeros((big, big))
+    np.arange(big)
+    np.broadcast_to(x, (big, k))
     np.full(2, 300, np.uint8)
     np.arange(0, 1, k - k)
     v.astype(int, casting="safe")
