@@ -134,7 +134,7 @@ class Facts:
 
     def cannot_overflow(self, size: Size) -> bool:
         """Whether 64 bits suffice to compute a size, assuming if need be that entry symbols stay small."""
-        if self._magnitude(size, math.inf, set()) < 2**63:
+        if isinstance(size, Symbol) or self._magnitude(size, math.inf, set()) < 2**63:
             return True
         for limit in _MAGNITUDE_LIMITS:
             limited: set[Symbol] = set()
