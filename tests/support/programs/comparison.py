@@ -19,6 +19,7 @@ from varjit.graph.verifier import verify
 from varjit.runtime import reference
 
 SPREAD_FACTOR = 4
+NUMERIC = (np.ndarray, np.generic, int, float, complex)
 REFUSALS = (tracer.Unsupported, varjit.CompileError)
 
 
@@ -47,9 +48,9 @@ def observe(function, call):
     arrays = {f"argument {k}": x for k, x in enumerate(arguments) if isinstance(x, np.ndarray)}
     facts = {"exception": type(error).__name__}
     values = {label: _memory_around(x) for label, x in arrays.items()}
-    for position, result in enumerate(results if isinstance(results, tuple) else [results]):
+    for position, result in enumerate(_leaves(results)):
         label = f"result {position}"
-        values[label] = np.asarray(0 if result is None else result)
+        values[label] = np.asarray(result if isinstance(result, NUMERIC) else 0)
         facts[f"type of {label}"] = type(result).__name__
         facts[f"dtype of {label}"] = values[label].dtype.name
         facts[f"shape of {label}"] = values[label].shape
@@ -57,9 +58,16 @@ def observe(function, call):
             facts[f"aliasing of {label}"] = [
                 other for other, x in arrays.items() if np.shares_memory(result, x)
             ]
-            facts[f"order of {label}"] = {"C": result.flags.c_contiguous, "F": result.flags.f_contiguous}
+            axes = [axis for axis, extent in enumerate(result.shape) if extent > 1 and result.strides[axis]]
+            facts[f"order of {label}"] = sorted(axes, key=lambda axis, x=result: -abs(x.strides[axis]))
+            if result.flags.forc:  # A slice of a temporary may come back without its gaps.
+                facts[f"contiguity of {label}"] = True
             arrays[label] = result
     return Outcome(error, facts, values)
+
+
+def _leaves(value):
+    return [leaf for item in value for leaf in _leaves(item)] if isinstance(value, tuple | list) else [value]
 
 
 def _memory_around(array):
@@ -87,7 +95,7 @@ def difference(expected, actual, disturbed):
     for label, fact in expected.facts.items():
         if actual.facts.get(label) != fact:
             if any(other.facts.get(label) != fact for other in disturbed()) and not label.startswith(
-                ("order", "alias")
+                ("order", "alias", "contiguity")
             ):
                 return None
             detail = f"{label} is {actual.facts.get(label)}, not {fact}"
