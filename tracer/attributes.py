@@ -16,7 +16,7 @@ import numpy as np
 from varjit.graph import boundary
 from varjit.graph.boundary import Attribute, Item, Root
 from varjit.tracer import calls, library, names
-from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
+from varjit.tracer.errors import NoLowering, Raises, Unsupported
 from varjit.tracer.numpy_rules.conversion import as_array
 from varjit.tracer.objects import UNBOUND, Closure, Indexed, Instance, Mirror, Opaque, Partial, StandIn
 from varjit.tracer.values import Array, Traced, attribute
@@ -35,7 +35,9 @@ class Super(StandIn):
 
 def load(interpreter: Interpreter, owner: Any, name: str) -> Any:
     def bound(settled: Any) -> Any:
-        return names.require_bound(interpreter, find(interpreter, settled, name), AttributeError, f"no attribute '{name}'")
+        return names.require_bound(
+            interpreter, find(interpreter, settled, name), AttributeError, f"no attribute '{name}'"
+        )
 
     return interpreter.using([owner], bound)
 
@@ -61,16 +63,30 @@ def find(interpreter: Interpreter, owner: Any, name: str) -> Any:
         return _of_instance(interpreter, owner, name)
     if isinstance(owner, Super):
         kind = owner.receiver if isinstance(owner.receiver, type) else class_of(owner.receiver)
-        return _of_class(interpreter, kind.__mro__[kind.__mro__.index(owner.after) + 1 :], name, owner.receiver, kind)
+        return _of_class(
+            interpreter, kind.__mro__[kind.__mro__.index(owner.after) + 1 :], name, owner.receiver, kind
+        )
     if isinstance(owner, Opaque):
-        if owner.type is not None and inspect.isroutine(member := inspect.getattr_static(owner.type, name, None)):
-            if not isinstance(member, (classmethod, staticmethod)) and not hasattr(member, "fget") and callable(member):
+        if owner.type is not None and inspect.isroutine(
+            member := inspect.getattr_static(owner.type, name, None)
+        ):
+            if (
+                not isinstance(member, (classmethod, staticmethod))
+                and not hasattr(member, "fget")
+                and callable(member)
+            ):
                 return Partial(calls.Member(owner.type, name), (owner,))
         return interpreter.host_call(getattr, [owner, name], {})
     if isinstance(owner, (Mirror, list, dict, set, tuple)):
         return _of_container(interpreter, owner, name)
     if isinstance(owner, Closure):
-        return owner.definition.name if name == "__name__" else UNBOUND if name in ("shape", "dtype", "__len__") else _refuse(name)
+        return (
+            owner.definition.name
+            if name == "__name__"
+            else UNBOUND
+            if name in ("shape", "dtype", "__len__")
+            else _refuse(name)
+        )
     if isinstance(owner, Indexed) and name in ("__getitem__", "__len__"):
         return Partial(calls.Member(owner.type, name), (owner,)) if hasattr(owner.type, name) else UNBOUND
     if isinstance(owner, StandIn):
@@ -105,6 +121,10 @@ def _declared(classes: Sequence[type], name: str) -> Any:
 
 def _of_container(interpreter: Interpreter, owner: Any, name: str) -> Any:
     kind = class_of(owner)
+    if issubclass(kind, dict) and kind is not dict and name != "__class__":
+        if name == "copy" or not hasattr(dict, name):
+            raise Unsupported(f"{kind.__name__}.{name} cannot be compiled", "use a plain dict")
+        kind = dict
     if name in getattr(kind, "_fields", ()):
         return owner[kind._fields.index(name)]
     return kind if name == "__class__" else _of_class(interpreter, kind.__mro__, name, owner, kind)
@@ -144,7 +164,11 @@ def _of_class(interpreter: Interpreter, classes: Sequence[type], name: str, rece
     if isinstance(declared, staticmethod):
         return outside.read(path, declared.__func__)
     is_hook = hasattr(type(declared), "__varjit_trace__")
-    if isinstance(declared, (property, types.FunctionType)) or is_hook or inspect.ismethoddescriptor(declared):
+    if (
+        isinstance(declared, (property, types.FunctionType))
+        or is_hook
+        or inspect.ismethoddescriptor(declared)
+    ):
         if not library.is_library(base) and not is_hook:
             outside.read(path, declared)
         elif is_hook:
@@ -190,7 +214,11 @@ def _store(interpreter: Interpreter, owner: Any, name: str, value: Any) -> None:
         calls.call(interpreter, calls.operator.setitem, (attribute(owner, name), key, value), {})
     elif isinstance(owner, types.ModuleType) and not library.is_fixed(owner):
         outside.namespace(vars(owner)).fields[name] = value
-    elif isinstance(owner, (type, types.FunctionType)) and not library.is_library(owner) and not name.startswith("__"):
+    elif (
+        isinstance(owner, (type, types.FunctionType))
+        and not library.is_library(owner)
+        and not name.startswith("__")
+    ):
         outside.namespace(owner).fields[name] = value
     else:
         remedy = "use reshape" if name == "shape" else ""

@@ -45,7 +45,11 @@ def attempt(interpreter: Interpreter, function: Any, operands: Sequence[Any]) ->
     wide = [operand.wide if isinstance(operand, Blend) else operand for operand in operands]
     if len(set(kinds)) == 1:
         return interpreter.call(function, wide)
-    if len(set(kinds[:-1])) > 1 or kinds[-1] not in PYTHON_NUMBERS or not _is_exact(function, kinds, operands):
+    if (
+        len(set(kinds[:-1])) > 1
+        or kinds[-1] not in PYTHON_NUMBERS
+        or not _is_exact(function, kinds, operands)
+    ):
         return NotImplemented
     tag, *others = (blend.tag for blend in blends)
     for other in others:
@@ -58,7 +62,9 @@ def attempt(interpreter: Interpreter, function: Any, operands: Sequence[Any]) ->
 def _samples(operand: Any) -> list[Any]:
     if isinstance(operand, Blend):
         return [operand.wide.type(1), operand.narrow(1)]
-    return [np.ones((1,) * operand.ndim, operand.dtype) if isinstance(operand, Array) else type_of(operand)(1)]
+    return [
+        np.ones((1,) * operand.ndim, operand.dtype) if isinstance(operand, Array) else type_of(operand)(1)
+    ]
 
 
 def _kind(result: Any) -> Any:
@@ -69,7 +75,9 @@ def _is_exact(function: Any, kinds: list[Any], operands: Sequence[Any]) -> bool:
     """Whether Python's arithmetic gives the same number as the wide type's, short of an error."""
     dtypes = [operand.wide.dtype for operand in operands if isinstance(operand, Blend)]
     others = [operand for operand in operands if not isinstance(operand, Blend)]
-    are_small = all(type(other) in (int, float) and abs(other) < _EXACT_ADDEND and other % 1 == 0 for other in others)
+    are_small = all(
+        type(other) in (int, float) and abs(other) < _EXACT_ADDEND and other % 1 == 0 for other in others
+    )
     if function in _COMPARISONS:
         return are_small or all(dtype.kind in "biu" or dtype == np.float64 for dtype in dtypes)
     dtype = np.dtype(kinds[0])

@@ -7,7 +7,7 @@ that only shuffle scalars become `where`. A `Choice` is used by branching on its
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -54,9 +54,12 @@ def branch(
     """`then() if condition else otherwise()`."""
     if not isinstance(condition, Scalar):
         return then() if condition else otherwise()
-    context, entry, source = interpreter.context, State(interpreter), interpreter.context.source
-    known = condition.condition
-    sides = [_trace(interpreter, entry, then, known), _trace(interpreter, entry, otherwise, known and known.negated())]
+    context, source = interpreter.context, interpreter.context.source
+    entry = State(interpreter)
+    sides = [
+        _trace(interpreter, entry, action, context.implied_by(condition.read(), holds))
+        for action, holds in ((then, True), (otherwise, False))
+    ]
     context.source = source
     if sides[0].raised and sides[1].raised:
         raise Raises(sides[0].raised.error)
@@ -71,10 +74,10 @@ def branch(
     return _merge(Joiner(interpreter, entry, is_careful), condition.read(), sides, site)
 
 
-def _trace(interpreter: Interpreter, entry: State, action: Action, known: Condition | None) -> _Side:
+def _trace(interpreter: Interpreter, entry: State, action: Action, known: Iterable[Condition]) -> _Side:
     context = interpreter.context
     side, statement = _Side(context.builder.new_block()), interpreter.frame.statement
-    with context.builder.inside(side.block), context.facts.assuming(known):
+    with context.builder.inside(side.block), context.facts.assuming(*known):
         try:
             side.value = action()
             side.changes = entry.changes()
@@ -106,8 +109,10 @@ def _merge(joiner: Joiner, condition: Var, sides: list[_Side], site: Hashable) -
     @contextlib.contextmanager
     def at_the_end_of(side: _Side) -> Iterator[list[Any]]:
         """The values that leave a side: its own, then one for each place."""
-        given = [side.changes[p] if p in side.changes else entry.original(p) for p in places if not side.raised]
-        entry.install(side.changes)
+        given = [
+            side.changes[p] if p in side.changes else entry.original(p) for p in places if not side.raised
+        ]
+        entry.install(side.changes, side.written)
         with builder.inside(side.block):
             yield [side.value, *(given or [NOTHING] * len(places))]
         entry.restore()
@@ -130,7 +135,9 @@ def _merge(joiner: Joiner, condition: Var, sides: list[_Side], site: Hashable) -
             pairs |= aliases.pairs(packing.sources, entry)
             rows.append([*packing.filled(slots_of(forms)), *(side.written.get(s, s.var) for s in storages)])
 
-    outputs = _outputs(interpreter, entry, condition, [side.block for side in sides], list(zip(*rows)), len(storages))
+    outputs = _outputs(
+        interpreter, entry, condition, [side.block for side in sides], list(zip(*rows)), len(storages)
+    )
     unpacking = Unpacking(interpreter, outputs, site)
     value, *values = (form.unpack(unpacking) for form in forms)
     entry.install(dict(zip(places, values)), dict(zip(storages, outputs[unpacking.position :])))
@@ -139,7 +146,12 @@ def _merge(joiner: Joiner, condition: Var, sides: list[_Side], site: Hashable) -
 
 
 def _outputs(
-    interpreter: Interpreter, entry: State, condition: Var, blocks: list[Block], pairs: list[Any], storages: int
+    interpreter: Interpreter,
+    entry: State,
+    condition: Var,
+    blocks: list[Block],
+    pairs: list[Any],
+    storages: int,
 ) -> list[Var]:
     """Emit the branch, and give one var for each pair. Equal pairs share one, so equal tags stay one tag."""
     builder = interpreter.context.builder

@@ -23,8 +23,6 @@ from varjit.tracer import (
     failures,
     iteration,
     library,
-    names,
-    operations,
     prelude,
     python_builtins,
     runs,
@@ -51,6 +49,7 @@ from varjit.tracer.objects import (
     references,
 )
 from varjit.tracer.outside import is_plain_class
+from varjit.tracer.rehearsal import is_callback
 from varjit.tracer.scopes import Definition
 from varjit.tracer.source import find_definition
 from varjit.tracer.values import Array, Method, Traced
@@ -102,7 +101,9 @@ def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords)
         if value is not NotImplemented:
             return value
     if containers.is_method(function) and args and not isinstance(function, Member):
-        return interpreter.using(args[:1], lambda own: containers.call_method(interpreter, function, (own, *args[1:]), kwargs))
+        return interpreter.using(
+            args[:1], lambda own: containers.call_method(interpreter, function, (own, *args[1:]), kwargs)
+        )
     if rule_for(function) is None:
         if isinstance(function, type):
             return _instantiate(interpreter, function, args, kwargs)
@@ -114,7 +115,10 @@ def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords)
         if not isinstance(function, types.FunctionType) and not callable(function):
             raise Raises(TypeError(f"'{type(function).__name__}' object is not callable"))
         # A hook may pass on a bound method, a partial or a callable object that was never read.
-        if isinstance(read := interpreter.outside.read(Root(function), function) if _is_compound(function) else None, StandIn):
+        if isinstance(
+            read := interpreter.outside.read(Root(function), function) if _is_compound(function) else None,
+            StandIn,
+        ):
             return call(interpreter, read, args, kwargs)
     if not kwargs and (value := blends.attempt(interpreter, function, args)) is not NotImplemented:
         return value
@@ -123,7 +127,11 @@ def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords)
 
 def _is_compound(function: Any) -> bool:
     is_bound = isinstance(function, types.MethodType) and not library.is_library(function.__func__)
-    return is_bound or isinstance(function, functools.partial) or (is_plain_class(type(function)) and not isinstance(function, Member))
+    return (
+        is_bound
+        or isinstance(function, functools.partial)
+        or (is_plain_class(type(function)) and not isinstance(function, Member))
+    )
 
 
 def _is_interpreted(interpreter: Interpreter, function: types.FunctionType) -> bool:
@@ -148,7 +156,15 @@ def interpret(interpreter: Interpreter, function: types.FunctionType, args: Args
     definition = find_definition(code, function.__globals__)
     if definition is None:
         return sourceless.call(interpreter, function, args, kwargs)
-    return _enter(interpreter, definition, function, None, lambda name: default(interpreter, function, name), args, kwargs)
+    return _enter(
+        interpreter,
+        definition,
+        function,
+        None,
+        lambda name: default(interpreter, function, name),
+        args,
+        kwargs,
+    )
 
 
 def default(interpreter: Interpreter, function: types.FunctionType, name: str) -> Any:
@@ -204,11 +220,17 @@ def _bind(definition: Definition, default_of: Callable[[str], Any], args: Args, 
         is_wrong = True
     if is_wrong or (extra and not signature.vararg) or (kwargs and not signature.kwarg):
         raise Raises(TypeError(f"{definition.name}() cannot take these arguments"))
-    return bound | {rest.arg: value for rest, value in ((signature.vararg, extra), (signature.kwarg, kwargs)) if rest}
+    return bound | {
+        rest.arg: value for rest, value in ((signature.vararg, extra), (signature.kwarg, kwargs)) if rest
+    }
 
 
 def _instantiate(interpreter: Interpreter, kind: type, args: Args, kwargs: Keywords) -> Any:
-    if issubclass(kind, tuple) and hasattr(kind, "_fields") and kind.__new__.__module__.startswith("namedtuple"):
+    if (
+        issubclass(kind, tuple)
+        and hasattr(kind, "_fields")
+        and kind.__new__.__module__.startswith("namedtuple")
+    ):
         with as_the_function():
             return kind(*args, **kwargs)
     if issubclass(kind, BaseException):
@@ -262,8 +284,14 @@ def _sequence(interpreter: Interpreter, value: Any) -> Any:
 def _lower(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) -> Any:
     rule = function if isinstance(function, Method) else rule_for(function)
     inside = list(references([args, kwargs], stop=lambda value: isinstance(value, StandIn)))
-    is_numpy = isinstance(function, Method) or library.package_of(function) == "numpy" or isinstance(function, np.ufunc)
-    has_objects = any(isinstance(value, StandIn) and not isinstance(value, (Closure, Partial)) for value in inside)
+    is_numpy = (
+        isinstance(function, Method)
+        or library.package_of(function) == "numpy"
+        or isinstance(function, np.ufunc)
+    )
+    has_objects = any(
+        isinstance(value, StandIn) and not isinstance(value, (Closure, Partial)) for value in inside
+    )
     if rule and not has_objects and (is_numpy or any(isinstance(value, Traced) for value in inside)):
         try:
             return rule(*args, **kwargs)
@@ -272,8 +300,12 @@ def _lower(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords
                 raise
     if isinstance(function, Method):
         function, args = function.function, (function.receiver, *args)
-    calls_back = any(isinstance(value, types.FunctionType) and not library.is_library(value) for value in inside)
-    if library.is_pure(function) and not calls_back and (value := _fold(function, args, kwargs)) is not NotImplemented:
+    calls_back = any(map(is_callback, inside))
+    if (
+        library.is_pure(function)
+        and not calls_back
+        and (value := _fold(function, args, kwargs)) is not NotImplemented
+    ):
         return value
     return interpreter.host_call(function, args, kwargs)
 
@@ -284,7 +316,11 @@ def _fold(function: Any, args: Args, kwargs: Keywords) -> Any:
     def known(value: Any) -> Any:
         if isinstance(value, Array) and (contents := value.read().value) is not None:
             return np.broadcast_to(contents, contents.shape)  # Read-only, so that a write is noticed.
-        return like(value, [known(part) for part in parts(value)]) if isinstance(value, (tuple, list, dict)) else value
+        return (
+            like(value, [known(part) for part in parts(value)])
+            if isinstance(value, (tuple, list, dict))
+            else value
+        )
 
     has_arrays = not is_concrete((args, kwargs))
     if has_arrays and not is_concrete(given := known((args, kwargs))):

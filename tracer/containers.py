@@ -18,8 +18,19 @@ from varjit.tracer.hints import MAX_ITEMS, OverLimit
 from varjit.tracer.history import key_of
 from varjit.tracer.numpy_rules import rule_for
 from varjit.tracer.numpy_rules.conversion import as_array, as_size, is_scalar, static
-from varjit.tracer.objects import UNBOUND, Blend, Choice, Indexed, Mirror, Opaque, has_run, is_concrete, like, parts
-from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, Traced, from_size, scalar, type_of
+from varjit.tracer.objects import (
+    UNBOUND,
+    Blend,
+    Choice,
+    Indexed,
+    Mirror,
+    Opaque,
+    has_run,
+    is_concrete,
+    like,
+    parts,
+)
+from varjit.tracer.values import Array, Scalar, Traced, from_size, scalar, type_of
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
@@ -32,7 +43,8 @@ _READING = frozenset({"count", "index", "__len__", "__contains__"})
 
 
 def kind_of(value: Any) -> type:
-    return value.type if isinstance(value, Mirror) else type(value)
+    """A value's type, counting ordered and default dicts from outside as dicts."""
+    return (list if value.type is list else dict) if isinstance(value, Mirror) else type(value)
 
 
 def as_key(interpreter: Interpreter, key: Any) -> Any:
@@ -61,7 +73,9 @@ def entry(interpreter: Interpreter, mapping: Any, key: Any) -> Any:
     key = as_key(interpreter, key)
     with as_the_function():
         hash(key)
-    return interpreter.outside.entry(mapping, key) if isinstance(mapping, Mirror) else mapping.get(key, UNBOUND)
+    return (
+        interpreter.outside.entry(mapping, key) if isinstance(mapping, Mirror) else mapping.get(key, UNBOUND)
+    )
 
 
 def number_type(items: Sequence[Any]) -> type | None:
@@ -78,7 +92,9 @@ def _widened(key: Any) -> Any:
 
 
 def load(interpreter: Interpreter, container: Any, key: Any) -> Any:
-    return interpreter.settle(interpreter.using([container, _widened(key)], lambda *both: _load(interpreter, *both)))
+    return interpreter.settle(
+        interpreter.using([container, _widened(key)], lambda *both: _load(interpreter, *both))
+    )
 
 
 def _load(interpreter: Interpreter, container: Any, key: Any) -> Any:
@@ -86,6 +102,8 @@ def _load(interpreter: Interpreter, container: Any, key: Any) -> Any:
         return calls.call_native(interpreter, operator.getitem, (container, key), {})
     if kind_of(container) is dict:
         if (value := entry(interpreter, container, key)) is UNBOUND:
+            if hasattr(attributes.class_of(container), "__missing__"):
+                raise Unsupported("a defaultdict lacks a key", "add the key beforehand")
             raise Raises(KeyError(key))
         return value
     if method := attributes.special_method(interpreter, container, "__getitem__"):
@@ -134,7 +152,9 @@ def _from_indexed(interpreter: Interpreter, items: Indexed, key: Any) -> Any:
         if step == -1 and start is stop is None:
             return Indexed(range, count, lambda k: items.item(count - 1 - k), (items,))
         if step is None and (start or 0) >= 0 and (stop or -1) < 0 and stop != 0:
-            return Indexed(range, count - (start or 0) + (stop or 0), lambda k: items.item(k + (start or 0)), (items,))
+            return Indexed(
+                range, count - (start or 0) + (stop or 0), lambda k: items.item(k + (start or 0)), (items,)
+            )
     elif (is_forward := interpreter.context.facts.decide(index := as_size(key))) is not None:
         index = index if is_forward else index + count
         for inside in (index, count - 1 - index):
@@ -182,7 +202,10 @@ def combine(interpreter: Interpreter, function: Any, left: Any, right: Any) -> A
         return call_method(interpreter, list.extend, (left, right), {}) or left
     if function in (operator.mul, operator.imul) and any(is_sequence):
         items, count = (left, right) if is_sequence[0] else (right, left)
-        items, count = runs.require_none(interpreter, interpreter.outside.open(items)), as_key(interpreter, count)
+        items, count = (
+            runs.require_none(interpreter, interpreter.outside.open(items)),
+            as_key(interpreter, count),
+        )
         if isinstance(count, int) and count * len(items) > MAX_ITEMS:
             raise OverLimit(f"a list has more than {MAX_ITEMS} items", "use an array")
         with as_the_function():
@@ -200,7 +223,9 @@ def combine(interpreter: Interpreter, function: Any, left: Any, right: Any) -> A
 
 
 def _equal_tuples(interpreter: Interpreter, left: Any, right: Any, wanted: bool) -> Any:
-    return not wanted if len(left) != len(right) else interpreter.call(prelude.are_equal, [left, right, wanted])
+    return (
+        not wanted if len(left) != len(right) else interpreter.call(prelude.are_equal, [left, right, wanted])
+    )
 
 
 def is_method(function: Any) -> bool:
@@ -230,11 +255,15 @@ def call_method(interpreter: Interpreter, method: Any, args: tuple[Any, ...], kw
     elif name == "update" and isinstance(target, dict):
         rest, kwargs = [interpreter.call(dict, rest, kwargs)], {}
     elif name == "sort":
-        return target.__setitem__(slice(None), iteration.expand(interpreter, interpreter.call(sorted, [target], kwargs)))
+        return target.__setitem__(
+            slice(None), iteration.expand(interpreter, interpreter.call(sorted, [target], kwargs))
+        )
     elif name not in _MOVING or isinstance(target, set):
         rest = interpreter.plain(rest)
         if not is_concrete((target, rest)):
-            raise Unsupported(f"{method.__qualname__} compares values that depend on the data", "use an array")
+            raise Unsupported(
+                f"{method.__qualname__} compares values that depend on the data", "use an array"
+            )
     elif name != "append" and rest:
         rest[0] = as_key(interpreter, rest[0])
     if isinstance(target, list) and name not in ("append", "extend", "copy", "clear"):

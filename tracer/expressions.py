@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from varjit.graph.core import Source
 from varjit.tracer import attributes, containers, iteration, names, operations, prelude, statements
-from varjit.tracer.branches import branch, when
+from varjit.tracer.branches import branch
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.objects import NOTHING, Closure, Frame, Generator
 from varjit.tracer.scopes import FunctionNode, bound_names
@@ -53,7 +53,9 @@ def evaluate(interpreter: Interpreter, node: ast.expr) -> Any:
         case ast.UnaryOp(op, operand):
             return operations.operate(interpreter, operations.UNARY[type(op)], evaluate(interpreter, operand))
         case ast.Compare(left, comparisons, operands):
-            return _chain(interpreter, evaluate(interpreter, left), list(zip(comparisons, operands)), lambda v: v)
+            return _chain(
+                interpreter, evaluate(interpreter, left), list(zip(comparisons, operands)), lambda v: v
+            )
         case ast.BoolOp(op, operands):
             return _short_circuit(interpreter, op, operands, evaluate)
         case ast.IfExp(condition, body, orelse):
@@ -85,7 +87,9 @@ def test(interpreter: Interpreter, node: ast.expr) -> bool | Scalar:
         case ast.UnaryOp(ast.Not(), operand):
             return operations.negated(test(interpreter, operand))
         case ast.Compare(left, comparisons, operands):
-            return _chain(interpreter, evaluate(interpreter, left), list(zip(comparisons, operands)), interpreter.truth)
+            return _chain(
+                interpreter, evaluate(interpreter, left), list(zip(comparisons, operands)), interpreter.truth
+            )
     return interpreter.truth(evaluate(interpreter, node))
 
 
@@ -98,7 +102,9 @@ def _short_circuit(
     is_and = isinstance(op, ast.And)
     go_on = lambda: _short_circuit(interpreter, op, operands[1:], value_of)  # noqa: E731
     stop = lambda: not is_and if value_of is test else first  # noqa: E731
-    return branch(interpreter, interpreter.truth(first), *((go_on, stop) if is_and else (stop, go_on)), operands[0])
+    return branch(
+        interpreter, interpreter.truth(first), *((go_on, stop) if is_and else (stop, go_on)), operands[0]
+    )
 
 
 def _chain(interpreter: Interpreter, left: Any, links: list[tuple[ast.cmpop, ast.expr]], finish: Any) -> Any:
@@ -121,7 +127,9 @@ def _items(interpreter: Interpreter, nodes: Sequence[ast.expr]) -> list[Any]:
     return items
 
 
-def _dict(interpreter: Interpreter, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]) -> dict[Any, Any]:
+def _dict(
+    interpreter: Interpreter, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]
+) -> dict[Any, Any]:
     made = {}
     for key, value in zip(keys, values):
         if key is None:
@@ -164,7 +172,12 @@ def _template(interpreter: Interpreter, node: ast.expr, values: list[Any]) -> st
     assert isinstance(node, ast.FormattedValue)
     field = str(len(values)) + (f"!{chr(node.conversion)}" if node.conversion > 0 else "")
     values.append(evaluate(interpreter, node.value))
-    return "{" + field + (":" + _template(interpreter, node.format_spec, values) if node.format_spec else "") + "}"
+    return (
+        "{"
+        + field
+        + (":" + _template(interpreter, node.format_spec, values) if node.format_spec else "")
+        + "}"
+    )
 
 
 def _comprehension(interpreter: Interpreter, node: Comprehension) -> Any:
@@ -181,13 +194,23 @@ def _comprehension(interpreter: Interpreter, node: Comprehension) -> Any:
         def clause(depth: int) -> Any:
             if depth == len(node.generators):
                 is_pair = isinstance(node, ast.DictComp)
-                return consume(tuple(_items(interpreter, [node.key, node.value])) if is_pair else evaluate(interpreter, node.elt))  # type: ignore[union-attr]
+                return consume(
+                    tuple(_items(interpreter, [node.key, node.value]))
+                    if is_pair
+                    else evaluate(interpreter, node.elt)
+                )  # type: ignore[union-attr]
             generator = node.generators[depth]
 
             def passing(conditions: Sequence[ast.expr]) -> Any:
                 if not conditions:
                     return clause(depth + 1)
-                return branch(interpreter, test(interpreter, conditions[0]), lambda: passing(conditions[1:]), lambda: True, conditions[0])
+                return branch(
+                    interpreter,
+                    test(interpreter, conditions[0]),
+                    lambda: passing(conditions[1:]),
+                    lambda: True,
+                    conditions[0],
+                )
 
             def body(item: Any) -> Any:
                 with interpreter.within(frame):
@@ -196,7 +219,9 @@ def _comprehension(interpreter: Interpreter, node: Comprehension) -> Any:
                     frame.variables.update(dict.fromkeys(bound_names([generator.target]) - kept, NOTHING))
                     return more
 
-            return iteration.for_each(interpreter, evaluate(interpreter, generator.iter) if depth else first, body, generator)
+            return iteration.for_each(
+                interpreter, evaluate(interpreter, generator.iter) if depth else first, body, generator
+            )
 
         with interpreter.within(frame):
             return clause(0)
@@ -205,4 +230,8 @@ def _comprehension(interpreter: Interpreter, node: Comprehension) -> Any:
     if isinstance(node, ast.GeneratorExp):
         return items
     made = iteration.collect(interpreter, items)
-    return made if isinstance(node, ast.ListComp) else interpreter.call(set if isinstance(node, ast.SetComp) else dict, [made])
+    return (
+        made
+        if isinstance(node, ast.ListComp)
+        else interpreter.call(set if isinstance(node, ast.SetComp) else dict, [made])
+    )

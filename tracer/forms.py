@@ -179,7 +179,11 @@ def is_same(first: Any, second: Any) -> bool:
 
 def _number(value: Any, kind: type) -> Var:
     builder = current().builder
-    return builder.cast(value.read(), np.dtype(kind)) if isinstance(value, Scalar) else builder.constant(value, kind)
+    return (
+        builder.cast(value.read(), np.dtype(kind))
+        if isinstance(value, Scalar)
+        else builder.constant(value, kind)
+    )
 
 
 @dataclass(frozen=True)
@@ -360,7 +364,10 @@ def _with_room(buffers: list[Var], length: Var, more: int) -> list[Var]:
         blocks = [builder.new_block(), builder.new_block()]
         with builder.inside(blocks[0]):
             extra = builder.apply(ops.Empty(buffer.dtype, (capacity + more + 8, *shape)))
-            blocks[0].results, blocks[1].results = [builder.apply(ops.Concatenate(0), buffer, extra)], [buffer]
+            blocks[0].results, blocks[1].results = (
+                [builder.apply(ops.Concatenate(0), buffer, extra)],
+                [buffer],
+            )
         return emit_if(apply("greater", length, context.index(capacity - more)), blocks)[0]
 
     return [grown(buffer) for buffer in buffers]

@@ -48,7 +48,11 @@ def key_of(path: Path) -> Hashable:
         return path.position
     if isinstance(path, Root):
         return (id(path.value),)
-    return key_of(path.parent), isinstance(path, Attribute), path.name if isinstance(path, Attribute) else path.key
+    return (
+        key_of(path.parent),
+        isinstance(path, Attribute),
+        path.name if isinstance(path, Attribute) else path.key,
+    )
 
 
 class History:

@@ -21,8 +21,8 @@ from varjit.graph.index_map import IndexMap
 from varjit.tracer import library, runs
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.numpy_rules import layout
-from varjit.tracer.objects import Instance, Mirror, Opaque, Run, StandIn, like, parts, references
-from varjit.tracer.rehearsal import Expectation, Outcome, expect
+from varjit.tracer.objects import Closure, Instance, Mirror, Opaque, Run, StandIn, like, parts, references
+from varjit.tracer.rehearsal import Expectation, expect
 from varjit.tracer.values import Array, Method, Scalar, inverse
 
 if TYPE_CHECKING:
@@ -34,7 +34,9 @@ Maker = Callable[[Sequence[Any]], Any]
 
 def host_call(interpreter: Interpreter, function: Any, args: Any, kwargs: Any, declared: Any = None) -> Any:
     def emit(args: Any, kwargs: Any) -> Any:
-        return _emit(interpreter, function, args, kwargs, expect(interpreter, function, args, kwargs, declared))
+        return _emit(
+            interpreter, function, args, kwargs, expect(interpreter, function, args, kwargs, declared)
+        )
 
     return interpreter.using_plain([args, kwargs], emit, opening=False)
 
@@ -45,17 +47,33 @@ def label_of(function: Any) -> str:
 
 def _emit(interpreter: Interpreter, function: Any, args: Any, kwargs: Any, expected: Expectation) -> Any:
     context = interpreter.context
-    if not library.is_library(function) and not isinstance(function, type) and interpreter.outside.has_writes():
-        raise Unsupported(f"{label_of(function)} may read an attribute or global that was just set", "set it later")
+    if (
+        not library.is_library(function)
+        and not isinstance(function, type)
+        and interpreter.outside.has_writes()
+    ):
+        raise Unsupported(
+            f"{label_of(function)} may read an attribute or global that was just set", "set it later"
+        )
     packer = _Packer(interpreter, label_of(function), expected)
     make_arguments = packer.maker((args, kwargs))
     arrays = list(packer.arrays)
-    written = [array for array in arrays if array.writeable and any(array is each for each in expected.written)]
+    written = [
+        array for array in arrays if array.writeable and any(array is each for each in expected.written)
+    ]
     is_outermost = context.builder.block is context.builder.graph.body
     kept = [array for array in arrays if expected.keeps and array.storage.origin is None]
     shared = [array for array in kept if is_outermost and array is array.storage.owner]
     places = [next(k for k, a in enumerate(arrays) if a is array) for array in (*written, *shared)]
-    run = functools.partial(_run, function, list(packer.arrays.values()), make_arguments, expected.outcome.flatten, expected.is_checked, places)
+    run = functools.partial(
+        _run,
+        function,
+        list(packer.arrays.values()),
+        make_arguments,
+        expected.outcome.flatten,
+        expected.is_checked,
+        places,
+    )
     outputs = (
         *expected.outcome.types,
         *[Type(BOOL)] * expected.is_checked,
@@ -67,7 +85,9 @@ def _emit(interpreter: Interpreter, function: Any, args: Any, kwargs: Any, expec
     found = iter(context.builder.emit(primitive, packer.inputs).outputs)
     results = [next(found) for _ in expected.outcome.types]
     if expected.is_checked:
-        message = f"{label_of(function)} gave another type of result than was compiled for".replace("{", "(").replace("}", ")")
+        message = f"{label_of(function)} gave another type of result than was compiled for".replace(
+            "{", "("
+        ).replace("}", ")")
         context.check(next(found), TypeError, message, rerun=True)
     for array in written:
         array.write(next(found))
@@ -77,7 +97,13 @@ def _emit(interpreter: Interpreter, function: Any, args: Any, kwargs: Any, expec
 
 
 def _run(
-    function: Any, array_makers: list[Maker], make_arguments: Maker, flatten: Any, is_checked: bool, places: list[int], *inputs: Any
+    function: Any,
+    array_makers: list[Maker],
+    make_arguments: Maker,
+    flatten: Any,
+    is_checked: bool,
+    places: list[int],
+    *inputs: Any,
 ) -> list[Any]:
     arrays = [make(inputs) for make in array_makers]
     args, kwargs = make_arguments((*inputs, arrays))
@@ -111,21 +137,31 @@ class _Packer:
                 return self._input(value.var)
             case Mirror() | Instance() if value.path is not None:
                 return self._from_outside(value)
+            case Closure() if value.path is not None:
+                return self._input(self.interpreter.outside.object_input(value.path))
             case Instance():
                 self._require_unchanging(value)
                 kind, fields = value.type, self.maker(dict(value.fields))
                 return lambda inputs: make_instance(kind, fields(inputs))
             case Run():
                 make = runs.list_maker(self.interpreter, value)
-                columns = [self._input(var) for var in (self.interpreter.context.index(value.length), *runs.filled(value))]
+                columns = [
+                    self._input(var)
+                    for var in (self.interpreter.context.index(value.length), *runs.filled(value))
+                ]
                 return lambda inputs: make(*(column(inputs) for column in columns))
             case list():
                 self._require_unchanging(value)
                 pieces = [(self.maker(item), isinstance(item, Run)) for item in value]
-                return lambda inputs: [x for make, is_run in pieces for x in (make(inputs) if is_run else [make(inputs)])]
+                return lambda inputs: [
+                    x for make, is_run in pieces for x in (make(inputs) if is_run else [make(inputs)])
+                ]
             case tuple() | dict() | slice():
                 self._require_unchanging(value)
-                makers, model = [self.maker(part) for part in parts(value)], like(value, [None] * len(parts(value)))
+                makers, model = (
+                    [self.maker(part) for part in parts(value)],
+                    like(value, [None] * len(parts(value))),
+                )
                 return lambda inputs: like(model, [make(inputs) for make in makers])
             case set():
                 self._require_unchanging(value)
@@ -156,7 +192,9 @@ class _Packer:
         outside = self.interpreter.outside
         inside = [each for each in references([value]) if isinstance(each, (Mirror, Instance)) and each.path]
         if any(map(outside.is_changed, inside)):
-            raise Unsupported(f"{self.label} is given an object that was just changed", "change it afterwards")
+            raise Unsupported(
+                f"{self.label} is given an object that was just changed", "change it afterwards"
+            )
         if self.expected.changes_objects:
             outside.lent.add(id(value))
         return self._input(outside.object_input(value.path))
@@ -165,7 +203,9 @@ class _Packer:
         """The call gets a copy, which will do unless the original is read after the copy is changed."""
         if self.expected.changes_objects and not isinstance(container, (tuple, slice)):
             if any(container is each for each in references(self.interpreter.roots())):
-                raise Unsupported(f"{self.label} may change a list, dict or object that the function made", "give it a copy")
+                raise Unsupported(
+                    f"{self.label} may change a list, dict or object that the function made", "give it a copy"
+                )
 
 
 def make_instance(kind: type, fields: dict[str, Any]) -> Any:

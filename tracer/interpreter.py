@@ -40,7 +40,9 @@ class Interpreter:
         """What to raise if the call has effects, which would keep a failed check from starting it again."""
         self.held: list[Any] = []
         context.before_write = self._before_write
-        context.call_function = lambda function, *args, **kwargs: self.plain(self.call(function, args, kwargs))
+        context.call_function = lambda function, *args, **kwargs: self.plain(
+            self.call(function, args, kwargs)
+        )
 
     def _before_write(self, storage: Storage) -> None:
         self.outside.before_write(storage)
@@ -79,7 +81,9 @@ class Interpreter:
     def step(self) -> None:
         self.hints.step()
         if self.context.builder.block.ops and self.context.builder.block.ops[-1].id > MAX_OPS:
-            raise OverLimit(f"the program has more than {MAX_OPS:,} operations", "loop over arrays, not lists")
+            raise OverLimit(
+                f"the program has more than {MAX_OPS:,} operations", "loop over arrays, not lists"
+            )
 
     def settle(self, value: Any) -> Any:
         """A value, or if it is a choice whose outcome is known here, that alternative."""
@@ -146,5 +150,7 @@ class Interpreter:
             with self.context.builder.inside(block):
                 value = self.call(function, args, kwargs)
             if entry.written() or entry.changes():
-                raise Unsupported("the function changes an array or object that it did not make", "change a copy")
+                raise Unsupported(
+                    "the function changes an array or object that it did not make", "change a copy"
+                )
         return block, value

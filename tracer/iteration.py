@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from varjit.graph import ops
 from varjit.graph.sizes import Size
 from varjit.tracer import attributes, containers, loops, runs
-from varjit.tracer.branches import when
 from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.facts import Condition
 from varjit.tracer.hints import MAX_ITEMS, OverLimit
@@ -39,15 +38,21 @@ def as_iterable(interpreter: Interpreter, value: Any) -> Indexed | Generator:
         raise Unsupported("what a loop iterates over depends on the data, or is not iterable")
     elif not isinstance(value, (Array, tuple, list, Instance)):
         if isinstance(value, Scalar) or not isinstance(value, Iterable):
-            raise Raises(TypeError(f"'{getattr(value, 'type', type(value)).__name__}' object is not iterable"))
+            raise Raises(
+                TypeError(f"'{getattr(value, 'type', type(value)).__name__}' object is not iterable")
+            )
         value = listed(value)
     count = length(interpreter, value)
     if isinstance(value, Array):
-        holds_objects = value.storage.var.value is not None and isinstance(count, int) and count <= loops.SHORT_LOOP
+        holds_objects = (
+            value.storage.var.value is not None and isinstance(count, int) and count <= loops.SHORT_LOOP
+        )
     else:
         is_fixed = isinstance(value, (tuple, list)) and not has_run(value)
         holds_objects = is_fixed and (len(value) <= loops.SHORT_LOOP or containers.number_type(value) is None)
-    return Indexed(list, count, lambda k: containers.load(interpreter, value, from_size(k)), (value,), holds_objects)
+    return Indexed(
+        list, count, lambda k: containers.load(interpreter, value, from_size(k)), (value,), holds_objects
+    )
 
 
 def listed(items: Iterable[Any]) -> list[Any]:
@@ -87,7 +92,9 @@ def for_each(interpreter: Interpreter, value: Any, body: Callable[[Any], Any], s
             run = loops.unroll if items.holds_objects and isinstance(items.length, int) else loops.loop
             proceed = run(interpreter, items.length, lambda k: body(items.item(k)), site)
         if any(length(interpreter, each) != count for each, count in lists):
-            raise Unsupported("a list changes length while a loop iterates over it", "use an array and `while`")
+            raise Unsupported(
+                "a list changes length while a loop iterates over it", "use an array and `while`"
+            )
         return proceed
 
     return interpreter.using([value], over)
@@ -125,7 +132,9 @@ def unpack(interpreter: Interpreter, value: Any, count: int, star: int | None) -
             items = as_iterable(interpreter, settled)
             assert isinstance(items, Indexed) and items.length is not None
             message = f"expected {count} values to unpack, got {{0}}"
-            interpreter.context.check(Condition(items.length - count, "=="), ValueError, message, items.length)
+            interpreter.context.check(
+                Condition(items.length - count, "=="), ValueError, message, items.length
+            )
             return tuple(items.item(k) for k in range(count))
         found = expand(interpreter, settled)
         if len(found) != count if star is None else len(found) < count - 1:
@@ -148,5 +157,7 @@ def as_indexed(interpreter: Interpreter, value: Any) -> Indexed:
     start, collected = len(block.ops), collect(interpreter, items)
     calls = (op.primitive for outer in block.ops[start:] for op in outer.walk())
     if entry.written() or any(isinstance(call, ops.HostCall) and not call.pure for call in calls):
-        raise Unsupported("a generator with side effects is run in step with another iterable", "make a list of it")
+        raise Unsupported(
+            "a generator with side effects is run in step with another iterable", "make a list of it"
+        )
     return as_indexed(interpreter, collected)

@@ -77,7 +77,9 @@ class Joiner:
         if type(value) is dict:
             return RecordForm(dict, tuple(value), tuple(map(self.describe, value.values())))
         if isinstance(value, Instance) and value.path is None:
-            return RecordForm(value.type, tuple(value.fields), tuple(map(self.describe, value.fields.values())), True)
+            return RecordForm(
+                value.type, tuple(value.fields), tuple(map(self.describe, value.fields.values())), True
+            )
         return None
 
     def _array(self, array: Array) -> Form:
@@ -150,18 +152,26 @@ class Joiner:
         match self._opened(first), self._opened(second):
             case (ScalarForm() | BlendForm()) as a, (ScalarForm() | BlendForm()) as b:
                 return a if a == b else _blended(a, b, second) or _blended(b, a, first)
-            case ArrayForm() as a, ArrayForm() as b if a.dtype == b.dtype and len(a.extents) == len(b.extents):
+            case ArrayForm() as a, ArrayForm() as b if a.dtype == b.dtype and len(a.extents) == len(
+                b.extents
+            ):
                 extents = tuple(map(self._extent, a.extents, b.extents))
                 order = a.order if a.order == b.order else tuple(sorted(a.order))
                 origins = a.origins + tuple(origin for origin in b.origins if origin not in a.origins)
                 return ArrayForm(a.dtype, extents, order, a.writeable or b.writeable, origins)
             case OpaqueForm() as a, OpaqueForm() as b:
                 return a if a == b else OpaqueForm(None)
-            case RecordForm() as a, RecordForm() as b if (a.type, a.keys, len(a.items)) == (b.type, b.keys, len(b.items)):
+            case RecordForm() as a, RecordForm() as b if (a.type, a.keys, len(a.items)) == (
+                b.type,
+                b.keys,
+                len(b.items),
+            ):
                 return replace(a, items=tuple(map(self.join, a.items, b.items)))
             case ListForm() as a, ListForm() as b:
                 shared = tuple(map(self.join, a.first, b.first))
-                rest = [form for side in (a, b) for form in (side.repeated, *side.first[len(shared) :]) if form]
+                rest = [
+                    form for side in (a, b) for form in (side.repeated, *side.first[len(shared) :]) if form
+                ]
                 capacities = {side.capacity for side in (a, b) if side.repeated or side.first[len(shared) :]}
                 capacity = capacities.pop() if len(capacities) == 1 else None
                 return ListForm(shared, self.repeated(rest) if rest else None, capacity)
@@ -169,7 +179,9 @@ class Joiner:
 
     def _extent(self, first: Size | None, second: Size | None) -> Size | None:
         facts = self.interpreter.context.facts
-        return first if first is not None and second is not None and facts.ensure_equal(first, second) else None
+        return (
+            first if first is not None and second is not None and facts.ensure_equal(first, second) else None
+        )
 
 
 def _blended(host: ScalarForm | BlendForm, guest: ScalarForm | BlendForm, original: Form) -> Form | None:
@@ -184,7 +196,9 @@ def _blended(host: ScalarForm | BlendForm, guest: ScalarForm | BlendForm, origin
         return None
     dtype, own = np.dtype(wide), np.dtype(guest.type)
     is_constant = isinstance(original, Same) and not isinstance(original.value, Scalar)
-    if dtype == own or (is_constant and _KIND_RANKS[own.kind] <= _KIND_RANKS[dtype.kind] and _holds(dtype, original.value)):  # type: ignore[attr-defined]
+    if dtype == own or (
+        is_constant and _KIND_RANKS[own.kind] <= _KIND_RANKS[dtype.kind] and _holds(dtype, original.value)
+    ):  # type: ignore[attr-defined]
         return BlendForm(wide, guest.type)
     return None
 

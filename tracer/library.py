@@ -1,5 +1,6 @@
 """Whose code a function or class is, which decides whether it is interpreted, folded or called as it is."""
 
+import builtins
 import functools
 import inspect
 import sys
@@ -24,6 +25,7 @@ _PURE_BUILTINS = frozenset(
     min oct ord pow range repr round set slice sorted str sum""".split()  # noqa: SIM905
 )
 _IMMUTABLE = (str, bytes, int, float, complex, tuple, frozenset, range, slice, np.generic, np.dtype, np.ufunc)
+_HEAP_TYPE = 1 << 9
 _OBSERVERS = frozenset({"logging", "warnings", "_warnings", "pprint"})
 
 
@@ -43,6 +45,8 @@ def is_library(thing: Any) -> bool:
     """Whether a function or class belongs to Python or to a library that is called, not looked into."""
     if inspect.isfunction(thing):  # A decorator's wrapper borrows `__module__`.
         return _is_library_module(thing.__globals__.get("__name__") or "")
+    if isinstance(thing, type) and thing.__module__ == "builtins":  # So says a class that `exec` made.
+        return not thing.__flags__ & _HEAP_TYPE or hasattr(builtins, thing.__name__)
     return _is_library_module(module_of(thing))
 
 

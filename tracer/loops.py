@@ -15,10 +15,11 @@ from typing import TYPE_CHECKING, Any
 from varjit.graph import ops
 from varjit.graph.core import BOOL, Block, Type, Var
 from varjit.graph.sizes import Size, Symbol
-from varjit.tracer import failures
+from varjit.tracer import failures, names
 from varjit.tracer.aliases import Pair
 from varjit.tracer.branches import branch, require_unshared, split, when
 from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.facts import Condition
 from varjit.tracer.forms import (
     BlendForm,
     ChoiceForm,
@@ -33,7 +34,6 @@ from varjit.tracer.forms import (
 from varjit.tracer.hints import CAREFUL, MAX_UNROLLED, UNROLLED, OverLimit
 from varjit.tracer.joins import ANYTHING, Joiner
 from varjit.tracer.numpy_rules.conversion import from_condition
-from varjit.tracer.facts import Condition
 from varjit.tracer.objects import NOTHING, UNBOUND, Blend, Choice, Exit, Run, has_run
 from varjit.tracer.state import Place, State
 from varjit.tracer.values import Scalar, Storage, scalar
@@ -108,7 +108,12 @@ def unroll(
 
 
 def _as_region(
-    interpreter: Interpreter, entry: State, count: Size | None, iteration: Iteration, site: Hashable, proceed: Truth
+    interpreter: Interpreter,
+    entry: State,
+    count: Size | None,
+    iteration: Iteration,
+    site: Hashable,
+    proceed: Truth,
 ) -> Truth:
     if not interpreter.hints.caution[site]:
         try:
@@ -187,6 +192,9 @@ class _Region:
         values = {place: form.unpack(unpacking) for place, form in self.forms.items()}
         for place, stride in self.strides.items() if iterations is not None else ():
             values[place][-1].length = stride * iterations  # type: ignore[operator]
+        for place, value in values.items():
+            if isinstance(place.key, str) and place.key.isidentifier():
+                names.give_name(value, place.key)
         self.entry.install(values, dict(zip(self.storages, vars[unpacking.position :])))
         self.interpreter.aliases.link(pairs, unpacking.storages, self.site)
         return values
@@ -195,7 +203,9 @@ class _Region:
         """Trace the body once. It is returned if it fits what it was traced for."""
         interpreter, builder, slots = self.interpreter, self.context.builder, slots_of(self.forms.values())
         shapes = [tuple(Symbol("extent") if n is None else n for n in slot.extents) for slot in slots]
-        self.varying = [n for shape, slot in zip(shapes, slots) for n, m in zip(shape, slot.extents) if m is None]
+        self.varying = [
+            n for shape, slot in zip(shapes, slots) for n, m in zip(shape, slot.extents) if m is None
+        ]
         types = [Type(slot.dtype, shape) for slot, shape in zip(slots, shapes)]
         body = builder.new_block([*types, *(storage.var.type for storage in self.storages)])
         tags = [k for k, slot in enumerate(slots) if slot.picks_array]
@@ -240,8 +250,12 @@ class _Region:
     def _consider_unrolling(self, body: Block, values: dict[Place, Any]) -> None:
         if not isinstance(self.count, int) or self.count > SHORT_LOOP:
             return
-        inner = [op.primitive for op in body.walk() if not isinstance(op.primitive, (ops.Constant, ops.Index))]
-        is_small = len(inner) * self.count <= _UNROLLED_OPS and not any(isinstance(p, ops.Loop) for p in inner)
+        inner = [
+            op.primitive for op in body.walk() if not isinstance(op.primitive, (ops.Constant, ops.Index))
+        ]
+        is_small = len(inner) * self.count <= _UNROLLED_OPS and not any(
+            isinstance(p, ops.Loop) for p in inner
+        )
         needs_python = any(isinstance(p, ops.HostCall) for p in inner) or any(p.key is None for p in values)
         if is_small or needs_python:
             raise _Unroll
@@ -257,7 +271,7 @@ class _Region:
             form = self.joiner.join_place(place, before, last)
             if place.key is None and value is not NOTHING:
                 form = self._reserved(place, form, original, value)
-            if form != before:
+            if form != before or (place.key is None and place not in self.forms):
                 if self.may_peel and place not in self.forms and _differs_in_kind(form, before):
                     raise _Peel
                 self.forms[place], is_settled = form, False
@@ -308,7 +322,9 @@ class _Region:
         primitive = ops.Loop(self.index, self.count, tuple(self.varying))  # type: ignore[arg-type]
         outputs = builder.emit(primitive, [proceed, *inputs], [body]).outputs
         cares = first_pairs or any(isinstance(form, (ChoiceForm, BlendForm)) for form in self.forms.values())
-        runs = self.proceed is True and (self.count is None or (cares and self.context.facts.ensure(self.count - 1)))
+        runs = self.proceed is True and (
+            self.count is None or (cares and self.context.facts.ensure(self.count - 1))
+        )
         carried = [outputs[k] for k in self.tag_groups or ()]
         trips = self._trips() if never_stops and self.strides else None
         values = self._install(carried, self.pairs if runs else self.pairs | first_pairs, trips)
@@ -323,7 +339,9 @@ class _Region:
         if isinstance(form, ChoiceForm) and last != ANYTHING:
             kept = {form.covering(self.joiner, each) for each in getattr(last, "alternatives", [last])}
             if None not in kept:
-                return Choice(value.tag, [v if k in kept else NOTHING for k, v in enumerate(value.alternatives)])
+                return Choice(
+                    value.tag, [v if k in kept else NOTHING for k, v in enumerate(value.alternatives)]
+                )
         return value
 
 

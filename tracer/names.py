@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from varjit.tracer import branches, prelude
 from varjit.tracer.errors import Raises
 from varjit.tracer.objects import NOTHING, UNBOUND, Choice, Frame
-from varjit.tracer.values import Scalar
+from varjit.tracer.values import Array, Scalar
 
 if TYPE_CHECKING:
     from types import FunctionType
@@ -60,13 +60,27 @@ def require_bound(interpreter: Interpreter, value: Any, exception: type[Exceptio
         bound = [k for k in value.possible if value.alternatives[k] is not UNBOUND]
         if isinstance(holds := branches.is_at(value, bound), Scalar):
             interpreter.context.check(holds.read(), exception, message)
-        return interpreter.settle(Choice(value.tag, [NOTHING if v is UNBOUND else v for v in value.alternatives]))
+        return interpreter.settle(
+            Choice(value.tag, [NOTHING if v is UNBOUND else v for v in value.alternatives])
+        )
     return value
+
+
+def give_name(value: Any, name: str) -> None:
+    """Call a var after the first variable that holds it, for printed graphs."""
+    if isinstance(value, Array) and value is value.storage.owner:
+        var = value.storage.var
+    else:
+        var = value._var if isinstance(value, Scalar) else None
+    if var is not None and var.name is None and var.value is None:
+        var.name = name
 
 
 def store(interpreter: Interpreter, name: str, value: Any) -> None:
     if (home := _home(interpreter.frame, name)) is not None:
         home.variables[name] = value
+        if home.function.__globals__ is not vars(prelude):
+            give_name(value, name)
     else:
         keeper, key = _outer_place(interpreter, interpreter.frame.function, name)
         keeper.fields[key] = value

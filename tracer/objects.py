@@ -82,11 +82,12 @@ class Frame(StandIn):
 
 @dataclass(eq=False)
 class Closure(StandIn):
-    """A function defined by the traced code."""
+    """A function defined by the traced code, or one at `path` that is made anew for every call."""
 
     definition: Definition
     frame: Frame
     defaults: dict[str, Any]
+    path: Path | None = None
 
 
 @dataclass(eq=False)

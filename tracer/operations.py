@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from varjit.graph import boundary
+from varjit.graph import boundary, sizes
 from varjit.tracer import attributes, blends, calls, containers, iteration, prelude
 from varjit.tracer.errors import Unsupported, as_the_function
 from varjit.tracer.facts import Condition
@@ -65,7 +65,10 @@ def _operate(interpreter: Interpreter, function: Any, operands: tuple[Any, ...])
         return calls.call_native(interpreter, function, operands, {})
     if any(isinstance(operand, Instance) for operand in operands):
         return _through_methods(interpreter, function, operands)
-    is_numpy = any(isinstance(operand, Opaque) or issubclass(_type(operand), (np.ndarray, np.generic)) for operand in operands)
+    is_numpy = any(
+        isinstance(operand, Opaque) or issubclass(_type(operand), (np.ndarray, np.generic))
+        for operand in operands
+    )
     if not is_numpy or (_type(operands[0]) is list and function is operator.iadd):
         value = containers.combine(interpreter, function, *operands) if len(operands) == 2 else NotImplemented
         if value is not NotImplemented:
@@ -74,7 +77,7 @@ def _operate(interpreter: Interpreter, function: Any, operands: tuple[Any, ...])
 
 
 def _type(value: Any) -> type:
-    return value.type if isinstance(value, (Traced, Mirror)) else type(value)
+    return value.type if isinstance(value, Traced) else containers.kind_of(value)
 
 
 def _through_methods(interpreter: Interpreter, function: Any, operands: tuple[Any, ...]) -> Any:
@@ -147,10 +150,14 @@ def _contains(interpreter: Interpreter, container: Any, item: Any) -> Any:
 
 def truth(interpreter: Interpreter, value: Any) -> bool | Scalar:
     """A plain bool if the call's sizes settle it, under a guard if need be. Otherwise a traced one."""
-    found = interpreter.using([value.wide if isinstance(value, Blend) else value], lambda each: _truth(interpreter, each))
+    found = interpreter.using(
+        [value.wide if isinstance(value, Blend) else value], lambda each: _truth(interpreter, each)
+    )
     if isinstance(found, Scalar) and found.condition is not None:
-        facts = interpreter.context.facts
-        is_fixed = facts.sample(found.condition.size) is not None
+        facts, size = interpreter.context.facts, found.condition.size
+        # A size that the user named has no value to go by.
+        is_named = not sizes.symbols_of([size]).isdisjoint(interpreter.outside.named_sizes.values())
+        is_fixed = facts.sample(size) is not None and not is_named
         decided = facts.decide(found.condition) if is_fixed else facts.known(found.condition)
         return found if decided is None else decided
     return found

@@ -7,6 +7,8 @@ once however many paths lead to it, so that a write through one path is seen thr
 
 from __future__ import annotations
 
+import ast
+import collections
 import enum
 import functools
 import inspect
@@ -25,7 +27,8 @@ from varjit.tracer.context import Context
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.hints import MAX_ITEMS, Hints, OverLimit
 from varjit.tracer.history import History, Spec, key_of
-from varjit.tracer.objects import UNBOUND, Instance, Mirror, Opaque, Partial, parts
+from varjit.tracer.objects import UNBOUND, Closure, Frame, Instance, Mirror, Opaque, Partial, parts
+from varjit.tracer.source import find_definition
 from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, Storage
 
 SMALL_ARRAY = 64
@@ -83,7 +86,9 @@ class Outside:
         return f"{above}[{path.key!r}]" if above else str(path.key)
 
     def _has_changed(self, path: Path, aspect: str, seen: Hashable) -> bool:
-        return self.history.has_changed((key_of(path), aspect), seen, lambda: aspect.format(self.name_of(path)))
+        return self.history.has_changed(
+            (key_of(path), aspect), seen, lambda: aspect.format(self.name_of(path))
+        )
 
     def read(self, path: Path, real: Any) -> Any:
         """What stands for the object `real`, which is at `path`."""
@@ -101,7 +106,11 @@ class Outside:
         if kind is Spec:
             return self._spec(path, real)
         if isinstance(real, _SINGLETONS) or hasattr(kind, "__varjit_trace__") or _is_library_method(real):
-            self._has_changed(path, "{}", repr(real) if kind is bool else hex(id(real)).encode())
+            has_changed = self._has_changed(
+                path, "{}", repr(real) if kind is bool else hex(id(real)).encode()
+            )
+            if has_changed and kind is types.FunctionType and (closure := self._closure(path, real)):
+                return closure
             self.guard(boundary.Is, path, real)
             return real
         if kind in PYTHON_NUMBERS or (isinstance(real, (np.number, np.bool_)) and is_numeric(real.dtype)):
@@ -127,13 +136,17 @@ class Outside:
         def member(name: str) -> Any:
             return self.read(Attribute(path, name), getattr(real, name))
 
+        if kind is np.ndarray and real.dtype.kind in "SUTMm":
+            self.guard(boundary.TypeIs, path, kind)
+            self.guard(boundary.Equals, Attribute(Attribute(path, "dtype"), "kind"), real.dtype.kind)
+            return Opaque(self.object_input(path), kind, real)
         if kind is np.ndarray:
             return self._array(path, real)
         if kind is tuple or (isinstance(real, tuple) and hasattr(kind, "_fields")):
             items = tuple.__new__(kind, self._items(path, real))
             self.tuples[id(items)] = path
             return items
-        if kind in (list, dict):
+        if kind in (list, dict, collections.OrderedDict, collections.defaultdict):
             self.mirrors.append(Mirror(kind, path, real))
             return self.mirrors[-1]
         if kind is slice:
@@ -150,6 +163,30 @@ class Outside:
         if is_plain_class(kind):
             return self._instance(path, real)
         return Opaque(self.object_input(path), kind, real)
+
+    def _closure(self, path: Path, real: types.FunctionType) -> Closure | None:
+        """A function known by its code, so that `f(lambda x: k * x)` is not traced for every new lambda."""
+        code, cells = real.__code__, real.__closure__ or ()
+        definition = None if library.is_library(real) else find_definition(code, real.__globals__)
+        if definition is None or any(isinstance(node, ast.Nonlocal) for node in ast.walk(definition.node)):
+            return None
+        self.guard(boundary.TypeIs, path, types.FunctionType)
+        self.guard(boundary.Is, Attribute(path, "__code__"), code)
+        self.guard(boundary.Is, Attribute(path, "__globals__"), real.__globals__)
+        if id(real) in self._objects:
+            self.guard(boundary.Identical, path, self._objects[id(real)][0])
+            return self._objects[id(real)][1]
+        closure = Closure(definition, Frame(definition, real, None, frozenset(code.co_freevars)), {}, path)
+        self._objects[id(real)] = path, closure
+        for position, (name, cell) in enumerate(zip(code.co_freevars, cells)):
+            place = Attribute(Item(Attribute(path, "__closure__"), position), "cell_contents")
+            closure.frame.variables[name] = self.read(place, _stored(cell, "cell_contents"))
+        positional, named = (
+            self.read(Attribute(path, n), getattr(real, n)) for n in ("__defaults__", "__kwdefaults__")
+        )
+        closure.defaults.update(zip(code.co_varnames[: code.co_argcount][::-1], (positional or ())[::-1]))
+        closure.defaults.update(self.open(named) or {})
+        return closure
 
     def _instance(self, path: Path, real: Any) -> Instance:
         instance = Instance(type(real), path, real)
@@ -174,11 +211,7 @@ class Outside:
         self.require_unlent(instance)
         if isinstance(instance.real, dict):
             return self.read(Item(instance.path, name), instance.real.get(name, UNBOUND))
-        try:
-            real = object.__getattribute__(instance.real, name)
-        except (AttributeError, ValueError):  # The second is for an empty cell.
-            real = UNBOUND
-        return self.read(Attribute(instance.path, name), real)
+        return self.read(Attribute(instance.path, name), _stored(instance.real, name))
 
     def require_unlent(self, stand_in: Instance | Mirror) -> None:
         if id(stand_in) in self.lent:
@@ -215,7 +248,6 @@ class Outside:
 
     def _require_short(self, path: Path, real: Any) -> None:
         if len(real) > MAX_ITEMS:
-            self.context.guards.append(boundary.Satisfies((path,), lambda found: len(found) > MAX_ITEMS))
             raise OverLimit(f"{self.name_of(path)} has more than {MAX_ITEMS} items", "pass an array instead")
 
     def _items(self, path: Path, real: Sequence[Any]) -> list[Any]:
@@ -288,10 +320,7 @@ class Outside:
         self._has_changed(path, "{}.ndim", real.ndim)
         is_stepped = all(s % max(real.itemsize, 1) == 0 for n, s in zip(real.shape, real.strides) if n > 1)
         if not is_numeric(real.dtype) or not is_stepped:
-            self.guard(boundary.TypeIs, path, np.ndarray)
             flaw = "strides" if is_numeric(real.dtype) else "dtype"
-            self.guard(boundary.Equals, Attribute(path, "dtype"), real.dtype)
-            self.guard(boundary.Equals, Attribute(path, flaw), getattr(real, flaw))
             raise Unsupported(
                 f"{self.name_of(path)} has the {flaw} {getattr(real, flaw)}",
                 "pass a copy with a native bool, integer, float or complex dtype",
@@ -337,6 +366,13 @@ class Outside:
             self.hints.retry(key_of(storage.origin), Unsupported("a captured array is written"))
 
 
+def _stored(real: Any, name: str) -> Any:
+    try:
+        return object.__getattribute__(real, name)
+    except (AttributeError, ValueError):  # The second is for an empty cell.
+        return UNBOUND
+
+
 def is_argument(path: Path) -> bool:
     while isinstance(path, (Attribute, Item)):
         path = path.parent
@@ -350,7 +386,9 @@ def is_plain_class(kind: type) -> bool:
     harmless = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "argparse.")
     bases = (base for base in kind.__mro__ if library.is_library(base))
     is_dataclass = hasattr(kind, "__dataclass_fields__")  # `make_dataclass` claims the module `types`.
-    is_own = all(f"{b.__module__}.{b.__name__}".startswith(harmless) or (b is kind and is_dataclass) for b in bases)
+    is_own = all(
+        f"{b.__module__}.{b.__name__}".startswith(harmless) or (b is kind and is_dataclass) for b in bases
+    )
     return is_own and kind.__getattribute__ is object.__getattribute__  # type: ignore[comparison-overlap]
 
 

@@ -46,7 +46,9 @@ def extreme(is_maximum: bool, items: Any, key: Any = None, default: Any = _NO_DE
     items = as_sequence(items)
     if len(items) == 0:
         if default is _NO_DEFAULT:
-            raise ValueError("max() arg is an empty sequence" if is_maximum else "min() arg is an empty sequence")
+            raise ValueError(
+                "max() arg is an empty sequence" if is_maximum else "min() arg is an empty sequence"
+            )
         return default
     best = items[0]
     score = best if key is None else key(best)

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from varjit.tracer import attributes, containers, iteration, names, operations, prelude, runs
+from varjit.tracer import attributes, containers, iteration, names, operations, prelude
 from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules import rule_for
@@ -27,7 +27,6 @@ from varjit.tracer.numpy_rules.conversion import as_size, is_scalar
 from varjit.tracer.objects import (
     UNBOUND,
     Blend,
-    Closure,
     Generator,
     Indexed,
     Instance,
@@ -38,7 +37,7 @@ from varjit.tracer.objects import (
     like,
     parts,
 )
-from varjit.tracer.values import Array, Method, Traced, from_size
+from varjit.tracer.values import Array, Traced, from_size
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
@@ -113,7 +112,9 @@ def _conversion(builtin: Any, special: str, interpreter: Interpreter, /, *args: 
     return interpreter.call(method, args[1:], kwargs) if method else NotImplemented
 
 
-_TABLE.update({f: functools.partial(_conversion, f, f"__{f.__name__}__") for f in (abs, float, int, round, str, repr)})
+_TABLE.update(
+    {f: functools.partial(_conversion, f, f"__{f.__name__}__") for f in (abs, float, int, round, str, repr)}
+)
 
 
 def _named_tuple_method(method: Any, interpreter: Interpreter, own: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -216,7 +217,11 @@ def _slice(interpreter: Interpreter, *bounds: Any) -> Any:
 
 @_stands_for(list, settles=1)
 def _list(interpreter: Interpreter, items: Any = (), /) -> Any:
-    return iteration.collect(interpreter, items) if not isinstance(items, range) else iteration.expand(interpreter, items)
+    return (
+        iteration.collect(interpreter, items)
+        if not isinstance(items, range)
+        else iteration.expand(interpreter, items)
+    )
 
 
 @_stands_for(tuple, settles=1)
@@ -248,8 +253,12 @@ def _sorted(interpreter: Interpreter, items: Any, /, *, key: Any = None, reverse
 def _range(interpreter: Interpreter, *bounds: Any) -> Any:
     if is_concrete(bounds) or not 1 <= len(bounds) <= 3:
         return NotImplemented
-    bounds = tuple(each.wide if isinstance(each, Blend) and each.wide.dtype.kind in "iu" else each for each in bounds)
-    bounds = tuple(interpreter.host_call(operator.index, [b], {}) if isinstance(b, Opaque) else b for b in bounds)
+    bounds = tuple(
+        each.wide if isinstance(each, Blend) and each.wide.dtype.kind in "iu" else each for each in bounds
+    )
+    bounds = tuple(
+        interpreter.host_call(operator.index, [b], {}) if isinstance(b, Opaque) else b for b in bounds
+    )
     if not all(isinstance(each, Traced) or is_concrete(each) for each in bounds):
         return _range(interpreter, *(interpreter.call(operator.index, [each]) for each in bounds))
     found = [as_size(bound) for bound in bounds]
@@ -258,10 +267,14 @@ def _range(interpreter: Interpreter, *bounds: Any) -> Any:
     if context.facts.decide(-step - 1):
         count = (start - stop - step - 1) // -step
     else:
-        context.check(Condition(step - 1), ValueError, "the step of a range must be positive here", rerun=True)
+        context.check(
+            Condition(step - 1), ValueError, "the step of a range must be positive here", rerun=True
+        )
         step = context.facts.maximum(step, 1)
         count = (stop - start + step - 1) // step
-    return Indexed(range, count, lambda k: from_size(start + k * step), bounds=tuple(map(from_size, (start, stop, step))))
+    return Indexed(
+        range, count, lambda k: from_size(start + k * step), bounds=tuple(map(from_size, (start, stop, step)))
+    )
 
 
 @_stands_for(itertools.count)
@@ -275,7 +288,13 @@ def _enumerate(interpreter: Interpreter, iterable: Any, start: Any = 0) -> Any:
     if isinstance(iterable, Generator):
         return interpreter.call(prelude.numbered, [iterable, start])
     items, first = iteration.as_indexed(interpreter, iterable), as_size(start)
-    return Indexed(enumerate, items.length, lambda k: (from_size(first + k), items.item(k)), items.sources, items.holds_objects)
+    return Indexed(
+        enumerate,
+        items.length,
+        lambda k: (from_size(first + k), items.item(k)),
+        items.sources,
+        items.holds_objects,
+    )
 
 
 @_stands_for(zip, settles=64)
@@ -283,7 +302,9 @@ def _zip(interpreter: Interpreter, *iterables: Any, strict: Any = False) -> Any:
     context, columns = interpreter.context, [iteration.as_indexed(interpreter, each) for each in iterables]
     counts = [column.length for column in columns if column.length is not None]
     for count in counts[1:] if strict else ():
-        context.check(Condition(count - counts[0], "=="), ValueError, "zip() arguments differ in length", rerun=True)
+        context.check(
+            Condition(count - counts[0], "=="), ValueError, "zip() arguments differ in length", rerun=True
+        )
     count = functools.reduce(context.facts.minimum, counts) if counts else None if columns else 0
     holds_objects = any(column.holds_objects for column in columns)
     if holds_objects and count is not None:
@@ -297,14 +318,22 @@ def _reversed(interpreter: Interpreter, sequence: Any, /) -> Any:
     if isinstance(sequence, Generator) or (isinstance(sequence, Indexed) and not sequence.is_sized):
         raise Raises(TypeError("this object is not reversible"))
     items: Any = iteration.as_indexed(interpreter, sequence)
-    return Indexed(reversed, items.length, lambda k: items.item(items.length - 1 - k), items.sources, items.holds_objects)
+    return Indexed(
+        reversed, items.length, lambda k: items.item(items.length - 1 - k), items.sources, items.holds_objects
+    )
 
 
 @_stands_for(itertools.pairwise, settles=1)
 def _pairwise(interpreter: Interpreter, iterable: Any, /) -> Any:
     items = iteration.as_indexed(interpreter, iterable)
     count = None if items.length is None else items.length - 1
-    return Indexed(itertools.pairwise, count, lambda k: (items.item(k), items.item(k + 1)), items.sources, items.holds_objects)
+    return Indexed(
+        itertools.pairwise,
+        count,
+        lambda k: (items.item(k), items.item(k + 1)),
+        items.sources,
+        items.holds_objects,
+    )
 
 
 @_stands_for(itertools.product)
@@ -312,7 +341,9 @@ def _product(interpreter: Interpreter, *iterables: Any, repeat: Any = 1) -> Any:
     def pool(items: Any) -> Any:
         return items if attributes.class_of(items) is range else iteration.collect(interpreter, items)
 
-    return interpreter.call(prelude.combinations, [tuple(map(pool, iterables)) * containers.as_key(interpreter, repeat)])
+    return interpreter.call(
+        prelude.combinations, [tuple(map(pool, iterables)) * containers.as_key(interpreter, repeat)]
+    )
 
 
 @_stands_for(np.ndindex)
@@ -334,7 +365,12 @@ def _rearranging(function: Any, interpreter: Interpreter, items: Any, /, *args: 
     return Indexed(function, len(made), made.__getitem__, (made,), holds_objects=True)
 
 
-for _builtin in (itertools.combinations, itertools.permutations, itertools.combinations_with_replacement, itertools.islice):
+for _builtin in (
+    itertools.combinations,
+    itertools.permutations,
+    itertools.combinations_with_replacement,
+    itertools.islice,
+):
     _TABLE[_builtin] = functools.partial(_rearranging, _builtin)
 
 
@@ -351,8 +387,14 @@ def _wraps(interpreter: Interpreter, wrapped: Any) -> Any:
 @_stands_for(dataclasses.replace, settles=1)
 def _replace(interpreter: Interpreter, instance: Any, /, **changes: Any) -> Any:
     with as_the_function():
-        kept = [f.name for f in dataclasses.fields(attributes.class_of(instance)) if f.init and f.name not in changes]
-    return interpreter.call(instance.type, (), {n: attributes.load(interpreter, instance, n) for n in kept} | changes)
+        kept = [
+            f.name
+            for f in dataclasses.fields(attributes.class_of(instance))
+            if f.init and f.name not in changes
+        ]
+    return interpreter.call(
+        instance.type, (), {n: attributes.load(interpreter, instance, n) for n in kept} | changes
+    )
 
 
 @_stands_for(copy.copy, settles=1)
@@ -384,7 +426,9 @@ def _deepcopy(interpreter: Interpreter, value: Any, /) -> Any:
 
 def require_quiet(modes: Iterable[Any]) -> None:
     if not all(mode in (None, "ignore", "warn") for mode in modes):
-        raise Unsupported("compiled code does not detect floating-point errors", "test the result with np.isfinite")
+        raise Unsupported(
+            "compiled code does not detect floating-point errors", "test the result with np.isfinite"
+        )
 
 
 @_stands_for(np.errstate)
@@ -402,5 +446,17 @@ def _refused(builtin: Any, interpreter: Interpreter, /, *args: Any, **kwargs: An
     raise Unsupported(f"{builtin.__name__}() cannot be compiled", "call it outside the function")
 
 
-for _builtin in (locals, globals, vars, dir, eval, exec, id, np.seterr, np.nditer, inspect.currentframe, breakpoint):
+for _builtin in (
+    locals,
+    globals,
+    vars,
+    dir,
+    eval,
+    exec,
+    id,
+    np.seterr,
+    np.nditer,
+    inspect.currentframe,
+    breakpoint,
+):
     _TABLE[_builtin] = functools.partial(_refused, _builtin)

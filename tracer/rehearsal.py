@@ -18,8 +18,7 @@ from varjit.graph.core import OBJECT, Type, Var
 from varjit.graph.sizes import Size, Symbol
 from varjit.tracer import library
 from varjit.tracer.errors import Unsupported
-from varjit.tracer.history import Spec
-from varjit.tracer.objects import Opaque, StandIn, like, parts, references
+from varjit.tracer.objects import Closure, Opaque, Partial, StandIn, like, parts, references
 from varjit.tracer.outside import is_numeric
 from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, scalar
 
@@ -37,8 +36,13 @@ _KNOWN_RESULTS = {
     delattr: None, operator.setitem: None, operator.delitem: None, warnings.warn: None, time.sleep: None,
     time.time: 0.0, time.perf_counter: 0.0, time.monotonic: 0.0, time.process_time: 0.0,
 }  # fmt: skip
-_KEEPERS = frozenset({"append", "appendleft", "put", "add", "setattr", "setitem", "extend", "update", "insert"})
-_FICKLE = frozenset({"eig", "eigvals", "roots", "polyroots", "real_if_close", "poly", "sqrtm", "logm", "funm"})
+_KNOWN_CLASSES = {str.format: str, repr: str, np.random.default_rng: np.random.Generator, type: None}
+_KEEPERS = frozenset(
+    {"append", "appendleft", "put", "add", "setattr", "setitem", "extend", "update", "insert"}
+)
+_FICKLE = frozenset(
+    {"eig", "eigvals", "roots", "polyroots", "real_if_close", "poly", "sqrtm", "logm", "funm"}
+)
 """Functions whose result is real or complex as the data decides."""
 
 
@@ -64,19 +68,28 @@ class Expectation:
     changes_objects: bool = False
 
 
+def is_callback(value: Any) -> bool:
+    """Whether a value is code of the user's, which a library function that is given it may run."""
+    return isinstance(value, (Closure, Partial)) or (
+        isinstance(value, types.FunctionType) and not library.is_library(value)
+    )
+
+
 def expect(interpreter: Interpreter, function: Any, args: Any, kwargs: Any, declared: Any) -> Expectation:
     inside = list(references([args, kwargs], stop=lambda value: isinstance(value, StandIn)))
     arrays = [value for value in inside if isinstance(value, Array)]
     name = getattr(function, "__name__", "")
     if declared is not None:
         return Expectation(_declared(declared, name), changes_objects=True)
-    calls_back = any(isinstance(value, types.FunctionType) and not library.is_library(value) for value in inside)
+    calls_back = any(map(is_callback, inside))
     is_foreign = any(isinstance(value, Opaque) and value.real is not None for value in inside)
     is_exception = isinstance(function, type) and issubclass(function, BaseException)
     is_pure = (library.is_pure(function) or is_exception) and not calls_back and not is_foreign
     stand_in = _scratch_generator(function, args)
     if (stand_in or is_pure or _applies_scipy_object(function, args)) and not calls_back and not is_exception:
-        expected = _rehearse(interpreter, stand_in or function, args, kwargs, arrays, is_random=bool(stand_in))
+        expected = _rehearse(
+            interpreter, stand_in or function, args, kwargs, arrays, is_random=bool(stand_in)
+        )
         if expected is not None:
             if name in _FICKLE or "scimath" in library.module_of(function):
                 interpreter.needs_rerun = Unsupported(
@@ -87,28 +100,44 @@ def expect(interpreter: Interpreter, function: Any, args: Any, kwargs: Any, decl
     if function in _KNOWN_RESULTS:
         outcome = _like(_KNOWN_RESULTS[function], None)
     else:
-        kind = function if isinstance(function, type) else str if function is str.format else None
-        outcome = _opaque(None if kind is type else kind)
+        outcome = _opaque(_KNOWN_CLASSES.get(function, function if isinstance(function, type) else None))
     observes = library.only_observes(function) or function is str.format or is_exception
     is_operator = library.package_of(function) in ("_operator", "builtins") and function is not operator.call
     keeps = name in _KEEPERS and not (args and isinstance(args[0], Array))
     if is_operator or observes or keeps:
-        is_in_place = name.startswith("i") and f"__{name}__" in vars(np.ndarray) and name not in ("index", "invert", "int")
-        written = [each for each in args[:1] if isinstance(each, Array) and (is_in_place or name == "setitem")]
+        is_in_place = (
+            name.startswith("i")
+            and f"__{name}__" in vars(np.ndarray)
+            and name not in ("index", "invert", "int")
+        )
+        written = [
+            each for each in args[:1] if isinstance(each, Array) and (is_in_place or name == "setitem")
+        ]
         if written and is_in_place:
             outcome = Outcome([], lambda result: ([], True), lambda vars: written[0])
     else:
         written = arrays
     changes_objects = not (is_pure or observes or (is_operator and not keeps))
-    return Expectation(outcome, written, is_pure=is_pure, borrows=function is print, keeps=keeps, changes_objects=changes_objects)
+    return Expectation(
+        outcome,
+        written,
+        is_pure=is_pure,
+        borrows=function is print,
+        keeps=keeps,
+        changes_objects=changes_objects,
+    )
 
 
 def _scratch_generator(function: Any, args: Any) -> Any:
     """If a call draws random numbers, a function that draws the same kind from a generator of its own."""
     receiver = getattr(function, "__self__", None)
-    is_member = receiver is None and bool(args) and isinstance(args[0], Opaque) and hasattr(function, "__objclass__")
+    is_member = (
+        receiver is None and bool(args) and isinstance(args[0], Opaque) and hasattr(function, "__objclass__")
+    )
     kind, name = args[0].type if is_member else type(receiver), getattr(function, "__name__", "")
-    if kind not in _GENERATORS or (kind is random.Random and name in ("choice", "choices", "sample", "shuffle")):
+    if kind not in _GENERATORS or (
+        kind is random.Random and name in ("choice", "choices", "sample", "shuffle")
+    ):
         return None
     method = getattr(_GENERATORS[kind](), name)
     return (lambda own, /, *rest, **named: method(*rest, **named)) if is_member else method
@@ -133,12 +162,22 @@ def _rehearse(
                 samples[value] = _sample_array(interpreter, value, source)
             return samples[value]
         if isinstance(value, Scalar):
-            return value.type(facts.estimate(value.symbolic) if value.symbolic is not None else 0.5 if value.dtype.kind == "f" else 1)
+            return value.type(
+                facts.estimate(value.symbolic)
+                if value.symbolic is not None
+                else 0.5
+                if value.dtype.kind == "f"
+                else 1
+            )
         if isinstance(value, Opaque) and (value.real is not None or value.type in _GENERATORS):
             return value.real
         if isinstance(value, StandIn):
             raise LookupError
-        return like(value, [sample(part) for part in parts(value)]) if isinstance(value, (tuple, list, dict, slice)) else value
+        return (
+            like(value, [sample(part) for part in parts(value)])
+            if isinstance(value, (tuple, list, dict, slice))
+            else value
+        )
 
     for may_write in (False, True):
         try:
@@ -149,7 +188,9 @@ def _rehearse(
         except Exception:
             samples = {array: made.copy() for array, made in samples.items()}
             continue
-        return _expectation(interpreter, result, samples, arrays if may_write else [], (args, kwargs), is_random)
+        return _expectation(
+            interpreter, result, samples, arrays if may_write else [], (args, kwargs), is_random
+        )
     return None
 
 
@@ -172,14 +213,23 @@ def _sample_array(interpreter: Interpreter, array: Array, source: np.random.Gene
 
 
 def _expectation(
-    interpreter: Interpreter, result: Any, samples: dict[Array, np.ndarray], written: Any, given: Any, is_random: bool
+    interpreter: Interpreter,
+    result: Any,
+    samples: dict[Array, np.ndarray],
+    written: Any,
+    given: Any,
+    is_random: bool,
 ) -> Expectation:
     for made in (value for value in references([result]) if isinstance(value, np.ndarray)):
         for array, passed in samples.items():
             if result is passed:
-                return Expectation(Outcome([], lambda result: ([], True), lambda vars: array), written, is_pure=not is_random)  # noqa: B023
+                return Expectation(
+                    Outcome([], lambda result: ([], True), lambda vars: array), written, is_pure=not is_random
+                )  # noqa: B023
             if np.may_share_memory(made, passed):
-                raise Unsupported("a function with no compiled form gives a view of its argument", "give it a copy")
+                raise Unsupported(
+                    "a function with no compiled form gives a view of its argument", "give it a copy"
+                )
     extent = functools.partial(_drawn_extent, interpreter, given) if is_random else None
     is_opaque = not _is_typed(result)
     outcome = _opaque(type(result)) if is_opaque else _like(result, extent)
@@ -192,8 +242,18 @@ def _drawn_extent(interpreter: Interpreter, given: Any, extent: int) -> Size | N
     for value in references([given], stop=lambda value: isinstance(value, StandIn)):
         if isinstance(value, Scalar) and value.symbolic is None and value.dtype.kind in "iu":
             return None
-        sizes += value.extents if isinstance(value, Array) else [value.symbolic] if isinstance(value, Scalar) else [value] if isinstance(value, (int, np.integer)) else []
-    first, *others = [size for size in sizes if size is not None and facts.estimate(size) == extent] or [extent]
+        sizes += (
+            value.extents
+            if isinstance(value, Array)
+            else [value.symbolic]
+            if isinstance(value, Scalar)
+            else [value]
+            if isinstance(value, (int, np.integer))
+            else []
+        )
+    first, *others = [size for size in sizes if size is not None and facts.estimate(size) == extent] or [
+        extent
+    ]
     return first if all(facts.ensure_equal(first, other) for other in others) else None
 
 
@@ -255,7 +315,9 @@ def _declared(spec: Any, name: str) -> Outcome:
 
     def flatten(result: Any) -> tuple[list[Any], bool]:
         made = np.asarray(result)
-        is_shaped = made.ndim == len(shape) and all(isinstance(n, str) or n == m for n, m in zip(spec.shape, made.shape))
+        is_shaped = made.ndim == len(shape) and all(
+            isinstance(n, str) or n == m for n, m in zip(spec.shape, made.shape)
+        )
         if not is_shaped or not np.can_cast(made.dtype, spec.dtype, "same_kind"):
             raise TypeError(f"{name} gave {made.dtype}{list(made.shape)}, but was declared to give {spec}")
         return [made.astype(spec.dtype, copy=False)], True

@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from varjit.graph import boundary, sizes
 from varjit.graph.boundary import Call, Collection, Existing, Literal, Template
 from varjit.graph.core import Var
@@ -17,11 +19,12 @@ from varjit.tracer import runs
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.host import make_instance
 from varjit.tracer.numpy_rules import layout
+from varjit.tracer.numpy_rules.members import Reinterpreted
 from varjit.tracer.objects import (
     NOTHING,
     UNBOUND,
-    Blend,
     Choice,
+    Closure,
     Indexed,
     Instance,
     Mirror,
@@ -29,7 +32,6 @@ from varjit.tracer.objects import (
     Run,
     StandIn,
     has_run,
-    is_concrete,
     references,
 )
 from varjit.tracer.values import Array, Method, Scalar
@@ -46,7 +48,9 @@ class Results:
 
     def describe(self, value: Any) -> tuple[list[Template], Template]:
         """The effects and the result of a call that returns this value."""
-        changed = [each for each in (*self.outside.instances, *self.outside.mirrors) if self.outside.is_changed(each)]
+        changed = [
+            each for each in (*self.outside.instances, *self.outside.mirrors) if self.outside.is_changed(each)
+        ]
         leaving = {id(each): each for each in references([value, *changed]) if isinstance(each, Array)}
         self._views = Counter(array.storage for array in leaving.values())
         self._guard_distinct(changed)
@@ -64,7 +68,9 @@ class Results:
         target = Existing(changed.path)  # type: ignore[arg-type]
         if isinstance(changed, Instance):
             is_custom = isinstance(changed.type.__setattr__, types.FunctionType)
-            setter = operator.setitem if changed.type is dict else object.__setattr__ if is_custom else setattr
+            setter = (
+                operator.setitem if changed.type is dict else object.__setattr__ if is_custom else setattr
+            )
             for name, value in changed.fields.items():
                 yield self._stored(setter, target, name, value)
             return
@@ -75,7 +81,7 @@ class Results:
         if isinstance(now, list):
             now, before = dict(enumerate(now)), dict(enumerate(before))
         elif list(now)[: len(before)] != list(before):
-            yield Call(dict.clear, (target,))
+            yield Call(changed.type.clear, (target,))  # type: ignore[attr-defined]
             before = {}
         for key, value in now.items():
             if value is not before.get(key, UNBOUND):
@@ -109,7 +115,7 @@ class Results:
             case Choice():
                 alternatives = (self.template(value.pick(k)) for k in range(len(value.alternatives)))
                 return boundary.Select(self._result(value.tag), tuple(alternatives))
-            case Mirror() | Instance() if value.path is not None:
+            case Mirror() | Instance() | Closure() if value.path is not None:
                 return Existing(value.path)
             case Instance():
                 fields = {name: field for name, field in value.fields.items() if field is not UNBOUND}
@@ -120,7 +126,9 @@ class Results:
                 items = Collection(tuple, tuple(map(self.template, value)))
                 return items if type(value) is tuple else Call(tuple.__new__, (Literal(type(value)), items))
             case list() if has_run(value):
-                pieces = [self._run(item) if isinstance(item, Run) else self.template([item]) for item in value]
+                pieces = [
+                    self._run(item) if isinstance(item, Run) else self.template([item]) for item in value
+                ]
                 return pieces[0] if len(pieces) == 1 else Call(_joined, tuple(pieces))
             case list():
                 return Collection(list, tuple(map(self.template, value)))
@@ -133,16 +141,24 @@ class Results:
             case Indexed(bounds=tuple(bounds)):
                 return Call(range, tuple(map(self.template, bounds)))
             case StandIn() | Method():
-                raise Unsupported("a function or iterator that the function made outlives the call", "return a list")
+                raise Unsupported(
+                    "a function or iterator that the function made outlives the call", "return a list"
+                )
         return Literal(None if value is NOTHING else value)
 
     def _run(self, run: Run) -> Template:
         count = boundary.ScalarResult(self._result(self.context.index(run.length)), int)
-        columns = [boundary.ArrayResult(self._result(var), tuple(range(var.ndim))) for var in runs.filled(run)]
+        columns = [
+            boundary.ArrayResult(self._result(var), tuple(range(var.ndim))) for var in runs.filled(run)
+        ]
         return Call(runs.list_maker(self.interpreter, run), (count, *columns))
 
     def _array(self, array: Array) -> Template:
         storage, aliases = array.storage, self.interpreter.aliases
+        if array.type is not np.ndarray:
+            raise Unsupported("an array's `flat` outlives the call", "use ravel()")
+        if isinstance(storage, Reinterpreted) and (storage.source.origin or self._views[storage.source]):
+            return self._view(array, Call(storage.take, (self.template(storage.source.owner),)))
         identity = aliases.identities.get(storage.owner)
         known = {origin.storage for origin in identity.alternatives[1:]} if identity else set()
         for other, site in aliases.links.get(storage, {}).items() if storage.origin is None else ():
@@ -153,17 +169,28 @@ class Results:
         if array is storage.owner and storage.origin is not None:
             return Existing(storage.origin)
         # A view that is all that remains of its base is computed alone.
-        if array is storage.owner or (storage.origin is None and self._views[storage] == 1 and array.writeable):
+        if array is storage.owner or (
+            storage.origin is None and self._views[storage] == 1 and array.writeable
+        ):
             order = array.permutation or layout.kept_order(array)
-            made = boundary.ArrayResult(self._result(array.read(IndexMap.transpose(array.extents, order))), order)
+            made = boundary.ArrayResult(
+                self._result(array.read(IndexMap.transpose(array.extents, order))), order
+            )
             if identity is None or array is not storage.owner:
                 return made
-            return boundary.Select(self._result(identity.tag), (made, *map(self.template, identity.alternatives[1:])))
+            return boundary.Select(
+                self._result(identity.tag), (made, *map(self.template, identity.alternatives[1:]))
+            )
+        return self._view(array, self.template(storage.owner))
+
+    def _view(self, array: Array, base: Template) -> Template:
         used = sizes.symbols_of(array.extents + array.map.indices) - self.context.facts.samples.keys()
-        inner = sorted((s for s in used if not isinstance(s, sizes.Placeholder)), key=lambda symbol: symbol.rank)
+        inner = sorted(
+            (s for s in used if not isinstance(s, sizes.Placeholder)), key=lambda symbol: symbol.rank
+        )
         varying = tuple((symbol, self._result(self.context.index(symbol))) for symbol in inner)
-        order = storage.owner.permutation or ()
-        return boundary.ViewResult(self.template(storage.owner), order, array.map, varying, array.writeable)
+        order = array.storage.owner.permutation or ()
+        return boundary.ViewResult(base, order, array.map, varying, array.writeable)
 
 
 def _joined(*pieces: list[Any]) -> list[Any]:

@@ -5,7 +5,6 @@ Any other use of such a list needs its items one by one, and has the loop unroll
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -33,7 +32,7 @@ from varjit.tracer.hints import UNROLLED
 from varjit.tracer.numpy_rules import call
 from varjit.tracer.numpy_rules.conversion import as_axis, from_condition
 from varjit.tracer.objects import Run, is_concrete, like
-from varjit.tracer.values import Array, Storage, from_size, inverse
+from varjit.tracer.values import Array, from_size, inverse
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
@@ -51,7 +50,9 @@ def length(items: list[Any]) -> Size:
 
 def unroll(interpreter: Interpreter, run: Run) -> NoReturn:
     cause = "a list that grows in a long loop is used as more than a stack of arrays"
-    interpreter.hints.retry(run.site, Unsupported(cause, "make an array of it first", current().source), UNROLLED)
+    interpreter.hints.retry(
+        run.site, Unsupported(cause, "make an array of it first", current().source), UNROLLED
+    )
 
 
 def require_none(interpreter: Interpreter, items: list[Any]) -> list[Any]:
@@ -65,18 +66,32 @@ def item_at(interpreter: Interpreter, items: list[Any], index: Size) -> Any:
     context, total = interpreter.context, length(items)
 
     def choose(condition: Size, then: Any, otherwise: Any) -> Any:
-        return branch(interpreter, interpreter.truth(from_condition(Condition(condition))), then, otherwise, interpreter.site)
+        return branch(
+            interpreter,
+            interpreter.truth(from_condition(Condition(condition))),
+            then,
+            otherwise,
+            interpreter.site,
+        )
 
     def among(rest: list[Any], position: Size) -> Any:
         """Looks from the end, where the latest items are."""
         *earlier, last = rest
         start = length(earlier)
-        take = (lambda: _from_run(interpreter, last, position - start)) if isinstance(last, Run) else lambda: last
+        take = (
+            (lambda: _from_run(interpreter, last, position - start))
+            if isinstance(last, Run)
+            else lambda: last
+        )
         return choose(position - start, take, lambda: among(earlier, position)) if earlier else take()
 
     for inside in (total - 1 - index, total + index):
         context.check(Condition(inside), IndexError, "list index out of range")
-    if isinstance(index, int) and index >= 0 and not any(isinstance(item, Run) for item in items[: index + 1]):
+    if (
+        isinstance(index, int)
+        and index >= 0
+        and not any(isinstance(item, Run) for item in items[: index + 1])
+    ):
         return items[index]
     return choose(index, lambda: among(items, index), lambda: among(items, index + total))
 
@@ -93,7 +108,9 @@ def _from_run(interpreter: Interpreter, run: Run, position: Size) -> Any:
 def filled(run: Run) -> list[Var]:
     """The part of each buffer that holds items."""
     shapes = [(_size(run), *buffer.var.shape[1:]) for buffer in run.buffers]
-    return [current().builder.view(b.var, IndexMap(shape, axes(shape))) for b, shape in zip(run.buffers, shapes)]
+    return [
+        current().builder.view(b.var, IndexMap(shape, axes(shape))) for b, shape in zip(run.buffers, shapes)
+    ]
 
 
 def as_array(interpreter: Interpreter, items: list[Any]) -> Array:
@@ -101,7 +118,10 @@ def as_array(interpreter: Interpreter, items: list[Any]) -> Array:
     # An empty list has a dtype and shape of its own, so that case is left to NumPy.
     holds = Condition(length(items) - 1)
     interpreter.context.check(holds, ValueError, "need at least one item to make an array of", rerun=True)
-    pieces = [_run_array(interpreter, item) if isinstance(item, Run) else interpreter.call(np.array, [[item]]) for item in items]
+    pieces = [
+        _run_array(interpreter, item) if isinstance(item, Run) else interpreter.call(np.array, [[item]])
+        for item in items
+    ]
     return pieces[0] if len(pieces) == 1 else call(np.concatenate, pieces)
 
 
@@ -167,7 +187,10 @@ def list_maker(interpreter: Interpreter, run: Run) -> Any:
             case ArrayForm(order=order, origins=origins):
                 return lambda row: [np.array(next(row)).transpose(inverse(order)), origins and next(row)][0]
             case RecordForm(kind, keys, inner, False):
-                model, makers = dict.fromkeys(keys) if kind is dict else tuple.__new__(kind), [*map(maker, inner)]
+                model, makers = (
+                    dict.fromkeys(keys) if kind is dict else tuple.__new__(kind),
+                    [*map(maker, inner)],
+                )
                 return lambda row: like(model, [make(row) for make in makers])
             case ListForm(inner, None):
                 makers = [*map(maker, inner)]

@@ -28,7 +28,11 @@ class Definition:
     def __init__(self, node: FunctionNode, file: str) -> None:
         self.node, self.file = node, file
         self.name = getattr(node, "name", "<lambda>")
-        self.body = [ast.copy_location(ast.Return(node.body), node.body)] if isinstance(node, ast.Lambda) else node.body
+        self.body = (
+            [ast.copy_location(ast.Return(node.body), node.body)]
+            if isinstance(node, ast.Lambda)
+            else node.body
+        )
         own = list(_own_nodes(self.body))
         self.globals = {name for part in own if isinstance(part, ast.Global) for name in part.names}
         outer = {name for part in own if isinstance(part, ast.Nonlocal) for name in part.names}
@@ -61,7 +65,9 @@ class Definition:
             case ast.Return() | ast.Raise():
                 return self._reads(node)
             case ast.If(test, body, orelse):
-                return self._reads(test) | self._block(body, live, targets) | self._block(orelse, live, targets)
+                return (
+                    self._reads(test) | self._block(body, live, targets) | self._block(orelse, live, targets)
+                )
             case ast.For() | ast.While():
                 return self._loop(node, live, targets)
             case ast.With(items, body):
@@ -72,7 +78,9 @@ class Definition:
                     self._block(block, live, anywhere)
                 return anywhere.on_error | targets.on_break | targets.on_continue
             case ast.Match(_, cases):
-                return live.union(self._reads(node), *(self._block(case.body, live, targets) for case in cases))
+                return live.union(
+                    self._reads(node), *(self._block(case.body, live, targets) for case in cases)
+                )
             case ast.Assign(assigned):
                 return live - bound_names(assigned) | self._reads(node)
         return live | self._reads(node)

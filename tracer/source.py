@@ -60,7 +60,9 @@ def _first_line(node: Any) -> int:
     return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
 
 
-def _candidates(parent: ast.AST, code: CodeType, owner: str | None) -> Iterator[tuple[FunctionNode, str | None]]:
+def _candidates(
+    parent: ast.AST, code: CodeType, owner: str | None
+) -> Iterator[tuple[FunctionNode, str | None]]:
     """The functions that begin on the code's first line, each with the name of the class around it."""
     line = code.co_firstlineno
     for node in ast.iter_child_nodes(parent):

@@ -13,10 +13,10 @@ import types
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from varjit.tracer import attributes, calls, containers, iteration, names, operations
+from varjit.tracer import calls, containers, iteration, names, operations
 from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.hints import MAX_UNROLLED
-from varjit.tracer.objects import UNBOUND, is_concrete, like, parts
+from varjit.tracer.objects import is_concrete, like, parts
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
@@ -30,7 +30,9 @@ _UNSEEN = {
 
 
 def _refuse(reason: str) -> Any:
-    raise Unsupported(f"the function's source cannot be found, and it {reason}", "define it in a file or notebook")
+    raise Unsupported(
+        f"the function's source cannot be found, and it {reason}", "define it in a file or notebook"
+    )
 
 
 class _Globals(dict[str, Any]):
@@ -87,8 +89,9 @@ class _Proxy:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._apply(self._value, *args, **kwargs)
 
-    def __getattr__(self, name: str) -> Any:
-        return self._apply(getattr, self, name)
+    def __getattribute__(self, name: str) -> Any:
+        is_own = name in ("_scope", "_value", "_apply", "__class__")
+        return object.__getattribute__(self, name) if is_own else self._apply(getattr, self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         self._apply(setattr, self, name, value)
@@ -99,7 +102,10 @@ class _Proxy:
         count = None if items.length is None else interpreter.context.facts.sample(items.length)
         if count is None or count > MAX_UNROLLED:
             _refuse(f"has a loop that may run more than {MAX_UNROLLED} times")
-        return (self._scope.exposed(items.item(k)) for k in range(interpreter.context.facts.specialise(items.length)))  # type: ignore[arg-type]
+        return (
+            self._scope.exposed(items.item(k))
+            for k in range(interpreter.context.facts.specialise(items.length))
+        )  # type: ignore[arg-type]
 
     def __hash__(self) -> int:
         return hash(self._value) if is_concrete(self._value) else _refuse("uses data as a key")
@@ -146,12 +152,22 @@ def call(interpreter: Interpreter, function: types.FunctionType, args: Any, kwar
     def default(name: str) -> Any:
         return scope.exposed(calls.default(interpreter, function, name))
 
-    used = {each.argval for each in dis.get_instructions(code) if "DEREF" in each.opname or "CLOSURE" in each.opname or "FAST" in each.opname}
-    cells = tuple(types.CellType(scope[name]) if name in used else types.CellType() for name in code.co_freevars)
+    used = {
+        each.argval
+        for each in dis.get_instructions(code)
+        if "DEREF" in each.opname or "CLOSURE" in each.opname or "FAST" in each.opname
+    }
+    cells = tuple(
+        types.CellType(scope[name]) if name in used else types.CellType() for name in code.co_freevars
+    )
     optional = code.co_varnames[code.co_argcount - len(function.__defaults__ or ()) : code.co_argcount]
     given = {*code.co_varnames[: len(args)], *kwargs}
-    copy = types.FunctionType(code, scope, None, tuple(None if name in given else default(name) for name in optional), cells)
-    copy.__kwdefaults__ = {name: default(name) for name in function.__kwdefaults__ or {} if name not in kwargs}
+    copy = types.FunctionType(
+        code, scope, None, tuple(None if name in given else default(name) for name in optional), cells
+    )
+    copy.__kwdefaults__ = {
+        name: default(name) for name in function.__kwdefaults__ or {} if name not in kwargs
+    }
     with interpreter.holding(scope.values):
         return call_inner(interpreter, copy, args, kwargs)
 
@@ -159,7 +175,9 @@ def call(interpreter: Interpreter, function: types.FunctionType, args: Any, kwar
 def call_inner(interpreter: Interpreter, function: types.FunctionType, args: Any, kwargs: Any) -> Any:
     scope: Any = function.__globals__
     try:
-        return _absorbed(function(*map(scope.exposed, args), **{k: scope.exposed(v) for k, v in kwargs.items()}))
+        return _absorbed(
+            function(*map(scope.exposed, args), **{k: scope.exposed(v) for k, v in kwargs.items()})
+        )
     except (Unsupported, Raises, RecursionError):
         raise
     except Exception as error:

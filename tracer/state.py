@@ -135,7 +135,9 @@ class State:
 
     def is_old(self, value: Any) -> bool:
         if isinstance(value, Array):
-            return self.is_old_storage(value.storage) and self.are_old_sizes(value.extents + value.map.indices)
+            return self.is_old_storage(value.storage) and self.are_old_sizes(
+                value.extents + value.map.indices
+            )
         if isinstance(value, Scalar):
             size = value.condition.size if value.condition else value.symbolic
             if size is not None and value._var is None:
@@ -153,7 +155,7 @@ class State:
             case Choice():
                 return self.is_old_var(value.tag) and all(map(self.is_old, value.alternatives))
             case Closure():
-                return self.is_old((value.frame, *value.defaults.values()))
+                return value.path is not None or self.is_old((value.frame, *value.defaults.values()))
             case Partial():
                 return self.is_old((value.function, value.args, *value.keywords.values()))
         return False

@@ -90,7 +90,10 @@ def _forget_dead(frame: Frame, live: Names) -> None:
 
 
 def _unless_jumping(
-    interpreter: Interpreter, action: Callable[[], Any], live: Names, jumping: Callable[[], Any] = lambda: None
+    interpreter: Interpreter,
+    action: Callable[[], Any],
+    live: Names,
+    jumping: Callable[[], Any] = lambda: None,
 ) -> None:
     frame = interpreter.frame
 
@@ -141,9 +144,15 @@ def _loop(interpreter: Interpreter, node: ast.For | ast.While) -> None:
             if isinstance(node, ast.For):
                 return _is_running(frame)
             expressions.locate(interpreter, node)
-            return when(interpreter, _is_running(frame), lambda: expressions.test(interpreter, node.test), node.test)
+            return when(
+                interpreter, _is_running(frame), lambda: expressions.test(interpreter, node.test), node.test
+            )
 
-    first = expressions.evaluate(interpreter, node.iter) if isinstance(node, ast.For) else expressions.test(interpreter, node.test)
+    first = (
+        expressions.evaluate(interpreter, node.iter)
+        if isinstance(node, ast.For)
+        else expressions.test(interpreter, node.test)
+    )
     frame.loops.append(node)
     try:
         _forget_dead(frame, head)
@@ -174,7 +183,11 @@ def _yield(interpreter: Interpreter, node: ast.Yield | ast.YieldFrom) -> None:
     value = expressions.evaluate(interpreter, node.value) if node.value else None
     if frame.consumer is None or frame.protected:
         _refuse("a `yield` inside `try`")
-    more = frame.consumer(value) if isinstance(node, ast.Yield) else iteration.for_each(interpreter, value, frame.consumer, node)
+    more = (
+        frame.consumer(value)
+        if isinstance(node, ast.Yield)
+        else iteration.for_each(interpreter, value, frame.consumer, node)
+    )
     branch(interpreter, more, lambda: None, lambda: _return(frame, False), node)
 
 
@@ -249,7 +262,11 @@ def assign(interpreter: Interpreter, target: ast.expr, value: Any) -> None:
             attributes.store(interpreter, expressions.evaluate(interpreter, owner), name, value)
         case ast.Tuple(targets) | ast.List(targets):
             star = next((k for k, each in enumerate(targets) if isinstance(each, ast.Starred)), None)
-            items = [value] * len(targets) if value is UNBOUND else iteration.unpack(interpreter, value, len(targets), star)
+            items = (
+                [value] * len(targets)
+                if value is UNBOUND
+                else iteration.unpack(interpreter, value, len(targets), star)
+            )
             for each, item in zip(targets, items):
                 assign(interpreter, each.value if isinstance(each, ast.Starred) else each, item)
 
@@ -264,10 +281,14 @@ def _update(interpreter: Interpreter, node: ast.AugAssign) -> None:
             names.store(interpreter, name, updated(names.load(interpreter, name)))
         case ast.Attribute(owner, name):
             instance = expressions.evaluate(interpreter, owner)
-            attributes.store(interpreter, instance, name, updated(attributes.load(interpreter, instance, name)))
+            attributes.store(
+                interpreter, instance, name, updated(attributes.load(interpreter, instance, name))
+            )
         case ast.Subscript(owner, index):
             container, key = (expressions.evaluate(interpreter, part) for part in (owner, index))
-            containers.store(interpreter, container, key, updated(containers.load(interpreter, container, key)))
+            containers.store(
+                interpreter, container, key, updated(containers.load(interpreter, container, key))
+            )
 
 
 def _match(interpreter: Interpreter, subject: Any, cases: Sequence[ast.match_case], live: Names) -> None:
@@ -288,7 +309,9 @@ def _match(interpreter: Interpreter, subject: Any, cases: Sequence[ast.match_cas
 def _matches(interpreter: Interpreter, subject: Any, pattern: ast.pattern) -> bool | Scalar:
     match pattern:
         case ast.MatchValue(value):
-            return interpreter.truth(operations.compare(interpreter, ast.Eq, subject, expressions.evaluate(interpreter, value)))
+            return interpreter.truth(
+                operations.compare(interpreter, ast.Eq, subject, expressions.evaluate(interpreter, value))
+            )
         case ast.MatchSingleton(value):
             return operations.compare(interpreter, ast.Is, subject, value)
         case ast.MatchOr([first, *others]):
@@ -307,7 +330,10 @@ def _import(interpreter: Interpreter, node: ast.Import | ast.ImportFrom) -> None
     for alias in node.names:
         try:
             if isinstance(node, ast.ImportFrom):
-                module, path = __import__(node.module or "", namespace, None, [alias.name], node.level), [alias.name]
+                module, path = (
+                    __import__(node.module or "", namespace, None, [alias.name], node.level),
+                    [alias.name],
+                )
             else:
                 module, path = __import__(alias.name), alias.name.split(".")[1:] if alias.asname else []
         except ImportError as error:

@@ -4,13 +4,12 @@ import inspect
 import itertools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from varjit.graph import boundary, ops
-from varjit.graph.boundary import Argument, Attribute, Root, Trace
+from varjit.graph import ops
+from varjit.graph.boundary import Argument, Root, Trace
 from varjit.graph.core import Source
 from varjit.tracer import failures, library
 from varjit.tracer.context import Context
@@ -33,7 +32,7 @@ def trace(
     """Trace a call without making it. Any argument may be or hold a `Spec`.
 
     `Raises` says that the call itself raises, and `Unsupported` that it cannot be compiled. Either has the
-    `.source` where tracing stopped, and as `.trace`, one with no ops whose guards accept calls like this.
+    `.source` where tracing stopped.
     """
     kwargs, hints, history = kwargs or {}, Hints(), history or History()
     name = getattr(function, "__name__", type(function).__name__)
@@ -53,7 +52,6 @@ def trace(
         except (Unsupported, Raises) as stopped:
             error = stopped
         error.source = getattr(error, "source", None) or context.source
-        error.trace = _only_guards(outside, len(args), tuple(kwargs))
         raise error
     raise AssertionError
 
@@ -69,12 +67,16 @@ def _positional_names(function: Any, count: int) -> list[str]:
     return [names[k] if k < len(names) else f"argument{k}" for k in range(count)]
 
 
-def _attempt(interpreter: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trace:
+def _attempt(
+    interpreter: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Trace:
     context, outside = interpreter.context, interpreter.outside
     values = [outside.read(Argument(k), real) for k, real in enumerate((*args, *kwargs.values()))]
     if inspect.isfunction(inspect.unwrap(function)) and library.is_library(inspect.unwrap(function)):
         interpreter.open_package = library.package_of(function)
-    value = interpreter.call(outside.read(Root(function), function), values[: len(args)], dict(zip(kwargs, values[len(args) :])))
+    value = interpreter.call(
+        outside.read(Root(function), function), values[: len(args)], dict(zip(kwargs, values[len(args) :]))
+    )
     results = Results(interpreter)
     effects, result = results.describe(value)
     sinks = {parameter: s.var for s, (parameter, _) in outside.arrays.items() if outside.is_written(s)}
@@ -106,13 +108,11 @@ def _overlaps_itself(array: np.ndarray) -> bool:
 def _require_disjoint(outside: Outside) -> None:
     arrays = {s: real for s, (_, real) in outside.arrays.items() if isinstance(real, np.ndarray)}
     for written, other in itertools.product(filter(outside.is_written, arrays), arrays):
-        involved = dict.fromkeys([written, other])
-        overlap: Any = _overlaps_itself if written is other else _may_overlap
-        if overlap(*(arrays[storage] for storage in involved)):
-            paths: Any = tuple(storage.origin for storage in involved)
-            outside.context.guards.append(boundary.Satisfies(paths, overlap))
-            partner = "itself" if written is other else outside.name_of(paths[1])
-            raise Unsupported(f"{outside.name_of(paths[0])} is written and overlaps {partner}", "pass a copy")
+        name, partner = (outside.arrays[storage][0].name for storage in (written, other))
+        if written is other and _overlaps_itself(arrays[written]):
+            raise Unsupported(f"{name} is written and overlaps itself", "pass a copy")
+        if written is not other and _may_overlap(arrays[written], arrays[other]):
+            raise Unsupported(f"{name} is written and overlaps {partner}", "pass a copy")
 
 
 def _require_general_sizes(outside: Outside) -> None:
@@ -120,12 +120,3 @@ def _require_general_sizes(outside: Outside) -> None:
     for name, symbol in outside.named_sizes.items():
         if facts.proves(facts.samples[symbol] - symbol) and facts.proves(symbol - facts.samples[symbol]):
             raise Unsupported(f"the function needs to know the size {name}", "give it as a number")
-
-
-def _only_guards(outside: Outside, positional: int, keywords: tuple[str, ...]) -> Trace:
-    builder, guards = outside.context.builder, list(outside.context.guards)
-    for storage, (_, real) in outside.arrays.items():
-        if not storage.owner.writeable and isinstance(real, np.ndarray):
-            guards.append(boundary.Is(Attribute(Attribute(storage.origin, "flags"), "writeable"), False))  # type: ignore[arg-type]
-    builder.graph.body = replace(builder.graph.body, ops=[])
-    return Trace(builder.finish([]), positional, keywords, tuple(guards), (), boundary.Literal(None))

@@ -1,0 +1,153 @@
+import logging
+import random
+
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.ndimage
+import scipy.sparse
+
+from support.tracing import Traced, assert_same, check, wave
+from varjit.tracer import Unsupported, trace
+
+X = wave(4)
+
+
+def test_output_comes_once_and_in_order(capsys):
+    def f(x):
+        print("start", x.shape)
+        for k, value in enumerate(x):
+            if value > 2.5:
+                print(f"{k}: {value:.2f}", [value, k], sep="|")
+        print(x[:2] * 2)
+
+    f(wave(20))
+    expected = capsys.readouterr().out
+    traced = Traced(f)
+    traced(wave(20))
+    traced(wave(20))
+    assert capsys.readouterr().out == expected * 2
+    assert traced.loops == 1
+
+
+def test_logging(caplog):
+    log = logging.getLogger("traced")
+
+    def f(x):
+        log.warning("total %.1f", x.sum())
+        return x + 1
+
+    assert_same(Traced(f)(X), X + 1)
+    assert caplog.messages == [f"total {X.sum():.1f}"]
+
+
+def test_draws_follow_the_stream_and_keep_their_shapes():
+    def f(x, rng):
+        for _ in range(20):
+            x = x + rng.normal(size=x.shape) * rng.integers(3)
+        order = np.arange(len(x))
+        rng.shuffle(order)
+        return x[order]
+
+    calls = [(wave(n), np.random.default_rng(n)) for n in (4, 5, 6)]
+    traced = check(f, *calls, host_calls=["normal", "integers", "shuffle"])
+    assert len(traced.traces) == 2 and traced.loops == 1
+
+
+def test_global_generators_are_not_advanced_by_tracing():
+    def f(x):
+        return x + np.random.rand(4) + random.random()
+
+    results = []
+    for function in (f, Traced(f)):
+        np.random.seed(1)
+        random.seed(1)
+        results.append([function(X), function(X)])
+    assert_same(*results)
+
+
+def test_a_generator_made_inside():
+    def f(x, seed):
+        rng = np.random.default_rng(seed)
+        return x + rng.standard_normal(len(x))
+
+    check(f, (X, 1), (X, 2), host_calls=["default_rng", "standard_normal"])
+
+
+def test_code_around_a_library_call_stays_compiled():
+    def f(x):
+        smooth = scipy.ndimage.gaussian_filter(x * 2, 1.0)
+        q, r = scipy.linalg.rq(np.outer(x, x) + np.eye(len(x)))
+        return (smooth - x) @ q, r.shape
+
+    check(f, X, wave(5), host_calls=["gaussian_filter", "rq"])
+
+
+def test_a_result_whose_length_depends_on_the_data():
+    def f(x):
+        common = np.intersect1d(x, x * 2)
+        return common + 1, len(common)
+
+    assert len(check(f, np.array([1, 2, 4]), np.array([1, 3, 5]), host_calls=["intersect1d"]).traces) == 1
+
+
+def test_a_library_call_may_write_its_argument():
+    def f(x):
+        scipy.ndimage.maximum_filter(x * 2, 2, output=x)
+        return x + 1
+
+    check(f, X, host_calls=["maximum_filter"])
+
+
+def test_sparse_products_have_typed_results():
+    matrix = scipy.sparse.csr_array(np.eye(4) + np.eye(4, k=1))
+    check(lambda x: np.tanh(matrix @ x) + x, X, host_calls=["matmul"])
+
+
+def test_a_log_that_grows_needs_one_trace():
+    def f(x, log):
+        y = x * 2
+        log.append(y)
+        return y
+
+    traced, log = Traced(f), []
+    results = [traced(X + k, log) for k in range(3)]
+    assert all(kept is result for kept, result in zip(log, results, strict=True))
+    assert len(traced.traces) == 1
+
+
+def test_a_log_that_is_read_as_well():
+    def f(x, log):
+        log.append(x.sum())
+        return x / len(log)
+
+    check(f, (X, []), (X, [1.0]))
+
+
+def test_an_array_that_python_keeps_is_not_written():
+    def f(x, log):
+        y = x * 2
+        log.append(y)
+        y += 1
+
+    with pytest.raises(Unsupported, match="given it to keep"):
+        trace(f, [X, []])
+
+
+def test_a_list_that_python_may_change_is_refused():
+    def f(x):
+        order = [0, 1, 2, 3]
+        random.shuffle(order)
+        return x[order]
+
+    with pytest.raises(Unsupported, match="may change a list"):
+        trace(f, [X])
+
+
+def test_opaque_values_still_work():
+    def f(x):
+        words = str(x[0]).split(".")
+        return x * len(words[0]) if words[0].startswith("2") else int(words[0])
+
+    for x in (X, -X):
+        assert_same(Traced(f)(x), f(x))
