@@ -58,6 +58,8 @@ def array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: Any = False, ndmin: Any = 0
 ) -> Array:
     letter, copy = layout.order_letter(order, "K"), static(copy)
+    if isinstance(copy, np._CopyMode):
+        copy = None if copy is np._CopyMode.IF_NEEDED else bool(copy)
     if isinstance(object, Array):
         source = object if object.type is np.ndarray else layout.copied(object, (0,))
         letter = "K" if letter == "A" and not copy else letter
