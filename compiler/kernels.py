@@ -11,6 +11,16 @@ from varjit.graph.sizes import Size
 SEPARATE_WORK = 20_000
 """A serial loop of the user's is reported by its parts once one of them does this much work."""
 
+_PLUMBING = (ops.Bind, ops.Cast, ops.Check, ops.Constant, ops.Index, ops.View)
+_REDUCTIONS = {
+    "add": "sum",
+    "multiply": "prod",
+    "maximum": "max",
+    "minimum": "min",
+    "logical_or": "any",
+    "logical_and": "all",
+}
+
 
 def number_kernels(program: ir.Program) -> list[tuple[list[Op], Size, Size]]:
     """Mark each kernel's loop. Returns their ops, arithmetic and traffic, which later steps would blur."""
@@ -36,17 +46,20 @@ def describe_kernels(program: ir.Program, measured: list[tuple[list[Op], Size, S
 
 
 def _kernel(members: list[Op], lanes: int, parallel: bool, arithmetic: Size, traffic: Size) -> Kernel:
-    telling = sorted(
-        members,
-        key=lambda op: (
-            not op.blocks,
-            isinstance(op.primitive, (ops.View, ops.Constant, ops.Index, ops.Cast)),
-        ),
+    telling = [op for op in members if not isinstance(op.primitive, _PLUMBING)]
+    names = list(dict.fromkeys(map(_name, sorted(telling, key=lambda op: not op.blocks))))
+    reads = any(var.shape for op in members for var in op.inputs)
+    name = (
+        ", ".join(names[:4]) + (", ..." if len(names) > 4 else "") if names else "copy" if reads else "fill"
     )
-    names = list(dict.fromkeys(op.name for op in telling)) or ["copy"]
     sources = sorted({op.source for op in members if op.source})
-    name = ", ".join(names[:4]) + (", ..." if len(names) > 4 else "")
     return Kernel(name, tuple(members), tuple(sources), lanes, parallel, arithmetic, traffic)
+
+
+def _name(op: Op) -> str:
+    if isinstance(op.primitive, ops.Reduce):
+        return _REDUCTIONS.get(op.primitive.function, f"{op.primitive.function}.reduce")
+    return op.name
 
 
 def _kernel_loops(body: ir.Body) -> Iterator[ir.For]:
@@ -56,12 +69,8 @@ def _kernel_loops(body: ir.Body) -> Iterator[ir.For]:
                 yield from _kernel_loops(inner)
         elif statement.origin is ir.Origin.USER and statement.dependences.obstacle and _has_parts(statement):
             yield from _kernel_loops(statement.body)
-        elif statement.ops and not _enters_python(statement.body):
+        elif statement.ops and not isinstance(statement.ops[-1].primitive, ops.HostCall):
             yield statement
-
-
-def _enters_python(body: ir.Body) -> bool:
-    return any(isinstance(statement, ir.HostStep) for statement in body)
 
 
 def _has_parts(loop: ir.For) -> bool:
@@ -91,12 +100,13 @@ def _known_at_entry(size: Size, loop: ir.For) -> Size:
 
 
 def _arithmetic(loop: ir.For) -> Size:
-    if loop.origin is ir.Origin.CALL:
-        return sum(op.primitive.arithmetic(op) for op in loop.ops)
-    operations = (
-        s for s in ir.walk(loop.body) if isinstance(s, ir.Apply) or (isinstance(s, ir.Store) and s.combine)
-    )
-    return _known_at_entry(_total(loop, dict.fromkeys(operations, 1)), loop)
+    counts: dict[ir.Statement, Size] = {}
+    for statement in ir.walk(loop.body):
+        if isinstance(statement, ir.Product):
+            counts[statement] = 2 * statement.indices[0]
+        elif isinstance(statement, ir.Apply) or (isinstance(statement, ir.Store) and statement.combine):
+            counts[statement] = 1
+    return _known_at_entry(_total(loop, counts), loop)
 
 
 def _traffic(loop: ir.For) -> Size:

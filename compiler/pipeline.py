@@ -42,6 +42,7 @@ def run(graph: Graph, target: Target | None, options: Options) -> Compilation:
         dependence.analyse_loops(program)
         tiling.tile_stencils(program)
         measured = number_kernels(program)
+        tiling.join_rows(program)
         shaping.flatten(program)
         shaping.lengthen(program)
         threads.use_threads(program)

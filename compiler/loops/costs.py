@@ -31,9 +31,18 @@ def estimate(size: Size) -> int:
 
 
 def _likely(symbol: Symbol) -> int:
-    if symbol.upper is None:
+    if symbol.upper is None or _is_loose(symbol):
         return UNKNOWN_EXTENT
     return (estimate(symbol.upper) + (0 if symbol.lower is None else estimate(symbol.lower)) + 1) // 2
+
+
+def _is_loose(symbol: Symbol) -> bool:
+    """Whether a symbol's upper bound only says that it does not overflow."""
+    return isinstance(symbol.upper, int) and symbol.upper >= (1 << 31) - 1
+
+
+def likely_most(symbol: Symbol) -> Size:
+    return UNKNOWN_EXTENT if symbol.upper is None or _is_loose(symbol) else symbol.upper
 
 
 def trips(loop: For) -> int:
@@ -63,7 +72,7 @@ def work(body: Body) -> Size:
 
 def typical(symbol: Symbol) -> Size:
     """The middle of a symbol's range."""
-    if symbol.lower is None or symbol.upper is None:
+    if symbol.lower is None or symbol.upper is None or _is_loose(symbol):
         return UNKNOWN_TRIPS
     return (symbol.lower + symbol.upper + 1) // 2
 

@@ -92,6 +92,17 @@ def any_collide(iterations: Iterations, first: Iterable[Access], second: Iterabl
     )
 
 
+def axis_of(loop: For, uses: Sequence[Statement]) -> int | None:
+    """An axis of a buffer that all these uses index by the loop's symbol, and whose length may be changed."""
+    if not all(isinstance(use, Access) for use in uses):
+        return None
+    # A call has been told the strides, and only the first axis has no part in those.
+    candidates = range(1 if any(isinstance(use, Address) for use in uses) else len(uses[0].indices))
+    return next(
+        (k for k in candidates if all(use.indices[k : k + 1] == (loop.symbol,) for use in uses)), None
+    )
+
+
 def analyse(loop: For) -> Dependences:
     if loop.count is None:
         return Dependences("its number of iterations is not known when it starts")
@@ -114,7 +125,7 @@ def analyse(loop: For) -> Dependences:
         if function := _only_combined(found):
             reductions[buffer] = function
             continue
-        obstacle = f"an iteration may use {buffer.name or 'a value'} as another has left it"
+        obstacle = f"an iteration may use {buffer.name or 'a variable'} as another has left it"
         lockstep = lockstep and loop.is_innermost and _keeps_order(iterations, found)
         if not lockstep:
             break

@@ -7,11 +7,15 @@ from dataclasses import dataclass, field
 from varjit.compiler.loops.ir import (
     Access,
     Allocate,
+    Apply,
     Bind,
     Check,
+    Convert,
     HandOver,
     HostStep,
     Literal,
+    Load,
+    Position,
     Role,
     Statement,
     Swap,
@@ -31,6 +35,8 @@ class Footprint:
     raises: bool = False
     guards: bool = False
     """Whether what follows is only safe to run once these statements have."""
+    needs_guards: bool = False
+    """False for scalar arithmetic, which cannot go wrong."""
     statements: int = 0
 
     @staticmethod
@@ -42,6 +48,7 @@ class Footprint:
 
     def _include(self, statement: Statement) -> None:
         self.statements += 1
+        self.needs_guards |= not _is_harmless(statement)
         self.reads.update(value for value in statement.operands if not isinstance(value, Literal))
         self.reads.update(statement.buffers, sizes.symbols_of(statement.indices))
         for buffer in statement.buffers:
@@ -53,9 +60,9 @@ class Footprint:
             self.has_effect |= statement.buffers[0].role is Role.PARAMETER
         elif isinstance(statement, Bind):
             self.writes.add(statement.symbol)
-        elif isinstance(statement, Check):
+        elif isinstance(statement, Check) and statement.rule:
             self.raises = True
-            self.guards |= not (statement.rule and statement.rule.deferrable)
+            self.guards |= not statement.rule.deferrable
         elif isinstance(statement, HandOver):
             self.has_effect = self.guards = True
             self.writes.update(statement.buffers)
@@ -71,15 +78,24 @@ class Footprint:
         self.has_effect |= other.has_effect
         self.raises |= other.raises
         self.guards |= other.guards
+        self.needs_guards |= other.needs_guards
         self.statements += other.statements
 
     def follows(self, earlier: Footprint) -> bool:
         """Whether these statements must stay after the earlier ones."""
-        return self.statements > 0 and (
-            earlier.guards
+        return (
+            (earlier.guards and self.needs_guards)
             or (earlier.raises and (self.raises or self.has_effect))
             or (earlier.has_effect and self.raises)
             or not self.reads.isdisjoint(earlier.writes)
             or not self.writes.isdisjoint(earlier.reads)
             or not self.writes.isdisjoint(earlier.writes)
         )
+
+
+def _is_harmless(statement: Statement) -> bool:
+    if isinstance(statement, Allocate):
+        return isinstance(statement.indices[0], int)
+    return isinstance(statement, (Apply, Convert, Position)) or (
+        isinstance(statement, Load) and not statement.indices
+    )

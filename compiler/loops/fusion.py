@@ -20,14 +20,15 @@ from varjit.compiler.loops.ir import (
     Allocate,
     Body,
     Buffer,
+    Check,
     For,
-    Load,
+    If,
     Note,
     Origin,
     Program,
     Role,
     Statement,
-    Store,
+    Value,
     defined_symbols,
     substitute,
     walk,
@@ -62,44 +63,53 @@ def _is_nest(statement: Statement) -> bool:
 
 
 def fuse(program: Program) -> None:
-    _fuse(program.body, program.notes)
+    _fuse(program.body)
 
 
-def _fuse(body: Body, notes: list[Note]) -> None:
+def _fuse(body: Body) -> None:
     if sum(map(_is_nest, body)) > 1:
         nodes: list[_Node] = []
         for statement in body:
             nodes.append(_Node(statement))
             position: int | None = len(nodes) - 1
             while position is not None and nodes[position].nest:
-                position = _merge_upwards(nodes, position, notes)
+                merged = _merge_upwards(nodes, position, past_checks=False)
+                position = _merge_upwards(nodes, position, past_checks=True) if merged is None else merged
         body[:] = [node.statement for node in nodes]
     for statement in body:
         for inner in statement.bodies:
-            _fuse(inner, [] if _is_nest(statement) else notes)
+            _fuse(inner)
 
 
-def _merge_upwards(nodes: list[_Node], position: int, notes: list[Note]) -> int | None:
-    """Merge the nest at `position` into an earlier one, and return where they now stand."""
+def _merge_upwards(nodes: list[_Node], position: int, past_checks: bool) -> int | None:
+    """Merge the nest at `position` into an earlier one, and return where they now stand.
+
+    A check cannot move above a write to an argument. The nest can still go `past_checks`, to run only if they
+    are going to hold.
+    """
     node, needs = nodes[position], Footprint()
+    window = range(position - 1, max(position - WINDOW, -1), -1)
+    if past_checks and (node.footprint.raises or not any(nodes[k].footprint.has_effect for k in window)):
+        return None
     needed: list[_Node] = []
     passed: list[_Node] = []
-    assert node.nest
-    for place in range(position - 1, max(position - WINDOW, -1), -1):
+    conditions: list[Value] = []
+    for place in window:
         other = nodes[place]
-        if other.nest and any(buffer.shape for buffer in other.accesses.keys() & node.accesses.keys()):
+        shared = [b for b in node.accesses if b.shape and b in other.accesses] if other.nest else []
+        if shared and (not past_checks or (conditions and other.footprint.has_effect)):
             blocked = needs.follows(other.footprint)
-            refusal = "it needs a value computed from all of that one" if blocked else _try_merge(other, node)
+            refusal = "it needs a value computed from all of that one" if blocked else _refusal(other, node)
             if refusal is None:
+                _merge(other, node, conditions)
                 nodes[place : position + 1] = [*reversed(needed), other, *reversed(passed)]
                 return place + len(needed)
-            if any(
-                buffer.role is Role.TEMPORARY for buffer in node.accesses if buffer in other.footprint.writes
-            ):
-                notes.append(
-                    Note(node.nest.source, f"not fused with the kernel of {other.nest.source}: {refusal}")
-                )
-        if node.footprint.follows(other.footprint) or needs.follows(other.footprint):
+            _record(refusal, other, node, shared)
+        if past_checks and isinstance(other.statement, Check) and not needs.follows(other.footprint):
+            conditions.append(other.statement.operands[0])
+            needs.reads.add(conditions[-1])
+            passed.append(other)
+        elif node.footprint.follows(other.footprint) or needs.follows(other.footprint):
             needed.append(other)
             needs.absorb(other.footprint)
         else:
@@ -107,8 +117,8 @@ def _merge_upwards(nodes: list[_Node], position: int, notes: list[Note]) -> int 
     return None
 
 
-def _try_merge(first: _Node, second: _Node) -> str | None:
-    """Append the second nest's body to the first's, or say why not."""
+def _refusal(first: _Node, second: _Node) -> str | None:
+    """Why two nests cannot merge. If they can, they are left running over the same symbol."""
     earlier, later = first.nest, second.nest
     assert earlier and later
     if earlier.count != later.count and not (
@@ -125,12 +135,32 @@ def _try_merge(first: _Node, second: _Node) -> str | None:
     for buffer, accesses in second.accesses.items():
         if dependence.any_collide(iterations, first.accesses.get(buffer, []), accesses):
             return f"it uses {buffer.name or 'an array'} at other positions"
-    earlier.body.extend(later.body)
+    return None
+
+
+def _merge(first: _Node, second: _Node, conditions: list[Value]) -> None:
+    earlier, later = first.nest, second.nest
+    assert earlier and later
+    body = earlier.body
+    for condition in reversed(conditions):
+        if not isinstance(body[-1] if body else None, If) or body[-1].operands[0] is not condition:
+            body.append(If(condition, [], []))
+        body = body[-1].bodies[0]
+    body += later.body
     earlier.ops += later.ops
     first.footprint.absorb(second.footprint)
+    first.footprint.reads.update(conditions)
     for buffer, accesses in second.accesses.items():
         first.accesses.setdefault(buffer, []).extend(accesses)
-    return None
+
+
+def _record(refusal: str, first: _Node, second: _Node, shared: list[Buffer]) -> None:
+    assert first.nest and second.nest
+    if source := first.nest.source:
+        note = Note(second.nest.source, f"not fused with the kernel of line {source.line}: {refusal}")
+        for buffer in first.footprint.writes.intersection(shared):
+            assert isinstance(buffer, Buffer)
+            buffer.reason = buffer.reason or note
 
 
 def _sink_short_axis(node: _Node, partner: For) -> bool:
@@ -182,12 +212,12 @@ def _uses(statement: Statement, local: dict[Buffer, Allocate]) -> dict[Buffer, l
 
 
 def _drop_axis(buffer: Buffer, statements: list[Statement], loop: For) -> bool:
-    if buffer.role is not Role.TEMPORARY or not all(isinstance(s, (Load, Store)) for s in statements):
+    if buffer.role is not Role.TEMPORARY or loop.origin is Origin.ROWS:
         return False
-    for axis in range(len(buffer.shape)):
-        if all(statement.indices[axis] == loop.symbol for statement in statements):
-            buffer.shape = buffer.shape[:axis] + buffer.shape[axis + 1 :]
-            for statement in statements:
-                statement.indices = statement.indices[:axis] + statement.indices[axis + 1 :]
-            return True
-    return False
+    axis = dependence.axis_of(loop, statements)
+    if axis is None:
+        return False
+    buffer.shape, buffer.reason = buffer.shape[:axis] + buffer.shape[axis + 1 :], None
+    for statement in statements:
+        statement.indices = statement.indices[:axis] + statement.indices[axis + 1 :]
+    return True

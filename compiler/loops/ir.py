@@ -48,6 +48,8 @@ class Buffer:
     """Whether its memory changes hands, and so must be on the heap."""
     slot: int | None = None
     """Its place in the memory plan. A temporary without one is on the stack."""
+    reason: Note | None = None
+    """Why it could not be fused away."""
 
     @property
     def strides(self) -> Shape:
@@ -151,6 +153,12 @@ class Call(Value):
         self.indices = (work,)
 
 
+class Product(Call):
+    """A call that multiplies some rows by a matrix. One of its operands says how many."""
+
+    rows_operand: int
+
+
 class HostStep(Call):
     """A call that enters Python or takes its results. Nothing moves across it."""
 
@@ -208,7 +216,7 @@ class If(Statement):
 class Origin(enum.Enum):
     USER = enum.auto()
     NEST = enum.auto()  # An axis of an array operation: it may be merged and reordered.
-    CALL = enum.auto()  # Holds a call together with the addresses that it uses.
+    ROWS = enum.auto()  # The rows of a matrix product, until `tiling.join_rows` makes them one call.
     INTERNAL = enum.auto()
 
 

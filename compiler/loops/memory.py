@@ -8,7 +8,7 @@ outside, the block is released at once.
 import itertools
 from collections.abc import Iterator
 
-from varjit.compiler.loops.costs import estimate, typical
+from varjit.compiler.loops.costs import estimate, likely_most
 from varjit.compiler.loops.ir import (
     Allocate,
     Body,
@@ -42,9 +42,13 @@ def plan_memory(program: Program) -> Size:
     """Give out slots, and return the most bytes that they hold at once on one thread."""
     planner = _Planner(itertools.count())
     planner.visit(program.body, in_loop=False)
+    on_heap = (
+        b for s in walk(program.body) if isinstance(s, Allocate) for b in s.buffers if b.slot is not None
+    )
+    program.notes += [buffer.reason for buffer in on_heap if buffer.reason]
     peak = planner.peak
     for symbol in reversed(defined_symbols(program.body)):
-        peak = sizes.substitute(peak, {symbol: typical(symbol) if symbol.upper is None else symbol.upper})
+        peak = sizes.substitute(peak, {symbol: likely_most(symbol)})
     return peak
 
 

@@ -18,6 +18,7 @@ from varjit.compiler.loops.ir import (
     Load,
     Note,
     Origin,
+    Product,
     Program,
     Store,
     Writer,
@@ -60,6 +61,11 @@ def _share(loop: For, notes: list[Note]) -> Body | None:
         if loop.origin is Origin.USER:
             notes.append(Note(loop.source, f"the loop stays serial: {loop.dependences.obstacle}"))
         return None
+    if any(
+        isinstance(statement, Product) and statement.function.startswith("cblas")
+        for statement in walk(loop.body)
+    ):
+        return None  # A CBLAS has threads of its own.
     count = loop.count
     assert count is not None
     each = sizes.substitute(costs.work(loop.body), {loop.symbol: costs.typical(loop.symbol)}) + 1

@@ -14,10 +14,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from varjit.compiler.loops.costs import estimate
-from varjit.compiler.loops.dependence import shared_accesses
+from varjit.compiler.loops.dependence import axis_of, shared_accesses
 from varjit.compiler.loops.footprint import Footprint
 from varjit.compiler.loops.ir import (
     Access,
+    Address,
     Allocate,
     Bind,
     Body,
@@ -25,12 +26,15 @@ from varjit.compiler.loops.ir import (
     Dependences,
     For,
     Origin,
+    Position,
+    Product,
     Program,
     Role,
     Statement,
     Store,
     Writer,
     bodies_of,
+    substitute,
     walk,
 )
 from varjit.graph import sizes
@@ -38,7 +42,10 @@ from varjit.graph.sizes import Quotient, Size, Symbol
 
 TILE_BYTES = 192 << 10
 """What the stages of one tile pass to each other. It must share the second-level cache with their inputs."""
-FEWEST_TILES = 4
+TILE_GROUP = 8
+"""Tiles come in multiples of this, so that threads finish together."""
+PRODUCT_ROWS = 96
+"""Each tile of a matrix product packs the right operand again, which takes this many rows to repay."""
 ROWS_PER_SHARED_ROW = 6
 """Bounds the work that is done twice."""
 WIDEST_REACH = 8
@@ -71,7 +78,9 @@ def tile_stencils(program: Program) -> None:
 
 def _is_parallel_nest(statement: Statement) -> bool:
     return (
-        isinstance(statement, For) and statement.origin is Origin.NEST and not statement.dependences.obstacle
+        isinstance(statement, For)
+        and statement.origin in (Origin.NEST, Origin.ROWS)
+        and not statement.dependences.obstacle
     )
 
 
@@ -114,12 +123,18 @@ class _Planner:
             sizes.product(b.shape[:axis] + b.shape[axis + 1 :]) * b.dtype.itemsize for _, b, axis in outputs
         )
         shared = max(stage.high - stage.low for stage in stages)
-        rows = sizes.maximum(TILE_BYTES // sizes.maximum(row_bytes, 1), max(shared * ROWS_PER_SHARED_ROW, 1))
-        if isinstance(count, int) and count < FEWEST_TILES * estimate(rows):
+        has_product = any(stage.loop.origin is Origin.ROWS for stage in stages)
+        fewest = max(shared * ROWS_PER_SHARED_ROW, PRODUCT_ROWS if has_product else 1)
+        rows = sizes.maximum(TILE_BYTES // sizes.maximum(row_bytes, 1), fewest)
+        if isinstance(count, int) and count < TILE_GROUP * estimate(rows) // (1 if has_product else 2):
             return
 
         outer, tile = Writer(), Writer()
-        rows = outer.name(rows, "rows", 1)
+        even = sizes.maximum(
+            count // (rows * TILE_GROUP) * TILE_GROUP, sizes.minimum(count // rows, TILE_GROUP)
+        )
+        even = outer.name(sizes.maximum(even, 1), "tiles", 1)
+        rows = outer.name(sizes.maximum((count + even - 1) // even, 1), "rows", 1)
         tiles = (count + rows - 1) // rows
         number = Symbol("tile", 0, tiles - 1)
         first = tile.name(number * rows, "first")
@@ -133,6 +148,7 @@ class _Planner:
                     access.indices = (*access.indices[:axis], row, *access.indices[axis + 1 :])
             buffer.shape = (*buffer.shape[:axis], rows + stage.high - stage.low, *buffer.shape[axis + 1 :])
             self.body.remove(self.allocations[buffer])
+            buffer.reason = None
             tile.add(Allocate(buffer))
         tile.body += [stage.loop for stage in stages]
         tiled = outer.add(For(number, tiles, tile.body, Origin.INTERNAL))
@@ -159,19 +175,36 @@ def _narrow(stage: _Stage, first: Size, end: Size, rows: Size, tile: Writer) -> 
         (tile.name(start, "start", None), tile.name(stop, "stop", None)),
         estimate(rows),
     )
-    loop.origin = Origin.INTERNAL
+    loop.origin = Origin.ROWS if loop.origin is Origin.ROWS else Origin.INTERNAL
     return loop.symbol
 
 
 def _may_store_twice(stage: _Stage, buffer: Buffer, rows: Size) -> bool:
     """Whether the tiles reach every row of an output, and each element gets its final value at once."""
-    stores = [s for s in walk(stage.loop.body) if isinstance(s, Store) and s.buffer is buffer]
-    accesses = shared_accesses(stage.loop.body)[buffer]
+    first, *others = shared_accesses(stage.loop.body)[buffer]
     assert stage.loop.count is not None
-    is_covered = (
-        stage.low <= 0 and sizes.is_at_most(stage.loop.count, rows + stage.high) and sizes.is_less(0, rows)
-    )
-    return is_covered and stores == accesses[:1] and not stores[0].combine
+    if (
+        stage.low > 0
+        or (stage.high and not sizes.is_less(0, rows))
+        or not sizes.is_at_most(stage.loop.count, rows + stage.high)
+    ):
+        return False
+    is_final = isinstance(first, Store) and not first.combine and not any(other.writes for other in others)
+    return is_final or stage.low == stage.high
+
+
+def join_rows(program: Program) -> None:
+    """Let each matrix product take all the rows of its loop in one call."""
+    for loop in walk(program.body):
+        if isinstance(loop, For) and loop.origin is Origin.ROWS and loop.count is not None:
+            (call,) = (statement for statement in loop.body if isinstance(statement, Product))
+            substitute(loop.body, {loop.symbol: loop.start})
+            rows, place = Position(sizes.maximum(loop.count, 0)), call.rows_operand
+            call.operands = (*call.operands[:place], rows, *call.operands[place + 1 :])
+            call.indices = (call.indices[0] * (loop.trips or loop.count),)
+            loop.body.insert(0, rows)
+            loop.symbol, loop.indices, loop.trips = Symbol("once", 0, 0), (0, 1), None
+            loop.origin, loop.dependences = Origin.INTERNAL, Dependences()
 
 
 def _feeding(loop: For, later: list[_Stage]) -> _Stage | None:
@@ -179,24 +212,23 @@ def _feeding(loop: For, later: list[_Stage]) -> _Stage | None:
     stage, bounds = _Stage(loop), []
     for buffer, accesses in shared_accesses(loop.body).items():
         if any(access.writes for access in accesses):
-            axes = [
-                k
-                for k in range(len(buffer.shape))
-                if all(a.indices[k : k + 1] == (loop.symbol,) for a in accesses)
-            ]
-            if not axes:
+            axis = axis_of(loop, accesses)
+            if axis is None or buffer.shape[axis] != loop.count:
                 return None
-            stage.outputs[buffer] = axes[0]
-            if buffer.shape[axes[0]] != loop.count:
-                return None
+            stage.outputs[buffer] = axis
     for reader in later:
         for buffer, accesses in shared_accesses(reader.loop.body).items():
             for access in accesses if buffer in stage.outputs else ():
+                if isinstance(access, Address) and (stage.outputs[buffer] or not access.indices):
+                    return None
                 row = access.indices[stage.outputs[buffer]]
                 unwrapped = _unwrapped(row, loop.count)
                 reach = _reach(unwrapped - reader.loop.symbol)
                 stage.wraps |= unwrapped != row or reader.wraps
-                if reach is None or (stage.wraps and (loop.is_innermost or loop.count != reader.loop.count)):
+                if reach is None or (
+                    stage.wraps
+                    and (loop.is_innermost or loop.origin is Origin.ROWS or loop.count != reader.loop.count)
+                ):
                     return None
                 stage.reads[access] = reader, unwrapped - reader.loop.symbol
                 bounds += [reader.low + reach[0], reader.high + reach[1]]

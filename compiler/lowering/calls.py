@@ -18,6 +18,7 @@ from varjit.compiler.loops.ir import (
     Literal,
     Load,
     Origin,
+    Product,
     Store,
     Value,
     Writer,
@@ -27,7 +28,7 @@ from varjit.compiler.lowering.storage import Storage
 from varjit.compiler.passes.simplify import plain_view
 from varjit.graph import ops, sizes
 from varjit.graph.core import BOOL, INDEX, OBJECT, Op, Var
-from varjit.graph.index_map import IndexMap
+from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.printer import dtype_name
 from varjit.graph.sizes import Shape, Size, Symbol
 from varjit.runtime import abi
@@ -44,11 +45,18 @@ class _Operand(NamedTuple):
     buffer: Buffer
     strides: Shape
     offset: Size = 0
+    shared_axes: int = 0
+    """How many leading axes are the buffer's own, so that a call can be seen to use only a part of it."""
 
     def address(self, writer: Writer, leading: Shape) -> Value:
-        offset = self.offset + sum(index * stride for index, stride in zip(leading, self.strides))
-        start = writer.add(Address(self.buffer))
-        return writer.apply("add", start, writer.position(offset * self.buffer.dtype.itemsize))
+        rest = list(zip(leading, self.strides))[self.shared_axes :]
+        offset = self.offset + sum(index * stride for index, stride in rest)
+        start = writer.add(Address(self.buffer, leading[: self.shared_axes]))
+        return (
+            start
+            if offset == 0
+            else writer.apply("add", start, writer.position(offset * self.buffer.dtype.itemsize))
+        )
 
 
 def _strided(storage: Storage, var: Var) -> _Operand:
@@ -59,7 +67,7 @@ def _strided(storage: Storage, var: Var) -> _Operand:
         base, map = view[0], view[1].then(map)
     buffer = storage.buffers.get(base)
     if buffer and (steps := map.strides(buffer.strides)):
-        return _Operand(buffer, *steps)
+        return _Operand(buffer, *steps, _shared_axes(map))
     return _contiguous(storage, var)
 
 
@@ -69,15 +77,20 @@ def _contiguous(storage: Storage, var: Var) -> _Operand:
     buffer = storage.buffers.get(var)
     if buffer is None or buffer.given_strides is not None:
         buffer = storage.copy(var)
-    return _Operand(buffer, buffer.strides)
+    return _Operand(buffer, buffer.strides, 0, var.ndim)
+
+
+def _shared_axes(map: IndexMap) -> int:
+    for count, (axis, index) in enumerate(zip(axes(map.shape), map.indices)):
+        if axis != index or (isinstance(axis, Symbol) and axis in sizes.symbols_of(map.indices[count + 1 :])):
+            return count
+    return min(len(map.shape), len(map.indices))
 
 
 def _finish(storage: Storage, nest: Nest, op: Op, origin: Origin) -> None:
-    """Even a single call gets a loop, which keeps it together with the addresses that it uses."""
-    body = nest.around(nest.body, nest.natural_order(), origin)
-    storage.body += nest.label(
-        body if nest.natural_order() else [For(Symbol("once", 0, 0), 1, body, origin)], op
-    )
+    """The innermost loop keeps a call together with the addresses that it uses."""
+    once = For(Symbol("once", 0, 0), 1, nest.body, Origin.INTERNAL)
+    storage.body += nest.label(nest.around([once], nest.natural_order(), origin), op)
 
 
 def _words(writer: Writer, values: Sequence[Value]) -> Buffer:
@@ -97,12 +110,13 @@ def lower_product(storage: Storage, op: Op, options: Options) -> Buffer:
         operands = [
             o if _suits_cblas(o, var) else _contiguous(storage, var) for o, var in zip(operands, op.inputs)
         ]
-    result = storage.new_buffer(op.outputs[0])
+    result = storage.output_buffer(op.outputs[0])
     (*batch, rows, columns), inner = result.shape, op.inputs[0].shape[-1]
-    nest = Nest(storage, tuple(batch))
-    left, right = (operand.address(nest, nest.index) for operand in operands)
-    target, work = nest.add(Address(result, nest.index, writes=True)), rows * inner * columns
-    extents = [nest.position(size) for size in (rows, columns, inner)]
+    nest = Nest(storage, (*batch, rows))
+    *matrices, row = nest.index
+    left, right = operands[0].address(nest, nest.index), operands[1].address(nest, tuple(matrices))
+    target = nest.add(Address(result, nest.index, writes=True))
+    extents = [nest.position(size) for size in (1, columns, inner)]
     if options.cblas:
         flags = [_NOT_TRANSPOSED if operand.strides[-1] == 1 else _TRANSPOSED for operand in operands]
         pitches = [o.strides[-2 if o.strides[-1] == 1 else -1] for o in operands] + [columns]
@@ -120,15 +134,19 @@ def lower_product(storage: Storage, op: Op, options: Options) -> Buffer:
             target,
             c,
         ]
-        nest.add(Call(f"cblas_{'s' if result.dtype.itemsize == 4 else 'd'}gemm", arguments, work=work))
+        name = f"cblas_{'s' if result.dtype.itemsize == 4 else 'd'}gemm"
     else:
-        left_steps, right_steps = (
-            [nest.position(stride) for stride in operand.strides[-2:]] for operand in operands
-        )
+        left_steps, right_steps = ([nest.position(step) for step in o.strides[-2:]] for o in operands)
         arguments = [left, *left_steps, right, *right_steps, target, extents[1], *extents, nest.position(1)]
-        status = nest.add(Call(f"varjit_matmul_{dtype_name(result.dtype)}", arguments, work=work))
-        _require_zero(nest, status, abi.OUT_OF_MEMORY)
-    _finish(storage, nest, op, Origin.INTERNAL if options.cblas else Origin.CALL)
+        name = f"varjit_matmul_{dtype_name(result.dtype)}"
+    call = nest.add(Product(name, arguments, work=inner * columns))
+    call.rows_operand = arguments.index(extents[0])
+    if not options.cblas:
+        _require_zero(nest, call, abi.OUT_OF_MEMORY)
+    *outer, last = nest.natural_order()
+    assert row != 0, "a product of one row is expanded into loops"
+    body = nest.around(nest.around(nest.body, [last], Origin.ROWS), outer)
+    storage.body += nest.label(body, op)
     return result
 
 
@@ -185,7 +203,7 @@ def lower_sort(storage: Storage, op: Op, sort: ops.Sort, options: Options) -> Bu
     arguments += [nest.add(Address(result, nest.index, writes=True)), nest.position(length), nest.position(0)]
     status = nest.add(Call(abi.sort_symbol(sort, var.dtype), arguments, _INT, length * _LIBRARY_COST))
     _require_zero(nest, status, abi.OUT_OF_MEMORY)
-    _finish(storage, nest, op, Origin.CALL)
+    _finish(storage, nest, op, Origin.NEST)
     return result
 
 

@@ -90,6 +90,8 @@ class _Placement:
                 self._read(var, {(op, position): estimate(var.size)})
                 if isinstance(op.primitive, (ops.MatrixProduct, ops.NativeLoop, ops.HostCall)):
                     self._store_for_call(var)
+                elif isinstance(op.primitive, ops.Nonzero):
+                    self.stored.add(var)  # It is read twice, the second time one element at a time.
 
     def _store_for_call(self, var: Var) -> None:
         """A library takes strides, so a transposed operand is best stored as it was computed."""

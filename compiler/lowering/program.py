@@ -94,8 +94,11 @@ class _Lowering:
             else:
                 self.storage.values[var] = self.storage.add(Load(buffer))
 
-    def _block(self, block: Block) -> None:
+    def _block(self, block: Block, homes: Sequence[Buffer] = ()) -> None:
         storage = self.storage
+        storage.destinations.update(
+            (var, home) for var, home in zip(block.results[::-1], homes[::-1]) if var.shape
+        )
         used = [[var for var in op.vars_used() if var.shape] for op in block.ops]
         last_use = {var: position for position, vars in enumerate([*used, block.results]) for var in vars}
         defined = {var for op in block.ops for var in op.outputs}
@@ -126,7 +129,7 @@ class _Lowering:
                     storage.values[var] = nest.element(var)
                     storage.body += nest.body
                 elif var in self.stored:
-                    storage.buffers[var] = storage.copy(var)
+                    storage.compute(var)
             case ops.Constant(dtype, ()) as constant:
                 storage.values[op.outputs[0]] = Literal(constant.value, dtype)
             case ops.Constant(dtype, shape, data):
@@ -149,7 +152,7 @@ class _Lowering:
             case ops.Update() as update:
                 return [self._update(op, update)]
             case ops.Concatenate() as concatenate:
-                result = storage.new_buffer(op.outputs[0])
+                result = storage.output_buffer(op.outputs[0])
                 for var, map in zip(op.inputs, concatenate.placements([var.shape for var in op.inputs])):
                     storage.write(result, map, var, op=op)
                 return [result]
@@ -223,7 +226,7 @@ class _Lowering:
         bodies = []
         for block in op.blocks:
             with storage.region(homes) as body:
-                self._block(block)
+                self._block(block, homes)
                 self._leave(homes, block.results)
                 self._keep_extents(extents, op.outputs, block.results)
             bodies.append(body)
@@ -252,7 +255,7 @@ class _Lowering:
         with storage.region(homes) as body:
             self._bind_extents(extents)
             self._define(block.parameters, homes)
-            self._block(block)
+            self._block(block, homes)
             self._leave(homes, results)
             self._keep_extents(extents, block.parameters, results)
             if flag:

@@ -18,26 +18,29 @@ def _kept(items: Shape, axes: Sequence[int]) -> Shape:
     return tuple(item for axis, item in enumerate(items) if axis not in axes)
 
 
-def _start_then_run(nest: Nest, start: Body, axes: Sequence[int]) -> Body:
+def _start_then_run(nest: Nest, start: Body, axes: Sequence[int], op: Op) -> Body:
     """Each total is started as late as it can be: just outside the first loop that adds to it."""
     order = nest.best_order()
     split = next((place for place, axis in enumerate(order) if axis in axes), len(order))
     starts = nest.around(start, [axis for axis in order[split:] if axis not in axes])
-    return nest.around([*starts, *nest.around(nest.body, order[split:])], order[:split])
+    run = nest.around(nest.body, order[split:])
+    return (
+        nest.label(nest.around([*starts, *run], order[:split]), op) if split else starts + nest.label(run, op)
+    )
 
 
 def lower_reduce(storage: Storage, op: Op, reduce: ops.Reduce) -> Buffer:
-    (operand,), total = op.inputs, storage.new_buffer(op.outputs[0])
+    (operand,), total = op.inputs, storage.output_buffer(op.outputs[0])
     nest = Nest(storage, operand.shape)
     index = _kept(nest.index, reduce.axes)
     nest.add(Store(total, index, nest.element(operand), reduce.function))
     start = Store(total, index, Literal(identity(reduce.function, total.dtype), total.dtype))
-    storage.body += nest.label(_start_then_run(nest, [start], reduce.axes), op)
+    storage.body += _start_then_run(nest, [start], reduce.axes, op)
     return total
 
 
 def lower_scan(storage: Storage, op: Op, scan: ops.Scan) -> Buffer:
-    (operand,), result = op.inputs, storage.new_buffer(op.outputs[0])
+    (operand,), result = op.inputs, storage.output_buffer(op.outputs[0])
     running = storage.allocate(result.dtype, _kept(result.shape, [scan.axis]), "the running total")
     nest = Nest(storage, operand.shape)
     index, element = _kept(nest.index, [scan.axis]), nest.element(operand)
@@ -50,7 +53,7 @@ def lower_scan(storage: Storage, op: Op, scan: ops.Scan) -> Buffer:
     nest.add(Store(result, nest.index, total))
     zero = np.zeros((), result.dtype)
     start = Store(running, index, Literal(-zero if result.dtype.kind in "fc" else zero, result.dtype))
-    storage.body += nest.label(_start_then_run(nest, [start], [scan.axis]), op)
+    storage.body += _start_then_run(nest, [start], [scan.axis], op)
     return result
 
 

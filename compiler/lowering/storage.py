@@ -30,6 +30,8 @@ class Storage(Places, Writer):
         """The buffers that the current block may overwrite."""
         self.live: dict[Var, None] = {}
         """The arrays that a later op of the current block uses."""
+        self.destinations: dict[Var, Buffer] = {}
+        """Where the arrays that leave a block must end up."""
         self.notes: list[Note] = []
         self._moved: list[tuple[Var, Buffer | None]] = []
         self._reads: dict[Var, frozenset[Buffer]] = {}
@@ -47,6 +49,25 @@ class Storage(Places, Writer):
             else:
                 self.buffers[var] = buffer
         self.body, self.owned, self.live, self._moved = outer
+
+    def output_buffer(self, var: Var) -> Buffer:
+        """Where an op is to put an output: where the block must leave it, if that is free."""
+        home = self._free_destination(var)
+        inputs = var.owner.inputs if var.owner else ()
+        return (
+            home if home and not any(home in self.reads(other) for other in inputs) else self.new_buffer(var)
+        )
+
+    def compute(self, var: Var) -> None:
+        """Give a var that could be inlined its own memory instead."""
+        home = self._free_destination(var)
+        self.buffers[var] = home if home and self._overwrite(home, var) else self.copy(var)
+
+    def _free_destination(self, var: Var) -> Buffer | None:
+        home = self.destinations.get(var)
+        if home not in self.owned or home.role is not Role.TEMPORARY or home.shape != var.shape:
+            return None
+        return None if any(home in self.reads(other) for other in self.live) else home
 
     def new_buffer(self, var: Var) -> Buffer:
         buffer = self.allocate(var.dtype, var.shape, var.name)
