@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from varjit.graph.core import Graph
+from varjit.graph.core import Graph, Source
 from varjit.graph.index_map import IndexMap
 
 
@@ -203,6 +203,21 @@ class Call:
     arguments: tuple[Template, ...]
 
 
+@dataclass(frozen=True)
+class Rows:
+    """A `Call`'s function that makes a list from an array, with `item(row)` for each row."""
+
+    item: Callable[[Any], Any]
+
+    def __call__(self, array: Any) -> list[Any]:
+        return [self.item(row) for row in array]
+
+
+def joined(*pieces: list[Any]) -> list[Any]:
+    """A `Call`'s function that makes one list of several."""
+    return [item for piece in pieces for item in piece]
+
+
 @dataclass(frozen=True, eq=False)
 class Select:
     """The alternative that an int64 scalar result picks. The others are not built."""
@@ -231,3 +246,5 @@ class Trace:
     guards: tuple[Guard, ...]
     effects: tuple[Template, ...]
     result: Template
+    needs_rerun_at: Source | None = None
+    """A place, such as a `try`, where a failed check is no error, and only Python can give the answer."""

@@ -17,6 +17,7 @@ from varjit.graph.core import Var
 from varjit.graph.index_map import IndexMap
 from varjit.tracer import runs
 from varjit.tracer.errors import Unsupported
+from varjit.tracer.forms import ArrayForm, ScalarForm
 from varjit.tracer.host import make_instance
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.members import Reinterpreted
@@ -129,7 +130,7 @@ class Results:
                 pieces = [
                     self._run(item) if isinstance(item, Run) else self.template([item]) for item in value
                 ]
-                return pieces[0] if len(pieces) == 1 else Call(_joined, tuple(pieces))
+                return pieces[0] if len(pieces) == 1 else Call(boundary.joined, tuple(pieces))
             case list():
                 return Collection(list, tuple(map(self.template, value)))
             case dict():
@@ -147,10 +148,15 @@ class Results:
         return Literal(None if value is NOTHING else value)
 
     def _run(self, run: Run) -> Template:
-        count = boundary.ScalarResult(self._result(self.context.index(run.length)), int)
         columns = [
             boundary.ArrayResult(self._result(var), tuple(range(var.ndim))) for var in runs.filled(run)
         ]
+        match run.form:
+            case ScalarForm(kind):
+                return Call(boundary.Rows(kind), (columns[0],))
+            case ArrayForm(order=order) if order == tuple(sorted(order)):
+                return Call(boundary.Rows(np.array), (columns[0],))
+        count = boundary.ScalarResult(self._result(self.context.index(run.length)), int)
         return Call(runs.list_maker(self.interpreter, run), (count, *columns))
 
     def _array(self, array: Array) -> Template:
@@ -191,10 +197,6 @@ class Results:
         varying = tuple((symbol, self._result(self.context.index(symbol))) for symbol in inner)
         order = array.storage.owner.permutation or ()
         return boundary.ViewResult(base, order, array.map, varying, array.writeable)
-
-
-def _joined(*pieces: list[Any]) -> list[Any]:
-    return [item for piece in pieces for item in piece]
 
 
 def _discard(owner: Any, name: str) -> None:

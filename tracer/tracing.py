@@ -89,7 +89,8 @@ def _attempt(
     calls = (op.primitive for op in graph.body.walk() if isinstance(op.primitive, ops.HostCall))
     if interpreter.needs_rerun and (sinks or not all(call.pure for call in calls)):
         raise interpreter.needs_rerun
-    return Trace(graph, len(args), tuple(kwargs), tuple(context.guards), tuple(effects), result)
+    place = interpreter.needs_rerun and interpreter.needs_rerun.source
+    return Trace(graph, len(args), tuple(kwargs), tuple(context.guards), tuple(effects), result, place)
 
 
 def _may_overlap(first: np.ndarray, second: np.ndarray) -> bool:

@@ -58,7 +58,7 @@ def _flaw(portable: Portable, guard: boundary.Guard, values: Sequence[Any]) -> s
 
     name = portable.spell
     match guard:
-        case boundary.Equals(path, value) if not _is_same(found := at(path), value):
+        case boundary.Equals(path, value) if not is_same(found := at(path), value):
             return f"{name(path)} is {found!r:.60} but must be {value!r}"
         case boundary.TypeIs(path, kind) if not isinstance(at(path), kind):
             return f"{name(path)} must be a {kind.__name__}"
@@ -78,7 +78,7 @@ def _flaw(portable: Portable, guard: boundary.Guard, values: Sequence[Any]) -> s
     return None
 
 
-def _is_same(found: Any, value: Any) -> bool:
+def is_same(found: Any, value: Any) -> bool:
     are_whole = all(isinstance(number, (int, np.integer)) for number in (found, value))
     return bool(found == value) if are_whole else guards.is_equal(found, value)
 

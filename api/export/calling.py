@@ -133,6 +133,10 @@ class _Writer:
                     list(fields),
                     [*map(self.template, items)],
                 ]
+            case boundary.Call(boundary.Rows(item), (boundary.ArrayResult(result),)):
+                return ["rows", result, "array" if item is np.array else _number_word(item)]  # type: ignore[arg-type]
+            case boundary.Call(boundary.joined, pieces):
+                return ["joined", [*map(self.template, pieces)]]
         assert isinstance(template, boundary.Select)
         return ["select", template.result, [*map(self.template, template.alternatives)]]
 
@@ -279,7 +283,15 @@ class _Reader:
                 return boundary.Collection(_CONTAINERS[word], each(items))
             case ["named_tuple" | "object" as word, name, fields, items]:
                 kind = Record(*self.identifiers([name]), self.identifiers(fields), _RECORDS[word])  # type: ignore[call-arg]
+                kind.type  # noqa: B018 (refuses fields that a named tuple cannot have)
                 return boundary.Call(kind, each(items, len(fields)))
+            case ["rows", result, word]:
+                rows = self.template(["array", result, [*range(pick(self.results, result, "result").ndim)]])
+                return boundary.Call(
+                    boundary.Rows(look_up({**_NUMBERS, "array": np.array}, word, "type")), (rows,)
+                )
+            case ["joined", pieces]:
+                return boundary.Call(boundary.joined, each(pieces))
             case ["select", result, [_, *_] as alternatives]:
                 if pick(self.results, result, "result").type != Type(INDEX):
                     raise FormatError("only an int64 scalar can select")

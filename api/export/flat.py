@@ -12,10 +12,11 @@ import numpy as np
 from varjit.export.portable import Portable, Record, steps_of
 from varjit.graph import boundary, linear_algebra, ops
 from varjit.graph.builder import Builder
-from varjit.graph.core import Graph, Op, Parameter, Primitive, Type, Var
+from varjit.graph.core import Block, Graph, Op, Parameter, Primitive, Type, Var
 from varjit.graph.index_map import IndexMap
 from varjit.graph.rewriter import Rewriter
 from varjit.graph.serialisation import NotExportable
+from varjit.graph.sizes import Symbol
 from varjit.runtime.templates import inverse
 
 
@@ -102,8 +103,15 @@ class _Flattener:
     def transpose(self, var: Var, order: Sequence[int]) -> Var:
         return self.builder.view(var, IndexMap.transpose(var.shape, order))
 
-    def leaves(self, template: boundary.Template, name: str) -> Iterator[tuple[str, Var]]:
-        """The arrays and numbers in a result. A written argument is not given a second time."""
+    def leaves(
+        self, template: boundary.Template, name: str, is_alternative: bool = False
+    ) -> Iterator[tuple[str, Var]]:
+        """The arrays and numbers in a result. An argument that is written and always returned is left out."""
+
+        def members(keys: Iterable[object], items: Iterable[boundary.Template]) -> Iterator[tuple[str, Var]]:
+            for key, item in zip(keys, items):
+                yield from self.leaves(item, f"{name}_{key}", is_alternative)
+
         match template:
             case boundary.ArrayResult(result, order):
                 yield name, self.transpose(self.results[result], inverse(order))
@@ -112,20 +120,39 @@ class _Flattener:
             case boundary.Literal(value) if isinstance(value, (int, float, complex, np.number, np.bool_)):
                 yield name, self.builder.constant(value)
             case boundary.Literal(tuple(values)):
-                yield from self.members(name, range(len(values)), map(boundary.Literal, values))
+                yield from members(range(len(values)), map(boundary.Literal, values))
             case boundary.Existing(path) if path in self.parameters:
-                if self.parameters[path] not in self.sinks:
-                    yield name, self.parameters[path]
+                parameter = self.parameters[path]
+                if is_alternative or parameter not in self.sinks:
+                    yield name, self.sinks.get(parameter, parameter)
             case boundary.Collection(kind, items, keys):
-                yield from self.members(name, keys if kind is dict else range(len(items)), items)
+                yield from members(keys if kind is dict else range(len(items)), items)
             case boundary.Call(Record(fields=fields), items):
-                yield from self.members(name, fields, items)
-            case boundary.Select():
+                yield from members(fields, items)
+            case boundary.Call(boundary.Rows(), (array,)):
+                yield from self.leaves(array, name)
+            case boundary.Call(boundary.joined, pieces):
+                yield from members(range(len(pieces)), pieces)
+            case boundary.Select(result, alternatives):
+                yield from self.select(self.results[result], alternatives, name).items()
+
+    def select(self, selector: Var, alternatives: Sequence[boundary.Template], name: str) -> dict[str, Var]:
+        """Alternatives may differ in extents, and as `0` and `0.5` do, but must have the same outputs."""
+        builder = self.builder
+        *earlier, merged = (dict(self.leaves(item, name, is_alternative=True)) for item in alternatives)
+        for k, leaves in enumerate(earlier):
+            if {key: var.ndim for key, var in leaves.items()} != {
+                key: var.ndim for key, var in merged.items()
+            }:
                 cause = "what the function returns depends on its data, so only a .vj archive can hold it"
                 raise NotExportable(cause)
+            is_chosen = builder.elementwise("equal", selector, builder.constant(k, selector.dtype))
+            merged = {key: self.choose(is_chosen, leaves[key], other) for key, other in merged.items()}
+        return merged
 
-    def members(
-        self, name: str, keys: Iterable[object], items: Iterable[boundary.Template]
-    ) -> Iterator[tuple[str, Var]]:
-        for key, item in zip(keys, items):
-            yield from self.leaves(item, f"{name}_{key}")
+    def choose(self, condition: Var, first: Var, second: Var) -> Var:
+        dtype = np.promote_types(first.dtype, second.dtype)
+        blocks = [Block(results=[self.builder.cast(var, dtype)]) for var in (first, second)]
+        shape = tuple(a if a == b else Symbol("extent") for a, b in zip(first.shape, second.shape))
+        varying = tuple(new for new, old in zip(shape, first.shape) if new != old and isinstance(new, Symbol))
+        return self.builder.emit(ops.If((Type(dtype, shape),), varying), [condition], blocks).outputs[0]

@@ -96,12 +96,16 @@ class Loaded:
                 np.copyto(array, copy)
 
     def __varjit_trace__(self, interpreter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        from varjit.export.inlining import inline
+        from varjit.export.inlining import DoesNotFit, Inliner
         from varjit.tracer.errors import as_the_function
 
         with as_the_function():
             values = self._values(args, kwargs)
-        return inline(interpreter, self._portable, values)
+        try:
+            inliner = Inliner(interpreter, self._portable, values)
+        except DoesNotFit:
+            return interpreter.host_call(self, args, kwargs)
+        return inliner.run()
 
     def __repr__(self) -> str:
         return f"<loaded function {self.__name__}{self.__signature__}>"

@@ -42,9 +42,7 @@ class Record:
 
     @functools.cached_property
     def type(self) -> type:
-        if self.is_tuple:
-            return collections.namedtuple(self.name, self.fields, rename=True)
-        return type(self.name, (types.SimpleNamespace,), {})
+        return collections.namedtuple(self.name, self.fields) if self.is_tuple else types.SimpleNamespace
 
     def __call__(self, *values: Any) -> Any:
         return self.type(*values) if self.is_tuple else self.type(**dict(zip(self.fields, values)))
@@ -102,6 +100,12 @@ def is_argument(path: boundary.Path) -> bool:
     return isinstance(steps_of(path)[0], boundary.Argument)
 
 
+def _is_data(path: boundary.Path) -> bool:
+    """Whether a path stays among an argument's contents, without turning to its class or its methods."""
+    names = (step.name for step in steps_of(path) if isinstance(step, boundary.Attribute))
+    return is_argument(path) and not any(name.startswith("__") for name in names)
+
+
 def prepare_call(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[tuple[str, ...], tuple[Any, ...], dict[str, Any]]:
@@ -131,7 +135,9 @@ def _apart(value: Any, depth: int = 8) -> Any:
 
 def make_portable(trace: boundary.Trace, names: tuple[str, ...]) -> Portable:
     _refuse_host_calls(trace.graph)
-    _refuse_fixed_symbols(trace.graph)
+    if trace.needs_rerun_at:
+        cause = "an exported function cannot catch an error that depends on the data"
+        raise NotExportable(cause, trace.needs_rerun_at, "test for it with `if`")
     return Portable(_Freezer(trace).freeze(), names)
 
 
@@ -140,13 +146,6 @@ def _refuse_host_calls(graph: Graph) -> None:
         if isinstance(op.primitive, ops.HostCall):
             cause = f"{op.primitive.label} runs in Python, which an exported function cannot rely on"
             raise NotExportable(cause, op.source, "move the call out of the function")
-
-
-def _refuse_fixed_symbols(graph: Graph) -> None:
-    for size in graph.assumptions:
-        if -size in graph.assumptions and len(found := sizes.symbols_of([size])) == 1:
-            cause = f"the function works for only one value of the size {next(iter(found))}"
-            raise NotExportable(cause, remedy="give that extent as a number")
 
 
 class _Freezer:
@@ -164,13 +163,10 @@ class _Freezer:
         builder.graph.assumptions = list(graph.assumptions)
         rewriter = Rewriter(builder)
         used = {*graph.body.results, *(var for op in graph.body.ops for var in op.vars_used())}
-        methods = {
-            g.path for g in trace.guards if isinstance(g, boundary.TypeIs) and g.type is types.MethodType
-        }
         for guard in trace.guards:
             if isinstance(guard, boundary.Input):
                 rewriter.vars.update(self.input(guard, graph.parameters[guard.parameter] in used))
-            elif all(is_argument(path) and methods.isdisjoint(steps_of(path)) for path in _paths_of(guard)):
+            elif all(map(_is_data, _paths_of(guard))):
                 self.guards += _portable_guard(guard)
         for op in graph.body.ops:
             rewriter.copy_op(op)
@@ -243,7 +239,7 @@ class _Freezer:
             case boundary.Collection(kind, items, keys):
                 return boundary.Collection(kind, tuple(self.template(item, taken) for item in items), keys)
             case boundary.Call(function, arguments):
-                return self.construct(function, [self.template(argument, taken) for argument in arguments])
+                return _construct(function, [self.template(argument, taken) for argument in arguments])
         assert isinstance(template, boundary.Select)
         builder, selector, alternatives = self.builder, self.given[template.result], []
         for k, alternative in enumerate(template.alternatives):
@@ -251,19 +247,6 @@ class _Freezer:
             chosen = builder.elementwise("logical_and", chosen, taken) if taken else chosen
             alternatives.append(self.template(alternative, chosen))
         return boundary.Select(self.result(selector), tuple(alternatives))
-
-    def construct(
-        self, function: Callable[..., Any], parts: Sequence[boundary.Template]
-    ) -> boundary.Template:
-        """Learn what object the tracer's constructor makes by giving it templates in place of values."""
-
-        def stand_in(part: boundary.Template) -> Any:
-            if isinstance(part, boundary.Collection):
-                items = [stand_in(item) for item in part.items]
-                return dict(zip(part.keys, items)) if part.type is dict else part.type(items)
-            return part.value if isinstance(part, boundary.Literal) else part
-
-        return self.describe(function(*map(stand_in, parts)))
 
     def describe(self, value: Any) -> boundary.Template:
         kind = type(value)
@@ -303,11 +286,34 @@ class _Freezer:
         """The var that holds `array.transpose(order)` when the call ends, and that order."""
         if isinstance(array, boundary.ArrayResult):
             return self.given[array.result], array.order
+        if isinstance(array, boundary.Call):
+            var, order = self.contents(array.arguments[0])
+            return self.reinterpret(var, array.function), order
         assert isinstance(array, boundary.Existing)
         if array.path in self.arrays:
             return self.arrays[array.path]
         var = self.builder.constant(follow(array.path, ()))
         return var, tuple(range(var.ndim))
+
+    def reinterpret(self, var: Var, take: Callable[[np.ndarray], np.ndarray]) -> Var:
+        """`take` gives an array's real or imaginary parts, or its bits as another dtype. A sample tells which."""
+        seen = take(np.ones(1, var.dtype))
+        if var.dtype.kind == "c":
+            return self.builder.elementwise("real" if seen[0] else "imag", var)
+        return self.builder.apply(ops.Bitcast(seen.dtype), var)
+
+
+def _construct(function: Callable[..., Any], parts: Sequence[boundary.Template]) -> boundary.Template:
+    if isinstance(function, boundary.Rows) or function is boundary.joined:
+        return boundary.Call(function, tuple(parts))
+    match parts:
+        case [boundary.Literal(type() as kind), boundary.Collection(_, items, keys)]:
+            is_tuple = issubclass(kind, tuple)
+            return boundary.Call(Record(kind.__name__, kind._fields if is_tuple else keys, is_tuple), items)
+    raise NotExportable(
+        "the function returns something other than arrays, numbers and plain containers of them",
+        remedy="a list that grows in a loop may hold only arrays, or only numbers of one type",
+    )
 
 
 def _paths_of(guard: boundary.Guard) -> Sequence[boundary.Path]:

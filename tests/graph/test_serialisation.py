@@ -32,7 +32,10 @@ def looping_graph():
     always, body = builder.constant(True), builder.new_block([x.type])
     with builder.inside(body):
         turned = builder.view(body.parameters[0], IndexMap((n,), ((axes((n,))[0] + 1) % n,)))
-        body.results = [always, builder.apply(ops.Update(IndexMap.identity((n,))), body.parameters[0], turned)]
+        body.results = [
+            always,
+            builder.apply(ops.Update(IndexMap.identity((n,))), body.parameters[0], turned),
+        ]
     (final,) = builder.emit(ops.Loop(step, k), [always, x], [body]).outputs
     found = builder.apply(ops.Nonzero(count), builder.cast(final, BOOL))
     enough = builder.elementwise("greater", builder.index(count), builder.index(1))
@@ -85,7 +88,16 @@ def nested(depth, leaf, wrap):
 def branch(inner):
     block = {"parameters": [], "ops": inner, "results": []}
     empty = {**block, "ops": []}
-    return [{"op": "if", "inputs": [2], "outputs": [], "varying": [], "checkpoint": False, "blocks": [block, empty]}]
+    return [
+        {
+            "op": "if",
+            "inputs": [2],
+            "outputs": [],
+            "varying": [],
+            "checkpoint": False,
+            "blocks": [block, empty],
+        }
+    ]
 
 
 def append(*added):
@@ -118,7 +130,10 @@ def squaring(record):
         (append({"op": "cast", "inputs": [0, 0], "dtype": "int8"}), "wrong number of inputs"),
         (append({"op": "elementwise", "inputs": [0, 1], "function": "add"}), "no loop"),
         (append({"op": "constant", "inputs": [], "dtype": "int64", "shape": [9], "data": 0}), "wrong length"),
-        (append({"op": "view", "inputs": [0], "map": {"shape": [], "indices": [["lookup", 0]]}}), "no lookup"),
+        (
+            append({"op": "view", "inputs": [0], "map": {"shape": [], "indices": [["lookup", 0]]}}),
+            "no lookup",
+        ),
         (ufunc("os", "system"), "unknown library"),
         (ufunc("numpy", "load"), "not a ufunc"),
         (empty(-1), "negative"),

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from varjit import text
 from varjit.export.c.interface import KEPT_BYTES, MESSAGE_SIZE, Argument, Interface, Role, Status
 from varjit.graph import ops, sizes
 from varjit.graph.serialisation import message_parts
@@ -158,8 +159,11 @@ class _Function:
         return self.value(f"getelementptr i64, ptr {pointer}, i64 {word}")
 
     def data(self, data: bytes, alignment: int = 1) -> str:
-        name, text = f"@data{len(self.globals)}", _ESCAPES[np.frombuffer(data, np.uint8)].tobytes().decode()
-        self.globals.append(f'{name} = private constant [{len(data)} x i8] c"{text}", align {alignment}')
+        name, escaped = (
+            f"@data{len(self.globals)}",
+            _ESCAPES[np.frombuffer(data, np.uint8)].tobytes().decode(),
+        )
+        self.globals.append(f'{name} = private constant [{len(data)} x i8] c"{escaped}", align {alignment}')
         return name
 
     def size(self, size: Size) -> str:
@@ -191,15 +195,15 @@ class _Function:
         details = self.at(self.frame, abi.DETAILS)
         self.emit(f"call void @report(ptr {self.message}, ptr {format}, ptr {details})", f"ret i32 {status}")
 
-    def refuse_if(self, condition: str, text: str) -> None:
+    def refuse_if(self, condition: str, message: str) -> None:
         serial = next(self.serials)
         self.emit(f"br i1 {condition}, label %refuse{serial}, label %accept{serial}", f"refuse{serial}:")
-        self.fail(Status.BAD_ARGUMENT, [text])
+        self.fail(Status.BAD_ARGUMENT, [message])
         self.emit(f"accept{serial}:")
 
     def check_sizes(self) -> None:
-        for size, text in self.interface.requirements().items():
-            self.refuse_if(self.value(f"icmp slt i64 {self.size(size)}, 0"), f"the sizes must satisfy {text}")
+        for size, rule in self.interface.requirements().items():
+            self.refuse_if(self.value(f"icmp slt i64 {self.size(size)}, 0"), f"the sizes must satisfy {rule}")
 
     def check_pointers(self) -> None:
         for value, argument in self.having(Role.ALLOCATED, Role.SHAPE).items():
@@ -263,9 +267,9 @@ class _Function:
         for number, op in sites.items():
             assert isinstance(op.primitive, ops.Check)
             self.emit(f"status{number}:")
-            place = f" ({op.source})" if op.source else ""
-            text = [f"{op.primitive.exception.__name__}: ", *message_parts(op.primitive.message), place]
-            self.fail(Status.RAISED, text)
+            place = f" ({text.place(op.source)})" if op.source else ""
+            parts = [f"{op.primitive.exception.__name__}: ", *message_parts(op.primitive.message), place]
+            self.fail(Status.RAISED, parts)
         self.emit("status0:")
         for value, argument in self.having(Role.ALLOCATED, Role.SHAPE).items():
             for k in range(argument.var.ndim if argument.var and argument.role is Role.SHAPE else 1):

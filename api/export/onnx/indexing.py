@@ -16,7 +16,14 @@ from varjit.graph.index_map import IndexMap, axes, flatten, lookup, row_major_st
 from varjit.graph.serialisation import NotExportable
 from varjit.graph.sizes import Expression, Placeholder, Shape, Size, Symbol
 
-_SCATTER_REDUCTIONS = {"add": "add", "multiply": "mul", "maximum": "max", "minimum": "min", "logical_or": "max", "logical_and": "min"}
+_SCATTER_REDUCTIONS = {
+    "add": "add",
+    "multiply": "mul",
+    "maximum": "max",
+    "minimum": "min",
+    "logical_or": "max",
+    "logical_and": "min",
+}
 
 
 class Indexer:

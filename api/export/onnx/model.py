@@ -150,7 +150,8 @@ class _Scope:
             case ops.Loop() as loop:
                 return self.loop(op, loop, inputs)
             case ops.Bind(symbol):
-                self.indexer.known[symbol] = inputs[0][0]
+                # The token makes the check of an index fail before its use can.
+                self.indexer.known[symbol] = inputs[0][0] + self.token if self.token else inputs[0][0]
                 return []
             case ops.Check(exception, message):
                 text = "".join(part if isinstance(part, str) else "?" for part in message_parts(message))

@@ -70,7 +70,9 @@ def test_real_functions_match_at_the_edges(dtype):
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_complex_functions(dtype):
-    names = "real imag negative conjugate absolute add subtract multiply square divide reciprocal exp log sqrt"
+    names = (
+        "real imag negative conjugate absolute add subtract multiply square divide reciprocal exp log sqrt"
+    )
     operands = list(np.random.default_rng(0).normal(size=(2, 40, 2)).view(complex)[..., 0].astype(dtype))
     rows = [FUNCTIONS[name] for name in [*names.split(), "equal", "not_equal", "isnan", "isinf", "isfinite"]]
     check_each(operands, [(ops.Elementwise(row.name), row.arity) for row in rows])
@@ -91,7 +93,9 @@ def test_reductions_scans_and_sorts(dtype):
         ops.Sort(positions=True, stable=True),
     ]
     check_each([x], [(primitive, 1) for primitive in primitives])
-    check_each([x[:0]], [(kind(name, at), 1) for name in closed for kind, at in [(ops.Scan, 0), (ops.Scan, 1)]])
+    check_each(
+        [x[:0]], [(kind(name, at), 1) for name in closed for kind, at in [(ops.Scan, 0), (ops.Scan, 1)]]
+    )
     table = np.sort(edge_values(dtype).repeat(2))
     check_each([table, x], [(ops.SearchSorted(side), 2) for side in ("left", "right")])
 
