@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
+
 from varjit import text
 from varjit.jit import Jitted
 from varjit.measuring.systems import PEERS, Function, System, Varjit, rebuild
@@ -19,6 +20,8 @@ from varjit.measuring.worker import Worker
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_CACHE_VARIABLES = ("VARJIT_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
 
 
 @dataclass(frozen=True, repr=False)
@@ -115,7 +118,9 @@ def compare(
         job = Job(rebuild(function), arguments, Path(folder, "reference"), seconds, tolerance)
         for system in progress:
             progress.set_description(system.name)
-            with Worker({"VARJIT_CACHE_DIR": folder, "TORCHINDUCTOR_CACHE_DIR": folder}) as worker:
+            # Decorators deeper in the program, such as those on methods, must not help another system.
+            environment = {"VARJIT_DISABLE": "0" if isinstance(system, Varjit) else "1"}
+            with Worker(environment | dict.fromkeys(_CACHE_VARIABLES, folder)) as worker:
                 rows.append(measure(worker, system, job, timeout))
             if rows[0].status != "ok":
                 raise RuntimeError(f"{name} {rows[0].status} under plain NumPy: {rows[0].detail}")

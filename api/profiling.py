@@ -23,6 +23,7 @@ from varjit import backend, stopwatch, text
 from varjit.compiler.llvm.emit import emit_object
 from varjit.compiler.llvm.target import Target
 from varjit.errors import CompileError
+from varjit.explanation import host_calls
 from varjit.graph import sizes
 from varjit.graph.core import Source
 from varjit.graph.sizes import Size, Symbol
@@ -134,7 +135,7 @@ def profile(jitted: Jitted, args: Sequence[Any], kwargs: Mapping[str, Any]) -> P
     run = functools.partial(_record, program, binding, len(compilation.kernels))
     assembler = Assembler(trace, binding)
     try:
-        if not program.calls_host and not trace.graph.written:
+        if not host_calls(trace.graph) and not trace.graph.written:
             run()  # Nobody can observe this run, and it warms the threads and the buffers.
         results, rows, events = run()
     except Rerun as rerun:

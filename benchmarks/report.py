@@ -4,9 +4,8 @@ import operator
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from varjit import text
-
 from benchmarks.systems import PEERS
+from varjit import text
 
 ARRAY_KINDS = ("pointwise", "reduction", "stencil", "matrix")
 _MEMORY_SLACK = 2 * 2**20
@@ -106,7 +105,8 @@ def _targets(cases, probes):
         return a / b if a and b else None
 
     def warm(case, name):
-        return probes.get("warm", {}).get(case.key, {}).get(name)
+        found = probes.get("warm", {}).get(case.key)
+        return found[name] if found and not found["compiles"] else None
 
     def cold(case, system="varjit"):
         return case.field(system, "first_call") if case.size == "small" else None

@@ -89,28 +89,31 @@ class _Maker:
         self.parameters = {p: self.root.add("parameter", describe(p, self.printer)) for p in graph.parameters}
         self.carried: dict[Var, Var] = {}
         self._place(graph.body, self.root)
+        position = {op: k for k, op in enumerate(self.container)}
         for number, kernel in enumerate(kernels):
             members = list(dict.fromkeys(inner for op in kernel.ops for inner in op.walk()))
-            places = [self.container[op] for op in members if op in self.container] or [self.root]
+            places = [self.container[op] for op in members] or [self.root]
             parent = max(places, key=lambda box: len(box.lineage()))
-            shown = sorted((op for op in members if not moves_no_data(op)), key=lambda op: op.id)
+            shown = sorted((op for op in members if not moves_no_data(op)), key=position.__getitem__)
             box = parent.add("kernel", f"kernel {number}: {execution(kernel)}", shown or members)
             self.homes = dict.fromkeys(box.ops, box) | self.homes
 
     def _place(self, block: Block, parent: Box) -> None:
+        scalars = None  # Neighbouring scalar ops share a box, or a loop of them would be a thicket.
         for op in block.ops:
-            self.container[op] = parent
-            inside = parent
+            self.container[op] = inside = parent
+            if moves_no_data(op):
+                continue
             if isinstance(op.primitive, ops.HostCall):
                 self.homes[op] = parent.add("host", f"host call: {op.primitive.label}", [op])
             elif op not in self.in_kernels and op.blocks:
                 title = text.quote(op.source) if op.source else op.name
                 inside = self.homes[op] = parent.add("region", title, [op])
-            elif op not in self.in_kernels and not moves_no_data(op):
-                # Neighbouring scalar ops share a box, or a loop of them would be a thicket.
-                last = parent.children[-1] if parent.children else None
-                self.homes[op] = last if last and last.kind == "plain" else parent.add("plain", "scalar code")
-                self.homes[op].ops.append(op)
+            elif op not in self.in_kernels:
+                self.homes[op] = scalars = scalars or parent.add("plain", "scalar code")
+                scalars.ops.append(op)
+                continue
+            scalars = None
             for inner in op.blocks:
                 self.carried.update(zip(inner.parameters, op.inputs[1:]))
                 self._place(inner, inside)
@@ -129,9 +132,9 @@ class _Maker:
                 yield from self.origins(operand, reader)
 
     def edges(self, box: Box) -> Iterator[Edge]:
-        # A loop's inputs go straight to the ops inside it that use them.
-        for op in box.ops if box.kind != "region" else []:
-            for operand in op.inputs:
+        for op in box.ops:
+            # What a loop carries goes straight to the ops inside it, which leaves its condition.
+            for operand in op.inputs[:1] if box.kind == "region" else op.inputs:
                 yield from (Edge(end, End(box, op), var) for end, var in self.origins(operand, box))
         for child in box.children:
             yield from self.edges(child)

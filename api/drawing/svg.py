@@ -53,9 +53,11 @@ def _lines(box: Box, diagram: Diagram) -> Iterator[_Line]:
         runs = [(name, len(list(same))) for name, same in itertools.groupby(names)]
         listed = ", ".join(name if count == 1 else f"{count} {name}" for name, count in runs)
         yield from (_Line("ops", f"    {part}") for part in textwrap.wrap(listed, _COLUMNS - 4))
-    leaving = (edge.var for edge in diagram.edges if edge.source.box is box and edge.target.box is not box)
+    leaving = (
+        diagram.describe(e.var) for e in diagram.edges if e.source.box is box and e.target.box is not box
+    )
     if box.ops:
-        yield from (_Line("output", f"  \u2192 {diagram.describe(var)}") for var in dict.fromkeys(leaving))
+        yield from (_Line("output", f"  \u2192 {value}") for value in dict.fromkeys(leaving))
 
 
 def _path(points: list[Point]) -> str:

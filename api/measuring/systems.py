@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+
 from varjit import backend
 from varjit.jit import Jitted, jit
 from varjit.runtime import limits
@@ -27,7 +28,7 @@ def _is_helper(value: Any) -> bool:
     if not isinstance(value, types.FunctionType):
         return False
     package = (value.__module__ or "").partition(".")[0]
-    return package not in sys.stdlib_module_names and "site-packages" not in value.__code__.co_filename
+    return package not in sys.stdlib_module_names and "-packages/" not in value.__code__.co_filename
 
 
 def rebuild(

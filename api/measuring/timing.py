@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+
 from varjit.measuring.agreement import first_difference, numbers
 from varjit.measuring.systems import Arguments, Function, System
 from varjit.measuring.worker import Worker, WorkerError

@@ -38,7 +38,7 @@ class Worker:
         self._connection, theirs = Pipe()
         with theirs:
             return subprocess.Popen(
-                [sys.executable, "-W", "ignore", "-m", __name__, str(theirs.fileno())],
+                [sys.executable, "-P", "-W", "ignore", "-m", __name__, str(theirs.fileno())],
                 env=self._environment,
                 pass_fds=[theirs.fileno()],
                 process_group=0,

@@ -1,0 +1,103 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import varjit
+from varjit.cli import main
+
+MODEL = """
+import numpy as np
+
+def norms(x, power=2):
+    return (np.abs(x) ** power).sum(axis=1)
+
+def mismatched(x):
+    return x + np.ones(7)
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "cli_model.py").write_text(MODEL)
+    (tmp_path / "broken.py").write_text("def f(:\n")
+    (tmp_path / "text.npy").write_text("not an array")
+    np.save("x.npy", np.ones((30, 40)))
+
+    def run(command):
+        return main(command.split()), *capsys.readouterr()
+
+    yield run
+    sys.modules.pop("cli_model", None)
+    sys.modules.pop("broken", None)
+
+
+def test_explain(run):
+    status, out, _ = run("explain cli_model.py:norms f32[n,64] 3")
+    assert status == 0 and "1 kernel" in out and "cli_model.py:5" in out
+    assert "f32[n, 64]" in run("explain cli_model.py:norms f32[n,64] --show graph")[1]
+    status, out, _ = run("explain cli_model.py:mismatched f64[3]")
+    assert status == 1 and "runs in Python" in out
+
+
+def test_profile(run, tmp_path):
+    status, out, _ = run("profile cli_model.py:norms x.npy --trace trace.json")
+    assert status == 0 and "GB/s" in out and "cli_model.py:5" in out
+    assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+
+
+def test_compare(run, tmp_path):
+    status, out, _ = run("compare cli_model.py:norms f64[30,40] --peers= --json figures.json")
+    assert status == 0 and "speed-up" in out
+    rows = json.loads((tmp_path / "figures.json").read_text())["systems"]
+    assert [(row["system"], row["status"], row["detail"]) for row in rows][1] == ("varjit", "ok", "")
+
+
+def test_draw(run, tmp_path):
+    assert run("draw cli_model.py:norms i32[30,40]")[:2] == (0, "wrote norms.html\n")
+    assert "i32[30, 40]" in (tmp_path / "norms.html").read_text()
+
+
+def test_export(run):
+    assert run("export cli_model.py:norms f64[n,2] -o norms.vj")[0] == 0
+    assert varjit.load("norms.vj")(np.array([[3.0, -4.0]])).tolist() == [25]
+
+
+def test_cache_clears_only_its_own_files(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("VARJIT_CACHE_DIR", str(tmp_path))
+    varjit.jit(lambda x: x * 41 + 3)(np.ones(3))
+    assert ": 0 files" not in run("cache")[1]
+    assert run("cache clear")[1] == f"{tmp_path}: 0 files, 0 B\n"
+    assert (tmp_path / "x.npy").exists()
+
+
+def test_info_through_python_dash_m():
+    out = subprocess.run([sys.executable, "-m", "varjit", "info"], capture_output=True, text=True).stdout
+    assert np.__version__ in out and "threads" in out and "features" in out
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ("explain cli_model.py", 2, "expected FILE.py:FUNCTION"),
+        ("explain absent.py:f", 2, "no such file: absent.py"),
+        ("explain x.npy:f", 2, "not a Python file"),
+        ("explain cli_model.py:absent", 2, "no function named absent"),
+        ("explain cli_model.py:norms f33[3]", 2, "cannot read the argument 'f33[3]'"),
+        ("explain cli_model.py:norms f32[3", 2, "cannot read the argument"),
+        ("explain cli_model.py:norms f32[3,-1]", 2, "the size '-1'"),
+        ("explain cli_model.py:norms absent.npy", 2, "cannot read absent.npy: No such file"),
+        ("explain cli_model.py:norms text.npy", 2, "cannot read text.npy"),
+        ("profile cli_model.py:norms f32[n,3]", 2, "the size 'n' must be a number"),
+        ("explain broken.py:f", 1, "SyntaxError"),
+        ("profile cli_model.py:mismatched f64[3]", 1, "ValueError"),
+        ("draw cli_model.py:norms f64[3,3] -o graph.png", 1, "must end in"),
+    ],
+)
+def test_errors_are_one_line(run, command, status, message):
+    found, out, error = run(command)
+    assert (found, out, error.count("\n")) == (status, "", 1) and message in error
