@@ -169,7 +169,7 @@ class Selection:
         rest = [others.index(axis) for axis in layout.kept_order(self.view) if axis in others]
         return (*(place + k for k in picked), *(k if k < place else k + len(picked) for k in rest))
 
-    def _map(self, order: Order) -> tuple[IndexMap, list[Var]]:
+    def map(self, order: Order) -> tuple[IndexMap, list[Var]]:
         """The map into the view from `shape` transposed by `order`, with its lookups."""
         key, walked = self.key, layout.permuted(self.shape, order)
         along = layout.permuted(axes(walked), inverse(order))
@@ -200,7 +200,7 @@ class Selection:
 
     def read(self) -> Array:
         order = self._order(self.indices)
-        map, lookups = self._map(order)
+        map, lookups = self.map(order)
         return Array.of(self.view.read(map, *lookups), order)
 
     def write(self, value: Array, combine: str | None = None) -> None:
@@ -209,7 +209,7 @@ class Selection:
             return
         # The order decides which value wins where positions repeat.
         order = self._order(self.indices if self.key.other_axes else [*self.indices, value])
-        map, lookups = self._map(order)
+        map, lookups = self.map(order)
         var = broadcasting.aligned(value, self.view.dtype, self.shape, order)
         self.view.write(var, map, *lookups, combine=combine)
 

@@ -1,4 +1,4 @@
-"""A ufunc's `reduce`, `accumulate`, `outer` and `at`, and the functions built on the first two."""
+"""A ufunc's `reduce`, `accumulate` and `outer`, and the functions built on the first two."""
 
 import functools
 from typing import Any
@@ -12,7 +12,7 @@ from varjit.graph.ops.functions import ASSOCIATIVE, FUNCTIONS, DType, identity
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises
 from varjit.tracer.facts import Condition
-from varjit.tracer.numpy_rules import broadcasting, call, indexing, layout, rule
+from varjit.tracer.numpy_rules import broadcasting, call, layout, rule
 from varjit.tracer.numpy_rules.conversion import (
     FLOAT,
     apply,
@@ -134,37 +134,6 @@ def outer(ufunc: np.ufunc, left: Any, right: Any, /, **options: Any) -> Any:
     left, right = as_array(left), as_array(right)
     shape = (*left.extents, *(1,) * right.ndim)
     return apply_ufunc(ufunc, left.through(IndexMap(shape, axes(shape)[: left.ndim])), right, **options)
-
-
-@rule(np.ufunc.at)
-def at(ufunc: np.ufunc, array: Any, key: Any, value: Any, /) -> None:
-    name, target, value = ufunc.__name__, indexing.as_target(array), as_array(value)
-    if not is_numpy(ufunc) or name not in FUNCTIONS or ufunc is np.power or ufunc.nin != 2:
-        raise NoLowering(f"{name}.at has no compiled form")
-    loop = resolve(ufunc, (target.dtype, value.dtype, target.dtype), casting="unsafe")
-    if set(loop) != {target.dtype} and not _narrows_exactly(name, value, target.dtype):
-        raise NoLowering(f"{name}.at with values wider than the array has no compiled form")
-    parsed = indexing.parse(target.extents, key)
-    if parsed.pickers:
-        indexing.Selection(target, parsed).write(value, combine=name)
-    else:
-        view = target.through(parsed.map)
-        apply_ufunc(ufunc, view, value, out=view, casting="unsafe")
-
-
-def _narrows_exactly(function: str, value: Array, dtype: DType) -> bool:
-    """Whether casting the operand to the result's dtype first gives the same result."""
-    if function not in ("add", "subtract", "multiply"):
-        return False
-    if dtype.kind in "iu":
-        return np.result_type(dtype, value.dtype).kind in "iu"
-    known = value.read().value
-    return (
-        dtype.kind == "f"
-        and known is not None
-        and known.dtype.kind != "c"
-        and np.array_equal(known.astype(dtype), known)
-    )
 
 
 def _total(
