@@ -22,13 +22,14 @@ from varjit.graph.core import Block, Source, Type, Var
 from varjit.graph.derivatives import NotDifferentiable, Pullback, custom, differentiate
 from varjit.graph.derivatives.checkpoints import checkpointed
 from varjit.graph.derivatives.editing import Copier, free_symbols
+from varjit.graph.derivatives.errors import no_derivative
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.sizes import Symbol
 from varjit.tracer import attributes, trees
 from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules import conversion
-from varjit.tracer.objects import Blend, Choice, Instance, Partial, references
+from varjit.tracer.objects import Blend, Choice, Instance, Opaque, Partial, references
 from varjit.tracer.values import Array, Scalar, Storage, from_size, inverse, scalar, type_of
 
 if TYPE_CHECKING:
@@ -53,6 +54,10 @@ class GradientError(Misuse, CompileError):
 
 def _refuse(interpreter: Interpreter, cause: str, remedy: str) -> NoReturn:
     raise Raises(GradientTypeError(str(CompileError(cause, remedy, interpreter.context.source))))
+
+
+def _failure(error: NotDifferentiable) -> Raises:
+    return Raises(GradientError(error.cause, error.remedy, error.source))
 
 
 def start_at(interpreter: Interpreter, code: types.CodeType) -> None:
@@ -204,7 +209,7 @@ class Recording:
         self.start, before = len(self.builder.block.ops), self.context.snapshot()
         with _differentiating(), interpreter.holding((args, dict(kwargs))):
             self.value = interpreter.call(function, own, named)
-        self._leave_objects_unwritten([own, named], self.context.written_since(before))
+        self._leave_objects_unwritten([args, dict(kwargs)], self.context.written_since(before))
 
     def _copy(self, argument: Any) -> Any:
         """New arrays and containers with the same contents. Views of one array stay views of one."""
@@ -219,7 +224,7 @@ class Recording:
             twin = self._copies[storage]
             return twin.owner if array is storage.owner else Array(twin, array.map, array.writeable)
 
-        if isinstance(argument, Instance):
+        if isinstance(argument, Instance) and argument.path:
             return argument
         leaves, rebuild = trees.leaves(self.interpreter, argument)
         return rebuild([copied(leaf) if isinstance(leaf, Array) else leaf for leaf in leaves])
@@ -228,16 +233,21 @@ class Recording:
         """Take back the writes to arrays that were reached through an argument's attributes."""
         reached = list(references(arguments))
         paths = [value.path for value in reached if isinstance(value, Instance) and value.path]
-        storages = {value.storage for value in reached if isinstance(value, Array)} - {*self._copies.values()}
-        for storage, before in written.items():
-            if storage in storages or any(step in paths for step in _steps(storage.origin)):
-                storage.var = before
+        storages = {value.storage for value in reached if isinstance(value, Array)}
+        undone = [s for s in written if s in storages or any(step in paths for step in _steps(s.origin))]
+        if undone:
+            self.value = self._copy(self.value)
+        for storage in undone:
+            storage.var = written[storage]
 
     def split_aux(self, has_aux: bool) -> tuple[Any, Any]:
         value = self.interpreter.plain(self.value) if has_aux else (self.value, None)
         if not isinstance(value, (tuple, list)) or len(value) != 2:
             cause = f"with has_aux, the function must return a pair, but its result is {_described(value)}"
             _refuse(self.interpreter, cause, "return (result, aux)")
+        for leaf in trees.leaves(self.interpreter, value[0])[0]:
+            if isinstance(leaf, Opaque) and leaf.var.owner:
+                raise _failure(no_derivative(leaf.var.owner))
         return value[0], value[1]
 
     def pullback(self, outputs: Sequence[Var], memory_budget: int | None) -> Pullback:
@@ -251,7 +261,7 @@ class Recording:
                 self.builder, self.start, self.inputs, outputs, memory_budget, facts.samples
             )
         except NotDifferentiable as error:
-            raise Raises(GradientError(error.cause, error.remedy, error.source)) from None
+            raise _failure(error) from None
         if not _DIFFERENTIATING.get():
             custom.dissolve(self.builder.block, self.start)
             custom.dissolve(pullback.backward)
@@ -353,7 +363,7 @@ def vjp(
 
 @dataclass(frozen=True)
 class ForwardPass:
-    """The first half of a `vjp` from plain Python: gives the result, aux, the second half and what that needs."""
+    """The first half of a `vjp` from Python. Gives the result, aux, the second half and what that needs."""
 
     has_aux: bool
     memory_budget: int | None

@@ -9,7 +9,7 @@ first call is timed. Memory is how far the resident set rises in a call that sta
 import argparse
 import statistics
 import tempfile
-from typing import Any, NamedTuple
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -26,16 +26,10 @@ TOLERANCES = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-9}
 SOLVER_POINTS, SOLVER_STEPS = 4000, 10_000
 
 
-class Result(NamedTuple):
-    values: Any
-    first_call: float
-    seconds: float
-
-
 def timed(function, arguments):
     values, first_call, _ = watch(function, arguments)
     seconds = statistics.median(steady_times(function, lambda: arguments, SECONDS, batch=True))
-    return Result(values, first_call, seconds)
+    return SimpleNamespace(values=values, first_call=first_call, seconds=seconds)
 
 
 def under_varjit(name):
@@ -53,7 +47,8 @@ def under_jax(name):
     forms = (Jax().compile(jax.value_and_grad(form), arguments) for form in FORMS[name])
     results = [timed(form, arguments) for form in forms]
     best = min(results, key=lambda result: result.seconds)
-    return Result(jax.tree.map(np.asarray, best.values), min(r.first_call for r in results), best.seconds)
+    best.values, best.first_call = jax.tree.map(np.asarray, best.values), min(r.first_call for r in results)
+    return best
 
 
 def solver(memory_budget):

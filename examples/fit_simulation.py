@@ -24,17 +24,17 @@ def simulate(rates, days):
     return daily
 
 
-def misfit(log_rates, observed):
-    return np.sum((np.log(simulate(np.exp(log_rates), len(observed))) - np.log(observed)) ** 2)
+def misfit(rates, observed):
+    return np.sum((np.log(simulate(rates, len(observed))) - np.log(observed)) ** 2)
 
 
 def main():
     true_rates = np.array([0.6, 0.25, 0.15])
     observed = simulate(true_rates, 120) * np.random.default_rng(0).lognormal(0, 0.02, 120)
-    guess = np.log([0.4, 0.4, 0.1])
-    fit = scipy.optimize.minimize(varjit.value_and_grad(misfit), guess, (observed,), jac=True)
-    print(f"true rates:   {true_rates}\nfitted rates: {np.exp(fit.x).round(3)}, after {fit.nfev} simulations")
-    return true_rates, np.exp(fit.x)
+    guess, bounds = np.array([0.4, 0.4, 0.1]), [(0.01, 2)] * 3
+    fit = scipy.optimize.minimize(varjit.value_and_grad(misfit), guess, (observed,), jac=True, bounds=bounds)
+    print(f"true rates:   {true_rates}\nfitted rates: {fit.x.round(3)}, after {fit.nfev} simulations")
+    return true_rates, fit.x
 
 
 if __name__ == "__main__":

@@ -1,9 +1,25 @@
 """Why a gradient cannot be taken."""
 
-from varjit.graph.core import Source
+from varjit.graph import ops
+from varjit.graph.core import OBJECT, Op, Source
 
 
 class NotDifferentiable(Exception):
     def __init__(self, cause: str, remedy: str, source: Source | None) -> None:
         super().__init__(f"{source}: {cause}; {remedy}")
         self.cause, self.remedy, self.source = cause, remedy, source
+
+
+def no_derivative(op: Op) -> NotDifferentiable:
+    """Blames an op, or if it only handles a Python object, the call that first made one."""
+    while makers := [var.owner for var in op.inputs if var.dtype == OBJECT and var.owner]:
+        op = makers[0]
+    if isinstance(op.primitive, ops.HostCall):
+        cause = f"{op.primitive.label} runs in Python, so it has no derivative"
+    elif isinstance(op.primitive, ops.Update) and op.primitive.combine:
+        cause = f"{op.primitive.combine}.at has no derivative"
+    elif isinstance(op.primitive, ops.NativeLoop):
+        cause = f"{op.name} has no derivative"
+    else:
+        cause = "the bits of a float have no derivative"
+    return NotDifferentiable(cause, "give it one with varjit.custom_op", op.source)

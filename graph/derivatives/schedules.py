@@ -53,7 +53,7 @@ class Schedule:
                 if is_repeatable(op) and (2 if outermost else _LONG_LOOP) <= most < math.inf:
                     lengths = self._lengths(int(most))
                     split_loop(graph, op, lengths)
-                    every = " and, within those, every ".join(map(str, lengths))
+                    every = ", then every ".join(f"{length:,}" for length in lengths)
                     remarks.append((op.source, f"this loop keeps its state every {every} steps"))
         return remarks
 

@@ -23,7 +23,7 @@ from varjit.graph.derivatives.checkpoints import emit_checkpoint
 from varjit.graph.derivatives.cotangents import Cotangents
 from varjit.graph.derivatives.custom import Custom
 from varjit.graph.derivatives.editing import Copier, add_output, inserting, is_control, prune
-from varjit.graph.derivatives.errors import NotDifferentiable
+from varjit.graph.derivatives.errors import NotDifferentiable, no_derivative
 from varjit.graph.derivatives.nests import Nest, estimate, is_counted
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.ops.terms import Step, Term
@@ -121,7 +121,7 @@ class Sweep:
         if all(has_cotangent(var) for var in op.inputs if var in self.active):
             contributions = op.primitive.derivative(Step(terms(op.inputs), outputs, cotangents, wanted))
         if contributions is None or any(wanted[len(contributions) :]):
-            raise _no_derivative(op)
+            raise no_derivative(op)
         for var, contribution in zip(op.inputs, contributions):
             if var in self.active:
                 self.cotangents.add(var, contribution)
@@ -301,15 +301,3 @@ def _silence(replay: Block, original: Op) -> None:
             raise NotDifferentiable(
                 cause, "call it before the loop, or give the loop a fixed count", op.source
             )
-
-
-def _no_derivative(op: Op) -> NotDifferentiable:
-    remedy = "give it one with varjit.custom_op"
-    if isinstance(op.primitive, ops.HostCall):
-        return NotDifferentiable(
-            f"{op.primitive.label} runs in Python, so it has no derivative", remedy, op.source
-        )
-    if any(not has_cotangent(var) and var.dtype.kind != "b" for var in op.inputs[:1]):
-        return NotDifferentiable("the bits of a float have no derivative", remedy, op.source)
-    name = f"{op.primitive.combine}.at" if isinstance(op.primitive, ops.Update) else op.name
-    return NotDifferentiable(f"{name} has no derivative", remedy, op.source)

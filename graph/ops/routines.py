@@ -98,9 +98,9 @@ def _cholesky(step: Step, upper: bool) -> list[Term]:
     factor, cotangent = step.outputs[0], step.cotangent.conjugate()
     if upper:
         factor, cotangent = factor.transposed, cotangent.transposed
-    adjoint = _adjoint(factor)
-    inner = _lower_half(adjoint @ cotangent.only(_diagonal_offset(factor)("less_equal", 0)))
-    result = _folded(_solved(adjoint, _adjoint(_solved(adjoint, inner))), upper=False)
+    inner = _lower_half(_adjoint(factor) @ cotangent.only(_diagonal_offset(factor)("less_equal", 0)))
+    inverse = _inverse(factor)  # NumPy has no triangular solve, and two general ones cost more.
+    result = _folded(_adjoint(inverse) @ inner @ inverse, upper=False)
     return [result.transposed if upper else result]
 
 

@@ -208,8 +208,8 @@ def layer(x, m):
 @program
 def checkpoints(x, m):
     x = varjit.checkpoint(layer)(x, m) * x
-    for _ in range(8):
-        x = varjit.checkpoint(layer)(x, m) + varjit.checkpoint(time_stepping)(x * 1, m) / 9
+    for _ in range(7):
+        x = varjit.checkpoint(layer)(x, m) / 3 + varjit.checkpoint(one_element_a_step)(x * 1, m) / 9
     return x @ x
 
 

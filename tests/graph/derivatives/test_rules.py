@@ -36,7 +36,7 @@ def complex_version(sample):
 
 
 def projection(sample, order, fixed=()):
-    """A graph of a random real projection of the op's outputs, or of its gradient, and that one's gradient."""
+    """A graph of a random real projection of the op's outputs or gradient, and of that one's gradient."""
     random, builder = np.random.default_rng(1), Builder("sample")
     parameters = [builder.parameter(Type(x.dtype, x.shape)) for x in sample.inputs]
     positions = [k for k, x in enumerate(sample.inputs) if is_float(x) and k not in fixed]

@@ -1,0 +1,111 @@
+"""What is kept for the backward pass, and what is computed again."""
+
+import re
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import varjit
+
+STATE = np.linspace(0.1, 0.9, 500)
+
+
+def report(gradient, *args):
+    explanation = gradient.explain(*args)
+    return explanation.temporary_bytes, str(explanation)
+
+
+def running(x):
+    for i in range(1, len(x)):
+        x[i] = np.sin(x[i - 1] * x[i])
+    return x.sum()
+
+
+def relaxing(x):
+    for i in range(len(x)):
+        x[i] = np.mean(np.sin(x * x[i]))
+    return x.sum()
+
+
+@pytest.mark.parametrize("function", [running, relaxing])
+def test_a_step_that_writes_one_element_does_not_save_the_array(function):
+    held, text = report(varjit.grad(function), STATE)
+    assert held < 8 * STATE.nbytes
+    assert "each step saves float64" in text and "float64[" not in text
+
+
+def solver(u, steps):
+    for _ in range(steps):
+        u[1:-1] += 0.2 * (u[2:] - 2 * u[1:-1] + u[:-2]) + 0.001 * np.sin(u[1:-1])
+    return np.sum(u * u)
+
+
+@pytest.mark.parametrize(("steps", "states"), [(10_000, 1000), (997, 45)])
+def test_a_budget_puts_checkpoints_along_a_loop(steps, states):
+    budget = states * STATE.nbytes
+    free, bounded = varjit.grad(solver), varjit.grad(solver, memory_budget=budget)
+    assert report(free, STATE, steps)[0] > 0.99 * steps * STATE.nbytes
+    held, text = report(bounded, STATE, steps)
+    assert held <= budget
+    assert re.search(r"peaks at about [\d,]+ bytes", text) and "keeps its state every" in text
+    assert_allclose(bounded(STATE, steps), free(STATE, steps), rtol=1e-10)
+
+
+def test_a_budget_that_is_ample_recomputes_no_loop_and_holds_for_longer_calls():
+    gradient = varjit.grad(solver, memory_budget=200 * STATE.nbytes)
+    assert "keeps its state" not in report(gradient, STATE, 100)[1]
+    gradient(STATE, 100), gradient(STATE, 101)
+    assert report(gradient, STATE, 5000)[0] <= 200 * STATE.nbytes
+
+
+def test_a_budget_that_cannot_be_met_names_one_that_can():
+    with pytest.raises(
+        varjit.CompileError, match=r"test_memory.py:\d+: memory_budget=1,000 cannot"
+    ) as caught:
+        varjit.grad(solver, memory_budget=1000)(STATE, 100)
+    least = int(re.search(r"at least ([\d,]+)", str(caught.value))[1].replace(",", ""))
+    assert report(varjit.grad(solver, memory_budget=least), STATE, 100)[0] <= least
+
+
+def decay(u, duration):
+    while duration > 0:
+        u, duration = u - 0.01 * u * u, duration - 1
+    return u.sum()
+
+
+def test_a_budget_bounds_a_while_loop():
+    state = STATE[:4]
+    bounded = varjit.grad(decay, memory_budget=100_000)
+    assert report(bounded, state, 1.0)[0] <= 100_000
+    assert_allclose(bounded(state, 9000.0), varjit.grad(decay)(state, 9000.0))
+    with pytest.raises(MemoryError, match=r"test_memory.py:\d+: this loop took 2000000 steps"):
+        bounded(state, 2e6)
+
+
+def block(x, layers):
+    for weights in layers:
+        x = np.tanh(x @ weights)
+    return x
+
+
+def network(layers, x):
+    return block(x, layers).sum()
+
+
+def network_of_checkpoints(layers, x):
+    for start in (0, 4, 8, 12):
+        x = varjit.checkpoint(block)(x, layers[start : start + 4])
+    return x.sum()
+
+
+def test_layers_are_recomputed_by_hand_or_by_budget():
+    random = np.random.default_rng(0)
+    layers, x = list(random.normal(size=(16, 40, 40)) / 6), random.normal(size=(1000, 40))
+    free = varjit.grad(network)
+    most, expected = report(free, layers, x)[0], free(layers, x)
+    budget = 12 * x.nbytes
+    for gradient in (varjit.grad(network_of_checkpoints), varjit.grad(network, memory_budget=budget)):
+        held, text = report(gradient, layers, x)
+        assert held <= budget < most and "recomputes this checkpoint" in text
+        assert_allclose(gradient(layers, x), expected, atol=1e-10)
