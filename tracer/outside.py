@@ -22,7 +22,7 @@ from varjit.graph import boundary, ops
 from varjit.graph.boundary import Argument, Attribute, Item, Path, Root
 from varjit.graph.core import OBJECT, Block, Layout, Parameter, Type
 from varjit.graph.sizes import Size, Symbol
-from varjit.tracer import library
+from varjit.tracer import library, vectorize
 from varjit.tracer.context import Context
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.hints import MAX_ITEMS, Hints, OverLimit
@@ -153,6 +153,8 @@ class Outside:
             return slice(member("start"), member("stop"), member("step"))
         if kind is types.MethodType:
             return Partial(member("__func__"), (member("__self__"),))
+        if kind is np.vectorize and vectorize.is_plain(real):
+            return vectorize.vectorized(member("pyfunc"), member("otypes"))
         if kind is functools.partial:
             return Partial(member("func"), member("args"), dict(self.open(member("keywords"))))
         if isinstance(real, np.ndarray) or hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array__"):

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from varjit.tracer import attributes, containers, iteration, names, operations, prelude
+from varjit.tracer import attributes, containers, iteration, names, operations, prelude, vectorize
 from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules import rule_for
@@ -377,6 +377,13 @@ for _builtin in (
 @_stands_for(functools.partial)
 def _partial(interpreter: Interpreter, function: Any, /, *args: Any, **keywords: Any) -> Any:
     return Partial(function, args, keywords)
+
+
+@_stands_for(np.vectorize)
+def _vectorize(interpreter: Interpreter, pyfunc: Any, otypes: Any = None) -> Any:
+    with as_the_function():
+        checked = np.vectorize(len, interpreter.plain(otypes))
+    return vectorize.vectorized(pyfunc, checked.otypes and tuple(map(np.dtype, checked.otypes)))
 
 
 @_stands_for(functools.wraps)

@@ -76,7 +76,7 @@ def _about_memory(name: str, a: Any) -> None:
     raise Unsupported(f"an array's .{name} is not known in compiled code", "read it outside the function")
 
 
-for _name in ("base", "ctypes", "data", "flags", "strides"):
+for _name in ("base", "ctypes", "data", "flags"):
     rule(getattr(np.ndarray, _name))(functools.partial(_about_memory, _name))
 
 

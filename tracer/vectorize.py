@@ -1,0 +1,59 @@
+"""`np.vectorize` as a compiled loop. As in NumPy, the function gets Python numbers, in memory order."""
+
+from __future__ import annotations
+
+import types
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from varjit.tracer.errors import Unsupported
+from varjit.tracer.numpy_rules import layout
+from varjit.tracer.numpy_rules.composing import flattened, reshaped
+from varjit.tracer.numpy_rules.conversion import as_array
+from varjit.tracer.numpy_rules.views import broadcast_arrays
+from varjit.tracer.objects import Partial
+from varjit.tracer.values import Array
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+
+def is_plain(real: np.vectorize) -> bool:
+    """Whether an object maps a Python function over all of its arguments, element by element."""
+    has_options = real.signature is not None or real.excluded or real.cache
+    return isinstance(real.pyfunc, types.FunctionType) and not has_options
+
+
+def vectorized(function: Any, otypes: Any) -> Partial:
+    return Partial(_Mapper(), (function, otypes))
+
+
+def _map(function: Any, otypes: Any, columns: Any) -> Any:
+    """Traced like a user's function."""
+    count = len(columns[0])
+    if otypes is None:
+        if count == 0:
+            raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+        probe = function(*[column[0] for column in columns])
+        otypes = [np.asarray(item).dtype for item in (probe if isinstance(probe, tuple) else (probe,))]
+    results = [np.empty(count, dtype) for dtype in otypes]
+    for k in range(count):
+        value = function(*[column[k].item() for column in columns])
+        for result, item in zip(results, value if len(results) > 1 else (value,), strict=True):
+            result[k] = item
+    return results
+
+
+class _Mapper:
+    def __varjit_trace__(self, interpreter: Interpreter, args: Any, kwargs: Any) -> Any:
+        function, otypes, *given = args
+        if kwargs or not given:
+            raise Unsupported("a vectorized function needs positional arguments, and only those")
+        arrays = broadcast_arrays(*(as_array(interpreter.plain(value)) for value in given))
+        order = layout.iteration_order(arrays, arrays[0].ndim)
+        columns = tuple(flattened(layout.transposed(array, order)) for array in arrays)
+        shape = layout.permuted(arrays[0].extents, order)
+        flat = interpreter.plain(interpreter.call(_map, (function, otypes, columns), {}))
+        results = tuple(Array.of(reshaped(result, shape).read(), order) for result in flat)
+        return results[0] if len(results) == 1 else results
