@@ -6,9 +6,11 @@ Between requests the process is stopped, so that its spinning threads take no ti
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
+import textwrap
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, Self, TypeVar
@@ -16,7 +18,8 @@ from typing import Any, Self, TypeVar
 import cloudpickle
 
 Result = TypeVar("Result")
-_MESSAGE_LENGTH = 200
+_MESSAGE_LENGTH = 160
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 class WorkerError(Exception):
@@ -87,8 +90,8 @@ def _serve(connection: Connection) -> None:
             function, args = cloudpickle.loads(request)
             connection.send((True, function(*args)))
         except Exception as error:
-            message = " ".join(f"{type(error).__name__}: {error}".split())
-            connection.send((False, message[:_MESSAGE_LENGTH]))
+            message = _COLOUR.sub("", f"{type(error).__name__}: {error}")
+            connection.send((False, textwrap.shorten(message, _MESSAGE_LENGTH, placeholder=" ...")))
 
 
 if __name__ == "__main__":
