@@ -212,6 +212,8 @@ def _store(interpreter: Interpreter, owner: Any, name: str, value: Any) -> None:
     elif isinstance(owner, Array) and name in ("real", "imag", "flat") and rest:
         key = slice(None) if name == "flat" else ...
         calls.call(interpreter, calls.operator.setitem, (attribute(owner, name), key, value), {})
+    elif isinstance(owner, Array) and name == "shape" and rest and _is_reshapeable(interpreter, owner):
+        _reshape_in_place(owner, interpreter.call(np.reshape, [owner, value]))
     elif isinstance(owner, types.ModuleType) and not library.is_fixed(owner):
         outside.namespace(vars(owner)).fields[name] = value
     elif (
@@ -223,6 +225,21 @@ def _store(interpreter: Interpreter, owner: Any, name: str, value: Any) -> None:
     else:
         remedy = "use reshape" if name == "shape" else ""
         raise Unsupported(f"setting {name} on a {class_of(owner).__name__} cannot be compiled", remedy)
+
+
+def _is_reshapeable(interpreter: Interpreter, array: Array) -> bool:
+    """An array object's shape is not part of the state that branches and loops merge."""
+    builder = interpreter.context.builder
+    is_own = array.storage.origin is None and array.storage not in interpreter.aliases.links
+    return is_own and array.storage not in interpreter.aliases.kept and builder.block is builder.graph.body
+
+
+def _reshape_in_place(array: Array, view: Array) -> None:
+    if view.storage is not array.storage:
+        raise Raises(AttributeError("Incompatible shape for in-place modification"))
+    if array is array.storage.owner:
+        array.storage.owner = Array(array.storage, array.map, array.writeable)
+    array.__dict__ = dict(vars(view))
 
 
 def store_plainly(interpreter: Interpreter, instance: Instance, name: str, value: Any) -> None:

@@ -7,7 +7,7 @@ that only shuffle scalars become `where`. A `Choice` is used by branching on its
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,6 @@ from varjit.graph.core import OBJECT, Block, Op, Source, Var
 from varjit.graph.ops.functions import FUNCTIONS
 from varjit.tracer import failures
 from varjit.tracer.errors import Raises, Unsupported
-from varjit.tracer.facts import Condition
 from varjit.tracer.forms import Packing, Unpacking, emit_if, slots_of
 from varjit.tracer.joins import Joiner
 from varjit.tracer.numpy_rules.conversion import apply
@@ -56,10 +55,8 @@ def branch(
         return then() if condition else otherwise()
     context, source = interpreter.context, interpreter.context.source
     entry = State(interpreter)
-    sides = [
-        _trace(interpreter, entry, action, context.implied_by(condition.read(), holds))
-        for action, holds in ((then, True), (otherwise, False))
-    ]
+    test = condition.read()
+    sides = [_trace(interpreter, entry, then, test, True), _trace(interpreter, entry, otherwise, test, False)]
     context.source = source
     if sides[0].raised and sides[1].raised:
         raise Raises(sides[0].raised.error)
@@ -74,10 +71,11 @@ def branch(
     return _merge(Joiner(interpreter, entry, is_careful), condition.read(), sides, site)
 
 
-def _trace(interpreter: Interpreter, entry: State, action: Action, known: Iterable[Condition]) -> _Side:
+def _trace(interpreter: Interpreter, entry: State, action: Action, test: Var, holds: bool) -> _Side:
     context = interpreter.context
     side, statement = _Side(context.builder.new_block()), interpreter.frame.statement
-    with context.builder.inside(side.block), context.facts.assuming(*known):
+    with context.builder.inside(side.block), context.facts.assuming(*context.implied_by(test, holds)):
+        _narrow(interpreter, test, holds)
         try:
             side.value = action()
             side.changes = entry.changes()
@@ -88,6 +86,27 @@ def _trace(interpreter: Interpreter, entry: State, action: Action, known: Iterab
     entry.restore()
     interpreter.frame.statement = statement
     return side
+
+
+def _narrow(interpreter: Interpreter, test: Var, holds: bool) -> None:
+    """Rule out the alternatives that a test such as `best is None` excludes, in the variables it tests."""
+    function, inputs = (test.owner.name, test.owner.inputs) if test.owner else ("", ())
+    if function == "logical_not":
+        _narrow(interpreter, inputs[0], not holds)
+    elif function == "where":
+        for chosen, other, picked in ((1, 2, True), (2, 1, False)):
+            if inputs[other].value == (not holds):
+                _narrow(interpreter, inputs[0], picked)
+                _narrow(interpreter, inputs[chosen], holds)
+    elif test in interpreter.identity_tests:
+        tag, position = inputs[0], inputs[1].value
+        for name, value in interpreter.frame.variables.items():
+            if type(value) is Choice and value.tag is tag and name.isidentifier():
+                left = [
+                    each if (k == position) == holds else NOTHING for k, each in enumerate(value.alternatives)
+                ]
+                if any(each is not NOTHING for each in left):
+                    interpreter.frame.variables[name] = interpreter.settle(Choice(tag, left))
 
 
 def require_unshared(entry: State, values: list[Any]) -> None:
@@ -142,6 +161,7 @@ def _merge(joiner: Joiner, condition: Var, sides: list[_Side], site: Hashable) -
     value, *values = (form.unpack(unpacking) for form in forms)
     entry.install(dict(zip(places, values)), dict(zip(storages, outputs[unpacking.position :])))
     aliases.link(pairs, unpacking.storages, site)
+    joiner.require_released(site)
     return value
 
 

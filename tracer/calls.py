@@ -52,6 +52,7 @@ from varjit.tracer.outside import is_plain_class
 from varjit.tracer.rehearsal import is_callback
 from varjit.tracer.scopes import Definition
 from varjit.tracer.source import find_definition
+from varjit.tracer.state import State
 from varjit.tracer.values import Array, Method, Traced
 
 if TYPE_CHECKING:
@@ -111,15 +112,14 @@ def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords)
             return _call_cached(interpreter, function, args, kwargs)
         inner = getattr(function, "_implementation", function) if interpreter.open_package else function
         if isinstance(inner, types.FunctionType) and _is_interpreted(interpreter, inner):
-            return interpret(interpreter, inner, args, kwargs)
-        if not isinstance(function, types.FunctionType) and not callable(function):
+            is_helper = library.is_library(inner) and library.is_pure(inner) and interpreter.depth > 0
+            return (_interpret_if_possible if is_helper else interpret)(interpreter, inner, args, kwargs)
+        if not callable(function):
             raise Raises(TypeError(f"'{type(function).__name__}' object is not callable"))
-        # A hook may pass on a bound method, a partial or a callable object that was never read.
-        if isinstance(
-            read := interpreter.outside.read(Root(function), function) if _is_compound(function) else None,
-            StandIn,
-        ):
-            return call(interpreter, read, args, kwargs)
+        if _is_compound(function):  # A hook may pass on a callable object that was never read.
+            read = interpreter.outside.read(Root(function), function)
+            if isinstance(read, StandIn):
+                return call(interpreter, read, args, kwargs)
     if not kwargs and (value := blends.attempt(interpreter, function, args)) is not NotImplemented:
         return value
     return call_native(interpreter, function, args, kwargs)
@@ -138,6 +138,20 @@ def _is_interpreted(interpreter: Interpreter, function: types.FunctionType) -> b
     if function.__code__ is _ERRSTATE_WRAPPER or not library.is_library(function):
         return True
     return library.package_of(function) == interpreter.open_package
+
+
+def _interpret_if_possible(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) -> Any:
+    """A library's own helper, which can be a host call like any other function of that library."""
+    with interpreter.holding((args, kwargs)):
+        entry = State(interpreter)
+    try:
+        return interpret(interpreter, function, args, kwargs)
+    except OverLimit:
+        raise
+    except Unsupported:
+        entry.restore()
+        interpreter.context.restore(entry.snapshot)
+        return call_native(interpreter, function, args, kwargs)
 
 
 def interpret(interpreter: Interpreter, function: types.FunctionType, args: Args, kwargs: Keywords) -> Any:
@@ -269,7 +283,7 @@ def call_native(interpreter: Interpreter, function: Any, args: Args, kwargs: Key
     if library.package_of(target) in ("numpy", "scipy") or any(isinstance(each, Array) for each in args):
         if args and function in runs.JOINS and has_run(args[0]):
             return runs.joined(interpreter, function, *args, **kwargs)
-        args = tuple(runs.as_array(interpreter, each) if has_run(each) else each for each in args)
+        args = tuple(runs.as_arrays(interpreter, each) for each in args)
     args = tuple(_sequence(interpreter, each) for each in args)
     return interpreter.using_plain([args, kwargs], lambda *both: _lower(interpreter, function, *both))
 
@@ -296,8 +310,7 @@ def _lower(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords
         try:
             return rule(*args, **kwargs)
         except NoLowering:
-            if isinstance(function, Method) and not isinstance(function.receiver, Traced):
-                raise
+            interpreter.missed_rules += 1
     if isinstance(function, Method):
         function, args = function.function, (function.receiver, *args)
     calls_back = any(map(is_callback, inside))

@@ -14,7 +14,7 @@ import numpy as np
 from varjit.tracer import attributes, calls, iteration, prelude, runs
 from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
-from varjit.tracer.hints import MAX_ITEMS, OverLimit
+from varjit.tracer.hints import MAX_ITEMS, UNROLLED, OverLimit
 from varjit.tracer.history import key_of
 from varjit.tracer.numpy_rules import rule_for
 from varjit.tracer.numpy_rules.conversion import as_array, as_size, is_scalar, static
@@ -36,10 +36,10 @@ if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
 
 _MOST_CHOICES = 8
+_LONG_LIST = 32
 _MOVING = frozenset(
     "append extend insert pop copy reverse clear get keys values items update setdefault popitem".split()  # noqa: SIM905
 )
-_READING = frozenset({"count", "index", "__len__", "__contains__"})
 
 
 def kind_of(value: Any) -> type:
@@ -114,9 +114,7 @@ def _load(interpreter: Interpreter, container: Any, key: Any) -> Any:
     if isinstance(container, (Indexed, range)) and not is_concrete((container, key)):
         return _from_indexed(interpreter, iteration.as_indexed(interpreter, container), key)
     if has_run(container):
-        if isinstance(key, slice):
-            return _run_slice(interpreter, container, key)
-        return runs.item_at(interpreter, container, as_size(key))
+        return (runs.sliced if isinstance(key, slice) else runs.item_at)(interpreter, container, key)
     if isinstance(container, (tuple, list)) and isinstance(key, Scalar) and _varies(interpreter, key):
         return _looked_up(interpreter, container, key)
     if not isinstance(container, (tuple, list)):
@@ -131,6 +129,12 @@ def _load(interpreter: Interpreter, container: Any, key: Any) -> Any:
 def _varies(interpreter: Interpreter, key: Scalar) -> bool:
     size = key.condition.size if key.condition else key.symbolic
     return size is None or interpreter.context.facts.sample(size) is None
+
+
+def _needs_buffers(interpreter: Interpreter, items: Any, key: Any) -> bool:
+    if type(items) is not list or not items or not is_scalar(key):
+        return False
+    return has_run(items) or (isinstance(key, Scalar) and _varies(interpreter, key))
 
 
 def _looked_up(interpreter: Interpreter, items: Sequence[Any], key: Scalar) -> Any:
@@ -163,11 +167,6 @@ def _from_indexed(interpreter: Interpreter, items: Indexed, key: Any) -> Any:
     raise Unsupported("this subscript of a range cannot be compiled", "use np.arange")
 
 
-def _run_slice(interpreter: Interpreter, items: list[Any], key: slice) -> Any:
-    """A slice for reading: it is not a list, so anything but iterating over it or indexing it is refused."""
-    return _from_indexed(interpreter, iteration.as_indexed(interpreter, list(items)), key)
-
-
 def store(interpreter: Interpreter, container: Any, key: Any, value: Any) -> None:
     """Set an item, or with `UNBOUND` delete it."""
     interpreter.using([container, _widened(key)], lambda *both: _store(interpreter, *both, value))
@@ -181,7 +180,10 @@ def _store(interpreter: Interpreter, container: Any, key: Any, value: Any) -> No
     elif method := attributes.special_method(interpreter, container, f"__{function.__name__}__"):
         interpreter.call(method, [key, *rest])
     elif kind_of(container) in (list, dict):
-        target, key = interpreter.outside.open(container), as_key(interpreter, key)
+        target = interpreter.outside.open(container)
+        if rest and _needs_buffers(interpreter, target, key):
+            return runs.store(interpreter, target, key, value)
+        key = as_key(interpreter, key)
         if isinstance(target, list):
             runs.require_none(interpreter, target)
         if isinstance(key, slice) and rest:
@@ -202,10 +204,14 @@ def combine(interpreter: Interpreter, function: Any, left: Any, right: Any) -> A
         return call_method(interpreter, list.extend, (left, right), {}) or left
     if function in (operator.mul, operator.imul) and any(is_sequence):
         items, count = (left, right) if is_sequence[0] else (right, left)
-        items, count = (
-            runs.require_none(interpreter, interpreter.outside.open(items)),
-            as_key(interpreter, count),
+        items = runs.require_none(interpreter, interpreter.outside.open(items))
+        is_table = (
+            type(items) is list and len(items) == 1 and is_scalar(items[0]) and function is operator.mul
         )
+        is_long = isinstance(count, Scalar) or (type(count) is int and count > _LONG_LIST)
+        if is_table and is_long and interpreter.hints.caution[interpreter.site] < UNROLLED:
+            return runs.repeated(interpreter, items[0], count)
+        count = as_key(interpreter, count)
         if isinstance(count, int) and count * len(items) > MAX_ITEMS:
             raise OverLimit(f"a list has more than {MAX_ITEMS} items", "use an array")
         with as_the_function():
@@ -250,6 +256,10 @@ def call_method(interpreter: Interpreter, method: Any, args: tuple[Any, ...], kw
         keys = list(target)
         item = (lambda k: target[keys[k]]) if name == "values" else lambda k: (keys[k], target[keys[k]])
         return Indexed(type(method({})), len(keys), item, (receiver,), holds_objects=True)
+    if name == "pop" and len(rest) <= 1 and _needs_buffers(interpreter, target, [*rest, -1][0]):
+        return runs.pop(interpreter, target, *rest)
+    if name == "reverse" and has_run(target):
+        return target.__setitem__(slice(None), runs.sliced(interpreter, target, slice(None, None, -1)))
     if name == "extend" and len(rest) == 1:
         rest = [iteration.collect(interpreter, rest[0])]
     elif name == "update" and isinstance(target, dict):

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -21,9 +21,8 @@ from varjit.graph.core import INDEX, OBJECT, Type, Var
 from varjit.graph.index_map import IndexMap
 from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.context import current
-from varjit.tracer.errors import Unsupported
 from varjit.tracer.numpy_rules.conversion import apply
-from varjit.tracer.objects import NOTHING, Blend, Choice, Instance, Opaque, Run, like, parts
+from varjit.tracer.objects import NOTHING, Blend, Choice, Instance, Opaque, like, parts
 from varjit.tracer.values import Array, Order, Scalar, Storage, scalar
 
 if TYPE_CHECKING:
@@ -54,6 +53,9 @@ class Packing:
         elif type(value) is Choice:
             self._add_choice(form, value)
         else:
+            is_container = isinstance(value, (list, dict, Instance)) and not isinstance(form, ChoiceForm)
+            if is_container and self.joiner.entry.is_old(value):
+                self.joiner.copied.append(value)
             form.pack(value, self)
 
     def _add_choice(self, form: Form, choice: Choice) -> None:
@@ -294,86 +296,6 @@ class RecordForm(Form):
 
 
 @dataclass(frozen=True)
-class ListForm(Form):
-    """Lists that begin with `first`. Given `repeated`, any number of those follow, up to `capacity`."""
-
-    first: tuple[Form, ...]
-    repeated: Form | None = None
-    capacity: Size | None = None
-
-    def slots(self) -> list[Slot]:
-        if self.repeated is None:
-            return slots_of(self.first)
-        buffers = [Slot(slot.dtype, (self.capacity, *slot.extents)) for slot in self.repeated.slots()]
-        return [*slots_of(self.first), Slot(INDEX), *buffers]
-
-    def pack(self, value: list[Any], packing: Packing) -> None:
-        for form, item in zip(self.first, value):
-            packing.add(form, item)
-        if self.repeated is None:
-            return
-        context, slots, rest = current(), self.repeated.slots(), value[len(self.first) :]
-        if any(slot.dtype == OBJECT or None in slot.extents for slot in slots):
-            raise Unsupported("a list grows in a loop by objects or by arrays of differing shapes")
-        start = len(packing.vars) + 1
-        if rest and isinstance(rest[0], Run) and rest[0].form == self.repeated:
-            run = rest.pop(0)
-            packing.sources += [(start + k, storage) for k, storage in enumerate(run.buffers)]
-            length, buffers = run.length, [storage.var for storage in run.buffers]
-            if self.capacity is None and rest:
-                buffers = _with_room(buffers, context.index(length), len(rest))
-        else:
-            length, room = 0, len(rest) if self.capacity is None else self.capacity
-            buffers = [context.builder.apply(ops.Empty(s.dtype, (room, *s.extents))) for s in slots]  # type: ignore[arg-type]
-        for item in rest:
-            if isinstance(item, Run):
-                raise Unsupported("a list grows in a loop by items of differing kinds")
-            row = Packing(packing.joiner)
-            row.add(self.repeated, item)
-            packing.sources += [(start + k, storage) for k, storage in row.sources]
-            buffers = [_stored(buffer, length, var) for buffer, var in zip(buffers, row.filled(slots))]
-            length = apply("add", length, 1) if isinstance(length, Var) else length + 1
-        packing.vars += [context.index(length), *buffers]
-
-    def unpack(self, unpacking: Unpacking) -> Any:
-        items = [form.unpack(unpacking) for form in self.first]
-        if self.repeated is None:
-            return items
-        length = unpacking.take()
-        buffers = [unpacking.take_storage() for _ in self.repeated.slots()]
-        return [*items, Run(self.repeated, buffers, length, unpacking.site)]
-
-
-def row_map(buffer: Var, position: Size | Var) -> IndexMap:
-    """The map to one item of a run's buffer."""
-    capacity, *shape = buffer.shape
-    row = current().bind(position, 0, capacity - 1) if isinstance(position, Var) else position
-    return IndexMap(tuple(shape), (row, *IndexMap.identity(tuple(shape)).indices))
-
-
-def _stored(buffer: Var, position: Size | Var, item: Var) -> Var:
-    return current().builder.apply(ops.Update(row_map(buffer, position)), buffer, item)
-
-
-def _with_room(buffers: list[Var], length: Var, more: int) -> list[Var]:
-    """The buffers, more than doubled if they cannot take `more` items after `length`."""
-    context = current()
-
-    def grown(buffer: Var) -> Var:
-        builder, (capacity, *shape) = context.builder, buffer.shape
-        blocks = [builder.new_block(), builder.new_block()]
-        with builder.inside(blocks[0]):
-            extra = builder.apply(ops.Empty(buffer.dtype, (capacity + more + 8, *shape)))
-            blocks[0].results, blocks[1].results = (
-                [builder.apply(ops.Concatenate(0), buffer, extra)],
-                [buffer],
-            )
-        return emit_if(apply("greater", length, context.index(capacity - more)), blocks)[0]
-
-    return [grown(buffer) for buffer in buffers]
-
-
-@dataclass(frozen=True)
 class ChoiceForm(Form):
     alternatives: tuple[Form, ...]
 
@@ -398,7 +320,3 @@ class ChoiceForm(Form):
 
     def unpack(self, unpacking: Unpacking) -> Any:
         return Choice(unpacking.take(), [form.unpack(unpacking) for form in self.alternatives])
-
-
-def without_origins(form: Form) -> Form:
-    return replace(form, origins=()) if isinstance(form, ArrayForm) else form

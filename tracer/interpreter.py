@@ -29,8 +29,10 @@ class Interpreter:
         self.context, self.outside, self.hints = context, outside, hints
         self.aliases = Aliases(self)
         self.frame: Frame = Frame(None, None, None, frozenset())  # type: ignore[arg-type]
-        self.depth = 0
+        self.depth = self.missed_rules = 0
         self.known_tags: dict[Var, int] = {}
+        self.identity_tests: set[Var] = set()
+        """The comparisons of a tag that stand for `is` in the traced code."""
         self.unrolled: set[Hashable] = set()
         self.settled: dict[Hashable, Any] = {}
         """Those two remember how each loop was last traced."""

@@ -12,6 +12,7 @@ from varjit.tracer import attributes, containers, loops, runs
 from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.facts import Condition
 from varjit.tracer.hints import MAX_ITEMS, OverLimit
+from varjit.tracer.list_forms import length_of
 from varjit.tracer.numpy_rules.conversion import as_size
 from varjit.tracer.objects import Generator, Indexed, Instance, Opaque, StandIn, has_run
 from varjit.tracer.state import State
@@ -70,7 +71,7 @@ def length(interpreter: Interpreter, value: Any) -> Size:
     if isinstance(value, Indexed) and value.is_sized:
         return interpreter.context.facts.maximum(value.length, 0)  # type: ignore[arg-type]
     if has_run(value):
-        return runs.length(value)
+        return length_of(value)
     if isinstance(value, Opaque):
         return as_size(interpreter.host_call(len, [value], {}))
     if method := attributes.special_method(interpreter, value, "__len__"):

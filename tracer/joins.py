@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -16,15 +16,15 @@ from varjit.tracer.forms import (
     BlendForm,
     ChoiceForm,
     Form,
-    ListForm,
     OpaqueForm,
     RecordForm,
     Same,
     ScalarForm,
-    without_origins,
 )
+from varjit.tracer.list_forms import ListForm, capacity_of, length_of
+from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.conversion import is_scalar
-from varjit.tracer.objects import NOTHING, UNBOUND, Blend, Choice, Instance, Opaque, Run, parts
+from varjit.tracer.objects import NOTHING, UNBOUND, Blend, Choice, Instance, Opaque, Run, parts, references
 from varjit.tracer.state import Place, State
 from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, type_of
 
@@ -39,10 +39,19 @@ _KIND_RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 
 class Joiner:
-    """For the block that began at `entry`. If `is_careful`, an old array is never merged by value."""
+    """For the block that began at `entry`. If `is_careful`, nothing old and mutable is merged by value."""
 
     def __init__(self, interpreter: Interpreter, entry: State, is_careful: bool = False) -> None:
         self.interpreter, self.entry, self.is_careful = interpreter, entry, is_careful
+        self.copied: list[Any] = []
+        """The old lists, dicts and objects that were merged by value."""
+
+    def require_released(self, site: Hashable) -> None:
+        """After the merge nothing may lead to a container that was copied, for the two could differ."""
+        copied = set(map(id, self.copied))
+        if copied and not copied.isdisjoint(map(id, references(self.interpreter.roots()))):
+            cause = "a list, dict or object may or may not be another one, depending on the data"
+            self.interpreter.hints.retry(site, Unsupported(cause, "copy it where it is assigned"))
 
     def describe(self, value: Any) -> Form:
         if self.entry.is_old(value):
@@ -69,8 +78,7 @@ class Joiner:
                 return OpaqueForm(value.type)
             case tuple() | slice():
                 return RecordForm(type(value), (), tuple(map(self.describe, parts(value))))
-        # A container that is merged is a new one, which its other references would not lead to.
-        if not self.entry.has_one_reference(value):
+        if not self.entry.has_one_reference(value) or (self.is_careful and self.entry.is_old(value)):
             return None
         if type(value) is list:
             return self._list(value)
@@ -83,11 +91,11 @@ class Joiner:
         return None
 
     def _array(self, array: Array) -> Form:
-        extents = tuple(n if self.entry.are_old_sizes([n]) else None for n in array.extents)
+        extents = tuple(map(self._if_old, array.extents))
         identity = self.interpreter.aliases.identities.get(array)
         is_outside = array.storage.origin is not None and array is array.storage.owner
         origins = identity.alternatives[1:] if identity else [array] if is_outside else []
-        order = array.permutation or tuple(range(array.ndim))
+        order = array.permutation or layout.kept_order(array)
         return ArrayForm(array.dtype, extents, order, array.writeable, tuple(map(Same, origins)))
 
     def _list(self, items: list[Any]) -> Form:
@@ -97,15 +105,29 @@ class Joiner:
             return ListForm(first)
         run, *later = items[start:]
         forms = [item.form if isinstance(item, Run) else self.describe(item) for item in later]
-        capacity = run.buffers[0].var.shape[0] if run.buffers else 0
-        facts = self.interpreter.context.facts
-        has_room = isinstance(run.length, Size) and facts.proves(capacity - run.length - len(later))
-        is_fixed = has_room and self.entry.are_old_sizes([capacity])
-        return ListForm(first, self.repeated([run.form, *forms]), capacity if is_fixed else None)
+        capacity, length = capacity_of(run), length_of(items[start:])
+        has_room = capacity is not None and self.interpreter.context.facts.proves(capacity - length)
+        sizes = self._if_old(capacity if has_room else None), self._if_old(length)
+        return ListForm(first, self.repeated([run.form, *forms]), *sizes)
+
+    def _if_old(self, size: Size | None) -> Size | None:
+        return size if size is not None and self.entry.are_old_sizes([size]) else None
 
     def repeated(self, forms: Iterable[Form]) -> Form:
         """The form of the items of a run, which keeps numbers and arrays by value."""
-        return self.join_all(without_origins(self._opened(form) or form) for form in forms)
+        return self.join_all(map(self._by_value, forms))
+
+    def _by_value(self, form: Form) -> Form:
+        if isinstance(form, Same) and not isinstance(form.value, (list, dict, Instance)):
+            form = self._opened(form) or form
+        match form:
+            case ArrayForm():
+                return replace(form, origins=())
+            case RecordForm():
+                return replace(form, items=tuple(map(self._by_value, form.items)))
+            case ChoiceForm():
+                return self.repeated(form.alternatives)
+        return form
 
     def _opened(self, form: Form) -> Form | None:
         return self._structure(form.value) if isinstance(form, Same) else form
@@ -156,9 +178,10 @@ class Joiner:
                 b.extents
             ):
                 extents = tuple(map(self._extent, a.extents, b.extents))
-                order = a.order if a.order == b.order else tuple(sorted(a.order))
+                if len({tuple(axis for axis in each.order if extents[axis] != 1) for each in (a, b)}) > 1:
+                    return None
                 origins = a.origins + tuple(origin for origin in b.origins if origin not in a.origins)
-                return ArrayForm(a.dtype, extents, order, a.writeable or b.writeable, origins)
+                return ArrayForm(a.dtype, extents, a.order, a.writeable or b.writeable, origins)
             case OpaqueForm() as a, OpaqueForm() as b:
                 return a if a == b else OpaqueForm(None)
             case RecordForm() as a, RecordForm() as b if (a.type, a.keys, len(a.items)) == (
@@ -168,14 +191,26 @@ class Joiner:
             ):
                 return replace(a, items=tuple(map(self.join, a.items, b.items)))
             case ListForm() as a, ListForm() as b:
-                shared = tuple(map(self.join, a.first, b.first))
-                rest = [
-                    form for side in (a, b) for form in (side.repeated, *side.first[len(shared) :]) if form
-                ]
-                capacities = {side.capacity for side in (a, b) if side.repeated or side.first[len(shared) :]}
-                capacity = capacities.pop() if len(capacities) == 1 else None
-                return ListForm(shared, self.repeated(rest) if rest else None, capacity)
+                return self._lists(a, b)
         return None
+
+    def _lists(self, first: ListForm, second: ListForm) -> Form:
+        shared, sides = tuple(map(self.join, first.first, second.first)), (first, second)
+        extra = [side.first[len(shared) :] for side in sides]
+        items = [*extra[0], *extra[1], *(side.repeated for side in sides if side.repeated)]
+        if not items:
+            return ListForm(shared)
+        lengths = {
+            len(more) if side.repeated is None else None if more else side.length
+            for side, more in zip(sides, extra)
+        }
+        capacities = {None if more else side.capacity for side, more in zip(sides, extra) if side.repeated}
+        capacity, length = (found.pop() if len(found) == 1 else None for found in (capacities, lengths))
+        if capacity is not None and not self.interpreter.context.facts.proves(
+            capacity - max(map(len, extra))
+        ):
+            capacity = None
+        return ListForm(shared, self.repeated(items), capacity, length)
 
     def _extent(self, first: Size | None, second: Size | None) -> Size | None:
         facts = self.interpreter.context.facts

@@ -24,7 +24,6 @@ from varjit.tracer.forms import (
     BlendForm,
     ChoiceForm,
     Form,
-    ListForm,
     Packing,
     Same,
     ScalarForm,
@@ -33,6 +32,7 @@ from varjit.tracer.forms import (
 )
 from varjit.tracer.hints import CAREFUL, MAX_UNROLLED, UNROLLED, OverLimit
 from varjit.tracer.joins import ANYTHING, Joiner
+from varjit.tracer.list_forms import ListForm
 from varjit.tracer.numpy_rules.conversion import from_condition
 from varjit.tracer.objects import NOTHING, UNBOUND, Blend, Choice, Exit, Run, has_run
 from varjit.tracer.state import Place, State
@@ -48,6 +48,7 @@ Iteration = Callable[[Size], Truth]
 SHORT_LOOP = 16
 _UNROLLED_OPS = 160
 """A short loop is unrolled if that makes no more ops than this."""
+_UNROLLED_FOR_RULES = 32
 _MOST_PASSES = 12
 
 
@@ -156,6 +157,7 @@ class _Region:
 
     def __post_init__(self) -> None:
         self.context, self.joiner = self.interpreter.context, Joiner(self.interpreter, self.entry)
+        self.missed_rules = self.interpreter.missed_rules
         self.index = Symbol("i", 0, None if self.count is None else self.count - 1)
 
     def trace(self) -> Truth:
@@ -197,6 +199,7 @@ class _Region:
                 names.give_name(value, place.key)
         self.entry.install(values, dict(zip(self.storages, vars[unpacking.position :])))
         self.interpreter.aliases.link(pairs, unpacking.storages, self.site)
+        self.joiner.require_released(self.site)
         return values
 
     def _pass(self, inputs: list[Var], first_pairs: set[Pair]) -> Block | None:
@@ -248,7 +251,12 @@ class _Region:
         return truth.read() if isinstance(truth, Scalar) else self.context.builder.constant(truth, BOOL)
 
     def _consider_unrolling(self, body: Block, values: dict[Place, Any]) -> None:
-        if not isinstance(self.count, int) or self.count > SHORT_LOOP:
+        if not isinstance(self.count, int):
+            return
+        # A rule that needs a number now may do with the index of an unrolled iteration.
+        if self.count <= _UNROLLED_FOR_RULES and self.interpreter.missed_rules > self.missed_rules:
+            raise _Unroll
+        if self.count > SHORT_LOOP:
             return
         inner = [
             op.primitive for op in body.walk() if not isinstance(op.primitive, (ops.Constant, ops.Index))
@@ -285,12 +293,17 @@ class _Region:
         added = value[len(original) :]
         if place not in self.forms and self.count is not None and added and not has_run(value):
             self.strides[place] = len(added)
-        elif place in self.strides:
-            is_extended = added and isinstance(added[0], Run) and not has_run(added[1:])
-            if not is_extended or isinstance(added[0].length, Var) or len(added) != 1 + self.strides[place]:
-                del self.strides[place]
-        capacity = self.strides[place] * self._trips() if place in self.strides else None
-        return ListForm(form.first, form.repeated, capacity)
+        elif place not in self.strides:
+            return form
+        elif not self._is_extended(added, self.strides[place]):
+            del self.strides[place]
+            return ListForm(form.first, form.repeated)
+        return ListForm(form.first, form.repeated, self.strides[place] * self._trips())
+
+    def _is_extended(self, added: list[Any], stride: int) -> bool:
+        run, *later = added or [None]
+        is_untouched = isinstance(run, Run) and run.length == stride * self.index
+        return is_untouched and len(later) == stride and not has_run(later)
 
     def _trips(self) -> Size:
         assert self.count is not None

@@ -165,7 +165,7 @@ class Run(StandIn):
 
     form: Form
     buffers: list[Storage]
-    length: Size | Var
+    length: Size
     site: Any
 
 

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from varjit.graph import boundary, sizes
-from varjit.tracer import attributes, blends, calls, containers, iteration, prelude
+from varjit.tracer import attributes, blends, branches, calls, containers, iteration, prelude
 from varjit.tracer.errors import Unsupported, as_the_function
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules import conversion, rule_for
 from varjit.tracer.objects import (
     UNBOUND,
     Blend,
+    Choice,
     Indexed,
     Instance,
     Mirror,
@@ -101,7 +102,9 @@ def compare(interpreter: Interpreter, kind: type[ast.cmpop], left: Any, right: A
     if kind in COMPARISONS:
         return operate(interpreter, COMPARISONS[kind], left, right)
     if kind in (ast.Is, ast.IsNot):
-        holds = interpreter.using([left, right], lambda a, b: _is(interpreter, a, b))
+        holds = _is_none(interpreter, interpreter.settle(left)) if right is None else NotImplemented
+        if holds is NotImplemented:
+            holds = interpreter.using([left, right], lambda a, b: _is(interpreter, a, b))
     else:
         holds = interpreter.using([left, right], lambda item, within: _contains(interpreter, within, item))
     return holds if kind in (ast.Is, ast.In) else negated(holds)
@@ -109,6 +112,19 @@ def compare(interpreter: Interpreter, kind: type[ast.cmpop], left: Any, right: A
 
 def negated(truth: bool | Scalar) -> Any:
     return rule_for(operator.not_)(truth) if isinstance(truth, Scalar) else not truth  # type: ignore[misc]
+
+
+def _is_none(interpreter: Interpreter, value: Any) -> Any:
+    """`value is None` as a test of a choice's tag, from which a branch learns what the value is."""
+    if not isinstance(value, Choice) or any(
+        isinstance(each, (Opaque, Choice)) and not isinstance(each, Blend) for each in value.alternatives
+    ):
+        return NotImplemented
+    positions = [k for k, each in enumerate(value.alternatives) if each is None]
+    holds = branches.is_at(value, positions)
+    if isinstance(holds, Scalar) and len(positions) == 1:
+        interpreter.identity_tests.add(holds.read())
+    return holds
 
 
 def _is(interpreter: Interpreter, first: Any, second: Any) -> Any:

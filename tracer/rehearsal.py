@@ -179,7 +179,7 @@ def _rehearse(
             else value
         )
 
-    for may_write in (False, True):
+    for may_write in (False, True)[getattr(function, "__name__", "") == "at" :]:  # `at` ignores the flag.
         try:
             given, named = sample((args, kwargs))
             for array in samples.values():
@@ -225,7 +225,7 @@ def _expectation(
             if result is passed:
                 return Expectation(
                     Outcome([], lambda result: ([], True), lambda vars: array), written, is_pure=not is_random
-                )  # noqa: B023
+                )
             if np.may_share_memory(made, passed):
                 raise Unsupported(
                     "a function with no compiled form gives a view of its argument", "give it a copy"

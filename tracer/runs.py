@@ -1,17 +1,19 @@
-"""Lists that a loop has appended to, whose items lie in buffers: their length, items and array.
+"""Operations on lists whose items lie in buffers, because a loop appended them or an index is not known.
 
-Any other use of such a list needs its items one by one, and has the loop unrolled.
+Anything else that is done to such a list needs its items one by one, and has the loop unrolled.
 """
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from varjit.graph.core import Var
 from varjit.graph.index_map import IndexMap, axes
-from varjit.graph.sizes import Size
+from varjit.graph.sizes import Shape, Size
 from varjit.tracer.branches import branch
 from varjit.tracer.context import current
 from varjit.tracer.errors import Unsupported
@@ -21,35 +23,27 @@ from varjit.tracer.forms import (
     BlendForm,
     ChoiceForm,
     Form,
-    ListForm,
+    Packing,
     RecordForm,
     Same,
     ScalarForm,
     Unpacking,
-    row_map,
 )
 from varjit.tracer.hints import UNROLLED
+from varjit.tracer.joins import Joiner
+from varjit.tracer.list_forms import ListForm, Rows, length_of, rows_of
 from varjit.tracer.numpy_rules import call
-from varjit.tracer.numpy_rules.conversion import as_axis, from_condition
-from varjit.tracer.objects import Run, is_concrete, like
-from varjit.tracer.values import Array, from_size, inverse
+from varjit.tracer.numpy_rules.conversion import apply, as_axis, as_size, from_condition
+from varjit.tracer.objects import Mirror, Run, has_run, is_concrete, like, references
+from varjit.tracer.state import State
+from varjit.tracer.values import Array, Storage, from_size, inverse
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
 
 
-def _size(run: Run) -> Size:
-    if not isinstance(run.length, Var):
-        return run.length
-    return current().bind(run.length, 0, run.buffers[0].var.shape[0] if run.buffers else None, "length")  # type: ignore[arg-type]
-
-
-def length(items: list[Any]) -> Size:
-    return sum(_size(item) if isinstance(item, Run) else 1 for item in items)
-
-
 def unroll(interpreter: Interpreter, run: Run) -> NoReturn:
-    cause = "a list that grows in a long loop is used as more than a stack of arrays"
+    cause = "a list that grows in a long loop is used in a way that needs each of its items"
     interpreter.hints.retry(
         run.site, Unsupported(cause, "make an array of it first", current().source), UNROLLED
     )
@@ -62,61 +56,129 @@ def require_none(interpreter: Interpreter, items: list[Any]) -> list[Any]:
     return items
 
 
-def item_at(interpreter: Interpreter, items: list[Any], index: Size) -> Any:
-    context, total = interpreter.context, length(items)
+def _position(index: Any, total: Size) -> Size:
+    """An index checked against a length, and counted from the start."""
+    context, size = current(), as_size(index)
+    for inside in (total - 1 - size, total + size):
+        context.check(Condition(inside), IndexError, "list index out of range")
+    if (is_forward := context.facts.decide(size)) is not None:
+        return size if is_forward else size + total
+    wrapped = apply("where", context.test(Condition(size)), context.index(size), context.index(size + total))
+    return context.bind(wrapped, 0, total - 1)
 
-    def choose(condition: Size, then: Any, otherwise: Any) -> Any:
-        return branch(
-            interpreter,
-            interpreter.truth(from_condition(Condition(condition))),
-            then,
-            otherwise,
-            interpreter.site,
-        )
 
-    def among(rest: list[Any], position: Size) -> Any:
+def item_at(interpreter: Interpreter, items: list[Any], index: Any) -> Any:
+    position = _position(index, length_of(items))
+
+    def among(rest: list[Any]) -> Any:
         """Looks from the end, where the latest items are."""
         *earlier, last = rest
-        start = length(earlier)
-        take = (
-            (lambda: _from_run(interpreter, last, position - start))
-            if isinstance(last, Run)
-            else lambda: last
-        )
-        return choose(position - start, take, lambda: among(earlier, position)) if earlier else take()
+        offset = position - length_of(earlier)
 
-    for inside in (total - 1 - index, total + index):
-        context.check(Condition(inside), IndexError, "list index out of range")
-    if (
-        isinstance(index, int)
-        and index >= 0
-        and not any(isinstance(item, Run) for item in items[: index + 1])
-    ):
-        return items[index]
-    return choose(index, lambda: among(items, index), lambda: among(items, index + total))
+        def take() -> Any:
+            return _from_run(interpreter, last, offset) if isinstance(last, Run) else last
+
+        is_here = not earlier or interpreter.truth(from_condition(Condition(offset)))
+        return branch(interpreter, is_here, take, lambda: among(earlier), interpreter.site)
+
+    return among(items)
 
 
 def _from_run(interpreter: Interpreter, run: Run, position: Size) -> Any:
-    rows = [current().builder.view(buffer.var, row_map(buffer.var, position)) for buffer in run.buffers]
-    unpacking = Unpacking(interpreter, rows, run.site)
+    unpacking = Unpacking(interpreter, rows_of(run, position), run.site)
     value = run.form.unpack(unpacking)
+    if any(isinstance(each, (list, dict)) for each in references([value])):
+        unroll(interpreter, run)  # A change to this copy would not reach the item.
     for column, storage in unpacking.storages.items():
         interpreter.aliases.join(storage, run.buffers[column], run.site)
     return value
 
 
+def _rows(interpreter: Interpreter, items: list[Any], *later: Any) -> tuple[Rows, Hashable]:
+    """All of a list in buffers whose form also fits the `later` values, and the site that made it so."""
+    site = next((item.site for item in items if isinstance(item, Run)), interpreter.site)
+    joiner, values = Joiner(interpreter, State(interpreter)), [*items, *later]
+    if not has_run(items) and interpreter.hints.caution[site] >= UNROLLED:
+        raise interpreter.hints.causes[site]
+    if any(isinstance(each, (list, dict, Mirror)) for each in references(values)):
+        raise Unsupported("a list of lists or objects is indexed by the data or a long loop", "use an array")
+    form = joiner.repeated(each.form if isinstance(each, Run) else joiner.describe(each) for each in values)
+    packing = Packing(joiner)
+    packing.add(ListForm((), form), list(items))
+    rows = Rows(form, packing)
+    rows.buffers, rows.length = packing.vars[1:], length_of(items)  # type: ignore[assignment]
+    rows.sources = [(position - 1, storage) for position, storage in packing.sources]
+    return rows, site
+
+
+def _as_run(interpreter: Interpreter, rows: Rows, site: Hashable) -> list[Any]:
+    aliases, buffers = interpreter.aliases, [Storage(buffer) for buffer in rows.buffers]
+    for column, source in rows.sources:
+        for storage in (source, *aliases.links.get(source, ())):
+            aliases.join(buffers[column], storage, site)
+    return [Run(rows.form, buffers, rows.length, site)]
+
+
+def store(interpreter: Interpreter, items: list[Any], index: Any, value: Any) -> None:
+    position = _position(index, length_of(items))
+    rows, site = _rows(interpreter, items, value)
+    rows.store(position, value)
+    items[:] = _as_run(interpreter, rows, site)
+
+
+def pop(interpreter: Interpreter, items: list[Any], index: Any = -1) -> Any:
+    position = _position(index, length_of(items))
+    if position == length_of(items) - 1 and not isinstance(items[-1], Run):
+        return items.pop()
+    value, (rows, site) = item_at(interpreter, items, from_size(position)), _rows(interpreter, items)
+    rows.length = interpreter.context.facts.maximum(rows.length - 1, 0)
+    if position != length_of(items) - 1:
+        start, stop = from_size(position), from_size(rows.length)
+        columns = [Array.of(buffer) for buffer in rows.buffers]
+        for column in columns:
+            column[start:stop] = column[start + 1 : stop + 1]
+        rows.buffers = [column.read() for column in columns]
+    items[:] = _as_run(interpreter, rows, site)
+    return value
+
+
+def sliced(interpreter: Interpreter, items: list[Any], key: slice) -> list[Any]:
+    rows, site = _rows(interpreter, items)
+    count = from_size(rows.length)
+    rows.buffers = [Array.of(buffer)[:count][key].read() for buffer in rows.buffers]
+    rows.length = rows.buffers[0].shape[0] if rows.buffers else call(np.arange, count)[key].extents[0]
+    return _as_run(interpreter, rows, site)
+
+
+def repeated(interpreter: Interpreter, number: Any, count: Any) -> list[Any]:
+    """`[number] * count`."""
+    rows, site = _rows(interpreter, [number])
+    rows.length = interpreter.context.facts.maximum(as_size(count), 0)
+    rows.buffers = [current().builder.view(buffer, IndexMap((rows.length,), (0,))) for buffer in rows.buffers]
+    return _as_run(interpreter, rows, site)
+
+
 def filled(run: Run) -> list[Var]:
     """The part of each buffer that holds items."""
-    shapes = [(_size(run), *buffer.var.shape[1:]) for buffer in run.buffers]
+    shapes = [(run.length, *buffer.var.shape[1:]) for buffer in run.buffers]
     return [
         current().builder.view(b.var, IndexMap(shape, axes(shape))) for b, shape in zip(run.buffers, shapes)
     ]
 
 
+def as_arrays(interpreter: Interpreter, value: Any) -> Any:
+    """A value with an array in the place of each list that holds a run, however deep."""
+    if has_run(value):
+        return as_array(interpreter, value)
+    if type(value) not in (tuple, list) or not any(isinstance(each, Run) for each in references([value])):
+        return value
+    return like(value, [as_arrays(interpreter, item) for item in value])
+
+
 def as_array(interpreter: Interpreter, items: list[Any]) -> Array:
     """`np.array(items)`."""
     # An empty list has a dtype and shape of its own, so that case is left to NumPy.
-    holds = Condition(length(items) - 1)
+    holds = Condition(length_of(items) - 1)
     interpreter.context.check(holds, ValueError, "need at least one item to make an array of", rerun=True)
     pieces = [
         _run_array(interpreter, item) if isinstance(item, Run) else interpreter.call(np.array, [[item]])
@@ -128,7 +190,9 @@ def as_array(interpreter: Interpreter, items: list[Any]) -> Array:
 def _run_array(interpreter: Interpreter, run: Run) -> Array:
     columns = iter(filled(run))
 
-    def array(form: Form) -> Array:
+    def array(form: Form, outer: Shape) -> Array:
+        """The items of one form, which are rows of the next columns along their first axes, `outer`."""
+        rank = len(outer)
         match form:
             case ScalarForm():
                 return Array.of(next(columns))
@@ -136,17 +200,23 @@ def _run_array(interpreter: Interpreter, run: Run) -> Array:
                 return Array.of([next(columns), next(columns)][1])
             case ArrayForm(order=order, origins=origins):
                 contents, *_ = (next(columns) for _ in range(1 + bool(origins)))
-                return call(np.ascontiguousarray, Array.of(contents, (0, *(axis + 1 for axis in order))))
+                return call(
+                    np.ascontiguousarray, Array.of(contents, (*range(rank), *(k + rank for k in order)))
+                )
             case RecordForm(kind, (), inner) if issubclass(kind, tuple):
-                return call(np.stack, [array(each) for each in inner], axis=1)
+                return call(np.stack, [array(each, outer) for each in inner], axis=rank)
             case ListForm(inner, None):
-                return call(np.stack, [array(each) for each in inner], axis=1)
+                return call(np.stack, [array(each, outer) for each in inner], axis=rank)
+            case ListForm((), Form() as item, capacity, length) if length is not None and length == capacity:
+                interpreter.context.check(Condition(length - 1), ValueError, "a list is empty", rerun=True)
+                next(columns)
+                return array(item, (*outer, length))
             case Same(value):
                 one = interpreter.call(np.array, [value])
-                return call(np.broadcast_to, one, (from_size(_size(run)), *one.shape))
+                return call(np.broadcast_to, one, (*map(from_size, outer), *one.shape))
         unroll(interpreter, run)
 
-    return array(run.form)
+    return array(run.form, (run.length,))
 
 
 def joined(interpreter: Interpreter, function: Any, items: list[Any], axis: Any = 0, **options: Any) -> Any:
@@ -195,6 +265,14 @@ def list_maker(interpreter: Interpreter, run: Run) -> Any:
             case ListForm(inner, None):
                 makers = [*map(maker, inner)]
                 return lambda row: [make(row) for make in makers]
+            case ListForm(inner, Form() as item):
+                makers, make, width = [*map(maker, inner)], maker(item), len(item.slots())
+
+                def make_list(row: Any) -> list[Any]:
+                    first, count, *columns = [each(row) for each in makers], *itertools.islice(row, 1 + width)
+                    return first + [make(column[k] for column in columns) for k in range(count)]
+
+                return make_list
             case ChoiceForm(inner):
                 makers = [*map(maker, inner)]
                 return lambda row: (lambda tag: [make(row) for make in makers][tag])(next(row))

@@ -296,7 +296,7 @@ def test_ordered_and_default_dicts():
         lambda x: [x][1],
         lambda x: len(x[0]),
         lambda x: {}[0],
-    ],  # noqa: F821
+    ],
 )
 def test_certain_errors_are_the_functions_own(function):
     with pytest.raises(Raises) as traced:
