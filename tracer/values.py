@@ -284,7 +284,7 @@ class Method:
     receiver: Traced
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return call(_listed_as(self.function), self.receiver, *args, **kwargs)
+        return call(listed_as(self.function), self.receiver, *args, **kwargs)
 
 
 _SAME_AS_FUNCTION = frozenset(
@@ -293,7 +293,7 @@ _SAME_AS_FUNCTION = frozenset(
 """The methods that take the arguments of the NumPy function of their name."""
 
 
-def _listed_as(member: Any) -> Any:
+def listed_as(member: Any) -> Any:
     """The key of a member's rule. Scalars share the members of arrays."""
     name = member.__name__
     if rule_for(member) is not None:
@@ -312,4 +312,4 @@ def attribute(value: Traced, name: str) -> Any:
         return Method(member, value)
     if not hasattr(member, "__name__"):
         raise Unsupported(f"the attribute {name} of an array cannot be compiled")
-    return call(_listed_as(member), value)
+    return call(listed_as(member), value)
