@@ -13,11 +13,13 @@ import re
 import warnings
 
 import numpy as np
-import varjit
 
+import varjit
 from support.differences import random_like
 from support.programs.program import namespace
 from support.programs.writer import write_program
+from varjit import tracer
+from varjit.runtime import reference
 
 LOSS = """
 def loss(*arguments):
@@ -67,8 +69,8 @@ def slope(loss, arguments, directions):
     return slopes[:2].mean() if np.ptp(slopes) < 1e-4 * (1 + abs(slopes[0])) else None
 
 
-def judge(program, memory_budget=None):
-    """"agreed", "not smooth", "refused: ..." or "differed: ..."."""
+def judge(program, native=True):
+    """ "agreed", "not smooth", "refused: ..." or "differed: ..."."""
     loss, noise = load(program), np.random.default_rng(0)
     verdict, gradient = "not smooth", None
     for call in program.calls:
@@ -82,11 +84,14 @@ def judge(program, memory_budget=None):
             continue
         if expected is None:
             continue
-        gradient = gradient or varjit.grad(loss, floats, memory_budget=memory_budget)
+        gradient = gradient or varjit.grad(loss, floats)
         try:
-            found = sum(np.sum(g * directions[k]).real for k, g in zip(floats, gradient(*arguments)))
-        except varjit.CompileError as error:
-            return f"refused: {error.cause}"
+            parts = (
+                gradient(*arguments) if native else reference.run(gradient.trace(arguments, {}), arguments)
+            )
+        except (varjit.CompileError, tracer.Unsupported, tracer.Raises) as error:
+            return f"refused: {error}"
+        found = sum(np.sum(part * directions[k]).real for k, part in zip(floats, parts))
         if not abs(found - expected) <= 1e-4 * (1 + abs(expected)):
             return f"differed: {found} for {expected}"
         verdict = "agreed"
@@ -97,10 +102,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--evaluate", action="store_true", help="use the evaluator, not native code")
     options, verdicts = parser.parse_args(), collections.Counter()
     for seed in range(options.seed, options.seed + options.count):
         program = write_program(random.Random(seed))
-        verdict = judge(program)
+        verdict = judge(program, native=not options.evaluate)
         verdicts[verdict.partition(":")[0]] += 1
         if ":" in verdict:
             print(f"# seed {seed}, {verdict}\n{program}\n", flush=True)

@@ -71,9 +71,9 @@ RESHAPING = _forms(
         ({a}[1:] {operator} {same}[:-1])   ({a}[..., 2:] + {a}[..., :-2] - {same}[..., 1:-1])
     """),
     (2, """
-        ({a} @ {other})   ({a} @ {other}.T)   ({a}.T @ {same})   np.dot({a}, {other})   np.outer({a}, {other})
-        np.einsum('ij,ij->i', {a}, {same})   np.einsum('...i,...j->...ij', {a}, {same})
-        ({a}[..., None] {operator} {other})
+        ({a} @ {other})   ({a} @ {other}.T)   ({a}.T @ {same})   np.dot({a}, {other})   np.outer({a}, {factor})
+        np.einsum('ij,ij->i', {a}, {same})   np.einsum('...i,...j->...ij', {a}, {alike})
+        ({a}[..., None] {operator} {factor})
     """),
     (1.5, """
         np.tile({a}, 2)   np.repeat({a}, 2, {axis})   np.triu({a})   np.diagonal({a})   np.trace({a})

@@ -303,6 +303,16 @@ class Holes(dict):
     def _other(self):
         return self.scope.any_array(self.depth - 1)
 
+    def _factor(self, text=None):
+        """An array whose outer product with `a` is small."""
+        text = text or self._other()
+        if any(a.size * b.size > 10 * MOST_ELEMENTS for a, b in self.scope.values(f"{self.a}, {text}")):
+            raise ValueError
+        return text
+
+    def _alike(self):
+        return self._factor(self._same())
+
     def _mask(self):
         return f"({self._same()} {self['comparison']} {self._b()})"
 
@@ -348,9 +358,11 @@ class Holes(dict):
     def _indices(self, axis=0):
         extent, source = f"{self.a}.shape[{axis}]", self.scope.any_array(0)
         if self.scope.value(source).dtype.kind in "iu":
-            return f"({source} % {extent})"
+            return f"({self._factor(source)} % {extent})"
         forms = ["np.array([0, -1, 0])", f"(np.arange({extent}) // 2)", f"np.arange({extent})[::-1]"]
-        return self.random.choice([*forms, f"(({source} > 0) * -1)", f"(np.arange(19) * 3 % {extent})"])
+        if self.random.random() < 0.2:
+            return f"(({self._factor(source)} > 0) * -1)"
+        return self.random.choice([*forms, f"(np.arange(19) * 3 % {extent})"])
 
     def _last_indices(self):
         return self._indices(-1)
