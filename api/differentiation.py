@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import dataclasses
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,8 +17,8 @@ import numpy as np
 
 from varjit.errors import CompileError
 from varjit.graph import boundary, ops, sizes
-from varjit.graph.core import Block, Source, Type, Var
-from varjit.graph.derivatives import NotDifferentiable, Pullback, custom, differentiate
+from varjit.graph.core import Block, Graph, Source, Type, Var
+from varjit.graph.derivatives import Budget, NotDifferentiable, Pullback, custom, differentiate
 from varjit.graph.derivatives.checkpoints import checkpointed
 from varjit.graph.derivatives.editing import Copier, free_symbols
 from varjit.graph.derivatives.errors import no_derivative
@@ -251,15 +250,12 @@ class Recording:
         return value[0], value[1]
 
     def pullback(self, outputs: Sequence[Var], memory_budget: int | None) -> Pullback:
-        facts, region = self.context.facts, Block([], self.builder.block.ops[self.start :])
+        facts, region, budget = self.context.facts, Block([], self.builder.block.ops[self.start :]), None
         if memory_budget is not None:
-            for symbol in free_symbols(region):
-                if symbol in facts.samples:
-                    facts.specialise(symbol)
+            known = {s: facts.specialise(s) for s in free_symbols(region) if s in facts.samples}
+            budget = Budget(memory_budget, _temporary_bytes, known)
         try:
-            pullback = differentiate(
-                self.builder, self.start, self.inputs, outputs, memory_budget, facts.samples
-            )
+            pullback = differentiate(self.builder, self.start, self.inputs, outputs, budget)
         except NotDifferentiable as error:
             raise _failure(error) from None
         if not _DIFFERENTIATING.get():
@@ -276,6 +272,12 @@ def _require_floats(interpreter: Interpreter, value: Any, what: str, kinds: str 
             _refuse(
                 interpreter, f"{what} {verb} {_described(leaf)}, which has no derivative", "use floats there"
             )
+
+
+def _temporary_bytes(graph: Graph) -> int:
+    from varjit.compiler import compile_graph
+
+    return int(compile_graph(graph).temporary_bytes)
 
 
 def _steps(path: boundary.Path | None) -> Iterator[boundary.Path]:
@@ -399,7 +401,7 @@ class BackwardPass:
             shape = copier.copy_type(var.type).shape
             copier.vars[var] = builder.view(array.read(), IndexMap(shape, axes(shape)))
         trees = (tree.substitute(copier.symbols) for tree in (self.origin.results, self.origin.arguments))
-        pullback = dataclasses.replace(self.origin.pullback, backward=copier.copy_block(backward))
+        pullback = Pullback(copier.copy_block(backward))
         return _PullbackHere(pullback, *trees).__varjit_trace__(interpreter, args, kwargs)
 
 

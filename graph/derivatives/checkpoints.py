@@ -22,9 +22,10 @@ def emit_checkpoint(builder: Builder, block: Block) -> Op:
 
 
 def is_repeatable(op: Op) -> bool:
-    """Whether an op can go into a checkpoint: it stays out of Python, and gives no later op a size."""
+    """Whether an op can go into a checkpoint: it gives no later op a size, and takes no value from Python."""
     defines = op.primitive.varying if isinstance(op.primitive, ops.Loop) else op.primitive.defines
-    return not defines and not any(isinstance(inner.primitive, ops.HostCall) for inner in op.walk())
+    calls = (inner.primitive for inner in op.walk() if isinstance(inner.primitive, ops.HostCall))
+    return not defines and all(call.pure or not call.outputs for call in calls)
 
 
 def checkpointed(graph: Graph, run: Sequence[Op]) -> list[Op]:

@@ -1,23 +1,37 @@
 """Reverse mode: prepares a region of ops to be differentiated, and builds its backward block."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from varjit.graph import ops
+from varjit.graph import ops, sizes
 from varjit.graph.core import Block, Graph, Op, Source, Var
 from varjit.graph.derivatives import keeping, tapes
 from varjit.graph.derivatives.activity import active_vars
 from varjit.graph.derivatives.editing import builder_for, prune
 from varjit.graph.derivatives.nests import Nest
-from varjit.graph.derivatives.schedules import Schedule
+from varjit.graph.derivatives.schedules import Placement, Schedule
 from varjit.graph.derivatives.sweep import Reversal, Sweep
+from varjit.graph.sizes import Symbol
 
 
 @dataclass
 class Differentiation:
     graph: Graph
     schedule: Schedule
+    known: Mapping[Symbol, int] = field(default_factory=dict)
     remarks: list[tuple[Source | None, str]] = field(default_factory=list)
+    tape_bytes: float = 0
+    """The most that the tapes of one backward pass take, where sizes are known."""
+
+    def carry_out(self, region: Block, inputs: Sequence[Var]) -> Block:
+        self._placement.limit_loops(region)
+        self._placement.split_loops(region)
+        self._placement.cut(region)
+        return self.backward(region, inputs)
+
+    @property
+    def _placement(self) -> Placement:
+        return Placement(self.graph, self.schedule, self.known, self.remarks)
 
     def backward(self, region: Block, inputs: Sequence[Var]) -> Block:
         """A block from the cotangents of the region's results to those of `inputs`, which are free in it.
@@ -26,7 +40,7 @@ class Differentiation:
         """
         builder = builder_for(self.graph, region.ops[-1].source if region.ops else None)
         active = active_vars(region, inputs, region.results)
-        reversal = Reversal(builder, active, self._replayed, self.schedule.step_limit)
+        reversal = Reversal(builder, active, self._replayed, self._placement.bind_steps)
         sweep = Sweep(reversal, region, Nest(), {})
         with builder.inside(builder.new_block([var.type for var in region.results])) as draft:
             for result, cotangent in zip(region.results, draft.parameters):
@@ -36,6 +50,8 @@ class Differentiation:
         prune(draft)
         kept = keeping.choose(region, draft, reversal.mirrors, self.schedule.byte_price)
         full = {var: tapes.record(region, var, nest) for var, nest in kept.saved.items()}
+        held = sum(sizes.interval(tape.size)[1] * tape.dtype.itemsize for tape in full.values())
+        self.tape_bytes = max(self.tape_bytes, held)
         self._describe(kept)
         return tapes.Playback(builder, reversal.mirrors, kept, full).copy_block(draft)
 
@@ -44,7 +60,7 @@ class Differentiation:
             self.remarks.append(
                 (op.source, "the backward pass runs this loop again, once it knows the count")
             )
-            self.remarks += self.schedule.split_loops(self.graph, region)
+            self._placement.split_loops(region)
         else:
             lines = [
                 inner.source.line

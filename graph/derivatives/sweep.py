@@ -27,7 +27,7 @@ from varjit.graph.derivatives.errors import NotDifferentiable, no_derivative
 from varjit.graph.derivatives.nests import Nest, estimate, is_counted
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.ops.terms import Step, Term
-from varjit.graph.sizes import Symbol
+from varjit.graph.sizes import Size, Symbol
 
 _REWIND_RATIO = 2
 """Rewinding costs a store, so it must save this many times fewer elements than one read would."""
@@ -43,7 +43,8 @@ class Reversal:
     active: set[Var]
     differentiate: Callable[[Op, Block, Sequence[Var]], Block]
     """Gives the backward block for the replay of an op, whose outputs are that block's results."""
-    step_limit: int | None
+    bind_steps: Callable[[Builder, Var, Size | None], Symbol]
+    """Gives a symbol for the steps that a loop of some count took."""
     mirrors: dict[Block, Block] = field(default_factory=dict)
     """The forward block for each backward one."""
 
@@ -275,16 +276,7 @@ class Sweep:
             body.results.append(forward.index(loop.index + 1))
         body.parameters.append(Var(builder.graph, zero.type))
         op.inputs += (zero,)
-        taken, limit = add_output(op, zero), self.reversal.step_limit
-        most = None if loop.count is None else sizes.maximum(loop.count, 0)
-        if limit is not None and (most is None or not sizes.is_at_most(most, limit)):
-            message = f"this loop took {{0}} steps, and memory_budget allows for {limit}"
-            fits = builder.elementwise("less_equal", taken, builder.constant(limit, INDEX))
-            place = str(op.source).replace("{", "{{").replace("}", "}}")
-            builder.emit(ops.Check(MemoryError, f"{place}: {message}"), [fits, taken])
-            most = limit
-        steps = Symbol("steps", 0, most)
-        builder.emit(ops.Bind(steps), [taken])
+        steps = self.reversal.bind_steps(builder, add_output(op, zero), loop.count)
         counted.primitive = dataclasses.replace(loop, count=steps)
         return counted
 

@@ -13,6 +13,7 @@ STATE = np.linspace(0.1, 0.9, 500)
 
 def report(gradient, *args):
     explanation = gradient.explain(*args)
+    assert explanation.compiled, explanation.reason
     return explanation.temporary_bytes, str(explanation)
 
 
@@ -48,7 +49,7 @@ def test_a_budget_puts_checkpoints_along_a_loop(steps, states):
     assert report(free, STATE, steps)[0] > 0.99 * steps * STATE.nbytes
     held, text = report(bounded, STATE, steps)
     assert held <= budget
-    assert re.search(r"peaks at about [\d,]+ bytes", text) and "keeps its state every" in text
+    assert re.search(r"peaks at [\d,]+ bytes", text) and "keeps its state every" in text
     assert_allclose(bounded(STATE, steps), free(STATE, steps), rtol=1e-10)
 
 
@@ -64,7 +65,7 @@ def test_a_budget_that_cannot_be_met_names_one_that_can():
         varjit.CompileError, match=r"test_memory.py:\d+: memory_budget=1,000 cannot"
     ) as caught:
         varjit.grad(solver, memory_budget=1000)(STATE, 100)
-    least = int(re.search(r"at least ([\d,]+)", str(caught.value))[1].replace(",", ""))
+    least = int(re.search(r"needs ([\d,]+)", str(caught.value))[1].replace(",", ""))
     assert report(varjit.grad(solver, memory_budget=least), STATE, 100)[0] <= least
 
 
@@ -79,8 +80,24 @@ def test_a_budget_bounds_a_while_loop():
     bounded = varjit.grad(decay, memory_budget=100_000)
     assert report(bounded, state, 1.0)[0] <= 100_000
     assert_allclose(bounded(state, 9000.0), varjit.grad(decay)(state, 9000.0))
-    with pytest.raises(MemoryError, match=r"test_memory.py:\d+: this loop took 2000000 steps"):
+    with pytest.raises(MemoryError, match=r"test_memory.py:\d+: this loop takes 2000000 steps"):
         bounded(state, 2e6)
+
+
+def timed(u, duration):
+    for step in range(int(duration / 0.5)):
+        if step % 5000 == 0:
+            print("step", step)
+        u = u - 0.01 * u * u
+    return u.sum()
+
+
+def test_a_budget_bounds_a_loop_whose_count_is_computed_and_that_prints(capsys):
+    bounded = varjit.grad(timed, memory_budget=100_000)
+    assert_allclose(bounded(STATE[:4], 4500.0), varjit.grad(decay)(STATE[:4], 9000.0))
+    assert capsys.readouterr().out == "step 0\nstep 5000\n"
+    with pytest.raises(MemoryError, match="takes 2000000 steps"):
+        bounded(STATE[:4], 1e6)
 
 
 def block(x, layers):

@@ -91,6 +91,8 @@ def judge(program, native=True):
             )
         except (varjit.CompileError, tracer.Unsupported, tracer.Raises) as error:
             return f"refused: {error}"
+        except Exception as error:
+            return f"differed: raised {error!r}"
         found = sum(np.sum(part * directions[k]).real for k, part in zip(floats, parts))
         if not abs(found - expected) <= 1e-4 * (1 + abs(expected)):
             return f"differed: {found} for {expected}"
