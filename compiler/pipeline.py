@@ -14,6 +14,7 @@ from varjit.compiler.loops import dependence, fusion, memory, shaping, threads, 
 from varjit.compiler.lowering.accumulators import find_accumulators
 from varjit.compiler.lowering.expand import expand
 from varjit.compiler.lowering.program import lower
+from varjit.compiler.lowering.selections import reduce_under_masks
 from varjit.compiler.passes import optimise
 from varjit.graph import ops
 from varjit.graph.builder import Builder
@@ -33,7 +34,8 @@ def run(graph: Graph, target: Target | None, options: Options) -> Compilation:
 
     with stage("graph passes"):
         sites = _Sites(Builder(graph.name))
-        graph = optimise(find_accumulators(expand(sites.copy_graph(graph), options), options))
+        graph = reduce_under_masks(sites.copy_graph(graph))
+        graph = optimise(find_accumulators(expand(graph, options), options))
     with stage("lowering"):
         program = lower(graph, sites.numbers, options)
     with stage("loop passes"):
@@ -46,6 +48,7 @@ def run(graph: Graph, target: Target | None, options: Options) -> Compilation:
         shaping.flatten(program)
         shaping.lengthen(program)
         threads.use_threads(program)
+        shaping.block_transposes(program)
         shaping.straighten(program)
         vectors.vectorise(program, vectors.VectorUnit(target.vector_bytes, target.has_masks))
         temporary_bytes = memory.plan_memory(program)

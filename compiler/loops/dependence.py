@@ -118,11 +118,11 @@ def analyse(loop: For) -> Dependences:
     # Lanes would raise the error of the first statement that fails, not of the first iteration.
     lockstep = len({check.exception for check in checks if not check.rerun}) <= 1
     obstacle, reductions = None, {}
-    for buffer in written:
+    for buffer in sorted(written, key=lambda buffer: not buffer.shape):
         found = accesses[buffer]
         if not any_collide(iterations, found, found):
             continue
-        if function := _only_combined(found):
+        if function := only_combined(found):
             reductions[buffer] = function
             continue
         obstacle = f"an iteration may use {buffer.name or 'a variable'} as another has left it"
@@ -132,7 +132,8 @@ def analyse(loop: For) -> Dependences:
     return Dependences(obstacle, lockstep, reductions)
 
 
-def _only_combined(accesses: list[Access]) -> str | None:
+def only_combined(accesses: list[Access]) -> str | None:
+    """The associative function with which all of these combine into their buffer, if they do."""
     functions = {access.combine if isinstance(access, Store) else None for access in accesses}
     function = functions.pop()
     return function if not functions and function in ASSOCIATIVE else None

@@ -133,7 +133,10 @@ def _refusal(first: _Node, second: _Node) -> str | None:
         substitute([later], {later.symbol: earlier.symbol, earlier.symbol: later.symbol})
     iterations = dependence.Iterations(earlier.symbol, defined_symbols([*earlier.body, *later.body]))
     for buffer, accesses in second.accesses.items():
-        if dependence.any_collide(iterations, first.accesses.get(buffer, []), accesses):
+        before = first.accesses.get(buffer, [])
+        if dependence.any_collide(iterations, before, accesses) and not dependence.only_combined(
+            before + accesses
+        ):
             return f"it uses {buffer.name or 'an array'} at other positions"
     return None
 

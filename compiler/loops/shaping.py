@@ -30,6 +30,8 @@ SHORT_LOOP = 4
 UNROLLED_STATEMENTS = 800
 LONG_LOOP = 16
 """Iterations from which vectors repay splitting a loop, or unrolling the one inside it."""
+BLOCK_COLUMNS = 64
+"""Each takes a line of the first-level cache and an entry of the TLB."""
 
 
 def flatten(program: Program) -> None:
@@ -87,6 +89,39 @@ def _unroll_short_loops(body: Body) -> None:
             substitute(copy, {**fresh, loop.symbol: step})
             unrolled += copy
     body[:] = unrolled
+
+
+def block_transposes(program: Program) -> None:
+    """Where a row is read down a column of memory, take short pieces of many rows, which share its lines."""
+    for body in bodies_of(program.body):
+        for place, outer in enumerate(body):
+            inner = outer.body[0] if isinstance(outer, For) and len(outer.body) == 1 else None
+            if isinstance(outer, For) and isinstance(inner, For) and _reads_columns(outer, inner):
+                assert inner.stop is not None
+                blocks, writer = (inner.stop + BLOCK_COLUMNS - 1) // BLOCK_COLUMNS, Writer()
+                block = Symbol("block", 0, blocks - 1)
+                start = block * BLOCK_COLUMNS
+                inner.indices = start, writer.name(sizes.minimum(start + BLOCK_COLUMNS, inner.stop), "stop")
+                body[place] = blocked = For(block, blocks, [*writer.body, outer], Origin.INTERNAL)
+                blocked.ops, blocked.kernel, outer.kernel, inner.trips = (
+                    outer.ops,
+                    outer.kernel,
+                    None,
+                    BLOCK_COLUMNS,
+                )
+
+
+def _reads_columns(outer: For, inner: For) -> bool:
+    if not outer.origin is inner.origin is Origin.NEST or inner.start != 0 or not inner.is_innermost:
+        return False
+    if outer.dependences.obstacle or inner.dependences.obstacle or trips(inner) < 4 * BLOCK_COLUMNS:
+        return False
+    for access in inner.body:
+        if isinstance(access, Access) and access.indices:
+            down, across = (sizes.split_linear(access.indices[0], loop.symbol) for loop in (outer, inner))
+            if down and across and down[0] in (1, -1) and abs(estimate(across[0])) >= LONG_LOOP:
+                return True
+    return False
 
 
 def straighten(program: Program) -> None:

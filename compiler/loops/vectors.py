@@ -146,7 +146,9 @@ class _Model:
         return not self.varying.isdisjoint(used)
 
     def _statement(self, statement: Statement) -> float:
-        if isinstance(statement, (Address, Call, Swap)):
+        if isinstance(statement, (Address, Call, Swap)) or (
+            isinstance(statement, For) and statement.threaded
+        ):
             return math.inf
         if isinstance(statement, Allocate):
             self.varying.add(statement.buffers[0])

@@ -162,20 +162,21 @@ class Nest(Writer):
         if len(order) < 2:
             return order
         accesses = (s for s in walk(self.body) if isinstance(s, Access))
-        offsets = {
-            (access.buffer, access.buffer.offset(access.indices), access.writes) for access in accesses
-        }
-        costs = {
-            axis: sum(_step_cost(offset, self.index[axis]) * (1 + writes) for _, offset, writes in offsets)
-            for axis in order
-        }
-        # An axis that nothing steps along would look free, and would make every lane do the same.
-        stepped = [
-            a for a in order if any(_slope(offset, self.index[a]) in (1, -1) for _, offset, _ in offsets)
+        offsets = [
+            offset
+            for _, offset in {(access.buffer, access.buffer.offset(access.indices)) for access in accesses}
         ]
-        strided = {axis: costs[axis] for axis in reversed(stepped or order[-1:])}
-        row = min(strided, key=strided.__getitem__)
-        if order[-1] in strided and strided[order[-1]] < strided[row] + STRIDED_COST - 1:
+        slopes = {axis: [_slope(offset, self.index[axis]) for offset in offsets] for axis in order}
+        costs = {axis: sum(map(_step_cost, slopes[axis])) for axis in reversed(order)}
+        # An axis that nothing steps along would look free, and would make every lane do the same.
+        row = min(
+            (axis for axis in costs if 1 in slopes[axis] or -1 in slopes[axis]),
+            key=costs.__getitem__,
+            default=order[-1],
+        )
+        if costs[order[-1]] < costs[row] + STRIDED_COST // 2 and any(
+            slope != 0 for slope in slopes[order[-1]]
+        ):
             row = order[-1]
         order.remove(row)
         return [*order, row]
@@ -196,7 +197,7 @@ class Nest(Writer):
         return body
 
 
-def _slope(offset: Size, index: Size) -> Size | None:
+def _slope(offset: Size, index: Size) -> Size:
     """How far an address moves along an axis, ignoring borders that clamp or wrap."""
     assert isinstance(index, Symbol)
     if parts := sizes.split_linear(offset, index):
@@ -207,6 +208,5 @@ def _slope(offset: Size, index: Size) -> Size | None:
     )
 
 
-def _step_cost(offset: Size, index: Size) -> int:
-    slope = _slope(offset, index)
+def _step_cost(slope: Size) -> int:
     return 0 if slope == 0 else 1 if slope in (1, -1) else STRIDED_COST

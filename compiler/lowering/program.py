@@ -54,6 +54,7 @@ class _Lowering:
     def __init__(self, graph: Graph, sites: Mapping[int, int], options: Options) -> None:
         self.graph, self.sites, self.options = graph, sites, options
         self.storage, self.stored, self.predecessors = Storage(graph), place(graph), predecessors(graph)
+        self.used: set[Var] = set()
         self.parameters = {var: _parameter_buffer(var, k) for k, var in enumerate(graph.parameters)}
 
     def program(self) -> Program:
@@ -101,6 +102,7 @@ class _Lowering:
         )
         used = [[var for var in op.vars_used() if var.shape] for op in block.ops]
         last_use = {var: position for position, vars in enumerate([*used, block.results]) for var in vars}
+        self.used.update(last_use)
         defined = {var for op in block.ops for var in op.outputs}
         storage.live = {var: None for var in last_use if var.shape and var not in defined}
         for position, op in enumerate(block.ops):
@@ -139,6 +141,8 @@ class _Lowering:
             case ops.Check() as check:
                 holds, *details = (storage.values[var] for var in op.inputs)
                 storage.add(Check(holds, 1 + self.sites[id(check)], details, check))
+            case ops.Nonzero() as nonzero if op.outputs[0] not in self.used:
+                reductions.lower_count(storage, op, nonzero)
             case ops.If() as branch:
                 self._if(op, branch)
             case ops.Loop() as loop:

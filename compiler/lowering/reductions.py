@@ -57,18 +57,19 @@ def lower_scan(storage: Storage, op: Op, scan: ops.Scan) -> Buffer:
     return result
 
 
-def lower_nonzero(storage: Storage, op: Op, nonzero: ops.Nonzero) -> Buffer:
-    """Count, then store every position and advance only past the true ones: no branch to mispredict."""
+def lower_count(storage: Storage, op: Op, nonzero: ops.Nonzero) -> None:
     (mask,), counter = op.inputs, storage.register(Literal(0, INDEX))
     nest = Nest(storage, mask.shape)
     nest.add(Store(counter, (), nest.add(Convert(nest.element(mask), INDEX)), "add"))
     storage.body += nest.label(nest.around(nest.body, nest.best_order()), op)
     storage.add(Bind(nonzero.count, storage.add(Load(counter))))
 
-    positions, cursor = (
-        Buffer(INDEX, (nonzero.count,), op.outputs[0].name),
-        storage.register(Literal(0, INDEX)),
-    )
+
+def lower_nonzero(storage: Storage, op: Op, nonzero: ops.Nonzero) -> Buffer:
+    """Count, then store every position and advance only past the true ones: no branch to mispredict."""
+    lower_count(storage, op, nonzero)
+    (mask,), cursor = op.inputs, storage.register(Literal(0, INDEX))
+    positions = Buffer(INDEX, (nonzero.count,), op.outputs[0].name)
     storage.add(Allocate(positions, nonzero.count + 1))
     storage.owned.add(positions)
     nest = Nest(storage, mask.shape)

@@ -8,7 +8,7 @@ a carried value that no iteration changes leaves the loop
 
 from collections.abc import Sequence
 
-from varjit.graph import ops
+from varjit.graph import ops, sizes
 from varjit.graph.builder import Builder
 from varjit.graph.core import Graph, Op, Primitive, Var
 from varjit.graph.index_map import IndexMap, axes
@@ -68,6 +68,14 @@ class _Simplifier(Rewriter):
 
     def _view(self, base: Var, map: IndexMap) -> Var:
         # A broadcast stays apart from the slice under it, which is the cheap thing to copy on a conflict.
+        if base.shape and _repeats(map) and not _is_broadcast(base.shape, map):
+            used = symbols_of(map.indices)
+            shape = tuple(extent if axis in used else 1 for axis, extent in zip(axes(map.shape), map.shape))
+            # Without elements, the broadcast is inside its base whatever the slice would be.
+            if all(sizes.is_less(0, extent) for extent in map.shape):
+                return self.builder.broadcast(
+                    self._view(base, IndexMap(shape, map.at(axes(shape)))), map.shape
+                )
         inner = plain_view(base)
         if inner and (not _repeats(map) or not inner[0].shape):
             return self.builder.view(inner[0], inner[1].then(map))
