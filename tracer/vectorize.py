@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from varjit.tracer.errors import Unsupported
+from varjit.tracer.errors import NoLowering, Unsupported
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.composing import flattened, reshaped
 from varjit.tracer.numpy_rules.conversion import as_array
@@ -54,6 +54,12 @@ class _Mapper:
         order = layout.iteration_order(arrays, arrays[0].ndim)
         columns = tuple(flattened(layout.transposed(array, order)) for array in arrays)
         shape = layout.permuted(arrays[0].extents, order)
-        flat = interpreter.plain(interpreter.call(_map, (function, otypes, columns), {}))
+        try:
+            flat = interpreter.plain(interpreter.call(_map, (function, otypes, columns), {}))
+        except NoLowering as refusal:
+            if otypes is not None:
+                raise
+            cause = f"the dtype of a vectorized function's result is not known ({refusal.cause})"
+            raise Unsupported(cause, "give np.vectorize its otypes") from None
         results = tuple(Array.of(reshaped(result, shape).read(), order) for result in flat)
         return results[0] if len(results) == 1 else results

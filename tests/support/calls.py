@@ -4,7 +4,11 @@ The last statement of a line is its result. `COMPILED` lines need no host call, 
 raise, and `HOSTED` lines pass something that no rule handles.
 """
 
+# ruff: noqa: E501
+
 import numpy as np
+
+from support.snippets import lines
 
 
 def operands(grow=0):
@@ -44,11 +48,7 @@ def operands(grow=0):
     }
 
 
-def _lines(text):
-    return [line.strip() for line in text.splitlines() if line.strip()]
-
-
-COMPILED = _lines("""
+COMPILED = lines("""
     np.atleast_1d(x), np.atleast_1d(v), np.atleast_1d(v[0], m)
     np.atleast_2d(x), np.atleast_2d(v), np.atleast_2d(m)
     np.atleast_3d(x), np.atleast_3d(v), np.atleast_3d(m), np.atleast_3d(t)
@@ -148,9 +148,11 @@ COMPILED = _lines("""
     np.median(v), np.median(m, axis=0), np.median(t, axis=(0, 2), keepdims=True), np.median(three)
     np.median(holes, axis=1), np.median(labels), np.median(octets[1:])
     np.percentile(v, 30), np.percentile(m, [0, 25, 50, 100], axis=1), np.quantile(t, 0.9, (0, 1), keepdims=True)
-    np.percentile(holes, 40, axis=0), np.percentile(labels, x), np.quantile(m, p / 2), np.quantile(labels, 1)
+    np.percentile(holes, 40, axis=0), np.percentile(labels, x), np.quantile(m, w / 2), np.quantile(labels, 1)
     [np.quantile(m, [0.3, 0.5], 1, method=name) for name in ("lower", "higher", "nearest", "midpoint")]
     np.nanmedian(holes), np.nanmedian(holes, axis=1), np.nanpercentile(holes, [10, 60], axis=0), np.nanquantile(holes, 0.3)
+    np.median(t, 1), np.quantile(t, 0.3, 0), np.quantile(t, [0.2, 0.7], 1), np.quantile(t, 0.3, 2, method="lower")
+    np.nanmedian(t, 1), np.nanquantile(t, 0.3, 0), np.nanquantile(t, [0.2, 0.7], 1), np.nanvar(t, 1), np.nanmean(t, 0)
     np.nansum(holes), np.nansum(holes, 0), np.nanprod(holes, axis=1, keepdims=True), np.nansum(labels)
     np.nanmin(holes), np.nanmax(holes, axis=0), np.nanargmin(holes, axis=1), np.nanargmax(holes), np.nanmax(grid)
     np.nanmean(holes), np.nanmean(holes, axis=0), np.nanvar(holes, 1, ddof=1), np.nanstd(holes), np.nanmean(grid)
@@ -170,6 +172,13 @@ COMPILED = _lines("""
     np.convolve(v, taps), np.convolve(v, taps, "same"), np.convolve(taps, v, mode="valid"), np.convolve(labels, [1, 2])
     np.correlate(v, taps), np.correlate(v, taps, "full"), np.correlate(taps, v, "same"), np.correlate(z, z[:3], "full")
     np.convolve(special, [1.0, 2.0]), np.convolve(v, [np.inf, 1.0]), np.convolve(mask, mask)
+    np.convolve(v[v > 0], taps, "same"), np.convolve(v[:2][w[:2] > 0], v, "valid"), np.convolve(taps, v[mask])
+    np.correlate(v[:2][w[:2] > 0], v, "same"), np.correlate(v[:3][w[:3] > 0], v), np.correlate(v[v > -9], taps, "same")
+    np.histogram(v[v > 0], 3), np.histogram(labels[v > 9], 3), np.percentile(v[v > 0], 20), np.median(v[v > 0])
+    np.polyval(np.tile(v, 9), w / 9), np.polyval(v, x), np.polyval(v[v > 9], x)
+    m.strides, t.T.strides, m[::2, ::-1].strides, np.isfortran(m.T), np.isfortran(v), np.iterable(v), np.iterable(x)
+    np.lib.stride_tricks.as_strided(v, (len(v) - 2, 3), v.strides * 2) + 0, np.lib.stride_tricks.as_strided(v[4:], (3,), (-v.itemsize,))
+    np.vectorize(lambda a, b: a if a > b else b * 2.0)(m, row), np.vectorize(math.floor)(x), np.vectorize(divmod, "id")(v, x)
     np.polyval(three, m), np.polyval([1, 0, x], labels), np.polyval(three, x), np.polyval([], v)
     np.polynomial.polynomial.polyval(m, three), np.polyder(taps), np.polyadd(three, v), np.polysub(v, three)
     np.angle(z), np.angle(v, deg=True), np.angle(z[0]), np.angle(labels)
@@ -202,19 +211,20 @@ COMPILED = _lines("""
     np.linalg.cholesky(definite), np.linalg.cholesky(definite, upper=True)
     np.linalg.eigh(definite), np.linalg.eigvalsh(square, "U"), np.linalg.eigh(definite).eigenvalues
     np.linalg.svd(m), np.linalg.svd(t, full_matrices=False), np.linalg.svd(m, compute_uv=False), np.linalg.svdvals(m)
-    np.linalg.pinv(m), np.linalg.matrix_rank(m), np.linalg.cond(square), np.linalg.cond(square, 1)
+    np.linalg.pinv(m), np.linalg.matrix_rank(m), np.linalg.cond(square)
     np.linalg.lstsq(m.T, row), np.linalg.lstsq(m, p, rcond=None)
     np.linalg.matrix_power(square, 0), np.linalg.matrix_power(stack, 3), np.linalg.matrix_power(square, -6)
     np.linalg.multi_dot([m, p.T, m, row]), np.linalg.matmul(m, row), np.linalg.tensordot(m, p)
     np.fft.fft(v), np.fft.ifft(z), np.fft.fft(m, 9, axis=0, norm="ortho"), np.fft.fft(labels, 5), np.fft.ifft(z, norm="forward")
     np.fft.rfft(v), np.fft.rfft(v, 7), np.fft.irfft(z), np.fft.irfft(z, 9), np.fft.hfft(z), np.fft.ihfft(v)
+    np.linalg.norm(t, axis=1), np.linalg.det(np.stack([stack, stack], 1)), np.kron(m.T, m.T), np.cross(stack, stack)
     np.fft.fft2(m), np.fft.ifft2(t), np.fft.fftn(t), np.fft.ifftn(m, (3, 8), (0, 1))
     np.fft.rfft2(m), np.fft.irfft2(m), np.fft.rfftn(t), np.fft.irfftn(m, m.shape, (0, 1))
     np.fft.fftfreq(count, x), np.fft.rfftfreq(len(v)), np.fft.fftshift(m), np.fft.ifftshift(points, axes=1)
-    np.apply_along_axis(np.sum, 0, m), np.apply_along_axis(lambda u: u[1:] * x, 1, points)
+    np.apply_along_axis(np.sum, 0, m), np.apply_along_axis(lambda u: u[1:] * x, 1, t)
 """)
 
-REFUSED = _lines("""
+REFUSED = lines("""
     np.split(three, 2)
     np.array_split(v, 0)
     np.vsplit(v, 2)
@@ -254,6 +264,8 @@ REFUSED = _lines("""
     np.histogram(special)
     np.histogram(w, v)
     np.percentile(v, 100 + x)
+    np.percentile(v[v > 9], 20)
+    np.vectorize(abs)(none)
     np.nanargmax(v * np.nan)
     np.nanmax(none)
     np.average(v, weights=0 * w)
@@ -276,12 +288,13 @@ REFUSED = _lines("""
     np.fft.rfft(z)
 """)
 
-HOSTED = _lines("""
+HOSTED = lines("""
     np.pad(v, 2, "linear_ramp")
     np.pad(v, 2, "reflect", reflect_type="odd")
     np.quantile(v, 0.3, method="hazen")
     np.histogram(v, "auto")
     np.interp(v, rising, z)
+    np.linalg.cond(square, 1)
     np.cov(m, aweights=row)
     np.linalg.svd(definite, hermitian=True)
 """)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+
 from varjit.graph import sizes
 from varjit.graph.core import BOOL
 from varjit.graph.index_map import IndexMap, axes

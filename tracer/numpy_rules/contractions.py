@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+
 from varjit.graph import sizes
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.sizes import Shape, Size

@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import sizes
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.sizes import Size
+from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
 from varjit.tracer.numpy_rules import layout, rule
 from varjit.tracer.numpy_rules.composing import (
@@ -161,16 +163,21 @@ def _sliding_sums(signal: Array, taps: Array, start: Size, count: Size, overhang
     return products.sum(axis=0, dtype=products.dtype)
 
 
-def _correlation(signal: Array, taps: Array, mode: Any) -> Array:
-    """The taps are no longer than the signal."""
+def _correlation(signal: Array, taps: Array, mode: Any, leans_right: bool) -> Array:
+    """Every mode is a run of the full result. `leans_right` is how NumPy centres "same" for the longer taps."""
     mode, dtype = one_of(mode, "mode", "valid", "same", "full"), result_type(signal, taps)
     signal, taps = (cast(side, np.float32 if dtype == np.float16 else dtype) for side in (signal, taps))
-    (length,), (width,) = signal.extents, taps.extents
-    before, after = {"valid": (0, 0), "same": (width // 2, (width - 1) // 2), "full": (width - 1,) * 2}[mode]
-    inner = length - width + 1
-    runs = [(-before, before, True), (0, inner, False), (inner, after, True)]
-    parts = [_sliding_sums(signal, taps, *run) for run in runs if run[1] != 0]
-    return cast(np.concatenate(parts), dtype)
+    facts, (length,), (width,) = current().facts, signal.extents, taps.extents
+    shorter, total = facts.minimum(width, length), length + width - 1
+    lean = leans_right * sizes.minimum(facts.maximum(width - length, 0), 1)
+    skipped = {"valid": shorter - 1, "same": (shorter - 1 + lean) // 2, "full": 0}[mode]
+    count = total - {"valid": 2, "same": 1, "full": 0}[mode] * (shorter - 1)
+    start, inner = skipped - (width - 1), length - width + 1
+    if facts.ensure(length - width):
+        runs = [(start, -start, True), (0, inner, False), (inner, start + count - inner, True)]
+    else:
+        runs = [(start, sizes.maximum(count, 0), True)]
+    return cast(np.concatenate([_sliding_sums(signal, taps, *run) for run in runs if run[1] != 0]), dtype)
 
 
 def _sequences(*values: Any) -> list[Array]:
@@ -184,9 +191,9 @@ def _sequences(*values: Any) -> list[Array]:
 @rule(np.convolve)
 def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
     signal, taps = _sequences(a, v)
-    if taps.size > signal.size:
+    if current().facts.ensure(taps.extents[0] - signal.extents[0] - 1):
         signal, taps = taps, signal
-    return _correlation(signal, taps[::-1], mode)
+    return _correlation(signal, taps[::-1], mode, leans_right=False)
 
 
 @rule(np.correlate)
@@ -194,7 +201,7 @@ def correlate(a: Any, v: Any, mode: Any = "valid") -> Array:
     if not as_array(a).ndim or not as_array(v).ndim:
         raise NoLowering("only sequences can be correlated")
     signal, taps = _sequences(a, v)
-    taps = np.conj(taps) if taps.dtype.kind == "c" else taps
-    if taps.size > signal.size:
-        return _correlation(taps, signal, mode)[::-1].copy()
-    return _correlation(signal, taps, mode)
+    taps = taps.conj()
+    if current().facts.ensure(taps.extents[0] - signal.extents[0] - 1):
+        return _correlation(taps, signal, mode, leans_right=False)[::-1].copy()
+    return _correlation(signal, taps, mode, leans_right=True)

@@ -4,6 +4,8 @@ import functools
 from typing import Any
 
 import numpy as np
+
+from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
 from varjit.tracer.numpy_rules import call, layout, rule
 from varjit.tracer.numpy_rules.composing import (
@@ -30,8 +32,7 @@ from varjit.tracer.numpy_rules.conversion import (
 from varjit.tracer.numpy_rules.views import moveaxis
 from varjit.tracer.values import Array, from_size
 
-_LONGEST_POLYNOMIAL = 64
-"""Horner's rule is unrolled."""
+_UNROLLED_COEFFICIENTS = 64
 
 
 @rule(np.angle)
@@ -126,28 +127,36 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
 
 def _coefficients(p: Any) -> Array:
     array = as_array(p)
-    if array.ndim != 1 or len(array) > _LONGEST_POLYNOMIAL:
-        raise NoLowering(f"a polynomial needs one dimension and at most {_LONGEST_POLYNOMIAL} coefficients")
+    if array.ndim != 1:
+        raise NoLowering("a polynomial needs one dimension")
     return array
+
+
+def _horner(value: Any, coefficients: Any, points: Any) -> Any:
+    for coefficient in coefficients:
+        value = value * points + coefficient
+    return value
+
+
+def _evaluated(value: Any, coefficients: Array, points: Any) -> Any:
+    """Unrolled if that is short, so that it fuses. Otherwise it is traced like a user's loop."""
+    (count,) = coefficients.extents
+    if isinstance(count, int) and count <= _UNROLLED_COEFFICIENTS:
+        return _horner(value, coefficients, points)
+    return current().call_function(_horner, value, coefficients, points)
 
 
 @rule(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
     points = as_array(x)
-    value = np.zeros_like(points)
-    for coefficient in _coefficients(p):
-        value = value * points + coefficient
-    return value
+    return _evaluated(np.zeros_like(points), _coefficients(p), points)
 
 
 @rule(np.polynomial.polynomial.polyval)
 def polyval_rising(x: Any, c: Any) -> Any:
     points, coefficients = as_operand(x), _coefficients(c)
     coefficients = coefficients + 0.0 if coefficients.dtype.kind in "biu" else coefficients
-    value = coefficients[-1] + points * 0
-    for coefficient in coefficients[-2::-1]:
-        value = coefficient + value * points
-    return value
+    return _evaluated(coefficients[-1] + points * 0, coefficients[-2::-1], points)
 
 
 @rule(np.polyder)

@@ -5,6 +5,7 @@ import operator
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import ops
 from varjit.graph.core import Type
 from varjit.tracer.context import current

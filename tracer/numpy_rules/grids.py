@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
 from varjit.graph.core import INDEX
 from varjit.graph.sizes import Shape
 from varjit.tracer.context import current

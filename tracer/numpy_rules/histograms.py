@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import sizes
 from varjit.graph.core import INDEX
 from varjit.graph.index_map import IndexMap, lookup
@@ -31,7 +32,7 @@ from varjit.tracer.numpy_rules.conversion import (
     result_type,
 )
 from varjit.tracer.numpy_rules.grids import linspace
-from varjit.tracer.numpy_rules.ranges import bounds
+from varjit.tracer.numpy_rules.ranges import bounds, limits
 from varjit.tracer.numpy_rules.ufuncs import check_casting
 from varjit.tracer.values import Array, from_size
 
@@ -79,6 +80,15 @@ def _samples(a: Any) -> Array:
     return values
 
 
+def _span(values: Array) -> tuple[Any, Any]:
+    """From the least value to the greatest, or from 0 to 1 if there are none."""
+    if current().facts.ensure(values.extents[0] - 1):
+        return values.min(), values.max()
+    least, most = (-np.inf, np.inf) if values.dtype.kind == "f" else limits(values.dtype)
+    is_empty = values.size == 0
+    return choice(is_empty, 0, values.min(initial=most)), choice(is_empty, 1, values.max(initial=least))
+
+
 def _edges(values: Array, bins: Any, span: Any, dtype: Any = None) -> Array:
     if isinstance(bins, str):
         raise NoLowering("estimating the number of bins has no compiled form")
@@ -91,7 +101,7 @@ def _edges(values: Array, bins: Any, span: Any, dtype: Any = None) -> Array:
     count = from_size(as_size(bins))
     require(count >= 1, ValueError, "`bins` must be positive, when an integer")
     if span is None:
-        span = (values.min(), values.max()) if values.size > 0 else (0, 1)
+        span = _span(values)
     first, last = span
     require(first <= last, ValueError, "the range of a histogram must be finite and must not fall")
     require(np.isfinite(first) & np.isfinite(last), ValueError, "the range of a histogram must be finite")

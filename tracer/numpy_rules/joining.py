@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import sizes
 from varjit.graph.index_map import IndexMap, axes
 from varjit.tracer.errors import NoLowering

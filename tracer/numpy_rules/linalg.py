@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import EighResult, SlogdetResult, SVDResult
+
 from varjit.graph import ops, sizes
 from varjit.graph.core import Type
 from varjit.graph.index_map import IndexMap, axes

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import sizes
 from varjit.graph.index_map import IndexMap, axes
 from varjit.tracer.context import current

@@ -53,7 +53,9 @@ def isfortran(a: Any) -> bool:
 
 
 @rule(np.lib.stride_tricks.as_strided)
-def as_strided(x: Any, shape: Any = None, strides: Any = None, subok: Any = False, writeable: Any = True) -> Array:
+def as_strided(
+    x: Any, shape: Any = None, strides: Any = None, subok: Any = False, writeable: Any = True
+) -> Array:
     facts, (steps, offset) = current().facts, _placement(x, "as_strided")
     extents = x.extents if shape is None else as_shape(shape)
     if strides is not None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import sizes
 from varjit.tracer.numpy_rules import call, rule
 from varjit.tracer.numpy_rules.composing import (

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import sizes
 from varjit.graph.core import BOOL, INDEX
-from varjit.graph.index_map import IndexMap, lookup, unflatten
+from varjit.graph.index_map import IndexMap, axes, lookup, unflatten
 from varjit.graph.sizes import Size
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
@@ -36,6 +37,7 @@ from varjit.tracer.numpy_rules.conversion import (
 )
 from varjit.tracer.numpy_rules.rearranging import cycled
 from varjit.tracer.numpy_rules.ufuncs import as_output, check_casting, deliver
+from varjit.tracer.numpy_rules.views import moveaxis
 from varjit.tracer.values import Array, from_size
 
 
@@ -180,6 +182,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
     dtype = result_type(*options, as_operand(default))
     picked = cast(as_array(default), dtype)
     for mask, option in zip(reversed(masks), reversed(options)):
+        check_casting(as_array(option).dtype, dtype, "same_kind")
         picked = np.where(mask, cast(as_array(option), dtype), picked)
     return in_c_order(picked)
 
@@ -205,6 +208,31 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Ar
             raise NoLowering("a piece that may fail or has effects has no compiled form")
         values[mask] = part
     return values
+
+
+def _each_row(function: Any, rows: Any, args: Any, kwargs: Any) -> Any:
+    """Traced like a user's function, so that its loop stays one."""
+    first = np.asarray(function(rows[0], *args, **kwargs))
+    results = np.empty((len(rows), *first.shape), first.dtype)
+    results[0] = first
+    for k in range(1, len(rows)):
+        results[k] = function(rows[k], *args, **kwargs)
+    return results
+
+
+@rule(np.apply_along_axis)
+def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Array:
+    array = as_array(arr)
+    axis = as_axis(axis, array.ndim)
+    *batch, length = (moved := moveaxis(array, axis, -1)).extents
+    need_elements(sizes.product(batch), "apply_along_axis")
+    # The function may write to its row, so the rows are a view.
+    row, place = axes(shape := (sizes.product(batch), length))
+    rows = moved.through(IndexMap(shape, (*unflatten(row, tuple(batch)), place)))
+    results = current().call_function(_each_row, func1d, rows, args, kwargs)
+    results = reshaped(results, (*batch, *results.extents[1:]))
+    added = range(len(batch), results.ndim)
+    return moveaxis(results, added, range(axis, axis + len(added)))
 
 
 @rule(np.argwhere)

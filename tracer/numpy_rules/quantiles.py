@@ -4,8 +4,9 @@ import functools
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import sizes
-from varjit.tracer.numpy_rules import rule
+from varjit.tracer.numpy_rules import layout, rule
 from varjit.tracer.numpy_rules.composing import (
     along,
     cast,
@@ -14,7 +15,6 @@ from varjit.tracer.numpy_rules.composing import (
     in_c_order,
     need_elements,
     one_of,
-    refuse,
     require,
     reshaped,
 )
@@ -32,6 +32,9 @@ _PLACES = {
     "nearest": lambda place: cast(np.rint(place), np.intp),
 }
 """For each method, where it reads the sorted values. A place that is not an integer lies between two."""
+
+_LONG_SLICE = 600
+"""From this length on, NumPy's `nanmedian` gives C order whatever the input's is."""
 
 
 def _sorted_last(array: Array, reduced: tuple[int, ...]) -> Array:
@@ -89,6 +92,8 @@ def nanmedian(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     count = np.count_nonzero(~np.isnan(ordered), axis=-1)
     low, high = _at(ordered, (count - 1) // 2), _at(ordered, count // 2)
     middle = choice(count % 2 == 1, low, as_array([low, high]).mean(axis=0))
+    if ordered.ndim > 2 and ordered.shape[-1] < _LONG_SLICE:
+        middle = layout.copied(middle, layout.kept_order(ordered[..., 0]))
     return _restored(middle, array, reduced, keepdims)
 
 
@@ -105,11 +110,13 @@ def _quantile(
     array, is_weak = _real(a), type_of(q) in (int, float)
     place_for = _PLACES[one_of(method, "method", *_PLACES)]
     fractions = as_array(q) if whole == 1 else as_array(as_array(q) / whole)
-    refuse(ValueError("q must be a scalar or 1d"), fractions.ndim > 2)
+    one_of(fractions.ndim, "q.ndim", 0, 1)
     require((fractions >= 0) & (fractions <= 1), ValueError, f"q must be in the range [0, {whole}]")
     reduced = as_axes(axis, array.ndim)
     ordered = _sorted_last(array, reduced)
-    need_elements(sizes.product(ordered.extents) if skips_nan else ordered.extents[-1], "a quantile")
+    if skips_nan:
+        need_elements(sizes.product(ordered.extents), "a quantile")
+    require(ordered.shape[-1] > 0, IndexError, "index -1 is out of bounds for axis 0 with size 0")
     last = ordered.shape[-1] - 1
     if skips_nan and array.dtype.kind == "f":
         last = cast(np.count_nonzero(~np.isnan(ordered), axis=-1) - 1, fractions.dtype)
@@ -124,7 +131,11 @@ def _quantile(
         nearer_start = value + step * cast(share, dtype)
         value = choice(share >= 0.5, following - step * cast(1 - share, dtype), nearer_start)
     value = value if skips_nan else _poisoned(value, ordered)
-    return _restored(in_c_order(value), array, reduced, keepdims)
+    if skips_nan and fractions.ndim:  # The quantiles of one slice lie together.
+        value = layout.copied(value, (*range(1, value.ndim), 0))
+    return _restored(
+        in_c_order(value) if skips_nan and not fractions.ndim else value, array, reduced, keepdims
+    )
 
 
 rule(np.quantile)(functools.partial(_quantile, 1, False))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import sizes
 from varjit.graph.core import INDEX, Var
 from varjit.graph.index_map import IndexMap, axes

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import ops, sizes
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering

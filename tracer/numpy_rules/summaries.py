@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import numpy as np
+
 from varjit.tracer.errors import NoLowering
 from varjit.tracer.numpy_rules import call, rule
 from varjit.tracer.numpy_rules.broadcasting import same_extent

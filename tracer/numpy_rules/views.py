@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import sizes
 from varjit.graph.index_map import IndexMap, axes
 from varjit.tracer.context import current
@@ -15,7 +16,7 @@ from varjit.tracer.numpy_rules.broadcasting import broadcast_shapes, stretch
 from varjit.tracer.numpy_rules.composing import along, at_least, listed_axes, one_of, refuse, require
 from varjit.tracer.numpy_rules.conversion import as_array, as_axes, as_axis, as_shape, as_size, static
 from varjit.tracer.numpy_rules.layout import transposed
-from varjit.tracer.values import Array, from_size
+from varjit.tracer.values import Array, Traced, from_size
 
 
 def as_volume(value: Any) -> Array:
@@ -101,6 +102,11 @@ def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
 @rule(np.broadcast_shapes)
 def common_shape(*args: Any) -> tuple[Any, ...]:
     return tuple(map(from_size, broadcast_shapes(*map(as_shape, args))))
+
+
+@rule(np.iterable)
+def iterable(y: Any) -> bool:
+    return y.ndim > 0 if isinstance(y, Traced) else np.iterable(y)
 
 
 def _is_sequence(value: Any) -> bool:

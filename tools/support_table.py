@@ -1,0 +1,105 @@
+"""Writes docs/support.md from the tracer's table of rules: `python tools/support_table.py`."""
+
+import inspect
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from varjit.tracer.numpy_rules import rule_for
+from varjit.tracer.values import listed_as
+
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "support.md"
+
+INTRODUCTION = """\
+# NumPy support
+
+Any NumPy function may be called under `jit`. This page says how each one runs. It is written by
+`python tools/support_table.py`.
+
+- A **compiled** call becomes native code and fuses with what is around it. If it is given an argument that
+  has no compiled form, such as `np.pad(x, 1, "linear_ramp")`, that call becomes a host call.
+- A **host call** runs NumPy itself, in its place in the program. The code around it stays compiled. One that
+  has no effect and depends on no data, such as `np.issubdtype(x.dtype, np.integer)`, runs once when tracing.
+
+`explain` lists the host calls of a function:
+
+```python
+import numpy as np
+import varjit
+
+
+@varjit.jit
+def spread(x):
+    return np.median(x), np.unique(x)
+
+
+assert len(spread.explain(np.arange(10.0)).host_calls) == 1
+```
+
+## Where a compiled call differs
+
+| Call | Difference |
+|---|---|
+| `nanmean`, `nanmin`, `cov` and the like | No `RuntimeWarning` for a slice that is empty or all NaN |
+| `searchsorted`, `interp` | For a table that is not sorted, which NumPy leaves undefined, another answer |
+| `bincount(x[mask], weights)` | If the mask selects nothing, zeros of dtype `float64` where NumPy's are `int64` |
+| `einsum(..., optimize=True)` | The result has the memory order that it has without `optimize` |
+| `broadcast_arrays` | No `DeprecationWarning` for a write to a result |
+"""
+
+INDEXED = ("mgrid", "ogrid", "r_", "c_")
+ABOUT_MEMORY = ("base", "ctypes", "data", "flags")
+
+
+def functions(module: Any) -> dict[str, Any]:
+    found = {name: getattr(module, name) for name in module.__all__}
+    return {name: item for name, item in found.items() if callable(item) and not inspect.isclass(item)}
+
+
+def members(owner: type) -> dict[str, Any]:
+    return {name: member for name, member in vars(owner).items() if not name.startswith("_")}
+
+
+def listing(label: str, names: Iterable[str]) -> list[str]:
+    text = ", ".join(f"`{name}`" for name in sorted(names, key=lambda name: (name.lower(), name)))
+    return [textwrap.fill(f"**{label}:** {text}", 110), ""] if text else []
+
+
+def section(title: str, items: dict[str, Any]) -> list[str]:
+    compiled = {name for name, item in items.items() if rule_for(item) is not None}
+    return [f"## {title}", "", *listing("Compiled", compiled), *listing("Host call", items.keys() - compiled)]
+
+
+def page() -> str:
+    public = functions(np)
+    ufuncs = {name: item for name, item in public.items() if isinstance(item, np.ufunc)}
+    others = {name: item for name, item in public.items() if name not in ufuncs}
+    others |= {f"{name}[...]": type(getattr(np, name)).__getitem__ for name in INDEXED}
+    others["lib.stride_tricks.sliding_window_view"] = np.lib.stride_tricks.sliding_window_view
+    others["lib.stride_tricks.as_strided"] = np.lib.stride_tricks.as_strided
+    others["polynomial.polynomial.polyval"] = np.polynomial.polynomial.polyval
+    of_arrays = {name: listed_as(member) for name, member in members(np.ndarray).items()}
+    lines = [
+        INTRODUCTION,
+        *section("Functions", others),
+        "A function wrapped by `np.vectorize`, with no `signature`, `excluded` or `cache`, is a compiled loop.\n",
+        *section("Ufuncs", {name: ufunc for name, ufunc in ufuncs.items() if name != "isnat"}),
+        "Ufuncs from other packages, such as `scipy.special`'s, are called through their native loops.\n",
+        *section("Methods of ufuncs", {k: m for k, m in members(np.ufunc).items() if callable(m)}),
+        *section(
+            "Methods and attributes of arrays", {k: m for k, m in of_arrays.items() if k not in ABOUT_MEMORY}
+        ),
+        *listing("The whole function runs in Python", ABOUT_MEMORY),
+        *section("`np.linalg`", functions(np.linalg)),
+        *section("`np.fft`", functions(np.fft)),
+        "## Other modules\n",
+        "Everything in `np.random`, `np.ma`, `np.strings` and the other modules is a host call.\n",
+    ]
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
