@@ -32,9 +32,6 @@ _MATMULS = {"varjit_matmul_f32": "float32", "varjit_matmul_f64": "float64"}
 
 compiling = threading.RLock()
 """Held while tracing or compiling, and across `fork`, so that no child inherits either half way."""
-os.register_at_fork(
-    before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release
-)
 
 
 class Code(NamedTuple):
@@ -125,6 +122,11 @@ class _Toolchain:
 
 _toolchain = _Toolchain()
 services = Services(_toolchain)
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release
+    )
+    os.register_at_fork(after_in_child=services.after_fork)
 
 
 def service_objects(target: Target | None = None) -> dict[str, bytes]:

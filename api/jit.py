@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, Ty
 
 from varjit import backend
 from varjit.graph.boundary import Trace
-from varjit.specialisations import CacheInfo, Specialisations
+from varjit.runtime.vectorcall import Redirected, fast_subclass
+from varjit.specialisations import CacheInfo, Specialisations, unsupported_platform
 
 if TYPE_CHECKING:
     from varjit.explanation import Explanation
@@ -25,11 +26,11 @@ R = TypeVar("R")
 S = TypeVar("S")
 
 
-class Jitted(Generic[P, R]):
-    """Calls `function` as native code. `__call__` is a slot so that no Python frame lies on the way."""
+class Jitted(Redirected, Generic[P, R]):
+    """Calls `function` as native code."""
 
-    __slots__ = ("__call__", "__dict__", "__weakref__")
-    __call__: Callable[P, R]
+    if TYPE_CHECKING:
+        __call__: Callable[P, R]
     __name__: str
     __qualname__: str
     __wrapped__: Callable[P, R]
@@ -37,12 +38,12 @@ class Jitted(Generic[P, R]):
     def __init__(self, function: Callable[P, R], strict: bool, fastmath: bool, cache: bool) -> None:
         functools.update_wrapper(self, function)
         self.function, self.strict, self.fastmath, self.cache = function, strict, fastmath, cache
-        install = functools.partial(setattr, self, "__call__")
+        install = functools.partial(self.redirect, backend.services)
         self._specialisations = Specialisations(
             function, install, strict=strict, fastmath=fastmath, cache=cache
         )
         if os.environ.get("VARJIT_DISABLE", "").lower() not in ("", "0", "false", "no", "off"):
-            install(function)
+            self.__call__ = function
 
     def cache_info(self) -> CacheInfo:
         """How often the function was compiled, found compiled on disk, and run in Python instead."""
@@ -135,7 +136,7 @@ def _restore(function: Any, strict: bool, fastmath: bool, cache: bool) -> Jitted
         if isinstance(owner := _named(function, name), Jitted) and owner._twin is function:
             return owner
         function.__qualname__ = name
-    return Jitted(function, strict, fastmath, cache)
+    return jit(function, strict, fastmath, cache)
 
 
 @overload
@@ -159,7 +160,9 @@ def jit(function: Any = None, /, strict: bool = False, fastmath: bool = False, c
         return type(function)(jit(function.__func__, strict, fastmath, cache))
     if not callable(function):
         raise TypeError(f"jit expects a function, not {type(function).__name__!r}")
-    return Jitted(function.function if isinstance(function, Jitted) else function, strict, fastmath, cache)
+    function = function.function if isinstance(function, Jitted) else function
+    is_plain = isinstance(function, types.FunctionType) and not unsupported_platform()
+    return (fast_subclass(Jitted) if is_plain else Jitted)(function, strict, fastmath, cache)
 
 
 def set_num_threads(count: int | None) -> None:

@@ -41,9 +41,9 @@ def load(key: str) -> bytes | None:
         with open(folder() / f"{key}.code", "rb", opener=_open) as file:
             status = os.fstat(file.fileno())
             private = status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-            if not private or not stat.S_ISREG(status.st_mode):
+            if not private or not stat.S_ISREG(status.st_mode) or status.st_size > MAX_BYTES:
                 return None
-            digest, code = file.read(_DIGEST_BYTES), file.read(MAX_BYTES)
+            digest, code = file.read(_DIGEST_BYTES), file.read()
             with contextlib.suppress(OSError):
                 os.utime(file.fileno())
     except OSError:

@@ -1,5 +1,6 @@
 """Makes Python callables of the native dispatcher and a list of scripts."""
 
+import contextvars
 import ctypes
 import functools
 from collections.abc import Callable, Sequence
@@ -46,6 +47,7 @@ def dispatcher(services: Services, scripts: Sequence[Script], miss: Callable[...
         tuple(scripts),
         layouts.error_state(),
         layouts.ERROR_STATE_NAME,
+        contextvars.Context().run(layouts.error_state().get),
         *(s.words for s in scripts),
     )
     return _new_function(_method(services), table, None)

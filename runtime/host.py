@@ -1,16 +1,19 @@
 """The Python side of host calls, and of failed checks."""
 
 import ctypes
+import itertools
 import traceback
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from types import FunctionType, TracebackType
 from typing import Any
 
 import numpy as np
 
-from varjit.graph import ops, sizes
+from varjit.graph import ops
 from varjit.graph.core import OBJECT, Graph, Op, Source, Var
+from varjit.runtime import abi, layouts
 from varjit.runtime.arrays import address_of, python_function
+from varjit.runtime.native import python
 
 _READ, _WRITE = 0x100, 0x200
 _view = python_function("PyMemoryView_FromMemory", ctypes.py_object, *[ctypes.c_ssize_t] * 2, ctypes.c_int)
@@ -30,62 +33,90 @@ def borrow(address: int, dtype: np.dtype[Any], shape: Sequence[int]) -> np.ndarr
     return np.ndarray(shape, dtype, _BYTES, max(address - _ORIGIN, 0))
 
 
-def object_at(handle: int) -> Any:
-    """An object's handle is its address."""
-    return ctypes.cast(handle, ctypes.py_object).value
+def object_at(address: int) -> Any:
+    """The object whose handle, which is its address, lies here."""
+    return ctypes.py_object.from_address(address).value
 
 
-def carried_objects(graph: Graph) -> frozenset[Var]:
-    """The objects that may outlive the next run of the host call that made them."""
-    blocks = (block for op in graph.body.walk() for block in op.blocks)
-    return frozenset(var for block in blocks for var in block.results if var.dtype == OBJECT)
+def _data_address(array: np.ndarray) -> int:
+    return _WORDS[(id(array) - _ORIGIN) // 8 + python.DATA]
+
+
+class Site:
+    """What can be worked out about a host call before it runs. A dtype of None stands for an object."""
+
+    def __init__(self, op: Op, carried: Container[Var]) -> None:
+        assert isinstance(op.primitive, ops.HostCall)
+        self.function, self.source = op.primitive.function, op.source
+        starts = [0, *itertools.accumulate(1 + var.ndim for var in (*op.inputs, *op.outputs))]
+        self.first_output, self.words = starts[len(op.inputs)], starts[-1]
+        self.inputs = [(_numeric(var), *span) for var, span in zip(op.inputs, itertools.pairwise(starts))]
+        self.outputs = [
+            (
+                var,
+                _numeric(var),
+                [(k, n) for k, n in enumerate(var.shape) if isinstance(n, int)],
+                var in carried,
+            )
+            for var in op.outputs
+        ]
+        self.address_of = _data_address if layouts.are_as_assumed() else address_of
+
+
+def _numeric(var: Var) -> np.dtype[Any] | None:
+    return None if var.dtype == OBJECT else var.dtype
+
+
+def host_sites(graph: Graph) -> dict[int, Site]:
+    # An object that leaves a block may outlive the next run of the call that made it.
+    carried = {var for op in graph.body.walk() for block in op.blocks for var in block.results}
+    numbered = enumerate(abi.sites(graph))
+    return {k: Site(op, carried) for k, op in numbered if isinstance(op.primitive, ops.HostCall)}
 
 
 class Host:
     """Serves the host calls of one run, and keeps what they return alive while the program can use it."""
 
-    def __init__(self, sites: Sequence[Op], carried: frozenset[Var]) -> None:
-        self.sites, self.carried = sites, carried
-        self.objects: dict[Var | int, Any] = {}
-        self.lent: list[np.ndarray] = []
+    __slots__ = ("lent", "objects", "sites")
 
-    def __call__(self, site: int, address: int) -> None:
-        op = self.sites[site]
-        assert isinstance(op.primitive, ops.HostCall)
-        words = words_at(address, sum([1 + len(var.shape) for var in op.inputs + op.outputs]))
-        inputs, start = [], 0
-        for var in op.inputs:
-            stop = start + 1 + len(var.shape)
-            if var.dtype == OBJECT:
-                inputs.append(object_at(words_at(words[start], 1)[0]))
-            else:
-                inputs.append(borrow(words[start], var.dtype, words[start + 1 : stop].tolist()))
-            start = stop
+    def __init__(self, sites: Mapping[int, Site]) -> None:
+        self.sites = sites
+        self.objects: dict[Var | int, Any] = {}
+
+    def __call__(self, number: int, address: int) -> None:
+        site = self.sites[number]
+        words = words_at(address, site.words)
+        given = words.tolist()
+        inputs = [
+            object_at(given[start]) if dtype is None else borrow(given[start], dtype, given[start + 1 : stop])
+            for dtype, start, stop in site.inputs
+        ]
         try:
-            outputs = op.primitive.function(*inputs)
+            outputs = site.function(*inputs)
         except BaseException as error:
             # A debugger must not find borrowed arrays in the traceback once their memory is gone.
             inputs.clear()
             traceback.clear_frames(error.__traceback__)
             raise
-        self.lent = [self._lend(op, var, value) for var, value in zip(op.outputs, outputs, strict=True)]
-        for array in self.lent:
-            for word in (address_of(array), *array.shape):
-                words[start] = word
-                start += 1
-
-    def _lend(self, op: Op, var: Var, value: Any) -> np.ndarray:
-        if var.dtype == OBJECT:
-            self.objects[id(value) if var in self.carried else var] = value
-            return np.array(id(value))
-        array = np.asarray(value, order="C")
-        if array.base is not None:  # It may be a view of an input, which the program is free to reuse.
-            array = array.copy()
-        extents = zip(var.shape, array.shape)
-        fits = all(isinstance(want, sizes.Expression) or want == got for want, got in extents)
-        if array.dtype != var.dtype or array.ndim != len(var.shape) or not fits:
-            raise TypeError(f"{op.source}: a host call gave {array.dtype}{list(array.shape)}, expected {var}")
-        return array
+        lent, position = [], site.first_output
+        for (var, dtype, extents, is_carried), value in zip(site.outputs, outputs, strict=True):
+            if dtype is None:
+                self.objects[id(value) if is_carried else var] = value
+                array = np.array(id(value))
+            else:
+                array = np.asarray(value, order="C")
+                if array.base is not None:  # It may be a view of an input, which the program may reuse.
+                    array = array.copy()
+                fits = array.dtype == dtype and array.ndim == len(var.shape)
+                for axis, extent in extents:
+                    fits = fits and array.shape[axis] == extent
+                if not fits:
+                    raise TypeError(f"{site.source}: expected {var}, got {array.dtype}{list(array.shape)}")
+            lent.append(array)
+            for word in (site.address_of(array), *array.shape):
+                words[position] = word
+                position += 1
+        self.lent = lent
 
 
 def at_line(error: BaseException, source: Source | None, name: str) -> BaseException:

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import struct
 import sys
+from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,20 @@ def are_as_assumed() -> bool:
         return False
 
 
-def _word(address: int, position: int) -> int:
+def word_at(address: int, position: int) -> int:
     return ctypes.c_int64.from_address(address + 8 * position).value
+
+
+@functools.cache
+def field_word(kind: type, name: str) -> int | None:
+    """The word in which every function or cell keeps this attribute, for the few that guards often check."""
+    sample = {(FunctionType, "__code__"): word_at, (CellType, "cell_contents"): CellType(kind)}.get(
+        (kind, name)
+    )
+    if sample is None:
+        return None
+    words = range(python.TYPE + 1, kind.__basicsize__ // 8)
+    return next((k for k in words if word_at(id(sample), k) == id(getattr(sample, name))), None)
 
 
 def _holds(value: Any, position: int, data: bytes) -> bool:
@@ -43,7 +56,7 @@ def _check_python() -> bool:
     versions = set()
     for value in range(3):
         namespace["name"] = value
-        versions.add(_word(id(namespace), python.VERSION))
+        versions.add(word_at(id(namespace), python.VERSION))
     return (
         _holds(pair, python.TYPE, struct.pack("4q", id(tuple), len(pair), *map(id, pair)))
         and (python.LENGTH, python.ITEMS) == (python.TYPE + 1, python.TYPE + 2)
@@ -63,15 +76,15 @@ def _check_arrays() -> bool:
     return (
         api_address("PyArray_Type") == id(np.ndarray)
         and np.ndarray.__basicsize__ >= 8 * (python.MEMORY_HANDLER + 1)
-        and _word(at, python.DATA) == address_of(view)
+        and word_at(at, python.DATA) == address_of(view)
         and _holds(view, python.RANK, struct.pack("i", 2))
         and _holds(view, python.BASE, struct.pack("2qi", id(owner), id(view.dtype), view.flags.num))
         and (python.DTYPE, python.FLAGS) == (python.BASE + 1, python.BASE + 2)
-        and ctypes.string_at(_word(at, python.EXTENTS), 16) == struct.pack("2q", *view.shape)
-        and ctypes.string_at(_word(at, python.STRIDES), 16) == struct.pack("2q", *view.strides)
-        and _word(id(view.dtype), python.ITEM_SIZE) == view.itemsize
-        and not _word(at, python.MEMORY_HANDLER)
-        and bool(is_capsule(_word(id(owner), python.MEMORY_HANDLER), b"mem_handler"))
+        and ctypes.string_at(word_at(at, python.EXTENTS), 16) == struct.pack("2q", *view.shape)
+        and ctypes.string_at(word_at(at, python.STRIDES), 16) == struct.pack("2q", *view.strides)
+        and word_at(id(view.dtype), python.ITEM_SIZE) == view.itemsize
+        and not word_at(at, python.MEMORY_HANDLER)
+        and bool(is_capsule(word_at(id(owner), python.MEMORY_HANDLER), b"mem_handler"))
         and all(_holds(scalar, python.VALUE, scalar.tobytes()) for scalar in scalars)
     )
 
@@ -81,7 +94,7 @@ def _check_error_state() -> bool:
 
     def interrupts(**modes: Any) -> bool:
         with np.errstate(**{"all": "ignore", **modes}):
-            return bool(_word(unwrap(error_state().get(), ERROR_STATE_NAME), 0) & python.ERRORS_INTERRUPT)
+            return bool(word_at(unwrap(error_state().get(), ERROR_STATE_NAME), 0) & python.ERRORS_INTERRUPT)
 
     loud = {"divide": "raise", "over": "call", "under": "print", "invalid": "log"}
     return not interrupts(all="warn") and all(interrupts(**{kind: mode}) for kind, mode in loud.items())

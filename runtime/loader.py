@@ -6,6 +6,7 @@ further away than an instruction can reach. The mapping is freed with the `Image
 """
 
 import ctypes
+import functools
 import mmap
 import struct
 from collections.abc import Callable
@@ -19,9 +20,6 @@ _JUMPS = {
     _X86_64: bytes.fromhex("ff25f2ffffff cccc"),  # jmp [rip - 14]
     _AARCH64: bytes.fromhex("d0ffff58 00021fd6"),  # ldr x16, . - 8; br x16
 }
-
-_protect = ctypes.CDLL(None, use_errno=True).mprotect
-_protect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
 class LoadError(Exception):
@@ -49,6 +47,12 @@ class _Reference(NamedTuple):
     addend: int
     slot: int  # Holds the symbol's address.
     callee: int  # Reaches the symbol from anywhere in the image.
+
+
+@functools.cache
+def _protect() -> Callable[[int, int, int], int]:
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, use_errno=True)
+    return prototype(("mprotect", ctypes.CDLL(None)))
 
 
 def _round_up(size: int, alignment: int) -> int:
@@ -102,7 +106,7 @@ class Image:
                         _Reference(base + offset, addresses[index], addend, slot, callee),
                     )
         # Linux makes the instruction cache coherent when a fresh page first becomes executable.
-        if _protect(base, sealed, mmap.PROT_READ | mmap.PROT_EXEC):
+        if _protect()(base, sealed, mmap.PROT_READ | mmap.PROT_EXEC):
             raise OSError(ctypes.get_errno(), "this process may not make memory executable")
 
 

@@ -1,7 +1,6 @@
 """A graph's native code, and the plain way to call it, which relies on no object's layout."""
 
 import ctypes
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from varjit.graph.sizes import Symbol
 from varjit.runtime import abi
 from varjit.runtime.arrays import address_of
 from varjit.runtime.guards import bind_symbols
-from varjit.runtime.host import Host, at_line, borrow, carried_objects, object_at, words_at
+from varjit.runtime.host import Host, at_line, borrow, host_sites, object_at, words_at
 from varjit.runtime.loader import Image
 from varjit.runtime.services import Services
 
@@ -33,8 +32,7 @@ class Program:
         self.graph, self.image, self.services = graph, image, services
         self.entry = image.symbols[abi.ENTRY]
         self.frame, self.sites = abi.Frame(graph), abi.sites(graph)
-        self.calls_host = any(isinstance(op.primitive, ops.HostCall) for op in self.sites)
-        self.new_host = functools.partial(Host, self.sites, carried_objects(graph))
+        self.host_sites = host_sites(graph)
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
         """The graph's results, as `evaluate` gives them. Arguments must have their parameters' layouts."""
@@ -52,7 +50,7 @@ class Program:
 
     def run_bound(self, arguments: Sequence[Any], symbols: Mapping[Symbol, int]) -> list[Any]:
         """The results for arguments that have passed their guards."""
-        graph, host = self.graph, self.new_host()
+        graph, host = self.graph, Host(self.host_sites)
         frame = (ctypes.c_int64 * self.frame.words)()
         frame[abi.CONTEXT] = id(host)
         for symbol, word in self.frame.symbols.items():
@@ -79,7 +77,9 @@ class Program:
             for slot in self.frame.results:
                 if slot.extra:
                     self.services.call("varjit_release", frame[slot.word])
-        return [object_at(int(v)) if var.dtype == OBJECT else v for var, v in zip(graph.results, results)]
+        return [
+            object_at(address_of(v)) if var.dtype == OBJECT else v for var, v in zip(graph.results, results)
+        ]
 
     def failure(self, status: int, frame: int) -> BaseException:
         """What to raise for a status that came with no exception, given the address of the frame."""

@@ -3,7 +3,7 @@
 import functools
 import struct
 from collections.abc import Sequence
-from types import ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from varjit.graph import boundary
 from varjit.graph.core import Layout
 from varjit.graph.sizes import Size, Symbol
-from varjit.runtime import abi, guards
+from varjit.runtime import abi, guards, layouts
 from varjit.runtime.native import ndarrays, python
 from varjit.runtime.native.dispatcher import Step
 from varjit.runtime.native.language import WORD
@@ -77,11 +77,27 @@ class GuardWriter:
             )
         return namespace is not None
 
+    def _field_is(self, path: boundary.Path, address: int) -> bool:
+        """Check a function's code or a cell's contents in place, if the path leads to one."""
+        if not isinstance(path, boundary.Attribute) or type(self._value(path.parent)) not in (
+            FunctionType,
+            CellType,
+        ):
+            return False
+        if word := layouts.field_word(type(self._value(path.parent)), path.name):
+            self.writer.emit(Step.FIELD_IS, self.path(path.parent), word, address)
+        return word is not None
+
     def check(self, guard: boundary.Guard) -> None:
         writer = self.writer
         match guard:
             case boundary.Is(path, value):
-                if self._value(path) is not value and not self._entry_is(path, writer.address(value)):
+                address = writer.address(value)
+                if not (
+                    self._value(path) is value
+                    or self._entry_is(path, address)
+                    or self._field_is(path, address)
+                ):
                     writer.emit(Step.SAME, self.path(path), writer.constant(value), True)
                 self.known[path] = value
             case boundary.TypeIs(path, expected):

@@ -11,6 +11,7 @@ from varjit.graph.core import INDEX, OBJECT, Block, Layout
 from varjit.graph.index_map import row_major_strides
 from varjit.graph.sizes import Shape, Size, Symbol
 from varjit.runtime import abi, templates
+from varjit.runtime.host import Host
 from varjit.runtime.native import python
 from varjit.runtime.native.dispatcher import TINY_WORK, Step
 from varjit.runtime.program import Program
@@ -65,8 +66,8 @@ class ResultWriter:
                 writer.emit(Step.ADDRESS, slot.word, self.storage[k])
             elif not slot.extra:
                 self._new_array(k, writer.gather([writer.size(extent) for extent in var.shape]))
-        if program.calls_host:
-            writer.emit(Step.COPY, abi.CONTEXT, writer.call(program.new_host))
+        if program.host_sites:
+            writer.emit(Step.COPY, abi.CONTEXT, writer.call(Host, writer.constant(program.host_sites)))
         writer.may_reject = False
         estimate = writer.size(work(graph.body, frozenset(graph.symbols)))
         writer.emit(Step.RUN, program.entry, estimate, writer.address(on_failure))

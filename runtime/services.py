@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import functools
-import os
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
@@ -37,7 +36,6 @@ class Services:
         self._toolchain = toolchain
         self._addresses: dict[str, int] = {}
         self._threads: int | None = None
-        os.register_at_fork(after_in_child=self._after_fork)
 
     def load(self, code: bytes, symbols: Mapping[str, int] | None = None) -> Image:
         return Image(code, lambda name: (symbols or {}).get(name) or self.address(name))
@@ -98,7 +96,8 @@ class Services:
         self._addresses.update(image.symbols)
         return image
 
-    def _after_fork(self) -> None:
+    def after_fork(self) -> None:
+        """In the child, which has only the thread that forked."""
         if "varjit_set_main_thread" in self._addresses:
             self.call("varjit_set_main_thread", threading.get_ident())
         if "varjit_forget_workers" in self._addresses:

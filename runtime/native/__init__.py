@@ -6,7 +6,14 @@ SERVICES = {
     "allocator": ("allocate", "release", "keep_at_most", "kept_bytes"),
     "pool": ("parallel", "set_threads", "while_waiting", "forget_workers"),
     "calls": ("run", "interrupted", "poll_signals", "host_call", "call_with_words", "set_main_thread"),
-    "dispatcher": ("dispatch", "data_allocate", "data_allocate_zeroed", "data_resize", "data_release"),
+    "dispatcher": (
+        "dispatch",
+        "vectorcall",
+        "data_allocate",
+        "data_allocate_zeroed",
+        "data_resize",
+        "data_release",
+    ),
 }
 """Each is compiled by itself, and defines these functions, with the prefix `varjit_`."""
 

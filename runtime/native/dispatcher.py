@@ -21,7 +21,7 @@ from varjit.runtime.native.language import (
 )
 from varjit.runtime.native.python import ITEMS, LENGTH
 
-MISS, OWNER, ERROR_STATE, ERROR_STATE_NAME, SCRIPTS = range(ITEMS, ITEMS + 5)
+MISS, OWNER, ERROR_STATE, ERROR_STATE_NAME, FIRST_ERROR_STATE, SCRIPTS = range(ITEMS, ITEMS + 6)
 """The items of the tuple that the function is bound to. Each script is the data of an array."""
 
 POSITIONAL, KEYWORDS, CELL_COUNT, ARGUMENTS, OWNED, OWNED_COUNT, FUNCTION, COUNTER, CELLS = range(9)
@@ -88,11 +88,21 @@ def varjit_dispatch(table: Pointer, values: Pointer, count: int, keywords: Point
     return python.PyObject_Vectorcall(table[MISS], values, count, keywords)
 
 
+def varjit_vectorcall(redirected: Pointer, values: Pointer, count: int, keywords: Pointer) -> Pointer:
+    target = redirected[python.CALL_TARGET]
+    python.Py_IncRef(target)  # The call may redirect later ones.
+    result = python.PyObject_Vectorcall(target, values, count, keywords)
+    python.Py_DecRef(target)
+    return result
+
+
 def errors_interrupt(table: Pointer) -> int:
     """Whether `np.errstate` asks for more than a warning."""
     state = stack(1)
     python.PyContextVar_Get(table[ERROR_STATE], 0, state)
-    mask = python.PyCapsule_GetPointer(state[0], at(table[ERROR_STATE_NAME], python.TEXT))[0]
+    mask = 0
+    if state[0] != table[FIRST_ERROR_STATE]:
+        mask = python.PyCapsule_GetPointer(state[0], at(table[ERROR_STATE_NAME], python.TEXT))[0]
     python.Py_DecRef(state[0])
     return mask & python.ERRORS_INTERRUPT
 

@@ -1,6 +1,7 @@
 import copy
 import functools
 import inspect
+import sys
 import traceback
 import types
 import warnings
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import varjit
+from support import processes
 from varjit import backend, specialisations, tracer
 from varjit.graph.core import Source
 from varjit.runtime import layouts
@@ -56,7 +58,7 @@ def test_the_wrapper_looks_like_its_function():
         varjit.jit(True)
 
 
-def test_calls_after_the_first_enter_no_python(traces):
+def test_a_second_call_is_not_traced(traces):
     f = varjit.jit(scaled, strict=True, cache=False)
     assert f(X, 3.0).tolist() == (X * 3).tolist()
     assert isinstance(f.__call__, types.BuiltinFunctionType)
@@ -242,3 +244,34 @@ def test_many_dtypes_are_no_reason_to_warn(monkeypatch):
     f = varjit.jit(lambda x: -x, strict=True)
     with warnings.catch_warnings(action="error"):
         assert [f(np.ones(2, code)).dtype.char for code in "bhf"] == list("bhf")
+
+
+def test_a_call_that_hits_runs_no_python_frame():
+    class Model:
+        method = varjit.jit(lambda self, x: x + 1, strict=True)
+
+    f, model, frames = varjit.jit(scaled, strict=True), Model(), []
+    f(X, shift=1.0), model.method(X)
+    sys.setprofile(lambda frame, event, _: frames.append(frame.f_code.co_name) if event == "call" else None)
+    try:
+        f(X, shift=2.0)
+        model.method(X)
+    finally:
+        sys.setprofile(None)
+    assert frames == []
+
+
+def test_importing_needs_nothing_that_windows_lacks(tmp_path):
+    program = """
+        import ctypes, importlib, mmap, sysconfig, warnings
+        for name in [name for name in sys.modules if name.startswith("varjit")]:
+            del sys.modules[name]
+        import numpy.random, numpy.fft, numpy.polynomial
+        del os.register_at_fork, os.uname, os.sched_getaffinity, os.geteuid, mmap.MAP_PRIVATE
+        ctypes.CDLL.__init__ = None
+        sys.platform, sysconfig.get_platform = "win32", lambda: "win-amd64"
+        with warnings.catch_warnings(record=True) as caught:
+            f = importlib.import_module("varjit").jit(lambda x: x + 1)
+            print(f(np.ones(1)), f(np.ones(1, int)), len(caught), "win-amd64" in str(caught[0].message))
+    """
+    assert processes.run(tmp_path, program) == "[2.] [2] 1 True"

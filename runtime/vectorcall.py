@@ -1,0 +1,69 @@
+"""Objects that can change how they are called, yet cost no more to call than a built-in function.
+
+Python would call an object through its class's `__call__`, packing the arguments into a tuple on the way.
+`fast_subclass` gives a class CPython's vectorcall protocol, which passes them as they lie. Until an
+instance has been given a native function, its vectorcall pointer is null and CPython takes the usual way.
+"""
+
+import ctypes
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+from varjit.runtime import layouts
+from varjit.runtime.arrays import python_function, retain
+from varjit.runtime.native import python
+from varjit.runtime.native.language import WORD
+from varjit.runtime.services import Services
+
+_ADDRESS, _INT = ctypes.c_void_p, ctypes.c_int
+_HAS_VECTORCALL, _BINDS_LIKE_A_FUNCTION = 1 << 11, 1 << 17
+_MEMBERS_SLOT, _SIZE_MEMBER, _READ_ONLY = 72, 19, 1
+
+
+class Redirected:
+    __slots__ = ("__call__",)
+
+    def redirect(self, services: Services, target: Callable[..., Any]) -> None:
+        """Send calls to `target` from now on."""
+        self.__call__ = target  # type: ignore[method-assign]
+        offset = getattr(type(self), "_vectorcall_offset", 0)
+        is_native = isinstance(target, types.BuiltinFunctionType)
+        if offset and is_native and layouts.word_at(id(self), python.CALL_TARGET) == id(target):
+            _ADDRESS.from_address(id(self) + offset).value = services.address("varjit_vectorcall")
+
+
+class _Member(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("kind", _INT),
+        ("offset", ctypes.c_ssize_t),
+        ("flags", _INT),
+        ("help", _ADDRESS),
+    )
+
+
+class _Slot(ctypes.Structure):
+    _fields_ = (("slot", _INT), ("value", _ADDRESS))
+
+
+class _Spec(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        *((n, _INT) for n in ("size", "item", "flags")),
+        ("slots", _ADDRESS),
+    )
+
+
+@functools.cache
+def fast_subclass(base: type[Redirected]) -> Any:
+    """A final subclass. Found on a class, its instances are called as methods without their `__get__`."""
+    members = (_Member * 2)((b"__vectorcalloffset__", _SIZE_MEMBER, base.__basicsize__, _READ_ONLY))
+    slots = (_Slot * 2)((_MEMBERS_SLOT, ctypes.addressof(members)))
+    name, flags = f"{base.__module__}.{base.__name__}".encode(), _HAS_VECTORCALL | _BINDS_LIKE_A_FUNCTION
+    retain(spec := _Spec(name, base.__basicsize__ + WORD, 0, flags, ctypes.addressof(slots)))
+    make = python_function("PyType_FromSpecWithBases", ctypes.py_object, _ADDRESS, ctypes.py_object)
+    subclass = make(ctypes.addressof(spec), (base,))
+    subclass._vectorcall_offset = base.__basicsize__
+    return subclass
