@@ -6,15 +6,23 @@ from typing import TYPE_CHECKING
 
 from varjit.compiler.compilation import Compilation, NotCompilable, Options
 from varjit.graph.core import Graph
+from varjit.graph.sizes import Size
 
 if TYPE_CHECKING:
     from varjit.compiler.llvm.target import Target
 
-__all__ = ["Compilation", "NotCompilable", "compile_graph"]
+__all__ = ["Compilation", "NotCompilable", "compile_graph", "temporary_bytes"]
 
 
 def compile_graph(graph: Graph, target: Target | None = None, **options: bool) -> Compilation:
     """Compile for `target`, by default this machine. The options are the fields of `Options`."""
     from varjit.compiler import pipeline  # Importing LLVM takes longer than loading from the disk cache.
 
-    return pipeline.run(graph, target, Options(**options))
+    return pipeline.run(graph, target or pipeline.Target.host(), Options(**options))
+
+
+def temporary_bytes(graph: Graph) -> Size:
+    """The most memory that the graph's temporaries would hold at once, found without running LLVM."""
+    from varjit.compiler import pipeline
+
+    return pipeline.plan(graph, pipeline.Target.host(), Options()).temporary_bytes

@@ -40,11 +40,15 @@ class Kernel:
 
 
 @dataclass(frozen=True)
-class Compilation:
-    object_code: bytes
+class Plan:
     program: Program
     kernels: list[Kernel]
     temporary_bytes: Size
+
+
+@dataclass(frozen=True)
+class Compilation(Plan):
+    object_code: bytes
     stage_seconds: dict[str, float]
     llvm_ir: str
     assembly: Callable[[], str]

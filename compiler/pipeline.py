@@ -5,12 +5,12 @@ import dataclasses
 import time
 from collections.abc import Iterator, Sequence
 
-from varjit.compiler.compilation import Compilation, Options
+from varjit.compiler.compilation import Compilation, Options, Plan
 from varjit.compiler.kernels import describe_kernels, number_kernels
 from varjit.compiler.llvm.emit import optimise_module
 from varjit.compiler.llvm.program import generate
 from varjit.compiler.llvm.target import Target
-from varjit.compiler.loops import dependence, fusion, memory, shaping, threads, tiling, vectors
+from varjit.compiler.loops import dependence, fusion, memory, registers, shaping, threads, tiling, vectors
 from varjit.compiler.lowering.accumulators import find_accumulators
 from varjit.compiler.lowering.expand import expand
 from varjit.compiler.lowering.program import lower
@@ -22,25 +22,30 @@ from varjit.graph.core import Graph, Op, Primitive, Var
 from varjit.graph.rewriter import Rewriter
 
 
-def run(graph: Graph, target: Target | None, options: Options) -> Compilation:
-    target = target or Target.host()
-    seconds: dict[str, float] = {}
+class _Stopwatch:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
 
     @contextlib.contextmanager
-    def stage(name: str) -> Iterator[None]:
+    def stage(self, name: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
-        seconds[name] = time.perf_counter() - start
+        self.seconds[name] = time.perf_counter() - start
 
-    with stage("graph passes"):
+
+def plan(graph: Graph, target: Target, options: Options, watch: _Stopwatch | None = None) -> Plan:
+    """Everything up to LLVM."""
+    watch = watch or _Stopwatch()
+    with watch.stage("graph passes"):
         sites = _Sites(Builder(graph.name))
         graph = reduce_under_masks(sites.copy_graph(graph))
         graph = optimise(find_accumulators(expand(graph, options), options))
-    with stage("lowering"):
+    with watch.stage("lowering"):
         program = lower(graph, sites.numbers, options)
-    with stage("loop passes"):
+    with watch.stage("loop passes"):
         fusion.fuse(program)
         fusion.contract(program)
+        registers.forward_values(program)
         dependence.analyse_loops(program)
         tiling.tile_stencils(program)
         measured = number_kernels(program)
@@ -52,19 +57,24 @@ def run(graph: Graph, target: Target | None, options: Options) -> Compilation:
         shaping.straighten(program)
         vectors.vectorise(program, vectors.VectorUnit(target.vector_bytes, target.has_masks))
         temporary_bytes = memory.plan_memory(program)
-    with stage("LLVM IR"):
-        text = str(generate(program, target, options))
-    with stage("LLVM passes"):
+    return Plan(program, describe_kernels(program, measured), temporary_bytes)
+
+
+def run(graph: Graph, target: Target, options: Options) -> Compilation:
+    watch = _Stopwatch()
+    planned = plan(graph, target, options, watch)
+    with watch.stage("LLVM IR"):
+        text = str(generate(planned.program, target, options))
+    with watch.stage("LLVM passes"):
         machine = target.machine()
         module = optimise_module(text, machine)
-    with stage("machine code"):
+    with watch.stage("machine code"):
         object_code = machine.emit_object(module)
 
     def assembly() -> str:
         return machine.emit_assembly(optimise_module(text, machine))
 
-    kernels = describe_kernels(program, measured)
-    return Compilation(object_code, program, kernels, temporary_bytes, seconds, text, assembly)
+    return Compilation(*vars(planned).values(), object_code, watch.seconds, text, assembly)
 
 
 class _Sites(Rewriter):

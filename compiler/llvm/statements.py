@@ -18,8 +18,8 @@ from varjit.graph.core import BOOL
 from varjit.graph.sizes import Size
 from varjit.runtime import abi
 
-UNROLLED_ITERATIONS, UNROLLED_STATEMENTS = 4, 160
-"""A loop this small is written out, so that the small arrays which it indexes can become registers."""
+UNROLLED_STATEMENTS = 400
+"""A tiny loop that makes no more than this is written out, so that the small arrays which it indexes can become registers."""
 POLL_WORK = 1 << 24
 """Work between two looks for Ctrl-C: some milliseconds."""
 UNBRANCHED_COST = 12
@@ -252,7 +252,7 @@ class Statements:
         elif loop.lanes > 1:
             self._vector_loop(loop)
         elif isinstance(count, int) and (
-            count <= 1 or (count <= UNROLLED_ITERATIONS and _unrolled_size(loop) <= UNROLLED_STATEMENTS)
+            count <= 1 or (count <= vectors.TINY_LOOP and _unrolled_size(loop) <= UNROLLED_STATEMENTS)
         ):
             for step in range(count):
                 self.function.known[loop.symbol] = self.function.size(loop.start + step)

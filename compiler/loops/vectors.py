@@ -37,6 +37,7 @@ LONGEST_SHUFFLE = 4
 """The largest stride that is read as whole vectors and shuffled, instead of lane by lane."""
 PRIVATE_ELEMENTS = 32
 """The largest temporary that each lane can have a copy of."""
+TINY_LOOP = 4
 LIGHT_BODY = 24
 """A body this cheap is bound by latency, so it gets several vectors per iteration."""
 
@@ -63,7 +64,11 @@ def _choose(body: Body, unit: VectorUnit) -> float:
             total += own_cost(statement) + inside
             continue
         cost = trips(statement) * (inside + 1)
-        if statement.dependences.lockstep and (lanes := _lanes(statement, unit)) > 1:
+        if (
+            statement.dependences.lockstep
+            and not _is_tiny(statement)
+            and (lanes := _lanes(statement, unit)) > 1
+        ):
             model = _Model(statement, lanes, unit)
             steps = math.ceil(trips(statement) / lanes)
             vector = steps * (model.cost(statement.body) + 1) + _FOLD_COST * len(
@@ -76,6 +81,19 @@ def _choose(body: Body, unit: VectorUnit) -> float:
                 statement.lanes, cost = lanes, vector
         total += cost
     return total
+
+
+def _is_tiny(loop: For) -> bool:
+    """Whether a loop is better written out, so that its small arrays become registers."""
+    count = loop.count
+    if not isinstance(count, int) or count > TINY_LOOP:
+        return False
+    slopes = {
+        constant_slope(s.indices[0], loop.symbol)
+        for s in walk(loop.body)
+        if isinstance(s, Access) and s.indices
+    }
+    return count != TINY_LOOP or not slopes <= {0, 1}
 
 
 def _width(value: Value | Buffer) -> int:
@@ -94,11 +112,7 @@ def _lanes(loop: For, unit: VectorUnit) -> int:
         lanes *= 2  # The inner loops are chains of latencies, and two chains overlap.
     count = loop.count
     if isinstance(count, int) and count < lanes:
-        return (
-            1 << max(count.bit_length() - 1, 0)
-            if count < 4 or not unit.has_masks
-            else 1 << (count - 1).bit_length()
-        )
+        return 1 << ((count - 1).bit_length() if unit.has_masks else count.bit_length() - 1)
     return lanes
 
 

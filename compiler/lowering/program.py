@@ -221,7 +221,12 @@ class _Lowering:
         storage = self.storage
         homes: list[Buffer] = []
         for var in op.outputs:
-            candidates = (storage.reusable(earlier, var) for earlier in self._versions_before(var, op))
+            versions = list(self._versions_before(var, op))
+            # An array that a branch fills is made before it, since making it in there would need a second.
+            for earlier in versions[:1]:
+                if earlier.type == var.type and not storage.reads(earlier) and earlier not in storage.live:
+                    storage.store(earlier)
+            candidates = (storage.reusable(earlier, var) for earlier in versions)
             reused = next((buffer for buffer in candidates if buffer and buffer not in homes), None)
             homes.append(reused or self._new_home(var, branch.varying))
         for home in homes:

@@ -1,0 +1,113 @@
+"""Which loops run as vectors and on threads, and that it changes nothing."""
+
+import re
+
+import numpy as np
+import pytest
+
+import varjit
+from support.compiled import check, random
+
+
+def forces(x):
+    f = np.empty_like(x)
+    for i in range(len(x)):
+        total = 0.0
+        for j in range(len(x)):
+            total += 1 / (1 + (x[i] - x[j]) ** 2)
+        f[i] = total
+    return f
+
+
+def escape(c):
+    counts = np.empty(len(c), np.int64)
+    for i in range(len(c)):
+        z, n = 0.0, 0
+        while n < 50 and abs(z) < 2:
+            z, n = z * z + c[i], n + 1
+        counts[i] = n
+    return counts
+
+
+def count_above(x):
+    count = 0
+    for i in range(len(x)):
+        if x[i] > 1:
+            count += 1
+    return count
+
+
+def total(x):
+    s = 0.0
+    for value in x:
+        s += value
+    return s
+
+
+def recurrence(x):
+    for i in range(1, len(x)):
+        x[i] += 0.5 * x[i - 1]
+
+
+def lookup_rows(x, positions):
+    out = np.empty(len(positions))
+    for i in range(len(positions)):
+        out[i] = np.exp(x[positions[i]])
+    return out
+
+
+def loop_kernel(explanation):
+    (kernel,) = (k for k in explanation.kernels if "loop" in k.name)
+    return kernel
+
+
+@pytest.mark.parametrize(
+    ("function", "x"), [(forces, random(403)), (escape, random(20_001) - 1.7), (count_above, random(200_003))]
+)
+def test_independent_iterations_run_as_vectors_on_threads(function, x):
+    kernel = loop_kernel(check(function, x))
+    assert kernel.lanes > 1
+    assert kernel.parallel
+
+
+def test_vectorising_an_outer_loop_keeps_the_order_of_its_sums():
+    assert np.array_equal(varjit.jit(forces, strict=True)(random(101)), forces(random(101)))
+
+
+def test_a_float_sum_keeps_its_order_unless_fastmath_allows_another():
+    x = random(200_000)
+    assert varjit.jit(total, strict=True)(x) == total(x)
+    assert loop_kernel(check(total, x)).lanes == 1
+    assert loop_kernel(check(total, x, fastmath=True)).lanes > 1
+
+
+def test_a_serial_loop_says_why():
+    explanation = check(recurrence, random(1000))
+    assert not loop_kernel(explanation).parallel
+    assert any("serial" in note.text and " x " in note.text for note in explanation.notes)
+
+
+def test_threads_raise_the_error_of_the_first_iteration_that_fails():
+    positions = np.zeros(100_000, int)
+    assert loop_kernel(check(lookup_rows, random(5), positions)).parallel
+    positions[[30_001, 30_002, 90_000]] = 7, 8, 9
+    with pytest.raises(IndexError, match="index 7 "):
+        varjit.jit(lookup_rows, strict=True)(random(5), positions)
+
+
+def test_small_work_stays_on_one_thread():
+    assert not check(lambda x: x * 2 + 1, random(1000)).kernels[0].parallel
+
+
+def test_a_long_single_precision_sum_is_as_accurate_as_numpys():
+    x = np.full(5_000_000, 0.1, np.float32)
+    exact = x.sum(dtype=np.float64)
+    assert abs(varjit.jit(lambda x: x.sum(), strict=True)(x) - exact) <= max(
+        abs(x.sum() - exact), exact * 2e-7
+    )
+
+
+def test_the_machine_code_of_exp_is_vectors_and_calls_no_library():
+    explanation = check(lambda x: np.exp(x), random(1024))
+    assert re.search(r"vfmadd\w+pd|mulpd|fmla\s+v\d+\.2d", explanation.assembly)
+    assert not re.search(r"^\s*(call\w*|bl)\s", explanation.assembly, re.MULTILINE)

@@ -1,0 +1,93 @@
+"""Writes go in place, and whatever would read the old contents is set aside first."""
+
+import numpy as np
+import pytest
+
+from support.compiled import check, random
+
+X = random(300, 200)
+
+
+def in_place(x):
+    x *= 2
+    x[1:] += np.sin(x[1:])
+    x[:100] = x[200:]
+
+
+def shifted(x):
+    x[1:] = x[:-1] + 1
+
+
+def transposed(x):
+    x[:200] += x[:200].T
+
+
+def read_before_write(x):
+    before = x * 3
+    x[::2] = 0
+    return before + x
+
+
+def eliminate(a):
+    for k in range(199):
+        a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :]) / 1000
+
+
+def shortest_paths(d):
+    for k in range(200):
+        np.minimum(d, d[:, k, None] + d[k], out=d)
+
+
+def leapfrog(previous, current):
+    for _ in range(40):
+        previous, current = current, 0.5 * (np.roll(current, 1, 0) + previous)
+    return previous, current
+
+
+def old_version_outlives_loop(x):
+    y = x + 1
+    first = y.copy()
+    for i in range(40):
+        if y[i, 0] > 2:
+            y[i] = first[i + 1] + y[i - 1]
+    return first, y
+
+
+def grows(x):
+    kept = x[0]
+    for i in range(1, 40):
+        kept = np.concatenate([kept, x[i][x[i] > 1]])
+    return kept
+
+
+@pytest.mark.parametrize(
+    ("function", "most_bytes"),
+    [
+        (in_place, 0),
+        (shifted, X.nbytes),
+        (transposed, X.nbytes),
+        (read_before_write, X.nbytes),
+        (eliminate, 0),
+        (shortest_paths, 0),
+        (old_version_outlives_loop, 0),
+    ],
+)
+def test_writes_copy_no_more_than_they_must(function, most_bytes):
+    assert check(function, X).temporary_bytes <= most_bytes
+
+
+def test_carried_arrays_rotate_by_swapping():
+    assert "swap" in check(leapfrog, X, X + 1).loop_ir
+
+
+def test_a_carried_array_may_grow():
+    assert check(grows, X).kernels
+
+
+def test_temporaries_are_planned_by_liveness():
+    def chain(x):
+        for _ in [0] * 12:
+            x = np.exp(-x / x.mean())
+        return x.sum()
+
+    assert check(chain, X).temporary_bytes <= 2 * X.nbytes

@@ -1,0 +1,37 @@
+"""Each instruction set takes its own way through tails, masks and shuffles."""
+
+import numpy as np
+import pytest
+
+from support.compiled import random
+from support.native import check_graph
+from varjit.compiler import compile_graph
+from varjit.compiler.llvm.target import Target
+from varjit.tracer import trace
+
+
+def mixture(pixels, z, x):
+    out = np.empty_like(pixels)
+    for channel in range(3):
+        out[:, channel] = pixels[:, 2 - channel] // 2 + pixels[:, 1]
+    steps = np.zeros(len(x))
+    for i in range(len(x)):
+        value = x[i]
+        while value < 40:
+            value *= 1.5
+            if value > 10:
+                steps[i] += 1
+    x[::2] = np.roll(x, 5)[::-1][::2]
+    return out, steps, (z * z[::-1]).sum(), np.exp(x).max(), np.bincount(pixels[:, 0], x, 256)
+
+
+@pytest.mark.parametrize("name", ["x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"])
+def test_every_target_gives_the_same_results(name):
+    target, host = Target.named(name), Target.host()
+    arguments = [(random(203, 3) * 120).astype(np.uint8), random(203) + 1j, random(203)]
+    graph = trace(mixture, arguments, {}).graph
+    if target.is_x86 == host.is_x86 and target.enabled_features <= host.enabled_features:
+        compilation = check_graph(graph, arguments, target)
+    else:
+        compilation = compile_graph(graph, target)
+    assert max(kernel.lanes for kernel in compilation.kernels) >= target.vector_bytes // 8
