@@ -82,7 +82,7 @@ def _with_values(args: Sequence[Any]) -> list[Any]:
     def fill(spec: "varjit.Spec") -> np.ndarray:
         if names := [extent for extent in spec.shape if isinstance(extent, str)]:
             raise UsageError(f"this command runs the function, so the size {names[0]!r} must be a number")
-        values = random.random(spec.shape)
+        values = random.random([int(extent) for extent in spec.shape])
         return np.asarray(values if np.dtype(spec.dtype).kind in "fc" else values < 0.5, spec.dtype)
 
     return [fill(value) if isinstance(value, varjit.Spec) else value for value in args]

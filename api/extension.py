@@ -11,7 +11,7 @@ import inspect
 import operator
 import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Generic, ParamSpec, TypeVar, cast, overload
 
 import numpy as np
 
@@ -26,7 +26,8 @@ from varjit.tracer.numpy_rules.broadcasting import broadcast_shapes
 from varjit.tracer.objects import is_concrete
 from varjit.tracer.values import Array, Scalar, type_of
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 Function = Callable[..., Any]
 Declared = tuple[tuple[Size | None, ...], np.dtype[Any]]
 
@@ -38,7 +39,7 @@ class _Wrapper(Generic[P, R]):
         if not callable(function):
             raise TypeError(f"expected a function, not {type(function).__name__!r}")
         self.__name__ = type(function).__name__
-        functools.update_wrapper(self, function, updated=())
+        functools.update_wrapper(cast(Any, self), function, updated=())
         self.function = function
 
 
@@ -66,14 +67,15 @@ class CustomOp(_Wrapper[..., Any]):
         if infer is None and (scalar or derivative):
             raise TypeError(f"custom op {self.__name__}: a scalar form or a derivative needs infer too")
         self.infer, self.scalar, self.derivative = infer, scalar, derivative
+        self._signature = inspect.signature(function) if isinstance(function, types.FunctionType) else None
 
     def _positional(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
         """Keywords and defaults as positions, which is how the op's other functions take them."""
-        if not isinstance(self.function, types.FunctionType):
+        if self._signature is None:
             if kwargs:
                 raise TypeError(f"custom op {self.__name__} takes no keywords")
             return tuple(args)
-        bound = inspect.signature(self.function).bind(*args, **kwargs)
+        bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
         if bound.kwargs:
             raise TypeError(f"custom op {self.__name__} cannot have keyword-only parameters")
@@ -113,9 +115,9 @@ class CustomOp(_Wrapper[..., Any]):
         return arrays
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if conversion.is_traced((args, list(kwargs.values()))):
-            return self.__varjit_trace__(current().interpreter, args, kwargs)
         args = self._positional(args, kwargs)
+        if conversion.is_traced(args):
+            return current().call_function(self, *args)
         arrays = [value for value in args if isinstance(value, np.ndarray)]
         result, inferred = self.function(*args), self._declared([_described(value) for value in args])
         if inferred is None:

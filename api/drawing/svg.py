@@ -98,7 +98,7 @@ def _card(box: Box, diagram: Diagram) -> _Picture:
         title = f"<title>{_escape(tooltip or content)}</title>"
         parts.append(f'<text {place} {_STYLES[style]} xml:space="preserve">{_escape(shown)}{title}</text>')
     width = 2 * _PADDING + max(columns * _CHARACTER, inside.width)
-    height = 2 * _PADDING + _LINE * len(lines)
+    height: float = 2 * _PADDING + _LINE * len(lines)
     if box.children:
         parts.append(
             f'<g transform="translate({(width - inside.width) / 2:.1f} {height})">{inside.markup}</g>'

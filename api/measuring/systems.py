@@ -132,7 +132,8 @@ class Jax(System):
         import jax
 
         static = [position for position, value in enumerate(args) if type(value) in (int, bool, str)]
-        compiled = jax.jit(self.translate(function), static_argnums=static)
+        form = self.translate(function)
+        compiled = form if isinstance(form, jax.stages.Wrapped) else jax.jit(form, static_argnums=static)
         return lambda *args: jax.block_until_ready(compiled(*args))
 
     def place(self, args: Arguments) -> Arguments:

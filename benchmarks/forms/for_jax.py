@@ -4,9 +4,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from benchmarks.programs import pointwise
 
-def verlet_step(position, velocity, acceleration, dt):
-    return position + (velocity * dt + 0.5 * acceleration * dt**2), velocity + acceleration * dt
+# Donating an argument is how JAX writes to it in place.
+axpy = jax.jit(pointwise.axpy, donate_argnums=2)
+verlet_step = jax.jit(pointwise.verlet_step, donate_argnums=(0, 1))
 
 
 def softmax(x):

@@ -142,7 +142,8 @@ def test_a_scalar_form_with_a_loop():
 
 
 def test_an_op_in_a_function_with_no_source():
-    function = eval("lambda x: root(x, 0.5) + windows(x, 1)", {"root": root, "windows": windows})
+    names = {"root": root, "table": {"op": windows}}
+    function = eval("lambda x: root(x, 0.5) + table['op'](x, 1)", names)
     assert (compiled(function)(X) == function(X)).all() and host_calls(function, X) == ["windows"]
 
 
