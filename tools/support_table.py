@@ -45,7 +45,7 @@ assert len(spread.explain(np.arange(10.0)).host_calls) == 1
 |---|---|
 | `nanmean`, `nanmin`, `cov` and the like | No `RuntimeWarning` for a slice that is empty or all NaN |
 | `searchsorted`, `interp` | For a table that is not sorted, which NumPy leaves undefined, another answer |
-| `bincount(x[mask], weights)` | If the mask selects nothing, zeros of dtype `float64` where NumPy's are `int64` |
+| `bincount(x[mask], weights)` | If the mask selects nothing, `float64` zeros where NumPy's are `int64` |
 | `einsum(..., optimize=True)` | The result has the memory order that it has without `optimize` |
 | `broadcast_arrays` | No `DeprecationWarning` for a write to a result |
 """
@@ -85,7 +85,7 @@ def page() -> str:
     lines = [
         INTRODUCTION,
         *section("Functions", others),
-        "A function wrapped by `np.vectorize`, with no `signature`, `excluded` or `cache`, is a compiled loop.\n",
+        "`np.vectorize` with no `signature`, `excluded` or `cache` gives a compiled loop.\n",
         *section("Ufuncs", {name: ufunc for name, ufunc in ufuncs.items() if name != "isnat"}),
         "Ufuncs from other packages, such as `scipy.special`'s, are called through their native loops.\n",
         *section("Methods of ufuncs", {k: m for k, m in members(np.ufunc).items() if callable(m)}),

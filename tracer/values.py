@@ -14,7 +14,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -68,6 +68,14 @@ class Traced:
     extents: Shape
 
     __array_priority__ = 1000
+
+    if TYPE_CHECKING:  # `_define_operators` makes these.
+
+        def _operator(self, other: Any = None, /) -> Any: ...
+
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __mod__ = _operator
+        __matmul__ = __lshift__ = __rshift__ = __and__ = __neg__ = __invert__ = _operator
+        __lt__ = __le__ = __gt__ = __ge__ = _operator
 
     def read(self) -> Var:
         """The value as it is now."""

@@ -69,6 +69,7 @@ COMPILED = lines("""
     np.lib.stride_tricks.sliding_window_view(t, (2, 2), axis=(2, 2))
     np.hstack([v, w, x]), np.hstack((m, p)), np.hstack([v, labels], dtype=np.float32)
     np.vstack([v, w]), np.vstack([m, row]), np.vstack(m)
+    np.hstack(m), np.hstack(t), np.vstack(v), np.vstack(t), np.dstack(m), np.dstack(t), np.column_stack(m)
     np.dstack([m, p]), np.dstack([v, w])
     np.column_stack([v, labels]), np.column_stack([m, m[:, 0]])
     np.block([[m, p], [p, m]]), np.block([v, x, 1]), np.block([[x, 1], [0, x]])

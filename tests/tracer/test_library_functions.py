@@ -36,7 +36,17 @@ CALLS = [
     (distance.seuclidean, U, V, RISING),
     *(
         (getattr(windows, name), 9)
-        for name in ["hann", "hamming", "blackman", "triang", "bartlett", "bohman", "parzen", "cosine", "tukey"]
+        for name in [
+            "hann",
+            "hamming",
+            "blackman",
+            "triang",
+            "bartlett",
+            "bohman",
+            "parzen",
+            "cosine",
+            "tukey",
+        ]
     ),
     (windows.gaussian, 9, 2.0),
     *((f, U) for f in (special.softmax, special.log_softmax, special.logsumexp, stats.zscore, stats.gmean)),

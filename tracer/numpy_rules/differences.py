@@ -9,7 +9,7 @@ from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.sizes import Size
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
-from varjit.tracer.numpy_rules import layout, rule
+from varjit.tracer.numpy_rules import call, layout, rule
 from varjit.tracer.numpy_rules.composing import (
     along,
     at_least,
@@ -36,7 +36,7 @@ from varjit.tracer.numpy_rules.conversion import (
 from varjit.tracer.numpy_rules.ufuncs import check_casting
 from varjit.tracer.values import Array, from_size
 
-_ABSENT: Any = np._NoValue  # type: ignore[attr-defined]
+_ABSENT: Any = np._NoValue
 
 
 def _neighbours(array: Array, axis: int) -> tuple[Array, Array]:
@@ -53,9 +53,11 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = _ABSENT, append: Any
     parts = [as_array(part) for part in (prepend, array, append) if part is not _ABSENT]
     if len(parts) > 1:
         layer = tuple(map(from_size, replaced(array.extents, axis, 1)))
-        array = np.concatenate([part if part.ndim else np.broadcast_to(part, layer) for part in parts], axis)
+        array = call(
+            np.concatenate, [part if part.ndim else np.broadcast_to(part, layer) for part in parts], axis
+        )
     for _ in range(n):
-        array = (np.not_equal if array.dtype == bool else np.subtract)(*_neighbours(array, axis))
+        array = call(np.not_equal if array.dtype == bool else np.subtract, *_neighbours(array, axis))
     return array
 
 
@@ -65,7 +67,7 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
     parts = [flattened(part) for part in (to_begin, steps, to_end) if part is not None]
     for part in parts:
         check_casting(part.dtype, steps.dtype, "same_kind")
-    return np.concatenate(parts, dtype=steps.dtype)
+    return call(np.concatenate, parts, dtype=steps.dtype)
 
 
 def _slopes(f: Array, axis: int, gaps: Any, edge_order: int, dtype: Any) -> Array:
@@ -95,7 +97,7 @@ def _slopes(f: Array, axis: int, gaps: Any, edge_order: int, dtype: Any) -> Arra
         left = -(2.0 * a + b) / (a * (a + b)), (a + b) / (a * b), -a / (b * (a + b))
         right = d / (c * (c + d)), -(d + c) / (c * d), (2.0 * d + c) / (d * (c + d))
         first, last = weighted(left, 0, 1, 2, length=1), weighted(right, -3, -2, -1, length=1)
-    return np.concatenate([cast(piece, dtype) for piece in (first, inner, last)], axis)
+    return call(np.concatenate, [cast(piece, dtype) for piece in (first, inner, last)], axis)
 
 
 @rule(np.gradient)
@@ -117,7 +119,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
             gaps = diff(cast(spacing, FLOAT) if spacing.dtype.kind in "iu" else spacing)
             even = _slopes(array, k, gaps[0], edge_order, array.dtype)
             uneven = _slopes(array, k, lying_along(gaps, k, array.ndim), edge_order, array.dtype)
-            slopes = np.where(np.all(gaps == gaps[0]), even, uneven)
+            slopes = call(np.where, np.all(gaps == gaps[0]), even, uneven)
         else:
             slopes = _slopes(array, k, spacing, edge_order, array.dtype)
         results.append(layout.copied(slopes, layout.kept_order(array)))
@@ -164,7 +166,7 @@ def _sliding_sums(signal: Array, taps: Array, start: Size, count: Size, overhang
 
 
 def _correlation(signal: Array, taps: Array, mode: Any, leans_right: bool) -> Array:
-    """Every mode is a run of the full result. `leans_right` is how NumPy centres "same" for the longer taps."""
+    """Each mode is a run of the full result. `leans_right` centres "same" if the taps are the longer."""
     mode, dtype = one_of(mode, "mode", "valid", "same", "full"), result_type(signal, taps)
     signal, taps = (cast(side, np.float32 if dtype == np.float16 else dtype) for side in (signal, taps))
     facts, (length,), (width,) = current().facts, signal.extents, taps.extents

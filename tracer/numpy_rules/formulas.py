@@ -194,7 +194,7 @@ def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Array:
     )
     bits = moveaxis(array != 0, axis, -1)
     *batch, count = bits.extents
-    bits = np.pad(bits, {-1: (0, from_size(-count % 8))}).astype(np.uint8)
+    bits = call(np.pad, bits, {-1: (0, from_size(-count % 8))}).astype(np.uint8)
     octets = reshaped(bits, (*batch, (count + 7) // 8, 8)) << _shifts(8, bitorder)
     return layout.copied(moveaxis(octets.sum(-1, np.uint8), -1, axis), layout.order_like(array, "A"))
 

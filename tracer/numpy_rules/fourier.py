@@ -64,7 +64,7 @@ def hfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
 
 @rule(np.fft.ihfft)
 def ihfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
-    return np.conj(_transform("rfft", a, n, axis, _OPPOSITE[one_of(norm, "norm", *_OPPOSITE)]))
+    return call(np.conj, _transform("rfft", a, n, axis, _OPPOSITE[one_of(norm, "norm", *_OPPOSITE)]))
 
 
 def _transform_axes(name: str, a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Array:

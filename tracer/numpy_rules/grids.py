@@ -44,7 +44,7 @@ from varjit.tracer.values import Array, from_size
 def _with_last(values: Array, last: Any) -> Array:
     """Values whose last row is replaced, unless it is also the first."""
     row = lying_along(positions(values.extents[0]), 0, values.ndim)
-    return np.where(row == from_size(current().facts.maximum(values.extents[0] - 1, 1)), last, values)
+    return call(np.where, row == from_size(current().facts.maximum(values.extents[0] - 1, 1)), last, values)
 
 
 @rule(np.linspace)
@@ -100,7 +100,7 @@ def geomspace(
     sign = np.sign(cast(start, working))
     start, stop = cast(start, working) / sign, cast(stop, working) / sign
     values = logspace(np.log10(start), np.log10(stop), num, endpoint)
-    values = np.where(lying_along(positions(values.extents[0]), 0, values.ndim) == 0, start, values)
+    values = call(np.where, lying_along(positions(values.extents[0]), 0, values.ndim) == 0, start, values)
     values = (_with_last(values, stop) if static(endpoint) else values) * sign
     return moveaxis(values, 0, axis).astype(working if dtype is None else dtype)
 
@@ -143,13 +143,13 @@ def open_mesh(*args: Any) -> tuple[Array, ...]:
     def line(sequence: Any) -> Array:
         array = as_array(sequence, INDEX if isinstance(sequence, (list, tuple)) and not sequence else None)
         refuse(ValueError("Cross index must be 1 dimensional"), array.ndim != 1)
-        return np.flatnonzero(array) if array.dtype.kind == "b" else array
+        return call(np.flatnonzero, array) if array.dtype.kind == "b" else array
 
     return tuple(lying_along(line(sequence), axis, len(args)) for axis, sequence in enumerate(args))
 
 
 def _spacing(key: Any) -> tuple[Any, Any, Any, tuple[Any, ...]]:
-    """A slice's start, step and count, and the numbers that decide the dtype. An imaginary step is a count."""
+    """A slice's start, step and count, and the numbers that set the dtype. An imaginary step is a count."""
     if not isinstance(key, slice) or key.stop is None:
         raise NoLowering("a grid is made of slices that have an end")
     start, step = 0 if key.start is None else key.start, 1 if key.step is None else key.step

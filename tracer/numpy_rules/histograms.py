@@ -10,7 +10,7 @@ from varjit.graph.index_map import IndexMap, lookup
 from varjit.graph.sizes import Size
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
-from varjit.tracer.numpy_rules import rule
+from varjit.tracer.numpy_rules import call, rule
 from varjit.tracer.numpy_rules.broadcasting import same_extent
 from varjit.tracer.numpy_rules.composing import (
     cast,
@@ -151,7 +151,7 @@ def histogram(
     values, weights, edges = _samples(a), _weights(weights, a), histogram_bin_edges(a, bins, range)
     count = edges.size - 1
     slots = (_even_slots if is_scalar(bins) else _searched_slots)(values, edges)
-    slots = np.where(_is_inside(values, edges), slots, count)
+    slots = call(np.where, _is_inside(values, edges), slots, count)
     wide = cast(weights, FLOAT) if weights is not None and weights.dtype.kind == "f" else weights
     totals = _totals(slots, edges.extents[0], wide)[:-1].astype(INDEX if weights is None else weights.dtype)
     return totals / np.diff(edges).astype(FLOAT) / totals.sum() if density else totals, edges

@@ -1,6 +1,7 @@
 """The spellings of concatenation, and inserting and deleting."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,27 +27,36 @@ from varjit.tracer.numpy_rules.views import as_volume, moveaxis
 from varjit.tracer.values import Array, from_size, type_of
 
 
-def _parts(sequence: Any) -> Any:
-    if not isinstance(sequence, (list, tuple, Array, np.ndarray)):
+def _parts(sequence: Any, promote: Callable[[Any], Array]) -> Any:
+    """The promoted items. An array's rows may be many, so they stay one array."""
+    if isinstance(sequence, (list, tuple)):
+        return [promote(part) for part in sequence]
+    if not isinstance(sequence, Array) or not sequence.ndim:
         raise NoLowering("only a list, tuple or array of arrays can be stacked")
-    return sequence
+    count, *shape = sequence.extents
+    row = promote(filled(tuple(shape), 0, bool)).map
+    stacked = (count, *row.shape)
+    first, *rest = axes(stacked)
+    return sequence.through(IndexMap(stacked, (first, *row.at(rest))))
 
 
 @rule(np.hstack)
 def hstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Array:
-    parts = [at_least(part, 1) for part in _parts(tup)]
-    axis = 0 if parts and parts[0].ndim == 1 else 1
-    return call(np.concatenate, parts, axis, dtype=dtype, casting=casting)
+    parts = _parts(tup, functools.partial(at_least, ndim=1))
+    is_flat = parts.ndim == 2 if isinstance(parts, Array) else bool(parts) and parts[0].ndim == 1
+    return call(np.concatenate, parts, 0 if is_flat else 1, dtype=dtype, casting=casting)
 
 
 @rule(np.vstack)
 def vstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Array:
-    return call(np.concatenate, [at_least(part, 2) for part in _parts(tup)], dtype=dtype, casting=casting)
+    return call(
+        np.concatenate, _parts(tup, functools.partial(at_least, ndim=2)), dtype=dtype, casting=casting
+    )
 
 
 @rule(np.dstack)
 def dstack(tup: Any) -> Array:
-    return call(np.concatenate, [as_volume(part) for part in _parts(tup)], 2)
+    return call(np.concatenate, _parts(tup, as_volume), 2)
 
 
 def _as_columns(value: Any) -> Array:
@@ -56,7 +66,7 @@ def _as_columns(value: Any) -> Array:
 
 @rule(np.column_stack)
 def column_stack(tup: Any) -> Array:
-    return call(np.concatenate, [_as_columns(part) for part in _parts(tup)], 1)
+    return call(np.concatenate, _parts(tup, _as_columns), 1)
 
 
 @rule(np.append)
@@ -120,7 +130,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     middle = filled(replaced(array.extents, axis, new.extents[axis]), 0, array.dtype)
     middle[...] = new
     parts = [along(array, axis, slice(place)), middle, along(array, axis, slice(place, None))]
-    return layout.copied(np.concatenate(parts, axis), layout.order_like(array, "A"))
+    return layout.copied(call(np.concatenate, parts, axis), layout.order_like(array, "A"))
 
 
 @rule(np.delete)

@@ -36,7 +36,8 @@ def as_matrices(a: Any) -> Array:
 
 def _as_square(a: Any) -> tuple[Array, Size]:
     array = as_matrices(a)
-    order = same_extent(*array.extents[-2:], "Last 2 dimensions of the array must be square", LinAlgError)
+    rows, columns = array.extents[-2:]
+    order = same_extent(rows, columns, "Last 2 dimensions of the array must be square", LinAlgError)
     return _with_core(array, (order, order)), order
 
 
@@ -219,7 +220,7 @@ def matrix_power(a: Any, n: Any) -> Array:
     if not isinstance(exponent, (int, np.integer)):
         raise NoLowering("the exponent must be an integer")
     if exponent == 0:
-        identity = np.empty_like(matrices)
+        identity = call(np.empty_like, matrices)
         identity[...] = cast(call(np.eye, matrices.shape[-1]), matrices.dtype)
         return identity
     square, power = inv(matrices) if exponent < 0 else matrices, None

@@ -8,7 +8,7 @@ from varjit.graph import sizes
 from varjit.graph.index_map import IndexMap, axes
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
-from varjit.tracer.numpy_rules import layout, rule
+from varjit.tracer.numpy_rules import call, layout, rule
 from varjit.tracer.numpy_rules.composing import (
     filled,
     flattened,
@@ -57,13 +57,13 @@ def _matrices(m: Any) -> Array:
 @rule(np.tril)
 def tril(m: Any, k: Any = 0) -> Array:
     array = _matrices(m)
-    return np.where(_offsets(*array.shape[-2:]) <= k, array, array.dtype.type(0))
+    return call(np.where, _offsets(*array.shape[-2:]) <= k, array, array.dtype.type(0))
 
 
 @rule(np.triu)
 def triu(m: Any, k: Any = 0) -> Array:
     array = _matrices(m)
-    return np.where(_offsets(*array.shape[-2:]) >= k, array, array.dtype.type(0))
+    return call(np.where, _offsets(*array.shape[-2:]) >= k, array, array.dtype.type(0))
 
 
 @rule(np.diag)
@@ -80,7 +80,7 @@ def diag(v: Any, k: Any = 0) -> Array:
         raise NoLowering("a diagonal that may be empty has no compiled form")
     nearest = axes(shape)[1] - facts.maximum(offset, 0)
     values = rearranged(array, IndexMap(shape, (sizes.minimum(sizes.maximum(nearest, 0), length - 1),)))
-    return np.where(_offsets(from_size(shape[0])) == from_size(offset), values, array.dtype.type(0))
+    return call(np.where, _offsets(from_size(shape[0])) == from_size(offset), values, array.dtype.type(0))
 
 
 @rule(np.diagflat)
@@ -111,12 +111,12 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
 
 @rule(np.tril_indices)
 def tril_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
-    return tuple(index.copy() for index in np.nonzero(tri(n, m, k, bool)))
+    return tuple(index.copy() for index in call(np.nonzero, tri(n, m, k, bool)))
 
 
 @rule(np.triu_indices)
 def triu_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
-    return tuple(index.copy() for index in np.nonzero(~tri(n, m, k - 1, bool)))
+    return tuple(index.copy() for index in call(np.nonzero, ~tri(n, m, k - 1, bool)))
 
 
 def _rows_and_columns(arr: Any) -> tuple[Any, ...]:
@@ -155,5 +155,5 @@ def vander(x: Any, N: Any = None, increasing: bool = False) -> Array:
     refuse(ValueError("x must be a one-dimensional array or sequence."), array.ndim != 1)
     (count,) = array.extents if N is None else as_shape(N)
     array = array.astype(np.promote_types(array.dtype, int))
-    powers = np.cumprod(np.where(positions(count) == 0, 1, array[:, None]), axis=1)
+    powers = call(np.cumprod, np.where(positions(count) == 0, 1, array[:, None]), axis=1)
     return layout.copied(powers if static(increasing) else powers[:, ::-1], (0, 1))

@@ -10,7 +10,7 @@ from varjit.graph.index_map import IndexMap, axes, lookup, unflatten
 from varjit.graph.sizes import Size
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
-from varjit.tracer.numpy_rules import layout, rule
+from varjit.tracer.numpy_rules import call, layout, rule
 from varjit.tracer.numpy_rules.composing import (
     along,
     cast,
@@ -129,7 +129,12 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
         check_casting(values.dtype, array.dtype, "safe")
     mask, values = _mask_for(array, mask), _source_for(array, values)
     if values.size > 0:
-        np.copyto(array, reshaped(cycled(values, sizes.product(array.extents)), array.extents), where=mask)
+        call(
+            np.copyto,
+            array,
+            reshaped(cycled(values, sizes.product(array.extents)), array.extents),
+            where=mask,
+        )
 
 
 @rule(np.place)
@@ -140,7 +145,7 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
     mask, values = _mask_for(array, mask), _source_for(array, vals)
     need_elements(values.extents[0], "placing the elements")
     turn = (np.cumsum(flattened(mask)) - 1) % values.size
-    np.copyto(array, reshaped(values[turn], array.extents), where=mask)
+    call(np.copyto, array, reshaped(values[turn], array.extents), where=mask)
 
 
 @rule(np.compress)
@@ -196,7 +201,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Ar
     if len(funclist) == len(masks) + 1:
         masks.append(~np.any(as_array(masks), axis=0))
     refuse(ValueError("expected one function for each condition, or one more"), len(funclist) != len(masks))
-    values = np.zeros_like(array)
+    values = call(np.zeros_like, array)
     for mask, piece in zip(masks, funclist):
         if is_scalar(piece):
             values[mask] = piece
@@ -240,7 +245,7 @@ def argwhere(a: Any) -> Array:
     array = as_array(a)
     if not array.ndim:
         raise NoLowering("argwhere of a scalar has no compiled form")
-    return layout.copied(np.stack(np.nonzero(array), axis=1), (1, 0))
+    return layout.copied(call(np.stack, np.nonzero(array), axis=1), (1, 0))
 
 
 @rule(np.count_nonzero)

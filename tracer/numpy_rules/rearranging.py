@@ -101,10 +101,10 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
         shape = replaced(array.extents, axis, array.extents[axis] * count)
         source = 0 if count == 0 else axes(shape)[axis] // count
         return rearranged(array, IndexMap(shape, replaced(axes(shape), axis, source)))
-    counts = np.broadcast_to(counts, array.shape[axis]).astype(INDEX)
+    counts = call(np.broadcast_to, counts, array.shape[axis]).astype(INDEX)
     require(counts >= 0, ValueError, "repeats may not contain negative values.")
     (total,) = as_shape(counts.sum())
-    return np.take(array, np.searchsorted(np.cumsum(counts), positions(total), "right"), axis)
+    return call(np.take, array, np.searchsorted(np.cumsum(counts), positions(total), "right"), axis)
 
 
 @rule(np.resize)
@@ -192,9 +192,9 @@ def _bordered(padded: Array, axis: int, widths: tuple[Size, Size], first: Any, l
     """An array with what lies in the borders of one axis replaced."""
     place = lying_along(positions(padded.extents[axis]), axis, padded.ndim)
     if widths[0] != 0:
-        padded = np.where(place < from_size(widths[0]), first, padded)
+        padded = call(np.where, place < from_size(widths[0]), first, padded)
     if widths[1] != 0:
-        padded = np.where(place >= from_size(padded.extents[axis] - widths[1]), last, padded)
+        padded = call(np.where, place >= from_size(padded.extents[axis] - widths[1]), last, padded)
     return padded
 
 

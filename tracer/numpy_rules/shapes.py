@@ -90,7 +90,10 @@ def _completed(wanted: Shape, size: sizes.Size) -> Shape:
 
 def reshaped(array: Array, shape: Shape, copy: bool | None = None) -> Array:
     """An array in a shape of its size, in C order: a view if its strides allow one."""
-    map = IndexMap.reshape(array.extents, shape)
+    map, facts = IndexMap.reshape(array.extents, shape), current().facts
+    may_keep_shape = len(shape) == array.ndim and not array.is_plain
+    if may_keep_shape and all(facts.decide(Condition(a - b, "==")) for a, b in zip(shape, array.extents)):
+        map = IndexMap(shape, axes(shape))
     if not copy and layout.is_view(array, map):
         return array.through(map)
     if copy is False:
@@ -236,8 +239,10 @@ def _merged(rows: Array, axis: Any) -> Array:
     if axis is None:
         return flatten(rows)
     axis, (count, *shape) = as_axis(axis, rows.ndim - 1), rows.extents
+    row = rows.through(IndexMap(tuple(shape), (0, *axes(tuple(shape)))))
     shape[axis] = count * shape[axis]
-    return reshaped(_rows_along(rows, axis), tuple(shape), copy=True)
+    merged = reshaped(_rows_along(rows, axis), tuple(shape), copy=True)
+    return layout.copied(merged, layout.joined_order([row]))
 
 
 def _rows_along(rows: Array, axis: int) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from varjit.graph import ops, sizes
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
-from varjit.tracer.numpy_rules import layout, rule
+from varjit.tracer.numpy_rules import call, layout, rule
 from varjit.tracer.numpy_rules.composing import (
     cast,
     choice,
@@ -59,8 +59,11 @@ def lexsort(keys: Any, axis: Any = -1) -> Array:
         raise NoLowering("keys must be arrays of one shape")
     order = argsort(columns[0], axis, stable=True)
     for key in columns[1:]:
-        order = np.take_along_axis(
-            order, argsort(np.take_along_axis(key, order, axis), axis, stable=True), axis
+        order = call(
+            np.take_along_axis,
+            order,
+            argsort(call(np.take_along_axis, key, order, axis), axis, stable=True),
+            axis,
         )
     return in_c_order(order)
 
@@ -102,8 +105,8 @@ def _one_period(x: Array, xp: Array, fp: Array, period: Any) -> tuple[Any, Array
     xp, fp = (xp % period)[order], fp[order]
     return (
         x % period,
-        np.concatenate([xp[-1:] - period, xp, xp[:1] + period]),
-        np.concatenate([fp[-1:], fp, fp[:1]]),
+        call(np.concatenate, [xp[-1:] - period, xp, xp[:1] + period]),
+        call(np.concatenate, [fp[-1:], fp, fp[:1]]),
     )
 
 

@@ -33,7 +33,9 @@ from varjit.tracer.values import Array
 
 def _nan_as(value: Any, a: Any) -> Array:
     array = as_array(a)
-    return np.where(np.isnan(array), array.dtype.type(value), array) if array.dtype.kind in "fc" else array
+    return (
+        call(np.where, np.isnan(array), array.dtype.type(value), array) if array.dtype.kind in "fc" else array
+    )
 
 
 def _skipping_nan(function: Any, neutral: int, a: Any, *args: Any, **kwargs: Any) -> Any:
@@ -119,7 +121,9 @@ def _cumulative(
     running = function(array, axis, dtype)
     if not static(include_initial):
         return running
-    return np.concatenate([filled(replaced(array.extents, axis, 1), neutral, running.dtype), running], axis)
+    return call(
+        np.concatenate, [filled(replaced(array.extents, axis, 1), neutral, running.dtype), running], axis
+    )
 
 
 rule(np.cumulative_sum)(functools.partial(_cumulative, np.cumsum, 0))
