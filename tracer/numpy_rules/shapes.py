@@ -88,12 +88,18 @@ def _completed(wanted: Shape, size: sizes.Size) -> Shape:
     return tuple(shape)
 
 
+def _differ_only_in_ones(first: Shape, second: Shape) -> bool:
+    left, right = ([extent for extent in shape if extent != 1] for shape in (first, second))
+    are_equal = (current().facts.decide(Condition(a - b, "==")) for a, b in zip(left, right))
+    return len(left) == len(right) and all(are_equal)
+
+
 def reshaped(array: Array, shape: Shape, copy: bool | None = None) -> Array:
     """An array in a shape of its size, in C order: a view if its strides allow one."""
-    map, facts = IndexMap.reshape(array.extents, shape), current().facts
-    may_keep_shape = len(shape) == array.ndim and not array.is_plain
-    if may_keep_shape and all(facts.decide(Condition(a - b, "==")) for a, b in zip(shape, array.extents)):
-        map = IndexMap(shape, axes(shape))
+    map = IndexMap.reshape(array.extents, shape)
+    if not array.is_plain and _differ_only_in_ones(array.extents, shape):
+        moving = (axis for axis in axes(shape) if axis != 0)
+        map = IndexMap(shape, tuple(0 if extent == 1 else next(moving) for extent in array.extents))
     if not copy and layout.is_view(array, map):
         return array.through(map)
     if copy is False:

@@ -13,6 +13,7 @@ ACCEPTED = lines("""
     gaps.reshape(-1), inset.reshape(-1), inset.reshape(len(m), 2, -1), back.reshape(2, -1), none.reshape(3, 0)
     m[::2].reshape(-1), m[:, ::2].reshape(-1), m[1:].reshape(-1)[1:], t[:, :, 1:].reshape(-1, len(row) - 1)
     np.reshape(v, (2, -1), copy=True), v[mask].reshape(-1, 1), m.reshape(m.shape[::-1]).T.reshape(-1)
+    f.reshape(len(f), 6 * (len(row) // 6), 1), f[:, :2].reshape(-1, 2)
     m.ravel(), f.ravel(), f.ravel("K"), f.ravel("F"), m.flatten()
     gaps.ravel(), back.ravel(), inset[0].ravel(), np.ravel(x)
     m.reshape(-1)[::5] = 0; f.reshape(-1)[0] = 1; f.T.ravel()[1] = 2
