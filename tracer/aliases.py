@@ -34,6 +34,8 @@ class Aliases:
         self.links: dict[Storage, dict[Storage, Hashable]] = {}
         self.identities: dict[Array, Choice] = {}
         """For a merged array, which array from outside it is, if any: None is the first alternative."""
+        self.viewed: set[Storage] = set()
+        """The storages that a merged array may be a view of, which its identity does not tell."""
         self.kept: set[Storage] = set()
         """The storages whose contents a host call was given a copy of, and may have kept."""
         self.objects: dict[Array, Var] = {}

@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import functools
 import inspect
+import operator
 import types
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,6 +24,9 @@ from varjit.tracer.values import Array, Traced, attribute
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
+
+
+_ABOUT_MEMORY = ("base", "data", "ctypes", "strides", "flags", "flat")
 
 
 @dataclass(eq=False)
@@ -44,62 +48,58 @@ def load(interpreter: Interpreter, owner: Any, name: str) -> Any:
 
 def find(interpreter: Interpreter, owner: Any, name: str) -> Any:
     """An attribute, or `UNBOUND`."""
-    outside = interpreter.outside
-    if isinstance(owner, Traced):
-        if not hasattr(owner.type, name):
-            return UNBOUND
-        try:
-            return attribute(owner, name)
-        except NoLowering:
-            if name in ("base", "data", "ctypes", "strides", "flags", "flat"):
-                raise
+    match owner:
+        case Traced():
+            return _of_traced(interpreter, owner, name) if hasattr(owner.type, name) else UNBOUND
+        case Instance():
+            return _of_instance(interpreter, owner, name)
+        case Mirror() | list() | dict() | set() | tuple():
+            return _of_container(interpreter, owner, name)
+        case Super(after, receiver):
+            kind = receiver if isinstance(receiver, type) else class_of(receiver)
+            return _of_class(interpreter, kind.__mro__[kind.__mro__.index(after) + 1 :], name, receiver, kind)
+        case Opaque():
+            member = inspect.getattr_static(owner.type, name, None) if owner.type else None
+            if inspect.isroutine(member) and callable(member) and not isinstance(member, staticmethod):
+                return Partial(calls.Member(class_of(owner), name), (owner,))
             return interpreter.host_call(getattr, [owner, name], {})
-    if isinstance(owner, types.ModuleType):
-        if library.is_fixed(owner):
-            return getattr(owner, name, UNBOUND)
-        getattr(owner, name, None)  # A module may load its attributes on demand.
-        return outside.field(outside.namespace(vars(owner)), name)
-    if isinstance(owner, Instance):
-        return _of_instance(interpreter, owner, name)
-    if isinstance(owner, Super):
-        kind = owner.receiver if isinstance(owner.receiver, type) else class_of(owner.receiver)
-        return _of_class(
-            interpreter, kind.__mro__[kind.__mro__.index(owner.after) + 1 :], name, owner.receiver, kind
-        )
-    if isinstance(owner, Opaque):
-        if owner.type is not None and inspect.isroutine(
-            member := inspect.getattr_static(owner.type, name, None)
-        ):
-            if (
-                not isinstance(member, (classmethod, staticmethod))
-                and not hasattr(member, "fget")
-                and callable(member)
-            ):
-                return Partial(calls.Member(owner.type, name), (owner,))
+        case Closure() if name == "__name__":
+            return owner.definition.name
+        case Indexed() if name in ("__getitem__", "__len__") and hasattr(owner.type, name):
+            return Partial(len if name == "__len__" else operator.getitem, (owner,))
+        case StandIn():
+            return UNBOUND if name in ("__getitem__", "__len__", "shape", "dtype") else _refuse(name)
+    return _of_constant(interpreter, owner, name)
+
+
+def _of_traced(interpreter: Interpreter, owner: Traced, name: str) -> Any:
+    try:
+        return attribute(owner, name)
+    except NoLowering:
+        if name in _ABOUT_MEMORY:  # A host call would tell of its copy.
+            raise
         return interpreter.host_call(getattr, [owner, name], {})
-    if isinstance(owner, (Mirror, list, dict, set, tuple)):
-        return _of_container(interpreter, owner, name)
-    if isinstance(owner, Closure):
-        return (
-            owner.definition.name
-            if name == "__name__"
-            else UNBOUND
-            if name in ("shape", "dtype", "__len__")
-            else _refuse(name)
-        )
-    if isinstance(owner, Indexed) and name in ("__getitem__", "__len__"):
-        return Partial(calls.Member(owner.type, name), (owner,)) if hasattr(owner.type, name) else UNBOUND
-    if isinstance(owner, StandIn):
-        return UNBOUND if name in ("__getitem__", "__len__", "shape", "dtype") else _refuse(name)
-    if isinstance(owner, type) and not library.is_library(owner) and not isinstance(owner, enum.EnumMeta):
-        if not name.startswith("__") or name in ("__init__", "__call__"):
+
+
+def _of_constant(interpreter: Interpreter, owner: Any, name: str) -> Any:
+    outside = interpreter.outside
+    if isinstance(owner, types.ModuleType):
+        found = getattr(owner, name, UNBOUND)  # Which also has a module load what it loads on demand.
+        return found if library.is_fixed(owner) else outside.field(outside.namespace(vars(owner)), name)
+    if _is_settable(owner, name) or (name in ("__init__", "__call__") and _is_settable(owner, "")):
+        if isinstance(owner, type):
             return _of_class(interpreter, owner.__mro__, name, None, owner)
-    if isinstance(owner, types.FunctionType) and not name.startswith("__"):
         return outside.field(outside.namespace(owner), name)
     found = getattr(owner, name, UNBOUND)
     if isinstance(owner, enum.Enum) and inspect.ismethod(found):
         return Partial(found.__func__, (owner,))
     return as_array(found.copy()) if isinstance(found, np.ndarray) else found
+
+
+def _is_settable(owner: Any, name: str) -> bool:
+    """Whether this is an ordinary attribute of one of the user's classes or functions."""
+    is_ordinary = isinstance(owner, (type, types.FunctionType)) and not isinstance(owner, enum.EnumMeta)
+    return is_ordinary and not library.is_library(owner) and not name.startswith("__")
 
 
 def _refuse(name: str) -> Any:
@@ -211,16 +211,12 @@ def _store(interpreter: Interpreter, owner: Any, name: str, value: Any) -> None:
         interpreter.host_call(setattr if rest else delattr, [owner, name, *rest], {})
     elif isinstance(owner, Array) and name in ("real", "imag", "flat") and rest:
         key = slice(None) if name == "flat" else ...
-        calls.call(interpreter, calls.operator.setitem, (attribute(owner, name), key, value), {})
+        interpreter.call(operator.setitem, [attribute(owner, name), key, value])
     elif isinstance(owner, Array) and name == "shape" and rest and _is_reshapeable(interpreter, owner):
         _reshape_in_place(owner, interpreter.call(np.reshape, [owner, value]))
     elif isinstance(owner, types.ModuleType) and not library.is_fixed(owner):
         outside.namespace(vars(owner)).fields[name] = value
-    elif (
-        isinstance(owner, (type, types.FunctionType))
-        and not library.is_library(owner)
-        and not name.startswith("__")
-    ):
+    elif _is_settable(owner, name):
         outside.namespace(owner).fields[name] = value
     else:
         remedy = "use reshape" if name == "shape" else ""

@@ -39,6 +39,7 @@ class _Side:
     raised: Raises | None = None
     source: Source | None = None
     changes: dict[Place, Any] = field(default_factory=dict)
+    narrowed: dict[Place, Any] = field(default_factory=dict)
     written: dict[Storage, Var] = field(default_factory=dict)
 
 
@@ -76,6 +77,7 @@ def _trace(interpreter: Interpreter, entry: State, action: Action, test: Var, ho
     side, statement = _Side(context.builder.new_block()), interpreter.frame.statement
     with context.builder.inside(side.block), context.facts.assuming(*context.implied_by(test, holds)):
         _narrow(interpreter, test, holds)
+        side.narrowed = entry.changes() if interpreter.identity_tests else {}
         try:
             side.value = action()
             side.changes = entry.changes()
@@ -122,7 +124,13 @@ def require_unshared(entry: State, values: list[Any]) -> None:
 def _merge(joiner: Joiner, condition: Var, sides: list[_Side], site: Hashable) -> Any:
     interpreter, entry = joiner.interpreter, joiner.entry
     builder, aliases = interpreter.context.builder, interpreter.aliases
-    places = list(sides[0].changes | sides[1].changes)
+    # A variable that each side only knew more about is still what it was.
+    places = [
+        place
+        for place in sides[0].changes | sides[1].changes
+        if any(side.changes.get(place, side) is not side.narrowed.get(place, side) for side in sides)
+    ]
+    joiner.changed.update(place.container for place in places)
     storages = list(sides[0].written | sides[1].written)
 
     @contextlib.contextmanager
@@ -226,11 +234,14 @@ def split(interpreter: Interpreter, choice: Choice, action: Action) -> Any:
     """Run an action once for each alternative of a choice, which `settle` gives meanwhile."""
 
     def knowing(position: int) -> Any:
-        interpreter.known_tags[choice.tag] = position
+        outer, interpreter.known_tags = (
+            interpreter.known_tags,
+            interpreter.known_tags | {choice.tag: position},
+        )
         try:
             return action()
         finally:
-            del interpreter.known_tags[choice.tag]
+            interpreter.known_tags = outer
 
     def among(positions: list[int]) -> Any:
         first, *rest = positions

@@ -29,6 +29,7 @@ from varjit.tracer import (
     sourceless,
     statements,
 )
+from varjit.tracer.callbacks import is_users_code
 from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
 from varjit.tracer.hints import MAX_DEPTH, OverLimit
 from varjit.tracer.numpy_rules import rule_for
@@ -47,9 +48,9 @@ from varjit.tracer.objects import (
     like,
     parts,
     references,
+    shallow,
 )
-from varjit.tracer.outside import is_plain_class
-from varjit.tracer.rehearsal import is_callback
+from varjit.tracer.outside import is_numeric, is_plain_class
 from varjit.tracer.scopes import Definition
 from varjit.tracer.source import find_definition
 from varjit.tracer.state import State
@@ -296,62 +297,52 @@ def _sequence(interpreter: Interpreter, value: Any) -> Any:
 
 
 def _lower(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) -> Any:
-    rule = function if isinstance(function, Method) else rule_for(function)
-    inside = list(references([args, kwargs], stop=lambda value: isinstance(value, StandIn)))
-    is_numpy = (
-        isinstance(function, Method)
-        or library.package_of(function) == "numpy"
-        or isinstance(function, np.ufunc)
-    )
-    has_objects = any(
-        isinstance(value, StandIn) and not isinstance(value, (Closure, Partial)) for value in inside
-    )
-    if rule and not has_objects and (is_numpy or any(isinstance(value, Traced) for value in inside)):
+    is_method, given = isinstance(function, Method), shallow([args, kwargs])
+    rule = function if is_method else rule_for(function)
+    is_numpy = is_method or isinstance(function, np.ufunc) or library.package_of(function) == "numpy"
+    has_objects = any(isinstance(each, StandIn) and not is_users_code(each) for each in given)
+    if rule and not has_objects and (is_numpy or any(isinstance(each, Traced) for each in given)):
         try:
             return rule(*args, **kwargs)
         except NoLowering:
             interpreter.missed_rules += 1
-    if isinstance(function, Method):
+    if is_method:
         function, args = function.function, (function.receiver, *args)
-    calls_back = any(map(is_callback, inside))
-    if (
-        library.is_pure(function)
-        and not calls_back
-        and (value := _fold(function, args, kwargs)) is not NotImplemented
-    ):
-        return value
-    return interpreter.host_call(function, args, kwargs)
+    is_foldable = library.is_pure(function) and not any(map(is_users_code, given))
+    value = _fold(function, args, kwargs) if is_foldable else NotImplemented
+    return interpreter.host_call(function, args, kwargs) if value is NotImplemented else value
+
+
+def _known(value: Any) -> Any:
+    """A value with its contents in the place of each array whose contents are known."""
+    if isinstance(value, Array) and (contents := value.read().value) is not None:
+        return np.broadcast_to(contents, contents.shape)  # Read-only, so that a write is noticed.
+    is_container = isinstance(value, (tuple, list, dict))
+    return like(value, [_known(part) for part in parts(value)]) if is_container else value
 
 
 def _fold(function: Any, args: Args, kwargs: Keywords) -> Any:
     """The result of a pure function whose arguments are all known, or `NotImplemented`."""
-
-    def known(value: Any) -> Any:
-        if isinstance(value, Array) and (contents := value.read().value) is not None:
-            return np.broadcast_to(contents, contents.shape)  # Read-only, so that a write is noticed.
-        return (
-            like(value, [known(part) for part in parts(value)])
-            if isinstance(value, (tuple, list, dict))
-            else value
-        )
-
     has_arrays = not is_concrete((args, kwargs))
-    if has_arrays and not is_concrete(given := known((args, kwargs))):
+    if has_arrays:
+        args, kwargs = _known((args, kwargs))
+    if not is_concrete((args, kwargs)) or (has_arrays and library.name_of(function) == "at"):
         return NotImplemented
-    args, kwargs = given if has_arrays else (args, kwargs)
     try:
         result = function(*args, **kwargs)
     except Exception as error:
         if has_arrays:
             return NotImplemented
         raise Raises(error) from None
-    arrays = [value for value in references([result]) if isinstance(value, np.ndarray)]
-    if any(type(a) is not np.ndarray or a.size > _FOLDED_ELEMENTS or not a.flags.writeable for a in arrays):
-        return NotImplemented
-    try:
-        return _adopted(result)
-    except NoLowering:
-        return NotImplemented
+    return _adopted(result) if all(map(_is_keepable, references([result]))) else NotImplemented
+
+
+def _is_keepable(value: Any) -> bool:
+    """Whether every call of the traced function may be given this one object, or a copy of this array."""
+    if type(value) is np.ndarray:
+        return is_numeric(value.dtype) and value.size <= _FOLDED_ELEMENTS and value.flags.writeable
+    is_constant = isinstance(value, (np.generic, np.dtype, np.finfo, np.iinfo, np.ufunc, tuple, type))
+    return is_constant or library.package_of(type(value)) not in ("numpy", "scipy")
 
 
 def _adopted(value: Any) -> Any:

@@ -5,6 +5,7 @@ These only move their items, so Python's own do the work once positions and keys
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -52,10 +53,8 @@ def as_key(interpreter: Interpreter, key: Any) -> Any:
     key = interpreter.settle(key)
     if isinstance(key, (tuple, slice)):
         return like(key, [as_key(interpreter, part) for part in parts(key)])
-    try:
+    with contextlib.suppress(NoLowering):
         key = key.type(static(key)) if isinstance(key, Scalar) else key
-    except NoLowering:
-        pass
     if not is_concrete(key):
         raise Unsupported("a list position or dict key depends on the data or on a long loop", "use an array")
     return key

@@ -252,10 +252,13 @@ class ArrayForm(Form):
     def pack(self, value: Array, packing: Packing) -> None:
         map = IndexMap.transpose(value.extents, self.order)
         shape = tuple(mine if n is None else n for mine, n in zip(map.shape, self.slots()[0].extents))
+        aliases = packing.joiner.interpreter.aliases
+        if value is not value.storage.owner:
+            aliases.viewed.update([value.storage, *aliases.links.get(value.storage, ())])
         packing.sources.append((len(packing.vars), value.storage))
         packing.vars.append(value.read(map.then(IndexMap.identity(shape))))
         if self.origins:
-            identity = packing.joiner.interpreter.aliases.identities.get(value)
+            identity = aliases.identities.get(value)
             tags = {
                 k: current().index(self.origins.index(Same(a)) + 1 if Same(a) in self.origins else 0)
                 for k, a in enumerate(identity.alternatives if identity else [value])

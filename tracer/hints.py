@@ -11,7 +11,7 @@ from typing import NoReturn
 from varjit.tracer.errors import Unsupported
 
 MAX_OPS = 100_000
-MAX_STEPS = 200_000
+MAX_STEPS = 60_000
 """Statements and iterations interpreted, over all attempts."""
 MAX_DEPTH = 40
 MAX_UNROLLED = 512

@@ -1,8 +1,7 @@
 """Calls that Python makes in their place in the program.
 
-The arguments are rebuilt from the op's inputs when it runs. The result needs a type now, though the call
-must not be made yet. For a pure function, or a draw from a random generator, it is learnt by a rehearsal
-on made-up arrays and a scratch generator, and checked when the program runs. Any other result is opaque.
+The op's inputs are the vars of the arguments, from which Python objects are made again when it runs. Its
+outputs are the result, then the new contents of the arrays that the call may write.
 """
 
 from __future__ import annotations
@@ -11,6 +10,7 @@ import functools
 import operator
 import types
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,10 +18,21 @@ import numpy as np
 from varjit.graph import ops
 from varjit.graph.core import BOOL, OBJECT, Type, Var
 from varjit.graph.index_map import IndexMap
-from varjit.tracer import library, runs
+from varjit.tracer import callbacks, library, runs
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.numpy_rules import layout
-from varjit.tracer.objects import Closure, Instance, Mirror, Opaque, Run, StandIn, like, parts, references
+from varjit.tracer.objects import (
+    Closure,
+    Instance,
+    Mirror,
+    Opaque,
+    Run,
+    StandIn,
+    like,
+    parts,
+    references,
+    shallow,
+)
 from varjit.tracer.rehearsal import Expectation, expect
 from varjit.tracer.values import Array, Method, Scalar, inverse
 
@@ -32,83 +43,68 @@ Maker = Callable[[Sequence[Any]], Any]
 """Makes one Python object from the values of the op's inputs."""
 
 
-def host_call(interpreter: Interpreter, function: Any, args: Any, kwargs: Any, declared: Any = None) -> Any:
-    def emit(args: Any, kwargs: Any) -> Any:
-        return _emit(
-            interpreter, function, args, kwargs, expect(interpreter, function, args, kwargs, declared)
-        )
-
+def host_call(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> Any:
+    emit = functools.partial(_emit, interpreter, function)
     return interpreter.using_plain([args, kwargs], emit, opening=False)
 
 
-def label_of(function: Any) -> str:
-    return getattr(function, "__name__", type(function).__name__)
-
-
-def _emit(interpreter: Interpreter, function: Any, args: Any, kwargs: Any, expected: Expectation) -> Any:
-    context = interpreter.context
-    if (
-        not library.is_library(function)
-        and not isinstance(function, type)
-        and interpreter.outside.has_writes()
-    ):
-        raise Unsupported(
-            f"{label_of(function)} may read an attribute or global that was just set", "set it later"
-        )
-    packer = _Packer(interpreter, label_of(function), expected)
+def _emit(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> Any:
+    context, aliases, label = interpreter.context, interpreter.aliases, library.name_of(function)
+    expected = expect(interpreter, function, args, kwargs)
+    outcome, packer = expected.outcome, _Packer(interpreter, label, expected)
     make_arguments = packer.maker((args, kwargs))
-    arrays = list(packer.arrays)
-    written = [
-        array for array in arrays if array.writeable and any(array is each for each in expected.written)
-    ]
+    _note_callbacks(interpreter, label, [function, *shallow([args, kwargs])])
+    written = [array for array in dict.fromkeys(expected.written) if array.writeable]
+    kept = [array for array in packer.arrays if expected.keeps and array.storage.origin is None]
     is_outermost = context.builder.block is context.builder.graph.body
-    kept = [array for array in arrays if expected.keeps and array.storage.origin is None]
     shared = [array for array in kept if is_outermost and array is array.storage.owner]
-    places = [next(k for k, a in enumerate(arrays) if a is array) for array in (*written, *shared)]
-    run = functools.partial(
-        _run,
+    call = _Call(
         function,
         list(packer.arrays.values()),
         make_arguments,
-        expected.outcome.flatten,
-        expected.is_checked,
-        places,
+        outcome.flatten,
+        [packer.position(array) for array in (*written, *shared)],
     )
-    outputs = (
-        *expected.outcome.types,
-        *[Type(BOOL)] * expected.is_checked,
-        *(Type(array.dtype, array.extents) for array in written),
-        *[Type(OBJECT)] * len(shared),
-    )
+    declared = [*outcome.types, Type(BOOL), *(Type(array.dtype, array.extents) for array in written)]
     is_pure = expected.is_pure and not any(array.storage.origin for array in written)
-    primitive = ops.HostCall(label_of(function), run, outputs, tuple(expected.outcome.varying), is_pure)
-    found = iter(context.builder.emit(primitive, packer.inputs).outputs)
-    results = [next(found) for _ in expected.outcome.types]
-    if expected.is_checked:
-        message = f"{label_of(function)} gave another type of result than was compiled for".replace(
-            "{", "("
-        ).replace("}", ")")
-        context.check(next(found), TypeError, message, rerun=True)
+    primitive = ops.HostCall(
+        label, call, (*declared, *[Type(OBJECT)] * len(shared)), tuple(outcome.varying), is_pure
+    )
+    outputs = iter(context.builder.emit(primitive, packer.inputs).outputs)
+    value, fits = outcome.build(outputs), next(outputs)
+    if outcome.may_differ:
+        context.check(
+            fits, TypeError, "a host call gave another type of result than was compiled for", rerun=True
+        )
     for array in written:
-        array.write(next(found))
-    interpreter.aliases.kept.update(array.storage for array in kept)
-    interpreter.aliases.objects.update(zip(shared, found))
-    return expected.outcome.build(iter(results))
+        array.write(next(outputs))
+    aliases.kept.update(array.storage for array in kept)
+    aliases.objects.update(zip(shared, outputs))
+    return value
 
 
-def _run(
-    function: Any,
-    array_makers: list[Maker],
-    make_arguments: Maker,
-    flatten: Any,
-    is_checked: bool,
-    places: list[int],
-    *inputs: Any,
-) -> list[Any]:
-    arrays = [make(inputs) for make in array_makers]
-    args, kwargs = make_arguments((*inputs, arrays))
-    outputs, fits = flatten(function(*args, **kwargs))
-    return [*outputs, *[np.array(fits)] * is_checked, *(arrays[place] for place in places)]
+def _note_callbacks(interpreter: Interpreter, label: str, values: list[Any]) -> None:
+    if found := [value for value in values if callbacks.is_users_code(value)]:
+        if interpreter.outside.has_writes():
+            raise Unsupported(f"{label} may read an attribute or global that was just set", "set it later")
+        interpreter.outside.lent |= callbacks.possible_changes(found)
+
+
+@dataclass(frozen=True, eq=False)
+class _Call:
+    """What runs in Python. It refers to no traced value, and so to no argument of the traced call."""
+
+    function: Callable[..., Any]
+    array_makers: list[Maker]
+    make_arguments: Maker
+    flatten: Callable[[Any], tuple[list[Any], bool]]
+    returned: list[int]
+
+    def __call__(self, *inputs: Any) -> list[Any]:
+        arrays = [make(inputs) for make in self.array_makers]
+        args, kwargs = self.make_arguments((*inputs, arrays))
+        outputs, fits = self.flatten(self.function(*args, **kwargs))
+        return [*outputs, np.array(fits), *(arrays[position] for position in self.returned)]
 
 
 class _Packer:
@@ -123,12 +119,15 @@ class _Packer:
         self.inputs.append(var)
         return operator.itemgetter(len(self.inputs) - 1)
 
+    def position(self, array: Array) -> int:
+        return next(k for k, each in enumerate(self.arrays) if each is array)
+
     def maker(self, value: Any) -> Maker:
         match value:
             case Array():
                 if value not in self.arrays:
                     self.arrays[value] = self._array(value)
-                position = next(k for k, array in enumerate(self.arrays) if array is value)
+                position = self.position(value)
                 return lambda inputs: inputs[-1][position]
             case Scalar():
                 number, kind = self._input(value.read()), value.type
@@ -158,10 +157,8 @@ class _Packer:
                 ]
             case tuple() | dict() | slice():
                 self._require_unchanging(value)
-                makers, model = (
-                    [self.maker(part) for part in parts(value)],
-                    like(value, [None] * len(parts(value))),
-                )
+                makers = [self.maker(part) for part in parts(value)]
+                model = like(value, [None] * len(makers))
                 return lambda inputs: like(model, [make(inputs) for make in makers])
             case set():
                 self._require_unchanging(value)
@@ -196,16 +193,15 @@ class _Packer:
                 f"{self.label} is given an object that was just changed", "change it afterwards"
             )
         if self.expected.changes_objects:
-            outside.lent.add(id(value))
+            outside.lent.add(id(value.real))
         return self._input(outside.object_input(value.path))
 
     def _require_unchanging(self, container: Any) -> None:
         """The call gets a copy, which will do unless the original is read after the copy is changed."""
-        if self.expected.changes_objects and not isinstance(container, (tuple, slice)):
-            if any(container is each for each in references(self.interpreter.roots())):
-                raise Unsupported(
-                    f"{self.label} may change a list, dict or object that the function made", "give it a copy"
-                )
+        may_change = self.expected.changes_objects and not isinstance(container, (tuple, slice))
+        if may_change and any(container is each for each in references(self.interpreter.roots())):
+            cause = f"{self.label} may change a list, dict or object that the function made"
+            raise Unsupported(cause, "give it a copy")
 
 
 def make_instance(kind: type, fields: dict[str, Any]) -> Any:

@@ -136,11 +136,9 @@ class Interpreter:
     def call(self, function: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None) -> Any:
         return calls.call(self, function, tuple(args), dict(kwargs or {}))
 
-    def host_call(
-        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any = None
-    ) -> Any:
-        """Have Python make a call at this place. `result` may declare it with a `Spec` or a tuple of them."""
-        return host.host_call(self, function, tuple(args), dict(kwargs), result)
+    def host_call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Have Python make a call at this place in the program."""
+        return host.host_call(self, function, tuple(args), dict(kwargs))
 
     def subgraph(
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], block: Block | None = None

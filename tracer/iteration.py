@@ -149,7 +149,7 @@ def unpack(interpreter: Interpreter, value: Any, count: int, star: int | None) -
 
 
 def as_indexed(interpreter: Interpreter, value: Any) -> Indexed:
-    """An iterable that `zip` and the like can step through. A generator is run now, so must have no effects."""
+    """An iterable for `zip` and the like. A generator is run now, so it must have no effects."""
     items = as_iterable(interpreter, value)
     if isinstance(items, Indexed):
         return items

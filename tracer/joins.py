@@ -43,6 +43,8 @@ class Joiner:
 
     def __init__(self, interpreter: Interpreter, entry: State, is_careful: bool = False) -> None:
         self.interpreter, self.entry, self.is_careful = interpreter, entry, is_careful
+        self.changed: set[int] = set()
+        """The ids of the old containers that the block changes, which have no one value to be merged by."""
         self.copied: list[Any] = []
         """The old lists, dicts and objects that were merged by value."""
 
@@ -78,7 +80,12 @@ class Joiner:
                 return OpaqueForm(value.type)
             case tuple() | slice():
                 return RecordForm(type(value), (), tuple(map(self.describe, parts(value))))
-        if not self.entry.has_one_reference(value) or (self.is_careful and self.entry.is_old(value)):
+        is_changed = id(value.fields if isinstance(value, Instance) else value) in self.changed
+        if (
+            not self.entry.has_one_reference(value)
+            or is_changed
+            or (self.is_careful and self.entry.is_old(value))
+        ):
             return None
         if type(value) is list:
             return self._list(value)

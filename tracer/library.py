@@ -11,13 +11,13 @@ import numpy as np
 _NUMERICAL = frozenset({"numpy", "scipy"})
 _NOT_INTERPRETED = _NUMERICAL | sys.stdlib_module_names | {"pandas", "matplotlib"}
 _PURE_MODULES = _NUMERICAL | {
-    "math", "cmath", "operator", "_operator", "itertools", "string", "fractions", "statistics", "bisect",
-    "_bisect", "typing", "numbers",
+    "math", "cmath", "operator", "_operator", "itertools", "string", "fractions", "statistics",
+    "typing", "numbers",
 }  # fmt: skip
 _IMPURE_MODULES = ("numpy.random", "numpy.testing", "numpy.ctypeslib", "scipy.io", "scipy.datasets")
 _IMPURE_NUMPY = frozenset(
-    """save savez savez_compressed savetxt load loadtxt genfromtxt fromfile fromregex memmap tofile dump seterr
-    geterr seterrcall geterrcall setbufsize set_printoptions get_printoptions printoptions array2string
+    """save savez savez_compressed savetxt load loadtxt genfromtxt fromfile fromregex memmap tofile dump
+    seterr geterr seterrcall geterrcall setbufsize set_printoptions get_printoptions printoptions array2string
     array_str array_repr info show_config show_runtime nditer ndenumerate broadcast rvs setflags""".split()  # noqa: SIM905
 )
 _PURE_BUILTINS = frozenset(
@@ -35,6 +35,10 @@ def module_of(thing: Any) -> str:
     if not isinstance(name, str):
         name = type(getattr(thing, "__self__", thing)).__module__
     return name
+
+
+def name_of(function: Any) -> str:
+    return getattr(function, "__name__", type(function).__name__)
 
 
 def package_of(thing: Any) -> str:
@@ -61,22 +65,25 @@ def _is_library_module(name: str) -> bool:
 
 def is_fixed(module: Any) -> bool:
     """Whether a module's attributes are taken never to change, and so are read without guards."""
-    return module.__name__.partition(".")[0] in _PURE_MODULES
+    return module.__name__.partition(".")[0] in _PURE_MODULES and not module.__name__.startswith(
+        _IMPURE_MODULES
+    )
 
 
 def is_pure(function: Any) -> bool:
     """Whether a call changes at most the arrays that it is given, and depends only on its arguments."""
     if isinstance(function, np.ufunc):
         return True
-    name, module = getattr(function, "__name__", ""), module_of(function)
+    name, module = name_of(function), module_of(function)
     package = module.partition(".")[0]
     if package in _NUMERICAL:
         return not (name in _IMPURE_NUMPY or module.startswith(_IMPURE_MODULES) or _may_draw(function))
     owner = getattr(function, "__objclass__", None) or getattr(function, "__self__", None)
     if owner is not None and not inspect.ismodule(owner):
         return issubclass(owner if isinstance(owner, type) else type(owner), _IMMUTABLE)
-    is_exception = isinstance(function, type) and issubclass(function, BaseException)
-    return name in _PURE_BUILTINS or is_exception if package == "builtins" else package in _PURE_MODULES
+    if package == "builtins":
+        return name in _PURE_BUILTINS
+    return package in _PURE_MODULES or (package == "_bisect" and name.startswith("bisect"))
 
 
 def _may_draw(function: Any) -> bool:
@@ -88,5 +95,5 @@ def _may_draw(function: Any) -> bool:
 
 def only_observes(function: Any) -> bool:
     """Whether a call with effects neither changes nor keeps its arguments."""
-    is_writer = package_of(function) in ("numpy", "_io") and function.__name__.startswith(("save", "write"))
+    is_writer = package_of(function) in ("numpy", "_io") and name_of(function).startswith(("save", "write"))
     return function is print or is_writer or package_of(function) in _OBSERVERS

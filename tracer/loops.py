@@ -12,8 +12,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from varjit.graph import ops
-from varjit.graph.core import BOOL, Block, Type, Var
+from varjit.graph import ops, sizes
+from varjit.graph.core import BOOL, Block, Op, Type, Var
 from varjit.graph.sizes import Size, Symbol
 from varjit.tracer import failures, names
 from varjit.tracer.aliases import Pair
@@ -49,6 +49,7 @@ SHORT_LOOP = 16
 _UNROLLED_OPS = 160
 """A short loop is unrolled if that makes no more ops than this."""
 _UNROLLED_FOR_RULES = 32
+_TINY_ARRAY = 16
 _MOST_PASSES = 12
 
 
@@ -258,19 +259,17 @@ class _Region:
             raise _Unroll
         if self.count > SHORT_LOOP:
             return
-        inner = [
-            op.primitive for op in body.walk() if not isinstance(op.primitive, (ops.Constant, ops.Index))
-        ]
-        is_small = len(inner) * self.count <= _UNROLLED_OPS and not any(
-            isinstance(p, ops.Loop) for p in inner
-        )
-        needs_python = any(isinstance(p, ops.HostCall) for p in inner) or any(p.key is None for p in values)
-        if is_small or needs_python:
+        inner = [op for op in body.walk() if not isinstance(op.primitive, (ops.Constant, ops.Index))]
+        calls_host = any(isinstance(op.primitive, ops.HostCall) for op in inner)
+        changes_list = any(place.key is None for place in values)
+        is_small = len(inner) * self.count <= _UNROLLED_OPS and all(map(_fuses_when_unrolled, inner))
+        if is_small or calls_host or changes_list:
             raise _Unroll
 
     def _widen(self, values: dict[Place, Any]) -> bool:
         """Widen the forms to include the values at the end of the body. Did they include them already?"""
         is_settled = self.storages.keys() >= self.entry.written().keys()
+        self.joiner.changed.update(place.container for place in values)
         self.storages |= dict.fromkeys(self.entry.written())
         for place, value in values.items():
             original = self.entry.original(place)
@@ -356,6 +355,17 @@ class _Region:
                     value.tag, [v if k in kept else NOTHING for k, v in enumerate(value.alternatives)]
                 )
         return value
+
+
+def _fuses_when_unrolled(op: Op) -> bool:
+    """Whether copies of an op cost no kernels of their own."""
+    if isinstance(op.primitive, ops.Update):
+        counts = [sizes.product(op.primitive.map.shape)]
+    else:
+        counts = [var.size for var in op.inputs]
+    is_tiny = all(isinstance(count, int) and count <= _TINY_ARRAY for count in counts)
+    is_pointwise = isinstance(op.primitive, (ops.Elementwise, ops.Cast, ops.View, ops.If))
+    return is_pointwise or (is_tiny and not isinstance(op.primitive, ops.Loop))
 
 
 def _grouped(positions: list[int], keys: list[Any]) -> list[int]:

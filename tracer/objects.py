@@ -240,6 +240,11 @@ def references(roots: Sequence[Any], stop: Callable[[Any], bool] | None = None) 
             pending += parts(value)
 
 
+def shallow(values: Sequence[Any]) -> list[Any]:
+    """Some values and those in their plain containers."""
+    return list(references(values, stop=lambda value: isinstance(value, StandIn)))
+
+
 def is_concrete(value: Any) -> bool:
     """Whether a value is, all the way down, the very object that the function would have."""
     if isinstance(value, (Traced, StandIn, Method)):

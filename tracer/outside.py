@@ -34,7 +34,8 @@ from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, Storage
 SMALL_ARRAY = 64
 """A captured array of at most this many elements, such as a stencil's weights, is compiled in."""
 
-_FIRST_SPEC_SAMPLE = 67
+_SPEC_SAMPLES = (120, 96, 72, 48, 24, 108, 84, 60, 36, 12)
+"""What named sizes are traced as. Sizes tend to divide evenly, and to be given longest first."""
 _VALUES = (str, bytes, range, frozenset, np.dtype, np.str_)
 _SINGLETONS = (
     types.NoneType, bool, types.EllipsisType, types.NotImplementedType, type, types.ModuleType, enum.Enum,
@@ -56,8 +57,8 @@ class Outside:
         """For the `fields` or `contents` of each of those, by id, what it held when the call began."""
         self.tuples: dict[int, Path] = {}
         self.named_sizes: dict[str, Symbol] = {}
-        self.lent: set[int] = set()
-        """The ids of the instances and mirrors that host calls may have changed."""
+        self.lent: set[int | str] = set()
+        """The ids of the objects, and the names of the variables, that host calls may have changed."""
         self._reads: dict[Hashable, Any] = {}
         self._objects: dict[int, tuple[Path, Any]] = {}
         self._namespaces: dict[int, Instance] = {}
@@ -212,18 +213,23 @@ class Outside:
             return UNBOUND
         self.require_unlent(instance)
         if isinstance(instance.real, dict):
-            return self.read(Item(instance.path, name), instance.real.get(name, UNBOUND))
-        return self.read(Attribute(instance.path, name), _stored(instance.real, name))
+            path, real = Item(instance.path, name), instance.real.get(name, UNBOUND)
+        else:
+            path, real = Attribute(instance.path, name), _stored(instance.real, name)  # type: ignore[assignment]
+        name = self._cell_names.get(id(instance.real)) or name
+        if name in self.lent or (isinstance(real, np.ndarray) and id(real) in self.lent):
+            raise self._stale(path)
+        return self.read(path, real)
+
+    def _stale(self, path: Any) -> Unsupported:
+        cause = f"{self.name_of(path)} is read after a host call that may have changed it"
+        return Unsupported(cause, "read it before that call, or have the call return it")
 
     def require_unlent(self, stand_in: Instance | Mirror) -> None:
-        if id(stand_in) in self.lent:
-            cause = Unsupported(
-                f"{self.name_of(stand_in.path)} is read after a call that may have changed it",  # type: ignore[arg-type]
-                "read what is needed before that call",
-            )
+        if id(stand_in.real) in self.lent:
             if isinstance(stand_in, Instance):
-                raise cause
-            self.hints.retry(key_of(stand_in.path), cause)
+                raise self._stale(stand_in.path)
+            self.hints.retry(key_of(stand_in.path), self._stale(stand_in.path))
 
     def open(self, value: Any) -> Any:
         """A mirror's contents, read whole. Any other value is returned as it is."""
@@ -311,7 +317,8 @@ class Outside:
         for name in spec.shape:
             if isinstance(name, str) and name not in self.named_sizes:
                 symbol = self.named_sizes[name] = Symbol(name)
-                self.context.facts.samples[symbol] = _FIRST_SPEC_SAMPLE + 4 * (len(self.named_sizes) - 1)
+                laps, place = divmod(len(self.named_sizes) - 1, len(_SPEC_SAMPLES))
+                self.context.facts.samples[symbol] = _SPEC_SAMPLES[place] + laps * _SPEC_SAMPLES[0]
         shape = tuple(self.named_sizes[n] if isinstance(n, str) else n for n in spec.shape)
         order = tuple(range(len(shape)))
         parameter = self._parameter(boundary.ArrayInput, path, Type(spec.dtype, shape), order)
@@ -395,7 +402,9 @@ def is_plain_class(kind: type) -> bool:
 
 
 def _is_library_method(real: Any) -> bool:
-    return inspect.isroutine(real) and not inspect.isfunction(getattr(real, "__func__", None))
+    function = getattr(real, "__func__", None) if inspect.isroutine(real) else real
+    is_traceable = inspect.isfunction(function) or hasattr(type(function), "__varjit_trace__")
+    return inspect.isroutine(real) and not is_traceable
 
 
 def is_numeric(dtype: np.dtype[Any]) -> bool:

@@ -1,4 +1,4 @@
-"""Builtins that iterate or compare, written in Python so that the interpreter traces their loops and branches.
+"""Builtins that iterate or compare, written in Python so that their loops and branches can be traced.
 
 These functions are never called, only interpreted. `python_builtins` lists which builtin each stands for.
 """

@@ -168,7 +168,9 @@ class Results:
         identity = aliases.identities.get(storage.owner)
         known = {origin.storage for origin in identity.alternatives[1:]} if identity else set()
         for other, site in aliases.links.get(storage, {}).items() if storage.origin is None else ():
-            if other.origin is not None and (other not in known or array is not storage.owner):
+            if other.origin is not None and (
+                other not in known - aliases.viewed or array is not storage.owner
+            ):
                 aliases.conflict(site)
         if array in aliases.objects:
             return boundary.ScalarResult(self._result(aliases.objects[array]), object)

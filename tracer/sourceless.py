@@ -6,6 +6,7 @@ A proxy hands each operation to the interpreter. So loops are unrolled, and a br
 
 from __future__ import annotations
 
+import ast
 import dis
 import functools
 import operator
@@ -23,10 +24,14 @@ if TYPE_CHECKING:
 
 _BARE = (types.NoneType, bool, int, float, complex, str, bytes, types.EllipsisType, types.NotImplementedType)
 _UNSEEN = {
-    "STORE_GLOBAL": "sets a global", "DELETE_GLOBAL": "deletes a global", "IMPORT_NAME": "imports a module",
-    "PUSH_EXC_INFO": "has a `try` or `with`", "LOAD_BUILD_CLASS": "defines a class", "MATCH_CLASS": "has a `match`",
-    "MATCH_SEQUENCE": "has a `match`", "MATCH_MAPPING": "has a `match`", "LOAD_SUPER_ATTR": "calls super()",
-}  # fmt: skip
+    **dict.fromkeys(["STORE_GLOBAL", "DELETE_GLOBAL"], "sets a global"),
+    **dict.fromkeys(["MATCH_CLASS", "MATCH_SEQUENCE", "MATCH_MAPPING"], "has a `match`"),
+    "IMPORT_NAME": "imports a module",
+    "PUSH_EXC_INFO": "has a `try` or `with`",
+    "LOAD_BUILD_CLASS": "defines a class",
+    "LOAD_SUPER_ATTR": "calls super()",
+}
+"""The instructions whose work no proxy would see."""
 
 
 def _refuse(reason: str) -> Any:
@@ -111,7 +116,7 @@ class _Proxy:
         return hash(self._value) if is_concrete(self._value) else _refuse("uses data as a key")
 
     def __contains__(self, item: Any) -> bool:
-        found = operations.compare(self._scope.interpreter, operations.ast.In, _absorbed(item), self._value)
+        found = operations.compare(self._scope.interpreter, ast.In, _absorbed(item), self._value)
         return bool(self._scope.exposed(found))
 
 

@@ -282,3 +282,38 @@ def test_floating_point_errors_cannot_be_asked_for():
 
     with pytest.raises(Unsupported, match="floating-point errors"):
         Traced(f)(BOTH[0])
+
+
+def test_a_test_against_none_tells_what_a_value_is():
+    def f(x):
+        first = None
+        for k in range(len(x)):
+            if first is None and x[k] < 0:
+                first = k
+        if first is not None and first > 0:
+            x[first] = 0
+        return x if first is None else x + x[first]
+
+    traced = check(f, wave(20), np.abs(wave(20)), -wave(20))
+    assert len(traced.primitives(ops.Update)) == 1
+
+
+def test_each_side_keeps_its_memory_order():
+    def f(x):
+        if x[0, 0] > 0:
+            x = np.ones(x.shape)
+        return x + 1
+
+    traced = Traced(f)
+    for x in (np.asfortranarray(sign * np.ones((2, 3))) for sign in (1, -1)):
+        assert traced(x).strides == f(x).strides
+
+
+def test_a_list_that_may_be_another_one():
+    def f(x):
+        first = [x[0]]
+        second = first if x[0] > 0 else [x[1]]
+        second.append(2.0)
+        return first, second
+
+    check(f, *BOTH)

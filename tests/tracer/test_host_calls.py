@@ -3,6 +3,7 @@ import random
 
 import numpy as np
 import pytest
+import scipy.integrate
 import scipy.linalg
 import scipy.ndimage
 import scipy.sparse
@@ -151,3 +152,49 @@ def test_opaque_values_still_work():
 
     for x in (X, -X):
         assert_same(Traced(f)(x), f(x))
+
+
+def test_what_a_callback_may_change_is_not_read_afterwards():
+    calls, totals = 0, np.zeros(1)
+
+    def integrand(t):
+        nonlocal calls
+        calls += 1
+        totals[0] += t
+        return t
+
+    def harmless(x):
+        return x * float(scipy.integrate.quad(integrand, 0, x[0])[0])
+
+    assert_same(Traced(harmless)(X), harmless(X))
+    for later in (lambda: calls, lambda: totals[0]):
+        with pytest.raises(Unsupported, match="read after a host call"):
+            trace(lambda x, later: harmless(x) + later(), [X, later])
+
+
+def test_an_unbuffered_update_is_a_write():
+    def f(y):
+        np.subtract.at(y, [0, 0], 0.25)
+
+    mine, theirs = np.array([6, 2]), np.array([6, 2])
+    Traced(f)(mine)
+    f(theirs)
+    assert_same(mine, theirs)
+
+
+def test_a_library_object_is_made_anew_on_each_call():
+    def f(x):
+        matrix = scipy.sparse.lil_array((4, 4))
+        matrix[int(x[0] > 0), 0] = 1.0
+        return matrix.toarray()
+
+    traced = Traced(f)
+    for x in (X, -X):
+        assert_same(traced(x), f(x))
+
+
+def test_text_arrays_pass_through_host_calls():
+    def f(labels, x):
+        return np.unique(labels).size, x * 2
+
+    assert_same(Traced(f)(np.array(["a", "b", "a"]), X), (2, X * 2))

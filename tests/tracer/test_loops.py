@@ -408,3 +408,59 @@ def test_a_long_loop_that_needs_python_objects_is_refused():
     with pytest.raises(Unsupported, match="dict key") as caught:
         Traced(f)(wave(2))
     assert caught.value.source.line == f.__code__.co_firstlineno + 3
+
+
+def test_lists_as_stacks_and_queues():
+    def visit(heights, depth_first):
+        seen, pending, order = np.zeros(len(heights), bool), [(0, 0.0)], []
+        while pending:
+            node, cost = pending.pop() if depth_first else pending.pop(0)
+            order.append(node)
+            for child in (2 * node + 1, 2 * node + 2):
+                if child < len(heights) and not seen[child]:
+                    seen[child] = True
+                    pending.append((child, cost + heights[child]))
+        order.reverse()
+        return order, order[1::3], cost
+
+    assert check(visit, (wave(20), True), (wave(20), False)).loops
+
+
+def test_a_list_as_a_table():
+    def f(a, b):
+        above = [0] * (len(b) + 1)
+        for x in a:
+            row = [0] * (len(b) + 1)
+            for j, y in enumerate(b):
+                row[j + 1] = above[j] + 1 if x == y else max(above[j + 1], row[j])
+            above = row
+        return above
+
+    assert check(f, *((np.arange(n) % 3, np.arange(n + 9) % 5) for n in (18, 25))).loops == 2
+
+
+def test_an_item_of_a_long_list_is_still_itself():
+    def f(x):
+        table, arrays = [[0.0] * 2 for _ in range(20)], [x * k for k in range(20)]
+        table[2][1] = x[0]
+        arrays[3][0] = 7
+        return table[2], arrays[3]
+
+    check(f, wave(2))
+
+
+def test_nested_comprehensions_are_nested_loops():
+    assert check(lambda x: np.array([[a * b for b in x] for a in x]), wave(18), wave(19)).loops == 2
+
+
+def test_only_loops_that_fuse_are_unrolled():
+    def pointwise(x):
+        for _ in range(5):
+            x = np.sin(x)
+        return x
+
+    def stencil(x):
+        for _ in range(5):
+            x[1:] += x[:-1]
+
+    assert (check(pointwise, wave(99)).loops, check(stencil, wave(99)).loops) == (0, 1)

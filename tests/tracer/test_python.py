@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+import scipy.optimize
+import scipy.spatial
 
 from support.tracing import Traced, assert_same, check, wave
 from varjit.tracer import Raises, Unsupported, trace
@@ -292,7 +294,7 @@ def test_ordered_and_default_dicts():
     [
         lambda x: x.nothing,
         lambda x: x(),
-        lambda x: missing,
+        lambda x: missing,  # noqa: F821
         lambda x: [x][1],
         lambda x: len(x[0]),
         lambda x: {}[0],
@@ -330,3 +332,22 @@ def test_too_many_ops_are_refused(monkeypatch):
 
     with pytest.raises(Unsupported, match="more than 200 operations"):
         trace(f, [X, "a" * 300])
+
+
+def test_setting_the_shape_of_a_local_array():
+    def f(x):
+        y = x * 2
+        tail = y[2:]
+        y.shape = 2, 2
+        y[1] += 1
+        return y, tail
+
+    check(f, X)
+
+
+@pytest.mark.parametrize(
+    ("function", "args"),
+    [(scipy.optimize.rosen_der, (X,)), (scipy.spatial.distance.cosine, (X, X + 1)), (np.hamming, (9,))],
+)
+def test_a_librarys_own_python_is_interpreted(function, args):
+    check(function, args)

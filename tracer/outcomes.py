@@ -1,0 +1,81 @@
+"""How the result of a host call, a Python object, is laid out as the vars that its op gives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from varjit.graph.core import OBJECT, Type, Var
+from varjit.graph.sizes import Size, Symbol
+from varjit.tracer.objects import Opaque
+from varjit.tracer.outside import is_numeric
+from varjit.tracer.values import PYTHON_NUMBERS, Array, scalar
+
+
+@dataclass
+class Outcome:
+    types: list[Type]
+    flatten: Callable[[Any], tuple[list[Any], bool]]
+    """Takes the real result apart when the program runs, and says whether it was as expected."""
+    build: Callable[[Iterator[Var]], Any]
+    varying: list[Symbol] = field(default_factory=list)
+    may_differ: bool = False
+
+
+def opaque(kind: type | None) -> Outcome:
+    return Outcome([Type(OBJECT)], lambda result: ([result], True), lambda vars: Opaque(next(vars), kind))
+
+
+def always(value: Any) -> Outcome:
+    """The outcome of a call that gives None or one of its arguments."""
+    return Outcome([], lambda result: ([], True), lambda vars: value)
+
+
+def has_type(result: Any) -> bool:
+    """Whether vars of numeric types can hold a result."""
+    if isinstance(result, tuple):
+        return (type(result) is tuple or hasattr(result, "_replace")) and all(map(has_type, result))
+    is_number = type(result) in (np.ndarray, *PYTHON_NUMBERS) or isinstance(result, np.generic)
+    return result is None or (is_number and is_numeric(np.asarray(result).dtype))
+
+
+def like(model: Any, extent_of: Callable[[int], Size | None] = lambda extent: None) -> Outcome:
+    """The outcome for results of a model's types. An extent that `extent_of` does not give may vary."""
+    kind = type(model)
+    if model is None:
+        return Outcome([], lambda result: ([], result is None), lambda vars: None, may_differ=True)
+    if isinstance(model, tuple):
+        return _tuple(kind, [like(item, extent_of) for item in model])
+    array = np.asarray(model)
+    dtype, ndim = np.dtype(int) if kind is int else array.dtype, array.ndim
+    order = tuple(range(ndim))[:: -1 if np.isfortran(array) else 1]
+    known = [extent_of(array.shape[axis]) for axis in order]
+    varying = {axis: Symbol("extent") for axis, size in enumerate(known) if size is None}
+    shape = tuple(varying[axis] if size is None else size for axis, size in enumerate(known))
+
+    def flatten(result: Any) -> tuple[list[Any], bool]:
+        fits = type(result) is kind and (made := np.asarray(result)).dtype == dtype and made.ndim == ndim
+        return [made.transpose(order) if fits else np.zeros((0,) * ndim, dtype)], fits
+
+    def build(vars: Iterator[Var]) -> Any:
+        return Array.of(next(vars), order) if kind is np.ndarray else scalar(next(vars), kind)
+
+    return Outcome([Type(dtype, shape)], flatten, build, list(varying.values()), may_differ=True)
+
+
+def _tuple(kind: type[tuple[Any, ...]], items: list[Outcome]) -> Outcome:
+    flatteners = [item.flatten for item in items]
+
+    def flatten(result: Any) -> tuple[list[Any], bool]:
+        fits = isinstance(result, tuple) and len(result) == len(flatteners)
+        found = [each(item) for each, item in zip(flatteners, result if fits else [None] * len(flatteners))]
+        return [output for outputs, _ in found for output in outputs], fits and all(fit for _, fit in found)
+
+    def build(vars: Iterator[Var]) -> Any:
+        return tuple.__new__(kind, [item.build(vars) for item in items])
+
+    types = [type for item in items for type in item.types]
+    return Outcome(types, flatten, build, [symbol for item in items for symbol in item.varying], True)
