@@ -34,14 +34,11 @@ def word_at(address: int, position: int) -> int:
     return ctypes.c_int64.from_address(address + 8 * position).value
 
 
-@functools.cache
 def field_word(kind: type, name: str) -> int | None:
     """The word in which every function or cell keeps this attribute, for the few that guards often check."""
-    sample = {(FunctionType, "__code__"): word_at, (CellType, "cell_contents"): CellType(kind)}.get(
-        (kind, name)
-    )
-    if sample is None:
+    if not ((kind is FunctionType and name == "__code__") or (kind is CellType and name == "cell_contents")):
         return None
+    sample = word_at if kind is FunctionType else CellType(kind)
     words = range(python.TYPE + 1, kind.__basicsize__ // 8)
     return next((k for k in words if word_at(id(sample), k) == id(getattr(sample, name))), None)
 

@@ -3,7 +3,7 @@
 import functools
 import struct
 from collections.abc import Sequence
-from types import CellType, FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -79,10 +79,7 @@ class GuardWriter:
 
     def _field_is(self, path: boundary.Path, address: int) -> bool:
         """Check a function's code or a cell's contents in place, if the path leads to one."""
-        if not isinstance(path, boundary.Attribute) or type(self._value(path.parent)) not in (
-            FunctionType,
-            CellType,
-        ):
+        if not isinstance(path, boundary.Attribute):
             return False
         if word := layouts.field_word(type(self._value(path.parent)), path.name):
             self.writer.emit(Step.FIELD_IS, self.path(path.parent), word, address)

@@ -27,7 +27,7 @@ class Redirected:
 
     def redirect(self, services: Services, target: Callable[..., Any]) -> None:
         """Send calls to `target` from now on."""
-        self.__call__ = target  # type: ignore[method-assign]
+        self.__call__ = target
         offset = getattr(type(self), "_vectorcall_offset", 0)
         is_native = isinstance(target, types.BuiltinFunctionType)
         if offset and is_native and layouts.word_at(id(self), python.CALL_TARGET) == id(target):
@@ -59,8 +59,8 @@ class _Spec(ctypes.Structure):
 @functools.cache
 def fast_subclass(base: type[Redirected]) -> Any:
     """A final subclass. Found on a class, its instances are called as methods without their `__get__`."""
-    members = (_Member * 2)((b"__vectorcalloffset__", _SIZE_MEMBER, base.__basicsize__, _READ_ONLY))
-    slots = (_Slot * 2)((_MEMBERS_SLOT, ctypes.addressof(members)))
+    members = (_Member * 2)(_Member(b"__vectorcalloffset__", _SIZE_MEMBER, base.__basicsize__, _READ_ONLY))
+    slots = (_Slot * 2)(_Slot(_MEMBERS_SLOT, ctypes.addressof(members)))
     name, flags = f"{base.__module__}.{base.__name__}".encode(), _HAS_VECTORCALL | _BINDS_LIKE_A_FUNCTION
     retain(spec := _Spec(name, base.__basicsize__ + WORD, 0, flags, ctypes.addressof(slots)))
     make = python_function("PyType_FromSpecWithBases", ctypes.py_object, _ADDRESS, ctypes.py_object)
