@@ -22,6 +22,9 @@ MAX_ATTEMPTS = 24
 CAREFUL, UNROLLED = 1, 2
 """Levels of caution. A careful branch keeps arrays apart; a careful loop has its first iteration peeled."""
 
+EMPTY_LISTS = "empty lists"
+"""The site for all the places where an array is made of a list that a loop may have left empty."""
+
 
 class OverLimit(Unsupported):
     """No other way of tracing the same code would help."""

@@ -40,6 +40,7 @@ class Interpreter:
         """The library whose functions are interpreted, because the traced function is one of them."""
         self.needs_rerun: Unsupported | None = None
         """What to raise if the call has effects, which would keep a failed check from starting it again."""
+        self.assumes_items = False
         self.held: list[Any] = []
         context.before_write = self._before_write
         context.call_function = lambda function, *args, **kwargs: self.plain(

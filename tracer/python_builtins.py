@@ -19,11 +19,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from varjit.graph import sizes
+from varjit.graph.sizes import Size
 from varjit.tracer import attributes, containers, iteration, names, operations, prelude, vectorize
+from varjit.tracer.context import Context
 from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
-from varjit.tracer.numpy_rules import rule_for
-from varjit.tracer.numpy_rules.conversion import as_size, is_scalar
+from varjit.tracer.numpy_rules import ranges, rule_for
+from varjit.tracer.numpy_rules.conversion import apply, as_size, is_scalar
 from varjit.tracer.objects import (
     UNBOUND,
     Blend,
@@ -263,18 +266,23 @@ def _range(interpreter: Interpreter, *bounds: Any) -> Any:
         return _range(interpreter, *(interpreter.call(operator.index, [each]) for each in bounds))
     found = [as_size(bound) for bound in bounds]
     start, stop, step = (0, *found, 1) if len(found) == 1 else (*found, 1)[:3]
-    context = interpreter.context
-    if context.facts.decide(-step - 1):
-        count = (start - stop - step - 1) // -step
-    else:
-        context.check(
-            Condition(step - 1), ValueError, "the step of a range must be positive here", rerun=True
-        )
-        step = context.facts.maximum(step, 1)
-        count = (stop - start + step - 1) // step
+    count = _range_length(interpreter.context, stop - start, step)
     return Indexed(
         range, count, lambda k: from_size(start + k * step), bounds=tuple(map(from_size, (start, stop, step)))
     )
+
+
+def _range_length(context: Context, span: Size, step: Size) -> Size:
+    """How many items a range has, or a negative number for none."""
+    context.check(Condition(step, "!="), ValueError, "range() arg 3 must not be zero")
+    is_rising = context.facts.decide(step)
+    magnitude = sizes.maximum(step, -step) if is_rising is None else step if is_rising else -step
+    stride = context.facts.maximum(magnitude, 1)
+    rising, falling = ((distance + stride - 1) // stride for distance in (span, -span))
+    if is_rising is not None:
+        return rising if is_rising else falling
+    count = apply("where", context.test(Condition(step)), context.index(rising), context.index(falling))
+    return context.bind(count, *ranges.bounds(count))
 
 
 @_stands_for(itertools.count)

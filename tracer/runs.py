@@ -29,7 +29,7 @@ from varjit.tracer.forms import (
     ScalarForm,
     Unpacking,
 )
-from varjit.tracer.hints import UNROLLED
+from varjit.tracer.hints import EMPTY_LISTS, UNROLLED
 from varjit.tracer.joins import Joiner
 from varjit.tracer.list_forms import ListForm, Rows, length_of, rows_of
 from varjit.tracer.numpy_rules import call
@@ -169,17 +169,26 @@ def filled(run: Run) -> list[Var]:
 def as_arrays(interpreter: Interpreter, value: Any) -> Any:
     """A value with an array in the place of each list that holds a run, however deep."""
     if has_run(value):
-        return as_array(interpreter, value)
+        return _as_array_or_empty(interpreter, value)
     if type(value) not in (tuple, list) or not any(isinstance(each, Run) for each in references([value])):
         return value
     return like(value, [as_arrays(interpreter, item) for item in value])
 
 
+def _as_array_or_empty(interpreter: Interpreter, items: list[Any]) -> Any:
+    """An empty list gives a dtype and shape of its own. That is left to Python if the call can start again."""
+    has_items = interpreter.truth(from_condition(Condition(length_of(items) - 1)))
+    if has_items is False or interpreter.hints.caution[EMPTY_LISTS]:
+        sides = (lambda: as_array(interpreter, items)), (lambda: call(np.array, []))
+        return branch(interpreter, has_items, *sides, interpreter.site)
+    interpreter.assumes_items |= has_items is not True
+    return as_array(interpreter, items)
+
+
 def as_array(interpreter: Interpreter, items: list[Any]) -> Array:
-    """`np.array(items)`."""
-    # An empty list has a dtype and shape of its own, so that case is left to NumPy.
+    """`np.stack(items)`."""
     holds = Condition(length_of(items) - 1)
-    interpreter.context.check(holds, ValueError, "need at least one item to make an array of", rerun=True)
+    interpreter.context.check(holds, ValueError, "need at least one array to stack", rerun=True)
     pieces = [
         _run_array(interpreter, item) if isinstance(item, Run) else interpreter.call(np.array, [[item]])
         for item in items

@@ -14,7 +14,7 @@ from varjit.graph.core import Source
 from varjit.tracer import failures, library
 from varjit.tracer.context import Context
 from varjit.tracer.errors import Raises, Unsupported
-from varjit.tracer.hints import MAX_ATTEMPTS, Hints, OverLimit, Restart
+from varjit.tracer.hints import EMPTY_LISTS, MAX_ATTEMPTS, Hints, OverLimit, Restart
 from varjit.tracer.history import History
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.outside import Outside
@@ -87,8 +87,11 @@ def _attempt(
     if effects:  # They are stored at the end, so a call that fails has to be made again to store them.
         failures.leave_to_python(graph.body.ops, (Exception,), may_call_host=True)
     calls = (op.primitive for op in graph.body.walk() if isinstance(op.primitive, ops.HostCall))
-    if interpreter.needs_rerun and (sinks or not all(call.pure for call in calls)):
+    can_rerun = not sinks and all(call.pure for call in calls)
+    if interpreter.needs_rerun and not can_rerun:
         raise interpreter.needs_rerun
+    if interpreter.assumes_items and not can_rerun:
+        interpreter.hints.retry(EMPTY_LISTS, Unsupported("a list may be empty"))
     place = interpreter.needs_rerun and interpreter.needs_rerun.source
     return Trace(graph, len(args), tuple(kwargs), tuple(context.guards), tuple(effects), result, place)
 

@@ -464,3 +464,23 @@ def test_only_loops_that_fuse_are_unrolled():
             x[1:] += x[:-1]
 
     assert (check(pointwise, wave(99)).loops, check(stencil, wave(99)).loops) == (0, 1)
+
+
+def test_a_step_whose_sign_depends_on_the_data():
+    def f(x, bounds):
+        for k in range(bounds[0], bounds[1], bounds[2]):
+            x[k] += x.sum()
+
+    check(f, *((wave(9), np.array(bounds)) for bounds in ([0, 9, 2], [8, 0, -3], [3, 5, -1], [0, 4, 0])))
+
+
+def test_a_list_may_stay_empty_in_a_function_that_writes():
+    def f(x):
+        events = []
+        for k in range(len(x)):
+            if x[k] > 5:
+                x[k] = 0
+                events.append((k, 2 * k))
+        return np.array(events)
+
+    check(f, wave(20), wave(20) * 2)
