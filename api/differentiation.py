@@ -275,9 +275,9 @@ def _require_floats(interpreter: Interpreter, value: Any, what: str, kinds: str 
 
 
 def _temporary_bytes(graph: Graph) -> int:
-    from varjit.compiler import compile_graph
+    from varjit.compiler import temporary_bytes
 
-    return int(compile_graph(graph).temporary_bytes)
+    return int(temporary_bytes(graph))
 
 
 def _steps(path: boundary.Path | None) -> Iterator[boundary.Path]:

@@ -153,3 +153,7 @@ def prune(block: Block, effects: bool = True) -> None:
                     branch.results = [branch.results[k] for k in slots]
                 op.outputs = tuple(op.outputs[k] for k in slots)
                 op.primitive = dataclasses.replace(op.primitive, outputs=tuple(v.type for v in op.outputs))
+            if is_control(op):
+                extents = {extent for var in op.outputs for extent in var.shape}
+                varying = tuple(symbol for symbol in op.parameters["varying"] if symbol in extents)
+                op.primitive = dataclasses.replace(op.primitive, **{"varying": varying})

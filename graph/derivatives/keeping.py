@@ -10,13 +10,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from varjit.graph import ops, sizes
-from varjit.graph.core import OBJECT, Block, Op, Var
-from varjit.graph.derivatives.editing import symbols_needed
+from varjit.graph.core import OBJECT, Block, Graph, Op, Var
+from varjit.graph.derivatives.editing import inserting, symbols_needed
 from varjit.graph.derivatives.errors import NotDifferentiable
 from varjit.graph.derivatives.minimum_cut import Network
 from varjit.graph.derivatives.nests import Nest, estimate
 from varjit.graph.ops.functions import FUNCTIONS
-from varjit.graph.sizes import Shape
+from varjit.graph.sizes import Shape, Symbol
+
+Item = Op | Var
 
 _NEVER = 1 << 400
 _ROUTINE_COST = 100
@@ -27,6 +29,8 @@ _ROUTINE_COST = 100
 class Keeping:
     saved: dict[Var, Nest]
     recomputed: dict[Op, Nest]
+    lengths: dict[Block, dict[Symbol, Var]]
+    """For each block, the vars that hold its sizes which no op could compute again."""
 
 
 def tape_shape(var: Var, nest: Nest) -> Shape | None:
@@ -36,71 +40,84 @@ def tape_shape(var: Var, nest: Nest) -> Shape | None:
     return shape if len(shape) == len(extents) and var.dtype != OBJECT else None
 
 
-def choose(region: Block, backward: Block, mirrors: dict[Block, Block], byte_price: int) -> Keeping:
+def choose(
+    graph: Graph, region: Block, backward: Block, mirrors: dict[Block, Block], byte_price: int
+) -> Keeping:
     nests = dict(Nest().blocks(region))
-    homes: dict[Op | Var, Block] = {
+    lengths = {block: _record_lengths(graph, block, nest) for block, nest in nests.items()}
+    homes: dict[Item, Block] = {
         item: block
         for block in nests
         for item in (*block.parameters, *(item for op in block.ops for item in (op, *op.outputs)))
     }
-    definers = {block: nest.definers() for block, nest in nests.items()}
+    # A symbol is had again from its recorded length, or else by running the op that defines it.
+    providers: dict[Block, dict[Symbol, Item]] = {
+        block: {**nest.definers(), **{s: var for _, outer in nest.path for s, var in lengths[outer].items()}}
+        for block, nest in nests.items()
+    }
+    records = {var for found in lengths.values() for var in found.values()}
     invariant = _invariant_ops(nests, homes)
 
-    def needs(block: Block, forward: Block | None) -> Iterator[Op | Var]:
-        known = definers[forward] if forward else {}
-        yield from block.results
+    def provided(symbols: frozenset[Symbol], block: Block | None) -> list[Item]:
+        return [item for symbol, item in providers[block].items() if symbol in symbols] if block else []
+
+    def needs(block: Block, forward: Block | None) -> Iterator[Item]:
+        yield from (var for var in block.results if var in homes)
         for op in block.ops:
-            yield from (*op.inputs, *_in_order(known, symbols_needed(op)))
+            yield from (var for var in op.inputs if var in homes)
+            yield from provided(symbols_needed(op), forward)
             for inner in op.blocks:
                 yield from needs(inner, mirrors.get(inner, forward))
 
-    network = Network()
-    pending = [item for item in dict.fromkeys(needs(backward, None)) if item in homes or isinstance(item, Op)]
+    network, pending = Network(), list(dict.fromkeys(needs(backward, None)))
     seen = set(pending)
     for item in pending:
         network.connect(item, "backward", _NEVER)
     while pending:
         item = pending.pop()
-        if item not in homes:
-            raise _cannot_keep(item)
-        nest, known = nests[homes[item]], definers[homes[item]]
-        requires: list[Op | Var] = []
+        block, maker = homes[item], None
         if isinstance(item, Var):
-            bytes = estimate(item.size) * item.dtype.itemsize * nest.trips
-            price = _NEVER if tape_shape(item, nest) is None else bytes * byte_price
-            network.connect(item.owner or "forward", item, price)
-            requires = _in_order(known, sizes.symbols_of(item.shape))
-            found = [item.owner] if item.owner else []
+            maker = None if item in records else item.owner
+            price = estimate(item.size) * item.dtype.itemsize * nests[block].trips * byte_price
+            network.connect(
+                maker or "forward", item, _NEVER if tape_shape(item, nests[block]) is None else price
+            )
+            requires = provided(sizes.symbols_of(item.shape), block)
+        elif (cost := _cost(item)) < _NEVER:
+            network.connect("forward", item, cost * (1 if item in invariant else nests[block].trips))
+            requires = [*(var for var in item.inputs if var in homes), *provided(symbols_needed(item), block)]
         else:
-            cost, found = _cost(item), []
-            if cost < _NEVER:
-                cost *= 1 if item in invariant else nest.trips
-                requires = [
-                    *(var for var in item.inputs if var in homes),
-                    *_in_order(known, symbols_needed(item)),
-                ]
-            network.connect("forward", item, cost)
+            network.connect("forward", item, _NEVER)
+            requires = []
         for required in requires:
             network.connect(required, item, _NEVER)
-        pending += [other for other in dict.fromkeys([*found, *requires]) if other not in seen]
+        pending += [other for other in dict.fromkeys([maker, *requires]) if other and other not in seen]
         seen.update(pending)
 
-    available = network.cut("forward", "backward")
-    keeping = Keeping({}, {})
+    available, keeping = network.cut("forward", "backward"), Keeping({}, {}, lengths)
     for item, block in homes.items():
-        if item in available and isinstance(item, Op):
+        if isinstance(item, Op) and item in available:
             keeping.recomputed[item] = nests[block]
-        elif item in available and isinstance(item, Var) and item.owner not in available:
+        elif isinstance(item, Var) and item in available and item.owner not in available:
             keeping.saved[item] = nests[block]
-    _refuse_impossible(keeping, seen, available)
+    _refuse_impossible(keeping)
     return keeping
 
 
-def _in_order(definers: dict[sizes.Symbol, Op], symbols: frozenset[sizes.Symbol]) -> list[Op | Var]:
-    return [op for symbol, op in definers.items() if symbol in symbols]
+def _record_lengths(graph: Graph, block: Block, nest: Nest) -> dict[Symbol, Var]:
+    """Put the extents that vary between steps, branches or calls of Python into vars, which can be saved."""
+    entered, found = nest.path[-1][0], {}
+    owners = [op for op in (entered, *block.ops) if op.parameters.get("varying")]
+    for op in owners:
+        if op is not entered or isinstance(op.primitive, ops.Loop):
+            with inserting(
+                graph, block, 0 if op is entered else block.ops.index(op) + 1, op.source
+            ) as builder:
+                found.update({symbol: builder.index(symbol) for symbol in op.parameters["varying"]})
+    return found
 
 
-def _invariant_ops(nests: dict[Block, Nest], homes: dict[Op | Var, Block]) -> set[Op]:
+def _invariant_ops(nests: dict[Block, Nest], homes: dict[Item, Block]) -> set[Op]:
     """Those that the compiler will move out of the backward loops."""
     invariant: set[Op] = set()
     for block, nest in nests.items():
@@ -126,18 +143,11 @@ def _cost(op: Op) -> int:
     return max(elements, estimate(op.primitive.arithmetic(op)))
 
 
-def _refuse_impossible(keeping: Keeping, asked: set[Op | Var], available: set[object]) -> None:
-    for var, nest in keeping.saved.items():
-        if tape_shape(var, nest) is None:
-            raise _cannot_keep(var.owner or nest.path[-1][0])
-    for op in keeping.recomputed:
-        if _cost(op) >= _NEVER:
-            raise _cannot_keep(op)
-
-
-def _cannot_keep(item: Op | Var) -> NotDifferentiable:
-    op = item if isinstance(item, Op) else item.owner
-    cause = (
-        "the backward pass needs an array whose length changes from step to step and cannot be found again"
+def _refuse_impossible(keeping: Keeping) -> None:
+    """A cut has to cross a forbidden edge if a value can be neither saved nor recomputed."""
+    unsaved = (
+        v.owner or nest.path[-1][0] for v, nest in keeping.saved.items() if tape_shape(v, nest) is None
     )
-    return NotDifferentiable(cause, "give it a fixed length, and mask it with np.where", op and op.source)
+    for op in (*unsaved, *(op for op in keeping.recomputed if _cost(op) >= _NEVER)):
+        cause = "the backward pass needs an array whose length changes from step to step and has no bound"
+        raise NotDifferentiable(cause, "allocate it at its full length first", op.source)

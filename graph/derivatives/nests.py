@@ -13,6 +13,8 @@ from varjit.graph.sizes import Size, Symbol
 
 _TYPICAL_SIZE = 256
 """Stands for an unknown extent or count where only the relative cost of two choices matters."""
+_SHORT_EXTENTS = (1, 2, 3, 4, 8, 16, 64)
+"""Tried as bounds for a short slice whose ends are clamped."""
 
 
 def estimate(size: Size) -> int:
@@ -70,7 +72,7 @@ class Nest:
             upper = counts[symbol] - 1 if symbol in counts else symbol.upper
             ends = [sizes.substitute(size, {symbol: end}) for end in (upper, symbol.lower) if end is not None]
             sides = [size.left, size.right] if isinstance(size, sizes.Minimum) else []
-            options = [*ends, *(side for side in sides if not sizes.mentions(side, symbol))]
+            options = [*_SHORT_EXTENTS, *ends, *(side for side in sides if not sizes.mentions(side, symbol))]
             if len(ends) == 2 and sizes.split_linear(size, symbol) is not None:
                 proved = [sizes.maximum(*ends)]
             else:

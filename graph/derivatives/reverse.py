@@ -48,7 +48,7 @@ class Differentiation:
             sweep.run()
             draft.results = [sweep.cotangents.take(var) for var in inputs]
         prune(draft)
-        kept = keeping.choose(region, draft, reversal.mirrors, self.schedule.byte_price)
+        kept = keeping.choose(self.graph, region, draft, reversal.mirrors, self.schedule.byte_price)
         full = {var: tapes.record(region, var, nest) for var, nest in kept.saved.items()}
         held = sum(sizes.interval(tape.size)[1] * tape.dtype.itemsize for tape in full.values())
         self.tape_bytes = max(self.tape_bytes, held)

@@ -27,6 +27,7 @@ from varjit.graph.derivatives.errors import NotDifferentiable, no_derivative
 from varjit.graph.derivatives.nests import Nest, estimate, is_counted
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.ops.terms import Step, Term
+from varjit.graph.rewriter import Rewriter
 from varjit.graph.sizes import Size, Symbol
 
 _REWIND_RATIO = 2
@@ -151,9 +152,6 @@ class Sweep:
         assert isinstance(op.primitive, ops.Loop)
         (body,), firsts, take = op.blocks, op.inputs[1:], self.cotangents.take
         slots = [body.parameters.index(var) for var in self._differentiated(body.parameters)]
-        if any(sizes.symbols_of(body.parameters[k].shape) & set(op.primitive.varying) for k in slots):
-            cause = "a differentiated array changes its length from one step of this loop to the next"
-            raise NotDifferentiable(cause, "allocate it at its full length first", op.source)
         shared = self._differentiated(body.free_vars())
         rewinds = [
             k for k, var in enumerate(op.outputs) if var in self.rewound or self._pays_to_rewind(op, k)
@@ -161,7 +159,11 @@ class Sweep:
         lasts = [op.outputs[k] for k in rewinds]
         proceed = self.builder.constant(True)
         carried = [*(take(op.outputs[k]) for k in slots), *map(take, shared), *map(self._primal, lasts)]
-        backward = self.builder.new_block([var.type for var in carried])
+        # The cotangent of an array that grows has a length of its own, which shrinks.
+        extents = {extent for k in slots for extent in body.parameters[k].shape}
+        shrinking = {symbol: Symbol(symbol.name) for symbol in op.primitive.varying if symbol in extents}
+        types = [Rewriter(self.builder, shrinking).copy_type(var.type) for var in carried]
+        backward = self.builder.new_block(types)
         inner, parameters = self._enter(op, body, backward, lasts), iter(backward.parameters)
         with self.builder.inside(backward):
             for var in [*(body.results[k + 1] for k in slots), *shared]:
@@ -170,7 +172,7 @@ class Sweep:
             inner.run()
             sums = map(inner.cotangents.take, [*(body.parameters[k] for k in slots), *shared])
             backward.results = [proceed, *sums, *(inner.rewound[body.parameters[k]] for k in rewinds)]
-        reverse = ops.Loop(op.primitive.index, op.primitive.count)
+        reverse = ops.Loop(op.primitive.index, op.primitive.count, tuple(shrinking.values()))
         outputs = iter(self.builder.emit(reverse, [proceed, *carried], [backward]).outputs)
         for var in [*(firsts[k] for k in slots), *shared]:
             self.receive(var, next(outputs))

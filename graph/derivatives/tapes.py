@@ -13,6 +13,7 @@ from varjit.graph.derivatives.editing import Copier, add_output, inserting
 from varjit.graph.derivatives.keeping import Keeping, tape_shape
 from varjit.graph.derivatives.nests import Nest
 from varjit.graph.index_map import IndexMap, axes
+from varjit.graph.sizes import Symbol
 
 
 def _slot(var: Var, nest: Nest) -> IndexMap:
@@ -60,13 +61,22 @@ class Playback(Copier):
         return super().rewrite(op, primitive, inputs)
 
     def inline(self, block: Block, arguments: Sequence[Var]) -> list[Var]:
-        if (forward := self.mirrors.get(block)) is not None:
-            self._load(forward.parameters)
-            for op in forward.ops:
-                if op in self.keeping.recomputed:
-                    self.copy_op(op)
-                self._load(op.outputs)
-        return super().inline(block, arguments)
+        if (forward := self.mirrors.get(block)) is None:
+            return super().inline(block, arguments)
+        lengths = {symbol: var for symbol, var in self.keeping.lengths[forward].items() if var in self.tapes}
+        outer, self.symbols = self.symbols, dict(self.symbols)
+        self._load(list(lengths.values()))
+        for symbol, var in lengths.items():
+            self.symbols[symbol] = again = Symbol(symbol.name)
+            self.builder.emit(ops.Bind(again), [self.vars[var]])
+        self._load(forward.parameters)
+        for op in forward.ops:
+            if op in self.keeping.recomputed:
+                self.copy_op(op)
+            self._load(op.outputs)
+        results = super().inline(block, arguments)
+        self.symbols = outer
+        return results
 
     def _load(self, vars: Sequence[Var]) -> None:
         for var in vars:

@@ -8,15 +8,20 @@ from collections.abc import Sequence
 
 from varjit.graph import sizes
 from varjit.graph.index_map import IndexMap, axes, flatten, row_major_strides
-from varjit.graph.ops.terms import Scatter, Term
+from varjit.graph.ops.terms import Contribution, Scatter, Term
 from varjit.graph.sizes import Placeholder, Quotient, Shape, Size, Symbol
 
 
-def transpose(value: Term, map: IndexMap, base: Shape, lookups: Sequence[Term]) -> Term | Scatter:
+def transpose(value: Term, map: IndexMap, base: Shape, lookups: Sequence[Term]) -> Contribution:
     """The array of shape `base` in which each element is the sum of the values that stand for it."""
+    if 0 in map.shape:
+        return None
     if not any(term.shape for term in lookups):
         used = sizes.symbols_of(map.indices)
         repeats = [k for k, axis in enumerate(axes(map.shape)) if axis not in used]
+        if not all(sizes.is_nonnegative(i) and sizes.is_less(i, n) for i, n in zip(map.indices, base)):
+            # An empty view may lie outside its base, so an axis that can be empty has to stay.
+            repeats = [k for k in repeats if sizes.is_less(0, map.shape[k])]
         shape = tuple(extent for k, extent in enumerate(map.shape) if k not in repeats)
         kept = iter(axes(shape))
         position = [0 if k in repeats else next(kept) for k in range(len(map.shape))]

@@ -200,6 +200,35 @@ def loop_that_never_runs(x, m):
     return x @ m @ x
 
 
+@program
+def empty_views(x, m):
+    total = x[len(x) :].sum() + m[len(x) :, 2].sum()
+    for i in range(len(x) + 1):
+        total += np.sum(x[i : i + 1, None] ** 2 * m[i : i + 1]) + np.sum(x[i:][:0] * m[0, 0])
+    return total
+
+
+@program
+def collects_until_done(x, m):
+    states = [x]
+    while x.sum() < 300:
+        x = x * (1.2 + np.sin(m[0] * x) ** 2 / 99)
+        states.append(x)
+    return np.sum(np.log(np.array(states)) @ m)
+
+
+@program
+def grows_in_a_loop(x, m):
+    total = 0.0
+    for row in m:
+        kept = x[:2].copy()
+        for i in range(len(x)):
+            if row[i] > 0:
+                kept = np.concatenate([kept, kept[-1:] * row[i] + kept[0] ** 2])
+        total += np.sin(kept.sum())
+    return total
+
+
 def layer(x, m):
     x[0] *= x[1]
     return np.tanh(m @ np.sin(x))

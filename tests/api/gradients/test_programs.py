@@ -1,38 +1,44 @@
 """Gradients of whole programs, by the evaluator and as native code, against finite differences."""
 
+import random
+
 import numpy as np
 import pytest
 
 import varjit
 from support.differences import assert_matches_differences
 from support.differentiable import PROGRAMS, arguments
+from support.programs.gradients import judge
+from support.programs.writer import write_program
+from varjit.graph import ops
 from varjit.graph.verifier import verify
 from varjit.runtime import reference
 
-each_program = pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)
+SIZES = {"triangular_loops": (7, 5, 9), "gauss_seidel": (7, 5), "broadcasts_and_views": (7, 5)}
+"""A second size compiles again, with symbolic sizes."""
 
 
-def evaluated(gradient, args):
-    trace = gradient.trace(args, {})
-    verify(trace.graph)
-    return reference.run(trace, args)
-
-
-@each_program
-def test_evaluated(function):
-    args = arguments()
-    value, gradients = evaluated(varjit.value_and_grad(function, (0, 1)), args)
-    np.testing.assert_allclose(value, function(*arguments()), rtol=1e-12)
-    assert_matches_differences(function, args, dict(enumerate(gradients)))
-
-
-@each_program
-def test_native(function):
+@pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)
+def test_program(function):
     gradient = varjit.value_and_grad(function, (0, 1))
-    for size in (7, 5, 9):
+    for size in SIZES.get(function.__name__, (7,)):
         args = arguments(size)
         value, gradients = gradient(*args)
         np.testing.assert_equal(args, arguments(size))
         np.testing.assert_allclose(value, function(*arguments(size)), rtol=1e-10)
         assert_matches_differences(function, args, dict(enumerate(gradients)))
-    assert not gradient.explain(*args).host_calls
+
+    # Sizes are symbolic for the evaluator, which checks every index and type.
+    args = arguments(size + 1)
+    trace = gradient.trace(args, {})
+    verify(trace.graph)
+    assert not any(isinstance(op.primitive, ops.HostCall) for op in trace.graph.ordered_ops())
+    assert_matches_differences(function, args, dict(enumerate(reference.run(trace, args)[1])))
+
+
+def test_generated_programs():
+    verdicts = [
+        judge(write_program(random.Random(seed)), native=seed % 10 == 0) for seed in range(1000, 1040)
+    ]
+    assert not [verdict for verdict in verdicts if verdict.startswith("differed")]
+    assert verdicts.count("agreed") >= 15
