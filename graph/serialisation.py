@@ -106,13 +106,14 @@ OPS = {
 }
 
 _FUNCTION_NAMES = """
-    absolute add add_overflows arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_count
-    bitwise_or bitwise_xor cbrt ceil chain_multiply complex conjugate copysign cos cosh deg2rad degrees divide
-    equal erf erfc exp exp2 expm1 fabs float_power floor floor_divide fmax fmin fmod gcd greater greater_equal
-    heaviside hypot imag invert isfinite isinf isnan lcm ldexp left_shift less less_equal log log10 log1p log2
-    logaddexp logaddexp2 logical_and logical_not logical_or logical_xor maximum minimum multiply
-    multiply_overflows negative nextafter not_equal positive power rad2deg radians real reciprocal remainder
-    right_shift rint sign signbit sin sinh spacing sqrt square subtract subtract_overflows tan tanh trunc where
+    absolute add add_overflows arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and
+    bitwise_count bitwise_or bitwise_xor cbrt ceil chain_multiply complex conjugate copysign cos cosh
+    deg2rad degrees divide equal erf erfc exp exp2 expm1 fabs float_power floor floor_divide fmax fmin fmod
+    gcd greater greater_equal heaviside hypot imag invert isfinite isinf isnan lcm ldexp left_shift less
+    less_equal log log10 log1p log2 logaddexp logaddexp2 logical_and logical_not logical_or logical_xor
+    maximum minimum multiply multiply_overflows negative nextafter not_equal positive power rad2deg radians
+    real reciprocal remainder right_shift rint sign signbit sin sinh spacing sqrt square subtract
+    subtract_overflows tan tanh trunc where
 """
 FUNCTIONS = {name: name for name in _FUNCTION_NAMES.split()}
 
@@ -122,8 +123,8 @@ _DTYPE_NAMES = (
 DTYPES = {name: np.dtype(name) for name in _DTYPE_NAMES.split()}
 
 _EXCEPTION_NAMES = """
-    ArithmeticError AssertionError AttributeError Exception FloatingPointError IndexError KeyError LookupError
-    MemoryError NameError NotImplementedError OverflowError RuntimeError StopIteration TypeError
+    ArithmeticError AssertionError AttributeError Exception FloatingPointError IndexError KeyError
+    LookupError MemoryError NameError NotImplementedError OverflowError RuntimeError StopIteration TypeError
     UnboundLocalError ValueError ZeroDivisionError
 """
 EXCEPTIONS: dict[str, type[BaseException]] = {
@@ -346,8 +347,8 @@ class _Reader:
             self.vars.append(self.builder.parameter(type, self.field("text?", item["name"]), symbol=symbol))
         graph = self.builder.graph
         graph.assumptions = [self.size(size) for size in expect(record["assumptions"], list)]
-        bounds = [bound for s in graph.symbols for bound in (s.lower, s.upper) if bound is not None]
-        if not sizes.symbols_of(bounds).issubset(graph.symbols):
+        ends = [bound for s in graph.symbols for bound in (s.lower, s.upper) if bound is not None]
+        if not sizes.symbols_of(ends).issubset(graph.symbols):
             raise FormatError("the bounds of a parameter's symbol may name only other such symbols")
         results = self.contents(body, 0)
         written = [pick(graph.parameters, k, "parameter") for k in expect(record["written"], list)]

@@ -1,7 +1,7 @@
 """Shipping a function without its source: as an archive, a C library or an ONNX model.
 
 `portable` cuts a trace loose from the process. `archive` stores that whole, and `flat` reduces it to the
-named inputs and outputs that `c` and `onnx` need. They are imported on first use, to keep `import varjit` quick.
+named inputs and outputs that `c` and `onnx` need. Importing them late keeps `import varjit` quick.
 """
 
 from __future__ import annotations

@@ -38,11 +38,8 @@ def write_archive(portable: Portable, fastmath: bool, target: str | None) -> lis
     manifest = {"graph": write_graph(portable.trace.graph, blobs), "call": write_call(portable, blobs)}
     try:
         # What is compiled is what a reader will see, so that the two agree on the frame and the checks.
-        manifest |= {
-            "fastmath": fastmath,
-            "code": _write_code(_read_program(manifest, blobs), fastmath, target, blobs),
-        }  # type: ignore[dict-item]
-        return container.pack(manifest, blobs)
+        code = _write_code(_read_program(manifest, blobs), fastmath, target, blobs)
+        return container.pack({**manifest, "fastmath": fastmath, "code": code}, blobs)
     except FormatError as error:
         raise NotExportable(f"the archive could not be loaded: {error}") from None
 

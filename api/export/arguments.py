@@ -16,8 +16,6 @@ from varjit.graph.sizes import Symbol
 from varjit.runtime import guards, templates
 from varjit.runtime.guards import Binding, NoSuchPath, follow
 
-_NUMBERS = (bool, int, float, complex, np.number, np.bool_)
-
 
 def bind_arguments(portable: Portable, values: Sequence[Any]) -> tuple[Binding, list[tuple[Any, Any]]]:
     """The binding, and each written array that needed a contiguous copy, with that copy."""
@@ -85,9 +83,9 @@ def is_same(found: Any, value: Any) -> bool:
 
 def is_convertible(kind: type, dtype: np.dtype[Any]) -> bool:
     """Whether a number of this type may stand for a scalar. As in NumPy, Python's numbers adapt."""
-    if not issubclass(kind, _NUMBERS):
-        return False
-    return np.result_type(kind if issubclass(kind, np.generic) else kind.__mro__[-2](), dtype) == dtype
+    if kind in (bool, int, float, complex):
+        return np.result_type(kind(), dtype) == dtype
+    return issubclass(kind, (np.number, np.bool_)) and np.can_cast(kind, dtype)
 
 
 def _input(portable: Portable, guard: boundary.Input, value: Any) -> np.ndarray:

@@ -33,7 +33,7 @@ _PYTHON_NUMBERS = {"bool": bool, "int": int, "float": float, "complex": complex}
 _NUMBERS: dict[str, type] = _PYTHON_NUMBERS | {f"numpy.{name}": dtype.type for name, dtype in DTYPES.items()}
 _CONTAINERS = {"tuple": tuple, "list": list, "dict": dict}
 _RECORDS = {"named_tuple": True, "object": False}
-_ALLOWED_SPECIAL_NAMES = ("__name__", "__self__")
+_ALLOWED_SPECIAL_NAMES = ("__dict__", "__name__", "__self__")
 
 
 def write_call(portable: Portable, blobs: list[bytes]) -> dict[str, Any]:
@@ -225,21 +225,23 @@ class _Reader:
             raise FormatError(f"{var} is not one {word}")
         return kind
 
-    def parameter(self, position: Any, may_be_written: bool = False) -> Var:
+    def parameter(self, position: Any, is_array: bool = False) -> Var:
         var = pick(self.graph.parameters, position, "parameter")
-        if not may_be_written and var in self.graph.written:
-            raise FormatError("only an array argument can be written")
+        if var.symbol is not None if is_array else var in self.graph.written:
+            raise FormatError("only a number can be a symbol's value, and only an array can be written")
         return var
 
     def guard(self, record: Any) -> boundary.Guard:
         match record:
             case ["frozen", position, blob]:
-                var = self.parameter(position)
+                var = self.parameter(position, is_array=True)
+                if var in self.graph.written:
+                    raise FormatError("a frozen array is written")
                 shape = [expect(extent, int) for extent in var.shape]
                 array = np.frombuffer(pick(self.blobs, blob, "blob"), var.dtype).reshape(shape)
                 return boundary.ArrayInput(boundary.Root(array), position, tuple(range(var.ndim)))
             case ["array", path, position, order]:
-                var = self.parameter(position, may_be_written=True)
+                var = self.parameter(position, is_array=True)
                 return boundary.ArrayInput(self.path(path), position, self.order(order, var))
             case ["scalar", path, position, word]:
                 kind = self.number_type(word, self.parameter(position))
@@ -282,14 +284,13 @@ class _Reader:
             case ["tuple" | "list" as word, items]:
                 return boundary.Collection(_CONTAINERS[word], each(items))
             case ["named_tuple" | "object" as word, name, fields, items]:
-                kind = Record(*self.identifiers([name]), self.identifiers(fields), _RECORDS[word])  # type: ignore[call-arg]
+                kind = Record(self.name(name), self.identifiers(fields), _RECORDS[word])
                 kind.type  # noqa: B018 (refuses fields that a named tuple cannot have)
                 return boundary.Call(kind, each(items, len(fields)))
             case ["rows", result, word]:
                 rows = self.template(["array", result, [*range(pick(self.results, result, "result").ndim)]])
-                return boundary.Call(
-                    boundary.Rows(look_up({**_NUMBERS, "array": np.array}, word, "type")), (rows,)
-                )
+                item: Any = np.array if word == "array" else look_up(_NUMBERS, word, "type")
+                return boundary.Call(boundary.Rows(item), (rows,))
             case ["joined", pieces]:
                 return boundary.Call(boundary.joined, each(pieces))
             case ["select", result, [_, *_] as alternatives]:

@@ -195,7 +195,7 @@ class _Confiner(Rewriter):
         if isinstance(size, Compound):
             sides = (self.as_data(side, shape, lookups) for side in (size.left, size.right))
             return builder.elementwise(_COMPOUNDS[type(size)], *sides)
-        terms = ([*factors, scale] for factors, scale in sizes.terms_of(size))
+        terms: list[list[Size]] = [[*factors, scale] for factors, scale in sizes.terms_of(size)]
         return self.fold(
             "add", (self.fold("multiply", (self.as_data(f, shape, lookups) for f in t)) for t in terms)
         )

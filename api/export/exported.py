@@ -33,6 +33,9 @@ class Exported:
     def graph(self) -> Graph:
         return Graph(self._portable.trace, self._fastmath)
 
+    def __repr__(self) -> str:
+        return f"<exported function {self._portable.trace.graph.name}({', '.join(self._portable.names)})>"
+
     def save(
         self, path: str | os.PathLike[str], target: str | None = None, *, cblas: str | None = None
     ) -> None:

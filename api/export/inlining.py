@@ -24,6 +24,7 @@ from varjit.tracer.context import current
 from varjit.tracer.errors import Raises
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules import conversion
+from varjit.tracer.objects import Instance
 from varjit.tracer.values import Array, Scalar, scalar, type_of
 
 
@@ -111,9 +112,21 @@ class Inliner(Rewriter):
                 return (self.at(first) is self.at(second)) == expected
             case boundary.Missing(boundary.Attribute(parent, name)):
                 return self.call(hasattr, self.at(parent), name) is False
+            case boundary.Missing(boundary.Item(boundary.Attribute(parent, "__dict__"), name)):
+                return isinstance(owner := self.at(parent), Instance) and self.inherits(owner, name)
             case boundary.Missing(boundary.Item(parent, key)):
                 return self.call(operator.contains, self.at(parent), key) is False
         return False
+
+    def inherits(self, owner: Instance, name: Any) -> bool:
+        """Whether an object leaves an attribute to its class."""
+        if name in owner.fields or name in getattr(owner.real, "__dict__", ()):
+            return False
+        if hasattr(owner.real, "__dict__") and owner.path is not None:
+            self.interpreter.outside.guard(
+                boundary.Missing, boundary.Item(boundary.Attribute(owner.path, "__dict__"), name)
+            )
+        return True
 
     def bind_symbols(self, given: dict[Parameter, Any]) -> None:
         found: list[tuple[Size, Size]] = [

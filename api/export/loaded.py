@@ -11,7 +11,7 @@ import functools
 import inspect
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -106,6 +106,12 @@ class Loaded:
         except DoesNotFit:
             return interpreter.host_call(self, args, kwargs)
         return inliner.run()
+
+    def __deepcopy__(self, memo: Any) -> Loaded:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a loaded function cannot be pickled; send its path, and load it there")
 
     def __repr__(self) -> str:
         return f"<loaded function {self.__name__}{self.__signature__}>"

@@ -21,9 +21,9 @@ from typing import Any
 
 import numpy as np
 
-from varjit.graph import boundary, ops, sizes
+from varjit.graph import boundary, ops
 from varjit.graph.builder import Builder
-from varjit.graph.core import OBJECT, Graph, Source, Type, Var
+from varjit.graph.core import OBJECT, Graph, Type, Var
 from varjit.graph.index_map import IndexMap
 from varjit.graph.rewriter import Rewriter
 from varjit.graph.serialisation import NotExportable
@@ -103,7 +103,7 @@ def is_argument(path: boundary.Path) -> bool:
 def _is_data(path: boundary.Path) -> bool:
     """Whether a path stays among an argument's contents, without turning to its class or its methods."""
     names = (step.name for step in steps_of(path) if isinstance(step, boundary.Attribute))
-    return is_argument(path) and not any(name.startswith("__") for name in names)
+    return is_argument(path) and all(name == "__dict__" or not name.startswith("__") for name in names)
 
 
 def prepare_call(
@@ -194,7 +194,7 @@ class _Freezer:
         elif old in self.graph.written:
             value = next(value for parameter, value in self.graph.sinks if parameter is old)
             cause = f"the function writes to {old.name}, but a captured array is frozen when exported"
-            raise NotExportable(cause, value.owner and value.owner.source, "pass it as an argument")
+            raise NotExportable(cause, value.owner.source if value.owner else None, "pass it as an argument")
         elif is_used:
             array = np.array(np.transpose(follow(guard.path, ()), getattr(guard, "order", ())), order="C")
             self.guards.append(boundary.ArrayInput(boundary.Root(array), position, tuple(range(old.ndim))))
@@ -296,7 +296,7 @@ class _Freezer:
         return var, tuple(range(var.ndim))
 
     def reinterpret(self, var: Var, take: Callable[[np.ndarray], np.ndarray]) -> Var:
-        """`take` gives an array's real or imaginary parts, or its bits as another dtype. A sample tells which."""
+        """`take` gives the real or imaginary parts, or the bits as another dtype. A sample tells which."""
         seen = take(np.ones(1, var.dtype))
         if var.dtype.kind == "c":
             return self.builder.elementwise("real" if seen[0] else "imag", var)
@@ -308,8 +308,8 @@ def _construct(function: Callable[..., Any], parts: Sequence[boundary.Template])
         return boundary.Call(function, tuple(parts))
     match parts:
         case [boundary.Literal(type() as kind), boundary.Collection(_, items, keys)]:
-            is_tuple = issubclass(kind, tuple)
-            return boundary.Call(Record(kind.__name__, kind._fields if is_tuple else keys, is_tuple), items)
+            fields = tuple(map(str, getattr(kind, "_fields", keys)))
+            return boundary.Call(Record(kind.__name__, fields, issubclass(kind, tuple)), items)
     raise NotExportable(
         "the function returns something other than arrays, numbers and plain containers of them",
         remedy="a list that grows in a loop may hold only arrays, or only numbers of one type",

@@ -12,9 +12,9 @@ int main(void) {
     int64_t shape[1];
     double change;
 
-    if (denoise_shapes(n, shape) != DENOISE_OK) return 1;
+    if (denoise_shapes(n, shape) != DENOISE_SUCCESS) return 1;
     double *smooth = malloc(shape[0] * sizeof *smooth);
-    if (denoise_run(n, signal, 0.5, smooth, &change, message) != DENOISE_OK) {
+    if (denoise_run(n, signal, 0.5, smooth, &change, message) != DENOISE_SUCCESS) {
         fprintf(stderr, "%s\n", message);
         return 1;
     }

@@ -3,8 +3,8 @@ import json
 
 import numpy as np
 import pytest
-from support.exporting import graph_of, primitive_samples
 
+from support.exporting import graph_of, primitive_samples
 from varjit.graph import ops, serialisation, sizes
 from varjit.graph.builder import Builder
 from varjit.graph.core import BOOL, INDEX, PRIMITIVES, Source, Type

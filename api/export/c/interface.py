@@ -21,20 +21,20 @@ KEPT_BYTES = 256 << 20
 """How much temporary memory a library keeps between calls, unless it is told otherwise."""
 
 _RESERVED = """
-    alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char class co_await co_return
-    co_yield compl complex concept const const_cast consteval constexpr constinit continue decltype default
-    delete do double dynamic_cast else enum errno explicit export extern false float for friend goto i386 if
-    imaginary inline int linux long math_errhandling mutable namespace new noexcept noreturn not not_eq nullptr
-    operator or or_eq private protected public register reinterpret_cast requires restrict return short signed
-    sizeof static static_assert static_cast stderr stdin stdout struct switch template this thread_local throw
-    true try typedef typeid typename typeof typeof_unqual union unix unsigned using virtual void volatile while
-    xor xor_eq
+    alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char class co_await
+    co_return co_yield compl complex concept const const_cast consteval constexpr constinit continue
+    decltype default delete do double dynamic_cast else enum errno explicit export extern false float for
+    friend goto i386 if imaginary inline int linux long math_errhandling mutable namespace new noexcept
+    noreturn not not_eq nullptr operator or or_eq private protected public register reinterpret_cast
+    requires restrict return short signed sizeof static static_assert static_cast stderr stdin stdout struct
+    switch template this thread_local throw true try typedef typeid typename typeof typeof_unqual union unix
+    unsigned using virtual void volatile while xor xor_eq
 """
 _FLOATS = {2: "uint16_t", 4: "float", 8: "double"}
 
 
 class Status(enum.IntEnum):
-    OK, BAD_ARGUMENT, OUT_OF_MEMORY, RAISED = range(4)
+    SUCCESS, BAD_ARGUMENT, OUT_OF_MEMORY, RAISED = range(4)
 
 
 class Role(enum.Enum):
@@ -74,7 +74,8 @@ def _parameter_name(name: str) -> str:
 
 class Interface:
     def __init__(self, flat: Flat, prefix: str) -> None:
-        self.flat, self.graph, self.prefix = flat, flat.graph, prefix
+        self.flat, self.graph = flat, flat.graph
+        self.prefix = "varjit_exported" if prefix == "varjit" else prefix  # The services have that prefix.
         self.frame = abi.Frame(flat.graph)
         wanted = list(self._arguments())
         names = distinct(_parameter_name(argument.name) for argument in wanted)
@@ -172,7 +173,7 @@ extern "C" {{
 #endif
 
 enum {{
-    {NAME}_OK = {status.OK},
+    {NAME}_SUCCESS = {status.SUCCESS},
     {NAME}_BAD_ARGUMENT = {status.BAD_ARGUMENT},  /* nothing was written */
     {NAME}_OUT_OF_MEMORY = {status.OUT_OF_MEMORY},
     {NAME}_RAISED = {status.RAISED}         /* the Python function would have raised an exception */
@@ -180,10 +181,10 @@ enum {{
 
 #define {NAME}_MESSAGE_SIZE {message_size}
 
-/* Returns {NAME}_OK, or an error code with its message. No array that is written may overlap another.{needs} */
+/* Returns one of the codes above. No array that is written may overlap another.{needs} */
 int {name}_run({run});
 
-/* The shapes of the arrays that the caller provides for results. Returns {NAME}_OK or {NAME}_BAD_ARGUMENT. */
+/* The shapes of the results that the caller provides. Returns one of the codes above. */
 int {name}_shapes({shapes});
 
 /* Frees a result that {name}_run allocated. Accepts NULL. */

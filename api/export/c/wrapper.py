@@ -215,7 +215,7 @@ class _Function:
         for value, argument in self.having(Role.SHAPE).items():
             for axis, extent in enumerate(argument.var.shape if argument.var else ()):
                 self.emit(f"store i64 {self.size(extent)}, ptr {self.at(value, axis)}")
-        self.emit(f"ret i32 {Status.OK}")
+        self.emit(f"ret i32 {Status.SUCCESS}")
 
     def check_arrays(self) -> None:
         """The arrays that are only read come first, so that each other one is compared with all before it."""
@@ -275,4 +275,4 @@ class _Function:
             for k in range(argument.var.ndim if argument.var and argument.role is Role.SHAPE else 1):
                 word = self.value(f"load i64, ptr {self.at(self.frame, argument.word + k)}")
                 self.emit(f"store i64 {word}, ptr {self.at(value, k)}")
-        self.emit(f"ret i32 {Status.OK}")
+        self.emit(f"ret i32 {Status.SUCCESS}")

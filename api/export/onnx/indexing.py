@@ -45,7 +45,7 @@ class Indexer:
     def _compute(self, size: Expression) -> Tensor:
         assert not isinstance(size, Symbol), f"{size} has no value"
         if not isinstance(size, sizes.Compound):
-            terms = [
+            terms: list[list[Size]] = [
                 [*factors, scale] if scale != 1 else factors or [1] for factors, scale in sizes.terms_of(size)
             ]
             products = (functools.reduce(operator.mul, map(self.size, term)) for term in terms)
@@ -94,7 +94,7 @@ class Indexer:
         """The view, if each of the base's axes is indexed by at most one of its own."""
         own = axes(map.shape)
         used = [[s for s in sizes.symbols_of([index]) if isinstance(s, Placeholder)] for index in map.indices]
-        kept = [axis for found in used for axis in found]
+        kept: list[Size] = [axis for found in used for axis in found]
         if any(len(found) > 1 for found in used) or len(set(kept) & set(own)) < len(kept):
             return None
         for k in reversed(range(len(base))):

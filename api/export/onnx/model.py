@@ -194,6 +194,8 @@ class _Scope:
                 return [self.nodes.add("NonZero", [first[0].flatten()], [INDEX])[0].flatten()]
             case ops.SearchSorted(side):
                 return [reductions.search_sorted(indexer, first[0], shape[0], inputs[1][0], side)]
+            case ops.Sort() if shape[-1] == 0:
+                return functions.cast(first, op.outputs[0].dtype)
             case ops.Sort(positions) if len(first) == 1:
                 order = reductions.sorting_order(indexer, first[0], shape[-1])
                 return [order if positions else first[0].apply("GatherElements", order, axis=-1)]

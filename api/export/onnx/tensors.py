@@ -87,7 +87,7 @@ class Nodes:
         body: Callable[..., Sequence[Tensor]],
         stacked: Sequence[DType] = (),
     ) -> list[Tensor]:
-        """`body(step, *carried)` gives `(proceed, *carried, *stacked)`. Each carried tensor comes with its rank."""
+        """`body(step, *carried)` gives `(proceed, *carried, *stacked)`. `carried` has each one's rank."""
         inputs = [(INDEX, 0), (BOOL, 0), *((tensor.dtype, ndim) for tensor, ndim in carried)]
         graph = self.subgraph(inputs, lambda step, _, *values: body(step, *values))
         first = [tensor for tensor, _ in carried]

@@ -7,9 +7,9 @@ import typing
 
 import numpy as np
 import pytest
-from support import processes
 
 import varjit
+from support import processes
 from varjit import Spec, backend
 from varjit.measuring.agreement import first_difference, numbers
 
@@ -138,7 +138,7 @@ def test_objects_are_known_by_their_attributes(round_trip):
     samples, options = [np.ones(3), np.arange(3.0)], {"scale": 3.0, "axis": 1}
     loaded = round_trip(track, Filter(), samples, options, mode=Mode.FAST)
     assert_behaves_alike(loaded, track, Filter(), samples[::-1], {"scale": 0.1, "axis": 1}, mode=Mode.FAST)
-    stand_in = types.SimpleNamespace(state=np.ones(3), calls=5.0, gain=0.5)
+    stand_in = types.SimpleNamespace(state=np.ones(3), calls=5.0)
     report = loaded(stand_in, samples, dict(options), mode=Mode.FAST)
     assert (type(report.summary).__name__, report.count, stand_in.calls) == ("Summary", 2, 7.0)
     assert report.summary.state is stand_in.state is report.summary[1]
@@ -151,9 +151,19 @@ def test_objects_are_known_by_their_attributes(round_trip):
     refused(ValueError, r"options\['axis'\] is 2 but must be 1", options={**options, "axis": 2})
     refused(ValueError, "options.*(must be absent|must have the keys)", options={**options, "offset": 1.0})
     refused(ValueError, "samples must have the length 2", samples=samples[:1])
+    overriding = types.SimpleNamespace(**vars(stand_in), gain=0.9)
+    refused(ValueError, r"tracker.__dict__\['gain'\] must be absent", tracker=overriding)
     refused(TypeError, "track needs tracker.", tracker=object())
     with pytest.raises(TypeError, match="too many positional"):
         loaded(stand_in, samples, options, 3.0, mode=Mode.FAST)
+
+
+class Scaler:
+    def __init__(self):
+        self.factor = np.array(3.0)
+
+    def apply(self, x, negate):
+        return -x * self.factor if negate else x * self.factor
 
 
 def add_into(total, rows, weight):
@@ -205,6 +215,13 @@ def test_a_written_argument_may_not_overlap_another(adder):
     rows = np.ones((3, 2))
     with pytest.raises(ValueError, match="total is written, so it may not overlap rows"):
         adder(rows.ravel()[:3], rows, 1.0)
+
+
+def test_a_gradient_a_method_and_a_loaded_function_can_be_exported(round_trip, adder):
+    assert round_trip(varjit.grad(lambda x: np.sum(x**3)), VECTOR)(np.arange(3.0)).tolist() == [0, 3, 12]
+    assert round_trip(Scaler().apply, VECTOR, Spec((), bool))(negate=True, x=np.ones(2)).tolist() == [-3, -3]
+    again = round_trip(adder, np.ones(1), np.ones((1, 2)), 1.0)
+    assert again(np.ones(1), np.ones((1, 2)), 3.0).tolist() == [7]
 
 
 def test_one_example_may_stand_for_two_arguments(round_trip):

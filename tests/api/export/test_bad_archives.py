@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import archives
 
 import varjit
+from support import archives
 from varjit.export import container
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.exporting import assert_close
 
 import varjit
 from benchmarks.c_library import Library, LibraryError
+from support.exporting import assert_close
 from varjit import Spec
 from varjit.export.flat import identifier
 
@@ -31,7 +31,7 @@ def run(*command, folder=None):
 
 
 def assert_header_compiles(header):
-    included = ["-include", "complex.h", "-include", "stdio.h", "-include", "errno.h"]
+    included = ["-include", "complex.h", "-include", "stdio.h", "-include", "errno.h", "-include", "unistd.h"]
     run("cc", "-xc", "-std=gnu99", *STRICT, *included, "-fsyntax-only", header)
     if shutil.which("c++"):
         run("c++", "-xc++", *STRICT, "-fsyntax-only", header)
@@ -119,6 +119,12 @@ def test_any_python_name_and_dtype_gives_a_valid_header(tmp_path):
     names = "int I delta_t v message size_t table_a_b table_a_b_2 table linux".split()  # noqa: SIM905
     given = dict(zip(names, [*values, 1.0, 2.0, 3.0, 6]), x=np.ones(2, np.float16))
     assert Library(tmp_path / "3d-größe.so")(**given)["result"].tolist() == [27 + 2j] * 2
+
+
+@pytest.mark.parametrize("stem", ["f", "varjit"])
+def test_names_made_from_the_file_meet_no_others(tmp_path, stem):
+    varjit.export(lambda: 3).save(tmp_path / f"{stem}.o")
+    assert_header_compiles(tmp_path / f"{stem}.h")
 
 
 @pytest.mark.parametrize("name", ["", "_", "9", "a__b", "名前", "a\nb", "x[0]['k']", "ﬁ"])

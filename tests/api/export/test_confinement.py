@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from support.exporting import assert_close, graph_of, primitive_samples
 
+from support.exporting import assert_close, graph_of, primitive_samples
 from varjit import backend
 from varjit.export.confinement import confine
 from varjit.graph import ops

@@ -4,9 +4,9 @@ import copy
 
 import numpy as np
 import pytest
-from support.exporting import Model, assert_close
 
 import varjit
+from support.exporting import Model, assert_close
 from varjit import Spec
 
 onnx = pytest.importorskip("onnx")

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from support.exporting import Model, assert_close, graph_of, primitive_samples
 
+from support.exporting import Model, assert_close, graph_of, primitive_samples
 from varjit.export.flat import Flat
 from varjit.graph import ops
 from varjit.graph.builder import Builder
@@ -96,6 +96,7 @@ def test_reductions_scans_and_sorts(dtype):
     check_each(
         [x[:0]], [(kind(name, at), 1) for name in closed for kind, at in [(ops.Scan, 0), (ops.Scan, 1)]]
     )
+    check_each([x[:, :0]], [(ops.Sort(positions), 1) for positions in (False, True)])
     table = np.sort(edge_values(dtype).repeat(2))
     check_each([table, x], [(ops.SearchSorted(side), 2) for side in ("left", "right")])
 
