@@ -40,6 +40,8 @@ class Condition(NamedTuple):
 class Facts:
     def __init__(self, assumptions: list[Size]) -> None:
         self.samples: dict[Symbol, int] = {}
+        self.named: dict[str, Symbol] = {}
+        """The entry symbols that the user has declared, and so expects one graph to serve."""
         self.assumptions = assumptions
         self._local: list[Size] = []
 
@@ -108,15 +110,23 @@ class Facts:
 
     def minimum(self, left: Size, right: Size) -> Size:
         """The lesser, as plainly as assumptions allow. A tie favours `left`."""
-        if self.ensure(right - left):
+        if self._ensure_at_any_scale(right - left):
             return left
-        return right if self.ensure(left - right) else sizes.minimum(left, right)
+        return right if self._ensure_at_any_scale(left - right) else sizes.minimum(left, right)
 
     def maximum(self, left: Size, right: Size) -> Size:
         """The greater, as plainly as assumptions allow. A tie favours `left`."""
-        if self.ensure(left - right):
+        if self._ensure_at_any_scale(left - right):
             return left
-        return right if self.ensure(right - left) else sizes.maximum(left, right)
+        return right if self._ensure_at_any_scale(right - left) else sizes.maximum(left, right)
+
+    def _ensure_at_any_scale(self, size: Size) -> bool:
+        """Like `ensure`, but never by assuming that a named size is small, as `x[:1000]` could."""
+        if self.named:
+            large = {s: n + _COUNTABLE * (s in self.named.values()) for s, n in self.samples.items()}
+            if any(sizes.evaluate(each, large) < 0 for each in self._sufficient(size, _HOIST_DEPTH) or ()):
+                return False
+        return self.ensure(size)
 
     @contextlib.contextmanager
     def assuming(self, *conditions: Condition | None) -> Iterator[None]:

@@ -2,8 +2,12 @@
 
 import itertools
 
+import numpy as np
+
 from varjit.graph import sizes
 from varjit.graph.sizes import Symbol
+from varjit.runtime import reference
+from varjit.tracer import Spec, trace
 from varjit.tracer.context import Context
 from varjit.tracer.facts import Condition, Facts
 
@@ -91,3 +95,10 @@ def test_a_conjunction_implies_each_of_its_conditions():
     assert context.implied_by(both, False) == []
     either = builder.elementwise("logical_or", *tests)
     assert context.implied_by(either, False) == [first.negated(), second.negated()]
+
+
+def test_a_slice_does_not_cap_a_named_size():
+    program = trace(lambda x: x[:1000] + 1, [Spec(("n",))], {})
+    for length in (3, 1000, 2500):
+        x = np.arange(float(length))
+        np.testing.assert_array_equal(reference.run(program, [x]), x[:1000] + 1)

@@ -142,14 +142,8 @@ def apply_ufunc(
 ) -> Any:
     if ufunc.signature is not None:
         raise NoLowering(f"the generalised ufunc {ufunc.__name__} has no compiled form")
-    if not ufunc.nin <= len(args) <= ufunc.nargs or (out is not None and len(args) > ufunc.nin):
-        raise Raises(TypeError(f"{ufunc.__name__}() takes {ufunc.nin} inputs and {ufunc.nout} outputs"))
+    outputs = _outputs(ufunc, args, None if out is ... else out)
     operands = [as_operand(operand) for operand in args[: ufunc.nin]]
-    given = args[ufunc.nin :] or (
-        out if isinstance(out, tuple) else () if out is None or out is ... else (out,)
-    )
-    outputs = [None if item is None else as_output(item) for item in given]
-    outputs += [None] * (ufunc.nout - len(outputs))
     targets, mask = [item for item in outputs if item is not None], as_mask(where)
     is_known = not any(isinstance(item, Traced) for item in operands)
     if is_known and out is None and not targets and mask is True and is_numpy(ufunc):
@@ -180,6 +174,15 @@ def apply_ufunc(
         else:
             results.append(broadcasting.spread(var, shape, walk) if shape or out is ... else scalar(var))
     return results[0] if ufunc.nout == 1 else tuple(results)
+
+
+def _outputs(ufunc: np.ufunc, args: Sequence[Any], out: Any) -> list[Array | None]:
+    """The array that was given for each output, by position or by keyword."""
+    given = args[ufunc.nin :] if out is None else out if isinstance(out, tuple) else (out,)
+    fits = out is None or (len(args), len(given)) == (ufunc.nin, ufunc.nout)
+    if not fits or not ufunc.nin <= len(args) <= ufunc.nargs:
+        raise Raises(TypeError(f"{ufunc.__name__}() takes {ufunc.nin} inputs and {ufunc.nout} outputs"))
+    return [None if item is None else as_output(item) for item in given] + [None] * (ufunc.nout - len(given))
 
 
 def _result_order(operands: Sequence[Any], ndim: int, letter: str) -> tuple[int, ...]:
