@@ -56,7 +56,7 @@ class Outside:
         self.originals: dict[int, Any] = {}
         """For the `fields` or `contents` of each of those, by id, what it held when the call began."""
         self.tuples: dict[int, Path] = {}
-        self.named_sizes: dict[str, Symbol] = {}
+        self.named_sizes = context.facts.named
         self.lent: set[int | str] = set()
         """The ids of the objects, and the names of the variables, that host calls may have changed."""
         self._reads: dict[Hashable, Any] = {}
