@@ -34,7 +34,8 @@ from varjit.tracer.values import Array, Scalar, Storage, from_size, inverse, sca
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
 
-Args, Keywords = Sequence[Any], Mapping[str, Any]
+Args = Sequence[Any]
+Keywords = Mapping[str, Any]
 
 _DIFFERENTIATING = contextvars.ContextVar("varjit_differentiating", default=False)
 
@@ -70,7 +71,7 @@ class Leaf:
     """The form of a number or array: its var's type, and how to present such a var as the user had it."""
 
     type: Type
-    kind: type
+    kind: Any
     order: tuple[int, ...] = ()
 
     def present(self, var: Var) -> Any:
@@ -277,7 +278,7 @@ def _require_floats(interpreter: Interpreter, value: Any, what: str, kinds: str 
 def _temporary_bytes(graph: Graph) -> int:
     from varjit.compiler import temporary_bytes
 
-    return int(temporary_bytes(graph))
+    return int(sizes.evaluate(temporary_bytes(graph), {}))
 
 
 def _steps(path: boundary.Path | None) -> Iterator[boundary.Path]:

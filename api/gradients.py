@@ -36,7 +36,7 @@ class _Wrapper:
     """`function`, traced by a rule that takes it as its first argument."""
 
     def __init__(self, rule: Any, function: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, function, updated=())
+        functools.update_wrapper(cast(Any, self), function, updated=())
         del self.__wrapped__  # type: ignore[attr-defined]
         self.rule, self.function = rule, function
 
@@ -109,7 +109,7 @@ class _Transform:
 
 
 def _in_traces(traced: Callable[..., Any]) -> Callable[[F], F]:
-    return lambda plain: cast(F, _Transform(plain, traced))
+    return lambda plain: cast(Any, _Transform(plain, traced))
 
 
 def _callable(function: Any) -> Any:

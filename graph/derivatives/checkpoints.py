@@ -24,8 +24,10 @@ def emit_checkpoint(builder: Builder, block: Block) -> Op:
 def is_repeatable(op: Op) -> bool:
     """Whether an op can go into a checkpoint: it gives no later op a size, and takes no value from Python."""
     defines = op.primitive.varying if isinstance(op.primitive, ops.Loop) else op.primitive.defines
-    calls = (inner.primitive for inner in op.walk() if isinstance(inner.primitive, ops.HostCall))
-    return not defines and all(call.pure or not call.outputs for call in calls)
+    used = {*op.outputs, *(var for inner in op.walk() for var in inner.inputs)}
+    used.update(var for inner in op.walk() for block in inner.blocks for var in block.results)
+    calls = (inner for inner in op.walk() if isinstance(inner.primitive, ops.HostCall))
+    return not defines and all(call.parameters["pure"] or used.isdisjoint(call.outputs) for call in calls)
 
 
 def checkpointed(graph: Graph, run: Sequence[Op]) -> list[Op]:

@@ -45,11 +45,10 @@ def choose(
 ) -> Keeping:
     nests = dict(Nest().blocks(region))
     lengths = {block: _record_lengths(graph, block, nest) for block, nest in nests.items()}
-    homes: dict[Item, Block] = {
-        item: block
-        for block in nests
-        for item in (*block.parameters, *(item for op in block.ops for item in (op, *op.outputs)))
-    }
+    homes: dict[Item, Block] = {var: block for block in nests for var in block.parameters}
+    for block in nests:
+        for op in block.ops:
+            homes.update(dict.fromkeys([op, *op.outputs], block))
     # A symbol is had again from its recorded length, or else by running the op that defines it.
     providers: dict[Block, dict[Symbol, Item]] = {
         block: {**nest.definers(), **{s: var for _, outer in nest.path for s, var in lengths[outer].items()}}

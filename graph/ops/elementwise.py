@@ -108,7 +108,7 @@ class Elementwise(Primitive):
             real = [random.uniform(0.1, 0.9, 19) + (row.name == "arccosh") for _ in range(row.arity)]
             whole = [random.integers(1, 9, 19) for _ in range(row.arity)]
             mixed = [real[0] > 0.5, *real[1:]], [real[0], whole[0]]
-            choices = [real, whole, *mixed, [x + 0.5j * x[::-1] for x in real]]
+            choices: list[Any] = [real, whole, *mixed, [x + 0.5j * x[::-1] for x in real]]
             fits = (
                 c for c in choices if len(c) == row.arity and row.result(*(x.dtype for x in c)) is not None
             )

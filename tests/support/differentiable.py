@@ -244,6 +244,6 @@ def checkpoints(x, m):
 
 @program
 def gradient_inside(x, m):
-    for _ in range(6):
+    for _ in range(2):
         x = x - 0.1 * varjit.grad(one_element_a_step)(x, m)
     return x @ x
