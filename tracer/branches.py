@@ -184,7 +184,7 @@ def _outputs(
     """Emit the branch, and give one var for each pair. Equal pairs share one, so equal tags stay one tag."""
     builder = interpreter.context.builder
     # The version of a written array gets an output of its own, to keep its chain of updates unbroken.
-    keys = [(a, b, k if k >= len(pairs) - storages else None) for k, (a, b) in enumerate(pairs)]
+    keys: list[Any] = [(a, b, k if k >= len(pairs) - storages else None) for k, (a, b) in enumerate(pairs)]
     needed = [key for key in dict.fromkeys(keys) if key[0] is not key[1]]
     inner = [op for block in blocks for op in block.ops]
     are_scalars = all(not key[0].shape and key[0].dtype != OBJECT and key[2] is None for key in needed)

@@ -59,7 +59,8 @@ from varjit.tracer.values import Array, Method, Traced
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
 
-Args, Keywords = tuple[Any, ...], dict[str, Any]
+Args = tuple[Any, ...]
+Keywords = dict[str, Any]
 
 _FOLDED_ELEMENTS = 1 << 16
 """A larger array is made again on each call rather than kept in the program."""
@@ -349,8 +350,7 @@ def _adopted(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return as_array(value)
     if isinstance(value, Iterator):
-        items = _adopted(iteration.listed(value))
-        return Indexed(type(value), len(items), items.__getitem__, (items,), holds_objects=True)
+        return Indexed.over(type(value), _adopted(iteration.listed(value)))
     is_container = isinstance(value, (tuple, list, dict))
     if is_container and any(isinstance(each, np.ndarray) for each in references([value])):
         return like(value, [_adopted(part) for part in parts(value)])

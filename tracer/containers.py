@@ -168,7 +168,7 @@ def _from_indexed(interpreter: Interpreter, items: Indexed, key: Any) -> Any:
 
 def store(interpreter: Interpreter, container: Any, key: Any, value: Any) -> None:
     """Set an item, or with `UNBOUND` delete it."""
-    interpreter.using([container, _widened(key)], lambda *both: _store(interpreter, *both, value))
+    interpreter.using([container, _widened(key)], lambda c, k: _store(interpreter, c, k, value))
 
 
 def _store(interpreter: Interpreter, container: Any, key: Any, value: Any) -> None:

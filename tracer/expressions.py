@@ -99,12 +99,15 @@ def _short_circuit(
     first = value_of(interpreter, operands[0])
     if len(operands) == 1:
         return first
-    is_and = isinstance(op, ast.And)
-    go_on = lambda: _short_circuit(interpreter, op, operands[1:], value_of)  # noqa: E731
-    stop = lambda: not is_and if value_of is test else first  # noqa: E731
-    return branch(
-        interpreter, interpreter.truth(first), *((go_on, stop) if is_and else (stop, go_on)), operands[0]
-    )
+
+    def go_on() -> Any:
+        return _short_circuit(interpreter, op, operands[1:], value_of)
+
+    def stop() -> Any:
+        return isinstance(op, ast.Or) if value_of is test else first
+
+    then, otherwise = (go_on, stop) if isinstance(op, ast.And) else (stop, go_on)
+    return branch(interpreter, interpreter.truth(first), then, otherwise, operands[0])
 
 
 def _chain(interpreter: Interpreter, left: Any, links: list[tuple[ast.cmpop, ast.expr]], finish: Any) -> Any:
@@ -187,18 +190,18 @@ def _comprehension(interpreter: Interpreter, node: Comprehension) -> Any:
     inner = (part for part in ast.walk(node) if isinstance(part, ast.Lambda))
     kept = {name.id for part in inner for name in ast.walk(part) if isinstance(name, ast.Name)}
 
+    def element() -> Any:
+        if isinstance(node, ast.DictComp):
+            return evaluate(interpreter, node.key), evaluate(interpreter, node.value)
+        return evaluate(interpreter, node.elt)
+
     def run(consume: Callable[[Any], Any]) -> Any:
         frame = Frame(outer.definition, outer.function, outer, own)
         frame.variables.update(dict.fromkeys(own, NOTHING))
 
         def clause(depth: int) -> Any:
             if depth == len(node.generators):
-                is_pair = isinstance(node, ast.DictComp)
-                return consume(
-                    tuple(_items(interpreter, [node.key, node.value]))
-                    if is_pair
-                    else evaluate(interpreter, node.elt)
-                )  # type: ignore[union-attr]
+                return consume(element())
             generator = node.generators[depth]
 
             def passing(conditions: Sequence[ast.expr]) -> Any:

@@ -274,11 +274,44 @@ class ArrayForm(Form):
 
 
 @dataclass(frozen=True)
+class ViewForm(Form):
+    """Views of one old storage that differ only in where they start, such as its rows.
+
+    `steps` is their map without those starts. A start of None is a var. `by_value` is the wider form.
+    """
+
+    storage: Storage
+    steps: IndexMap
+    starts: tuple[Size | None, ...]
+    by_value: ArrayForm
+
+    def slots(self) -> list[Slot]:
+        return [Slot(INDEX) for start in self.starts if start is None]
+
+    def pack(self, value: Array, packing: Packing) -> None:
+        pairs = zip(self.starts, starts_of(value.map))
+        packing.vars += [current().index(start) for known, start in pairs if known is None]
+
+    def unpack(self, unpacking: Unpacking) -> Any:
+        # A view with no elements may start just outside its base.
+        starts = [
+            current().bind(unpacking.take(), -1, extent, "start") if known is None else known
+            for known, extent in zip(self.starts, self.storage.var.shape)
+        ]
+        indices = tuple(start + step for start, step in zip(starts, self.steps.indices))
+        return Array(self.storage, IndexMap(self.steps.shape, indices), self.by_value.writeable)
+
+
+def starts_of(map: IndexMap) -> tuple[Size, ...]:
+    return map.at((0,) * len(map.shape))
+
+
+@dataclass(frozen=True)
 class RecordForm(Form):
     """Tuples, slices, or new dicts or instances, with these keys."""
 
     type: type
-    keys: tuple[Hashable, ...]
+    keys: tuple[Any, ...]
     items: tuple[Form, ...]
     is_instance: bool = False
 

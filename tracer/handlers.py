@@ -25,7 +25,7 @@ def _throw(interpreter: Interpreter, exception: Any) -> NoReturn:
     if isinstance(exception, BaseException):
         raise failures.Thrown(exception, exception)
     if isinstance(exception, Opaque) and exception.type and issubclass(exception.type, BaseException):
-        builtin = next(base for base in exception.type.__mro__ if base.__module__ == "builtins")
+        builtin: Any = next(base for base in exception.type.__mro__ if base.__module__ == "builtins")
         raise failures.Thrown(builtin.__new__(exception.type), exception)
     raise Unsupported("what is raised is not known to be an exception")
 

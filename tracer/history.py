@@ -34,7 +34,7 @@ class Spec:
         if np.dtype(dtype).kind not in "biufc":
             raise TypeError(f"expected a numeric dtype, got {np.dtype(dtype)}")
         is_python = not extents and any(dtype is kind for kind in (bool, int, float, complex))
-        object.__setattr__(self, "shape", tuple(n if isinstance(n, str) else int(n) for n in extents))  # type: ignore[arg-type]
+        object.__setattr__(self, "shape", tuple(n if isinstance(n, str) else int(n) for n in extents))
         object.__setattr__(self, "dtype", np.dtype(dtype))
         object.__setattr__(self, "python_type", dtype if is_python else None)
 

@@ -85,7 +85,7 @@ def _emit(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> An
 
 def _note_callbacks(interpreter: Interpreter, label: str, values: list[Any]) -> None:
     if found := [value for value in values if callbacks.is_users_code(value)]:
-        if interpreter.outside.has_writes():
+        if interpreter.outside.changed():
             raise Unsupported(f"{label} may read an attribute or global that was just set", "set it later")
         interpreter.outside.lent |= callbacks.possible_changes(found)
 

@@ -107,8 +107,13 @@ def collect(interpreter: Interpreter, value: Any) -> list[Any]:
     if isinstance(value, (tuple, list)):
         return list(value)
     items: list[Any] = []
+
+    def keep(item: Any) -> bool:
+        items.append(item)
+        return True
+
     with interpreter.holding(items):
-        for_each(interpreter, value, lambda item: items.append(item) is None, (interpreter.site, list))
+        for_each(interpreter, value, keep, (interpreter.site, list))
     return items
 
 

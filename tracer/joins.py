@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from varjit.graph.index_map import IndexMap
 from varjit.graph.sizes import Size
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.forms import (
@@ -20,6 +21,8 @@ from varjit.tracer.forms import (
     RecordForm,
     Same,
     ScalarForm,
+    ViewForm,
+    starts_of,
 )
 from varjit.tracer.list_forms import ListForm, capacity_of, length_of
 from varjit.tracer.numpy_rules import layout
@@ -31,7 +34,7 @@ from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, type_of
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
 
-ANYTHING = Same(NOTHING)
+ANYTHING: Form = Same(NOTHING)
 """The form of a value that is never read. Joining with it changes nothing."""
 
 _MOST_ALTERNATIVES = 12
@@ -75,7 +78,7 @@ class Joiner:
             case Choice():
                 return self.join_all(map(self.describe, value.alternatives))
             case Array():
-                return self._array(value)
+                return self._view(value) or self._array(value)
             case Opaque(real=None):
                 return OpaqueForm(value.type)
             case tuple() | slice():
@@ -97,7 +100,22 @@ class Joiner:
             )
         return None
 
-    def _array(self, array: Array) -> Form:
+    def _view(self, array: Array) -> ViewForm | None:
+        if (
+            array is array.storage.owner
+            or array.type is not np.ndarray
+            or not self.entry.is_old_storage(array.storage)
+        ):
+            return None
+        starts = starts_of(array.map)
+        steps = IndexMap(
+            array.extents, tuple(index - start for index, start in zip(array.map.indices, starts))
+        )
+        if not self.entry.are_old_sizes(steps.shape + steps.indices):
+            return None
+        return ViewForm(array.storage, steps, tuple(map(self._if_old, starts)), self._array(array))
+
+    def _array(self, array: Array) -> ArrayForm:
         extents = tuple(map(self._if_old, array.extents))
         identity = self.interpreter.aliases.identities.get(array)
         is_outside = array.storage.origin is not None and array is array.storage.owner
@@ -128,6 +146,8 @@ class Joiner:
         if isinstance(form, Same) and not isinstance(form.value, (list, dict, Instance)):
             form = self._opened(form) or form
         match form:
+            case ViewForm():
+                return self._by_value(form.by_value)
             case ArrayForm():
                 return replace(form, origins=())
             case RecordForm():
@@ -140,7 +160,7 @@ class Joiner:
         return self._structure(form.value) if isinstance(form, Same) else form
 
     def join_all(self, forms: Iterable[Form]) -> Form:
-        return functools.reduce(self.join, forms, ANYTHING)
+        return functools.reduce(self.join, [ANYTHING, *forms])
 
     def join(self, first: Form, second: Form) -> Form:
         if first == second or ANYTHING in (first, second):
@@ -149,7 +169,8 @@ class Joiner:
         for form in (*self._alternatives(first), *self._alternatives(second)):
             self._include(found, form, len(found))
         if len(found) > _MOST_ALTERNATIVES:
-            raise Unsupported("a value is of a different kind after each iteration or branch")
+            cause = f"a variable may hold more than {_MOST_ALTERNATIVES} kinds of value or distinct arrays"
+            raise Unsupported(cause, "keep it to one type, and copy arrays where they are assigned to it")
         return found[0] if len(found) == 1 else ChoiceForm(tuple(found))
 
     def join_place(self, place: Place, first: Form, second: Form) -> Form:
@@ -175,10 +196,17 @@ class Joiner:
         """A form of one kind that includes both, or None if only a choice does."""
         if first == second:
             return first
+        sides = [self._opened(first), self._opened(second)]
+        match sides:
+            case ViewForm() as one, ViewForm() as other if replace(one, starts=other.starts) == other:
+                return replace(
+                    one, starts=tuple(x if x == y else None for x, y in zip(one.starts, other.starts))
+                )
         old_arrays = sum(isinstance(form, Same) and isinstance(form.value, Array) for form in (first, second))
-        if old_arrays == 2 or (old_arrays and self.is_careful):
+        has_view = any(isinstance(side, ViewForm) for side in sides)
+        if old_arrays == 2 or (self.is_careful and (old_arrays or has_view)):
             return None
-        match self._opened(first), self._opened(second):
+        match [side.by_value if isinstance(side, ViewForm) else side for side in sides]:
             case (ScalarForm() | BlendForm()) as a, (ScalarForm() | BlendForm()) as b:
                 return a if a == b else _blended(a, b, second) or _blended(b, a, first)
             case ArrayForm() as a, ArrayForm() as b if a.dtype == b.dtype and len(a.extents) == len(
@@ -238,11 +266,9 @@ def _blended(host: ScalarForm | BlendForm, guest: ScalarForm | BlendForm, origin
         return None
     dtype, own = np.dtype(wide), np.dtype(guest.type)
     is_constant = isinstance(original, Same) and not isinstance(original.value, Scalar)
-    if dtype == own or (
-        is_constant and _KIND_RANKS[own.kind] <= _KIND_RANKS[dtype.kind] and _holds(dtype, original.value)
-    ):  # type: ignore[attr-defined]
-        return BlendForm(wide, guest.type)
-    return None
+    fits = is_constant and _KIND_RANKS[own.kind] <= _KIND_RANKS[dtype.kind]
+    is_exact = dtype == own or (fits and isinstance(original, Same) and _holds(dtype, original.value))
+    return BlendForm(wide, guest.type) if is_exact else None
 
 
 def _holds(dtype: np.dtype[Any], number: Any) -> bool:

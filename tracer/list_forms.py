@@ -67,7 +67,7 @@ class ListForm(Form):
         run = Run(self.repeated, [unpacking.take_storage() for _ in self.repeated.slots()], 0, unpacking.site)
         run.length = (
             current().bind(counted, 0, capacity_of(run), "length") if self.length is None else self.length
-        )  # type: ignore[arg-type]
+        )
         return [*items, run]
 
 

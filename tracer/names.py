@@ -30,7 +30,7 @@ def _outer_place(interpreter: Interpreter, function: FunctionType, name: str) ->
 
 def load_outer(interpreter: Interpreter, function: FunctionType, name: str) -> Any:
     """A free variable, global or builtin of a function."""
-    outside, builtins = interpreter.outside, function.__builtins__  # type: ignore[attr-defined]
+    outside, builtins = interpreter.outside, function.__builtins__
     if function.__globals__ is vars(prelude):
         return function.__globals__.get(name) or builtins[name]
     value = outside.field(*_outer_place(interpreter, function, name))
@@ -68,10 +68,9 @@ def require_bound(interpreter: Interpreter, value: Any, exception: type[Exceptio
 
 def give_name(value: Any, name: str) -> None:
     """Call a var after the first variable that holds it, for printed graphs."""
+    var = value._var if isinstance(value, Scalar) else None
     if isinstance(value, Array) and value is value.storage.owner:
         var = value.storage.var
-    else:
-        var = value._var if isinstance(value, Scalar) else None
     if var is not None and var.name is None and var.value is None:
         var.name = name
 

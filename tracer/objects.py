@@ -183,6 +183,10 @@ class Indexed(StandIn):
     """The start, stop and step of a range."""
     is_spent: bool = False
 
+    @staticmethod
+    def over(kind: Any, items: Any) -> Indexed:
+        return Indexed(kind, len(items), items.__getitem__, (items,), holds_objects=True)
+
     @property
     def is_sized(self) -> bool:
         return hasattr(self.type, "__len__")

@@ -41,7 +41,7 @@ _SINGLETONS = (
     types.NoneType, bool, types.EllipsisType, types.NotImplementedType, type, types.ModuleType, enum.Enum,
     types.FunctionType, types.BuiltinFunctionType, types.MethodDescriptorType, np.ufunc, np.finfo, np.iinfo,
     property, type(np.sum), type(np.mgrid), type(np.ogrid), type(np.r_), type(np.c_), type(np.s_),
-    type(functools.cache(len)), type(np._NoValue),  # type: ignore[attr-defined]
+    type(functools.cache(len)), type(np._NoValue),
 )  # fmt: skip
 
 
@@ -366,8 +366,9 @@ class Outside:
         has_moved = len(now) != len(before) or (isinstance(now, dict) and list(now) != list(before))
         return has_moved or any(a is not b for a, b in zip(parts(now), parts(before)))
 
-    def has_writes(self) -> bool:
-        return any(map(self.is_changed, (*self.instances, *self.mirrors)))
+    def changed(self) -> list[Instance | Mirror]:
+        everything: list[Instance | Mirror] = [*self.instances, *self.mirrors]
+        return [each for each in everything if self.is_changed(each)]
 
     def before_write(self, storage: Storage) -> None:
         owner = storage.var.owner
@@ -398,7 +399,7 @@ def is_plain_class(kind: type) -> bool:
     is_own = all(
         f"{b.__module__}.{b.__name__}".startswith(harmless) or (b is kind and is_dataclass) for b in bases
     )
-    return is_own and kind.__getattribute__ is object.__getattribute__  # type: ignore[comparison-overlap]
+    return is_own and kind.__getattribute__ is object.__getattribute__
 
 
 def _is_library_method(real: Any) -> bool:

@@ -309,14 +309,14 @@ def _enumerate(interpreter: Interpreter, iterable: Any, start: Any = 0) -> Any:
 def _zip(interpreter: Interpreter, *iterables: Any, strict: Any = False) -> Any:
     context, columns = interpreter.context, [iteration.as_indexed(interpreter, each) for each in iterables]
     counts = [column.length for column in columns if column.length is not None]
-    for count in counts[1:] if strict else ():
+    for other in counts[1:] if strict else ():
         context.check(
-            Condition(count - counts[0], "=="), ValueError, "zip() arguments differ in length", rerun=True
+            Condition(other - counts[0], "=="), ValueError, "zip() arguments differ in length", rerun=True
         )
-    count = functools.reduce(context.facts.minimum, counts) if counts else None if columns else 0
+    shortest = functools.reduce(context.facts.minimum, counts or [0])
     holds_objects = any(column.holds_objects for column in columns)
-    if holds_objects and count is not None:
-        count = context.facts.specialise(count)
+    is_endless = bool(columns) and not counts
+    count = None if is_endless else context.facts.specialise(shortest) if holds_objects else shortest
     sources = tuple(source for column in columns for source in column.sources)
     return Indexed(zip, count, lambda k: tuple(column.item(k) for column in columns), sources, holds_objects)
 
@@ -370,7 +370,7 @@ def _rearranging(function: Any, interpreter: Interpreter, items: Any, /, *args: 
     found = iteration.expand(interpreter, items)
     with as_the_function():
         made = iteration.listed(function(found, *containers.as_key(interpreter, args), **kwargs))
-    return Indexed(function, len(made), made.__getitem__, (made,), holds_objects=True)
+    return Indexed.over(function, made)
 
 
 for _builtin in (

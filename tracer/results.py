@@ -49,9 +49,7 @@ class Results:
 
     def describe(self, value: Any) -> tuple[list[Template], Template]:
         """The effects and the result of a call that returns this value."""
-        changed = [
-            each for each in (*self.outside.instances, *self.outside.mirrors) if self.outside.is_changed(each)
-        ]
+        changed = self.outside.changed()
         leaving = {id(each): each for each in references([value, *changed]) if isinstance(each, Array)}
         self._views = Counter(array.storage for array in leaving.values())
         self._guard_distinct(changed)

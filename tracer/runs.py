@@ -176,7 +176,7 @@ def as_arrays(interpreter: Interpreter, value: Any) -> Any:
 
 
 def _as_array_or_empty(interpreter: Interpreter, items: list[Any]) -> Any:
-    """An empty list gives a dtype and shape of its own. That is left to Python if the call can start again."""
+    """An empty list gives another dtype and shape, which is left to Python if the call can start again."""
     has_items = interpreter.truth(from_condition(Condition(length_of(items) - 1)))
     if has_items is False or interpreter.hints.caution[EMPTY_LISTS]:
         sides = (lambda: as_array(interpreter, items)), (lambda: call(np.array, []))

@@ -110,7 +110,7 @@ class _Proxy:
         return (
             self._scope.exposed(items.item(k))
             for k in range(interpreter.context.facts.specialise(items.length))
-        )  # type: ignore[arg-type]
+        )
 
     def __hash__(self) -> int:
         return hash(self._value) if is_concrete(self._value) else _refuse("uses data as a key")

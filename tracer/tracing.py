@@ -92,13 +92,13 @@ def _attempt(
         raise interpreter.needs_rerun
     if interpreter.assumes_items and not can_rerun:
         interpreter.hints.retry(EMPTY_LISTS, Unsupported("a list may be empty"))
-    place = interpreter.needs_rerun and interpreter.needs_rerun.source
+    place = interpreter.needs_rerun.source if interpreter.needs_rerun else None
     return Trace(graph, len(args), tuple(kwargs), tuple(context.guards), tuple(effects), result, place)
 
 
 def _may_overlap(first: np.ndarray, second: np.ndarray) -> bool:
     try:
-        return np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[call-overload]
+        return np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 

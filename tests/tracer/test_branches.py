@@ -145,13 +145,22 @@ def test_a_write_reaches_whichever_array_was_picked():
     check(original_written, *BOTH)
 
 
-def test_a_view_that_may_be_written_is_refused_or_right():
+def test_a_write_reaches_a_view_that_the_data_picked():
     def f(x):
         row = x[int(x[0, 0])] if x[0, 1] > 0 else x[0] * 2
         row += 1
+        return row
+
+    check(f, np.ones((2, 2)), -np.ones((2, 2)))
+
+
+def test_an_alias_that_cannot_be_followed_is_refused():
+    def f(x):
+        part = x[: int(x[0])] if x[1] > 0 else x * 2
+        part += 1
 
     with pytest.raises(Unsupported, match="may or may not be another"):
-        Traced(f)(np.ones((2, 2)))
+        Traced(f)(np.ones(3))
 
 
 def test_containers_and_attributes_merge():

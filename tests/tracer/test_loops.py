@@ -484,3 +484,16 @@ def test_a_list_may_stay_empty_in_a_function_that_writes():
         return np.array(events)
 
     check(f, wave(20), wave(20) * 2)
+
+
+def test_the_best_row_is_a_view():
+    def f(rows):
+        best = rows[0]
+        for k in range(len(rows)):
+            if rows[k].sum() > best.sum():
+                best = rows[k]
+            rows[k // 2] *= 0.9
+        best[0] = 7
+        return best
+
+    assert check(f, wave(60).reshape(20, 3), wave(90, 1).reshape(30, 3)).loops == 1
