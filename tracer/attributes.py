@@ -185,6 +185,18 @@ def _of_class(interpreter: Interpreter, classes: Sequence[type], name: str, rece
     return declared if library.is_library(kind) else outside.read(path, declared)
 
 
+def all_fields(interpreter: Interpreter, instance: Instance) -> dict[str, Any]:
+    """Every attribute that an instance stores."""
+    if instance.path is not None:
+        if any("__slots__" in vars(base) and vars(base)["__slots__"] for base in instance.type.__mro__):
+            raise Unsupported("a copy of an object with slots cannot be compiled", "call its constructor")
+        interpreter.outside.guard(
+            boundary.KeysAre, Attribute(instance.path, "__dict__"), tuple(vars(instance.real))
+        )
+    stored = [*(vars(instance.real) if instance.path else ()), *instance.fields]
+    return {name: interpreter.outside.field(instance, name) for name in stored}
+
+
 def special_method(interpreter: Interpreter, value: Any, name: str) -> Any:
     """A method such as `__len__` that the user's class of a value defines, bound to it, or None."""
     if not isinstance(value, Instance):

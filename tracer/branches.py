@@ -19,7 +19,7 @@ from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.forms import Packing, Unpacking, emit_if, slots_of
 from varjit.tracer.joins import Joiner
 from varjit.tracer.numpy_rules.conversion import apply
-from varjit.tracer.objects import NOTHING, Choice, references
+from varjit.tracer.objects import NOTHING, UNBOUND, Choice, references
 from varjit.tracer.state import Place, State
 from varjit.tracer.values import Scalar, Storage, scalar
 
@@ -130,6 +130,9 @@ def _merge(joiner: Joiner, condition: Var, sides: list[_Side], site: Hashable) -
         for place in sides[0].changes | sides[1].changes
         if any(side.changes.get(place, side) is not side.narrowed.get(place, side) for side in sides)
     ]
+    added = [[p for p in side.changes if entry.is_item(p) and entry.original(p) is UNBOUND] for side in sides]
+    if all(added) and added[0] != added[1]:
+        raise Unsupported("the keys of a dict depend on the data", "give it all its keys beforehand")
     joiner.changed.update(place.container for place in places)
     storages = list(sides[0].written | sides[1].written)
 

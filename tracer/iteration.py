@@ -34,6 +34,10 @@ def as_iterable(interpreter: Interpreter, value: Any) -> Indexed | Generator:
     if method := attributes.special_method(interpreter, value, "__iter__"):
         return as_iterable(interpreter, interpreter.call(method))
     if isinstance(value, Opaque):
+        if hasattr(value.type, "__next__"):  # Taking all its items at once could take too many.
+            raise Unsupported(
+                "a loop over an iterator from outside cannot be compiled", "pass a list or an array"
+            )
         value = interpreter.host_call(list, [value], {})
     elif isinstance(value, StandIn) and not attributes.special_method(interpreter, value, "__getitem__"):
         raise Unsupported("what a loop iterates over depends on the data, or is not iterable")

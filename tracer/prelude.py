@@ -1,6 +1,6 @@
 """Builtins that iterate or compare, written in Python so that their loops and branches can be traced.
 
-These functions are never called, only interpreted. `python_builtins` lists which builtin each stands for.
+These functions are never called, only interpreted. `iterators` lists the builtins that they stand for.
 """
 
 from collections.abc import Iterator
@@ -142,3 +142,29 @@ def are_equal(left: Any, right: Any, wanted: bool) -> bool:
 
 def unchanged(value: Any) -> Any:
     return value
+
+
+def items_at(keys: tuple[Any, ...], container: Any) -> Any:
+    return container[keys[0]] if len(keys) == 1 else tuple([container[key] for key in keys])
+
+
+def flattened(iterables: Any, /) -> Iterator[Any]:
+    for items in iterables:
+        yield from items
+
+
+def star_mapped(function: Any, items: Any, /) -> Iterator[Any]:
+    for item in items:
+        yield function(*item)
+
+
+def accumulated(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    items = as_sequence(iterable)
+    if initial is None:
+        if len(items) == 0:
+            return
+        initial, items = items[0], items[1:]
+    yield initial
+    for item in items:
+        initial = initial + item if func is None else func(initial, item)
+        yield initial

@@ -70,6 +70,10 @@ class State:
         found: dict[Place, Any] = {}
         for now, before in self._containers():
             if isinstance(now, dict):
+                if id(now) not in self._owners and [k for k in before if k in now] != [
+                    k for k in now if k in before
+                ]:
+                    raise Unsupported("the order of a dict's keys changes in a loop or branch")
                 keys = [k for k in {**before, **now} if now.get(k, UNBOUND) is not before.get(k, State)]
                 found.update((Place(id(now), key), now.get(key, UNBOUND)) for key in keys)
             elif isinstance(now, set):

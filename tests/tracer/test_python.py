@@ -351,3 +351,50 @@ def test_setting_the_shape_of_a_local_array():
 )
 def test_a_librarys_own_python_is_interpreted(function, args):
     check(function, args)
+
+
+def test_itertools_moves_traced_values():
+    def f(x):
+        signed = [value * sign for value, sign in zip(x, itertools.cycle([1, -1]))]
+        pairs = itertools.zip_longest(x[:1], itertools.repeat(x[1], 2), fillvalue=3)
+        products = list(itertools.starmap(operator.mul, pairs))
+        flat = list(itertools.chain.from_iterable([signed, products]))
+        return list(itertools.accumulate(flat)), operator.itemgetter(1, 0)(x)
+
+    check(f, X, wave(20))
+
+
+def test_copies_of_objects():
+    def f(layer):
+        shallow, deep = copy.copy(layer), copy.deepcopy(layer)
+        deep.weight += 1
+        shallow.weight *= 2
+        shallow.bias = 3
+        return shallow, deep
+
+    check(f, Dense(X))
+
+
+def test_an_iterator_from_outside_is_not_drained():
+    def f(x, source):
+        for value in source:
+            return x * value
+
+    with pytest.raises(Unsupported, match="iterator from outside"):
+        trace(f, [X, itertools.count()])
+    source = itertools.count(2)
+    assert_same(Traced(lambda x, source: x * float(next(source)))(X, source), X * 2)
+    assert next(source) == 3
+
+
+def test_the_order_of_keys_may_not_depend_on_the_data():
+    def f(x):
+        table = {}
+        if x[0] > 0:
+            table["a"] = table["b"] = 1
+        else:
+            table["b"] = table["a"] = 2
+        return table
+
+    with pytest.raises(Unsupported, match="keys of a dict"):
+        trace(f, [X])

@@ -1,0 +1,224 @@
+"""The builtins and `itertools` functions that make or consume an iterable."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import math
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from varjit.graph import sizes
+from varjit.graph.sizes import Size
+from varjit.tracer import attributes, containers, iteration, prelude
+from varjit.tracer.context import Context
+from varjit.tracer.errors import NoLowering, Raises, as_the_function
+from varjit.tracer.facts import Condition
+from varjit.tracer.numpy_rules import ranges, rule_for
+from varjit.tracer.numpy_rules.conversion import apply, as_size, is_scalar
+from varjit.tracer.objects import (
+    Blend,
+    Generator,
+    Indexed,
+    Opaque,
+    is_concrete,
+)
+from varjit.tracer.specials import SPECIALS, stands_for
+from varjit.tracer.values import Traced, from_size
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+_WRITTEN_OUT = {
+    sum: prelude.total,
+    math.prod: prelude.product,
+    any: prelude.some,
+    all: prelude.every,
+    functools.reduce: prelude.reduce,
+    next: prelude.first,
+    iter: prelude.iterate,
+    map: prelude.mapped,
+    filter: prelude.filtered,
+    itertools.chain: prelude.chain,
+    itertools.chain.from_iterable: prelude.flattened,
+    itertools.accumulate: prelude.accumulated,
+    itertools.starmap: prelude.star_mapped,
+}
+_REARRANGING = (
+    itertools.combinations,
+    itertools.combinations_with_replacement,
+    itertools.permutations,
+    itertools.islice,
+)
+
+
+def _written_out(builtin: Any, interpreter: Interpreter, /, *args: Any, **kwargs: Any) -> Any:
+    is_known = builtin in (sum, any, all, math.prod) and is_concrete((args, kwargs))
+    if is_known or (builtin in (iter, next) and args and isinstance(args[0], Opaque)):
+        return NotImplemented
+    return interpreter.call(_WRITTEN_OUT[builtin], args, kwargs)
+
+
+def _rearranging(function: Any, interpreter: Interpreter, items: Any, /, *args: Any, **kwargs: Any) -> Any:
+    found = iteration.expand(interpreter, items)
+    with as_the_function():
+        made = iteration.listed(function(found, *containers.as_key(interpreter, args), **kwargs))
+    return Indexed.over(function, made)
+
+
+SPECIALS.update({builtin: functools.partial(_written_out, builtin) for builtin in _WRITTEN_OUT})
+SPECIALS.update({builtin: functools.partial(_rearranging, builtin) for builtin in _REARRANGING})
+
+
+def _extreme(builtin: Any, interpreter: Interpreter, /, *args: Any, **kwargs: Any) -> Any:
+    if is_concrete(args) and not kwargs:
+        return NotImplemented
+    if len(args) > 1 and not kwargs and all(map(is_scalar, args)):
+        with contextlib.suppress(NoLowering):
+            return rule_for(builtin)(*args)  # type: ignore[misc]
+    if len(args) > 1 and not kwargs:
+        return functools.reduce(lambda *pair: interpreter.call(prelude.better, [builtin is max, *pair]), args)
+    return interpreter.call(prelude.extreme, [builtin is max, args if len(args) > 1 else args[0]], kwargs)
+
+
+SPECIALS.update({builtin: functools.partial(_extreme, builtin) for builtin in (min, max)})
+
+
+@stands_for(range)
+def _range(interpreter: Interpreter, *bounds: Any) -> Any:
+    if is_concrete(bounds) or not 1 <= len(bounds) <= 3:
+        return NotImplemented
+    bounds = tuple(
+        each.wide if isinstance(each, Blend) and each.wide.dtype.kind in "iu" else each for each in bounds
+    )
+    bounds = tuple(
+        interpreter.host_call(operator.index, [b], {}) if isinstance(b, Opaque) else b for b in bounds
+    )
+    if not all(isinstance(each, Traced) or is_concrete(each) for each in bounds):
+        return _range(interpreter, *(interpreter.call(operator.index, [each]) for each in bounds))
+    found = [as_size(bound) for bound in bounds]
+    start, stop, step = (0, *found, 1) if len(found) == 1 else (*found, 1)[:3]
+    count = _range_length(interpreter.context, stop - start, step)
+    return Indexed(
+        range, count, lambda k: from_size(start + k * step), bounds=tuple(map(from_size, (start, stop, step)))
+    )
+
+
+def _range_length(context: Context, span: Size, step: Size) -> Size:
+    """How many items a range has, or a negative number for none."""
+    context.check(Condition(step, "!="), ValueError, "range() arg 3 must not be zero")
+    is_rising = context.facts.decide(step)
+    magnitude = sizes.maximum(step, -step) if is_rising is None else step if is_rising else -step
+    stride = context.facts.maximum(magnitude, 1)
+    rising, falling = ((distance + stride - 1) // stride for distance in (span, -span))
+    if is_rising is not None:
+        return rising if is_rising else falling
+    count = apply("where", context.test(Condition(step)), context.index(rising), context.index(falling))
+    return context.bind(count, *ranges.bounds(count))
+
+
+@stands_for(itertools.count)
+def _count(interpreter: Interpreter, start: Any = 0, step: Any = 1) -> Any:
+    first, stride = as_size(start), as_size(step)
+    return Indexed(itertools.count, None, lambda k: from_size(first + k * stride))
+
+
+@stands_for(enumerate, settles=1)
+def _enumerate(interpreter: Interpreter, iterable: Any, start: Any = 0) -> Any:
+    if isinstance(iterable, Generator):
+        return interpreter.call(prelude.numbered, [iterable, start])
+    items, first = iteration.as_indexed(interpreter, iterable), as_size(start)
+    return Indexed(
+        enumerate,
+        items.length,
+        lambda k: (from_size(first + k), items.item(k)),
+        items.sources,
+        items.holds_objects,
+    )
+
+
+@stands_for(zip, settles=64)
+def _zip(interpreter: Interpreter, *iterables: Any, strict: Any = False) -> Any:
+    context, columns = interpreter.context, [iteration.as_indexed(interpreter, each) for each in iterables]
+    counts = [column.length for column in columns if column.length is not None]
+    for other in counts[1:] if strict else ():
+        context.check(
+            Condition(other - counts[0], "=="), ValueError, "zip() arguments differ in length", rerun=True
+        )
+    shortest = functools.reduce(context.facts.minimum, counts or [0])
+    holds_objects = any(column.holds_objects for column in columns)
+    is_endless = bool(columns) and not counts
+    count = None if is_endless else context.facts.specialise(shortest) if holds_objects else shortest
+    sources = tuple(source for column in columns for source in column.sources)
+    return Indexed(zip, count, lambda k: tuple(column.item(k) for column in columns), sources, holds_objects)
+
+
+@stands_for(reversed, settles=1)
+def _reversed(interpreter: Interpreter, sequence: Any, /) -> Any:
+    if isinstance(sequence, Generator) or (isinstance(sequence, Indexed) and not sequence.is_sized):
+        raise Raises(TypeError("this object is not reversible"))
+    items: Any = iteration.as_indexed(interpreter, sequence)
+    return Indexed(
+        reversed, items.length, lambda k: items.item(items.length - 1 - k), items.sources, items.holds_objects
+    )
+
+
+@stands_for(itertools.pairwise, settles=1)
+def _pairwise(interpreter: Interpreter, iterable: Any, /) -> Any:
+    items = iteration.as_indexed(interpreter, iterable)
+    count = None if items.length is None else items.length - 1
+    return Indexed(
+        itertools.pairwise,
+        count,
+        lambda k: (items.item(k), items.item(k + 1)),
+        items.sources,
+        items.holds_objects,
+    )
+
+
+@stands_for(itertools.product)
+def _product(interpreter: Interpreter, *iterables: Any, repeat: Any = 1) -> Any:
+    def pool(items: Any) -> Any:
+        return items if attributes.class_of(items) is range else iteration.collect(interpreter, items)
+
+    return interpreter.call(
+        prelude.combinations, [tuple(map(pool, iterables)) * containers.as_key(interpreter, repeat)]
+    )
+
+
+@stands_for(np.ndindex)
+def _ndindex(interpreter: Interpreter, *shape: Any) -> Any:
+    extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    return _product(interpreter, *(interpreter.call(range, [extent]) for extent in extents))
+
+
+@stands_for(np.ndenumerate, settles=1)
+def _ndenumerate(interpreter: Interpreter, array: Any, /) -> Any:
+    array = interpreter.call(np.asarray, [array])
+    return interpreter.call(prelude.located, [array, _ndindex(interpreter, array.shape)])
+
+
+@stands_for(itertools.repeat)
+def _repeat(interpreter: Interpreter, object: Any, times: Any = None) -> Any:
+    return Indexed(
+        itertools.repeat, None if times is None else as_size(times), lambda k: object, ((object,),)
+    )
+
+
+@stands_for(itertools.cycle, settles=1)
+def _cycle(interpreter: Interpreter, iterable: Any, /) -> Any:
+    items = tuple(iteration.expand(interpreter, iterable))
+
+    def item(position: Size) -> Any:
+        return containers.load(interpreter, items, from_size(position % len(items)))
+
+    return Indexed(itertools.cycle, None if items else 0, item, (items,))
+
+
+@stands_for(itertools.zip_longest)
+def _zip_longest(interpreter: Interpreter, *iterables: Any, fillvalue: Any = None) -> Any:
+    columns = [iteration.expand(interpreter, each) for each in iterables]
+    return Indexed.over(itertools.zip_longest, list(itertools.zip_longest(*columns, fillvalue=fillvalue)))
