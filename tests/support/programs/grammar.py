@@ -69,11 +69,13 @@ RESHAPING = _forms(
         np.concatenate([{a}, {same}], {axis})   np.stack([{a}, {same}], {axis})   np.pad({a}, 1)
         np.concatenate([{a}[1:], {same}[:1]])   np.pad({a}, (2, 1), 'edge')   np.diff({a}, axis={axis})
         ({a}[1:] {operator} {same}[:-1])   ({a}[..., 2:] + {a}[..., :-2] - {same}[..., 1:-1])
+        ({a}[2:, 1:-1] + {a}[:-2, 1:-1] - {a}[1:-1, 2:] * {same}[1:-1, :-2])
+        (np.roll({a}, 1, 0) + np.roll({a}, -1, -1) - {same})   np.pad({a}, 1, 'wrap')[2:]
     """),
     (2, """
-        ({a} @ {other})   ({a} @ {other}.T)   ({a}.T @ {same})   np.dot({a}, {other})   np.outer({a}, {factor})
+        ({a} @ {other})   ({a} @ {other}.T)   ({a}.T @ {same})   np.dot({a}, {other})
         np.einsum('ij,ij->i', {a}, {same})   np.einsum('...i,...j->...ij', {a}, {alike})
-        ({a}[..., None] {operator} {factor})
+        ({a}[..., None] {operator} {factor})   np.outer({a}, {factor})
     """),
     (1.5, """
         np.tile({a}, 2)   np.repeat({a}, 2, {axis})   np.triu({a})   np.diagonal({a})   np.trace({a})

@@ -57,10 +57,14 @@ class _Disturbance:
 
     def __call__(self, name, function, *operands, **options):
         if name in SUMMED:
+            # Adding equal terms in order, as NumPy does down columns, errs in proportion to their count.
+            arrays = [getattr(function, "__self__", None), *operands]
+            terms = max([x.size for x in arrays if isinstance(x, np.ndarray)], default=1)
+            terms /= max(1, np.size(function(*operands, **options)))
             if isinstance(receiver := getattr(function, "__self__", None), np.ndarray | np.generic):
                 function = getattr(self.nudged(receiver), name)
-            operands = map(self.nudged, operands)
-        elif name in ROUNDED_IF_COMPLEX and not any(map(np.iscomplexobj, operands)):
+            return self.nudged(function(*map(self.nudged, operands), **options), DISTURBANCE + terms / 16)
+        if name in ROUNDED_IF_COMPLEX and not any(map(np.iscomplexobj, operands)):
             return function(*operands, **options)
         return self.nudged(function(*operands, **options), 0 if name in EITHER_ZERO else DISTURBANCE)
 

@@ -2,12 +2,21 @@
 
 import faulthandler
 import multiprocessing
+import os
+import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 from support.programs.comparison import SYSTEMS, Verdict, compare
+from varjit.compiler.llvm.target import Target
 
 PATIENCE_SECONDS = 60
+
+
+def _prepare(target, cache):
+    os.environ["VARJIT_CACHE_DIR"] = cache
+    if target:
+        Target.host = staticmethod(lambda: Target.named(target))
 
 
 def _compare_or_exit(program, systems):
@@ -19,19 +28,24 @@ def _compare_or_exit(program, systems):
 
 
 class Worker:
-    def __init__(self):
+    """`target` names a portable level of this processor to compile for instead."""
+
+    def __init__(self, target=None):
+        self.target, self.cache = target, tempfile.TemporaryDirectory()
         self.pool = self._start()
 
     def _start(self):
-        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1000)
+        context, settings = multiprocessing.get_context("spawn"), (self.target, self.cache.name)
+        return ProcessPoolExecutor(1, context, _prepare, settings, max_tasks_per_child=1000)
 
     def compare(self, program, systems=tuple(SYSTEMS)):
         try:
             return self.pool.submit(_compare_or_exit, program, systems).result()
         except BrokenProcessPool:
-            self.close()
+            self.pool.shutdown()
             self.pool = self._start()
             return Verdict("crash", "the process died or hung")
 
     def close(self):
         self.pool.shutdown()
+        self.cache.cleanup()

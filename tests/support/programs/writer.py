@@ -7,6 +7,7 @@ statement is kept only if it runs in all of them, so that no shape fits by coinc
 import contextlib
 import copy
 import functools
+import math
 import textwrap
 import warnings
 
@@ -19,14 +20,15 @@ DTYPES = (
     ["f8"] * 10 + ["f4"] * 4 + ["i8"] * 4 + ["i4", "i4", "i2", "i1", "u1", "u4", "u8", "?", "f2", "c16", "c8"]
 )
 SHAPES = ["n", "n", "m", "nm", "nm", "nm", "nn", "mn", "mk", "nmk", "n1", "n3"]
-MOST_ELEMENTS, MOST_ITERATIONS, ATTEMPTS = 300_000, 150, 6
-INVALID = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+MOST_ELEMENTS, MOST_ITERATIONS, ATTEMPTS = 450_000, 150, 6
+LARGE_EXTENTS = [(257, 130), (300, 199), (513, 384), (130, 1031), (100_003, 3), (4, 100_001)]
+INVALID = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
 _compiled = functools.lru_cache(1024)(lambda text, mode: compile(text, "<candidate>", mode))
 
 
-def write_program(random):
-    """`random` is a `random.Random`, seeded or driven by Hypothesis."""
-    names, calls = _calls(random)
+def write_program(random, large=False):
+    """`random` is a `random.Random`. With `large`, every call has enough elements for threads and tiles."""
+    names, calls = _calls(random, large)
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         scope = Scope(random, [namespace(call) for call in calls], names)
@@ -38,22 +40,23 @@ def write_program(random):
     return Program(f"def f({', '.join(names)}):\n{body}", calls)
 
 
-def _extents(random):
+def _extents(random, shapes, large):
     def extent():
-        return random.choices(
-            [random.randint(2, 7), random.choice([8, 16, 17, 33, 40, 67]), 1, 0], [24, 14, 1, 1]
-        )[0]
+        choices = [random.randint(2, 7), random.choice([8, 16, 17, 33, 40, 67]), 1, 0]
+        return random.choices(choices, [24, 14, 1, 1])[0]
 
     extents = {"n": extent(), "m": extent(), "k": random.randint(2, 5), "1": 1, "3": 3}
-    if random.random() < 0.05:  # enough for threads
-        extents.update(n=random.choice([257, 300]), m=random.choice([130, 199]))
+    if large or random.random() < 0.05:
+        options = [{**extents, "n": n, "m": m} for n, m in LARGE_EXTENTS[: None if large else 2]]
+        sizes = [max(math.prod(option[axis] for axis in shape) for shape in shapes) for option in options]
+        return random.choices(options, [size * (size <= MOST_ELEMENTS) for size in sizes])[0]
     return extents
 
 
-def _calls(random):
-    makers = {}
-    for name in "xyz"[: random.choice([1, 2, 2, 3])]:
-        code, shape = random.choice(DTYPES), ", ".join(f"{{{axis}}}" for axis in random.choice(SHAPES))
+def _calls(random, large):
+    makers, shapes = {}, random.choices(SHAPES, k=random.choice([1, 2, 2, 3]))
+    for name, axes in zip("xyz", shapes):
+        code, shape = random.choice(DTYPES), ", ".join(f"{{{axis}}}" for axis in axes)
         options = f", {random.choice(list(LAYOUTS))!r}" * (random.random() < 0.4)
         options += ", extreme=True" * (random.random() < 0.1)
         makers[name] = f"array({code!r}, [{shape}], {{{name}}}{options})"
@@ -63,11 +66,11 @@ def _calls(random):
         makers["p"] = random.choice(["{p}", "{p}", "{p} / 4", "np.float32({p})", "np.int64({p})"])
     template = "; ".join(f"{name} = {maker}" for name, maker in makers.items())
     template = template.replace("{1}", "1").replace("{3}", "3") + f"; arguments = [{', '.join(makers)}]"
-    calls, extents = [], _extents(random)
+    calls, extents = [], _extents(random, shapes, large)
     for _ in range(random.choice([1, 1, 2, 3])):
         seeds = {name: random.randint(0, 99) for name in "xyz"}
         calls.append(template.format(**extents, **seeds, p=random.randint(0, 6)))
-        extents = _extents(random) if random.random() < 0.8 else extents
+        extents = _extents(random, shapes, large) if random.random() < 0.8 else extents
     return list(makers), tuple(calls)
 
 
