@@ -29,7 +29,7 @@ from varjit.compiler.llvm.function import (
 from varjit.compiler.loops import ir
 from varjit.compiler.loops.vectors import LONGEST_SHUFFLE, constant_slope
 from varjit.graph import sizes
-from varjit.graph.ops.functions import DType, identity
+from varjit.graph.ops.functions import DType
 from varjit.graph.sizes import Expression, Size
 
 _lane = functools.cache(LANE.__call__)
@@ -54,7 +54,7 @@ def _memory_type(dtype: DType) -> llvm.Type:
 
 @dataclass
 class Accumulator:
-    """Registers, one set for each number of lanes, that stand in for an element while a loop combines into it."""
+    """Registers, a set for each number of lanes, that stand for an element while a loop combines into it."""
 
     function: str
     dtype: DType
@@ -427,5 +427,4 @@ class Memory:
 
 
 def _identity(function: str, dtype: DType, lanes: int) -> Element:
-    value = identity(function, dtype)[()]
-    return constant(-value if function == "add" and dtype.kind in "fc" else value, dtype, lanes)
+    return constant(ir.neutral(function, dtype).value, dtype, lanes)

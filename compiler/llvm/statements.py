@@ -19,7 +19,7 @@ from varjit.graph.sizes import Size
 from varjit.runtime import abi
 
 UNROLLED_STATEMENTS = 400
-"""A tiny loop that makes no more than this is written out, so that the small arrays which it indexes can become registers."""
+"""A tiny loop that makes no more is written out, so that the arrays it indexes can become registers."""
 POLL_WORK = 1 << 24
 """Work between two looks for Ctrl-C: some milliseconds."""
 UNBRANCHED_COST = 12
@@ -214,7 +214,7 @@ class Statements:
 
     @contextlib.contextmanager
     def _accumulating(self, loop: ir.For) -> Iterator[None]:
-        """Keep the elements that a vector loop combines into in registers, for as many loops as they stay put."""
+        """Keep what a vector loop combines into in registers, for as many loops as its place stays put."""
         function, builder, opened = self.function, self.builder, {}
         if loop.dependences.reductions and not function.lanes.loop:
             inner = ir.defined_symbols([loop])
@@ -346,13 +346,15 @@ class Statements:
 
 
 def _stores_of_vector_loops(loop: ir.For) -> Iterator[ir.Store]:
-    """Those that surely have an element to store to, since no branch of the user's stands around them."""
+    """Those that surely have an element to store to, even if the user's branches never reach them."""
     if loop.lanes > 1:
         stores = (s for s in ir.walk(loop.body) if isinstance(s, ir.Store))
         yield from (
             store
             for store in stores
-            if not store.buffer.shape or store.buffer.role is ir.Role.TEMPORARY or store in loop.body
+            if store in loop.body
+            or store.buffer.surely_holds(offset_of(store))
+            or (store.buffer.role is ir.Role.TEMPORARY and loop.origin is not ir.Origin.USER)
         )
     elif loop.origin is ir.Origin.NEST:
         for inner in loop.body:

@@ -21,7 +21,7 @@ import numpy as np
 from varjit.graph import ops, sizes
 from varjit.graph.core import INDEX, Graph, Op, Source
 from varjit.graph.index_map import row_major_strides
-from varjit.graph.ops.functions import FUNCTIONS, DType
+from varjit.graph.ops.functions import FUNCTIONS, DType, identity
 from varjit.graph.sizes import Shape, Size, Symbol
 
 Body: TypeAlias = list["Statement"]
@@ -62,6 +62,12 @@ class Buffer:
     def offset(self, indices: Shape) -> Size:
         return sum(index * stride for index, stride in zip(indices, self.strides))
 
+    def surely_holds(self, offset: Size) -> bool:
+        """Whether there is an element at this offset, whatever checks and branches have found."""
+        return (
+            self.given_strides is None and sizes.is_nonnegative(offset) and sizes.is_less(offset, self.size)
+        )
+
 
 class Statement:
     """Everything that a statement depends on is in these four fields."""
@@ -81,6 +87,12 @@ class Literal(Value):
 
     def __init__(self, value: Any, dtype: DType) -> None:
         self.value, self.dtype = np.asarray(value, dtype)[()], dtype
+
+
+def neutral(function: str, dtype: DType) -> Literal:
+    """What changes no value that it is combined with. For a sum that is -0.0, since -0.0 + 0.0 is 0.0."""
+    value = identity(function, dtype)
+    return Literal(-value if function == "add" and dtype.kind in "fc" else value, dtype)
 
 
 class Position(Value):

@@ -20,6 +20,7 @@ from varjit.compiler.loops.ir import (
     defined_symbols,
     walk,
 )
+from varjit.compiler.loops.vectors import PRIVATE_ELEMENTS
 from varjit.graph import sizes
 from varjit.graph.sizes import Size
 
@@ -27,7 +28,7 @@ LARGEST_ON_STACK = 8 << 10
 STACK_BUDGET = 96 << 10
 """Bytes for one function. The caller may be a thread with a small stack."""
 
-_ALWAYS_ON_STACK = 256
+_ALWAYS_ON_STACK = PRIVATE_ELEMENTS * 16  # Lanes can have copies of a temporary only there.
 
 
 def most_bytes(size: Size, buffer: Buffer) -> float:

@@ -222,8 +222,8 @@ def _peel_borders(loop: For) -> Body:
         start = sizes.maximum(start, bound)
     for bound in dict.fromkeys(stops):
         stop = sizes.minimum(stop, bound)
-    start = writer.name(sizes.minimum(start, loop.stop), "start")
-    stop = writer.name(sizes.maximum(stop, start), "stop")
+    start = writer.name(sizes.minimum(start, loop.stop), "start", None)
+    stop = writer.name(sizes.maximum(stop, start), "stop", None)
     step, skip = Symbol("border", None), Writer()
     is_after = skip.apply("greater_equal", skip.position(step), skip.position(start))
     position = skip.apply("where", is_after, skip.position(step + stop - start), skip.position(step))
@@ -255,7 +255,8 @@ def _split_at_wraps(loop: For) -> Body:
     outer, piece = Writer(), Writer()
     cursor = outer.register(outer.position(loop.start))
     more = outer.register(outer.apply("less", outer.position(loop.start), outer.position(loop.stop)))
-    start, stop, values = piece.bind(piece.add(Load(cursor)), "start"), piece.position(loop.stop), {}
+    start = piece.bind(piece.add(Load(cursor)), "start", loop.symbol.lower)
+    stop, values = piece.position(loop.stop), {}
     for factor, slope, offset in wraps:
         value = values[factor] = piece.name((slope * start + offset) // factor.right, "turn", None)
         room = (value + 1) * factor.right - 1 - offset if slope > 0 else offset - value * factor.right
@@ -266,6 +267,6 @@ def _split_at_wraps(loop: For) -> Body:
     length = min(trips(loop), *(estimate(factor.right) // abs(slope) for factor, slope, _ in wraps))
     pieces = outer.add(For(Symbol("piece"), None, piece.body, Origin.INTERNAL, proceed=more))
     pieces.trips, pieces.ops, pieces.kernel = trips(loop) // length + 1, loop.ops, loop.kernel
-    loop.indices, loop.trips, loop.kernel = (start, piece.bind(stop, "stop")), length, None
+    loop.indices, loop.trips, loop.kernel = (start, piece.bind(stop, "stop", None)), length, None
     piece.add(loop)
     return outer.body

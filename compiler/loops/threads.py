@@ -14,7 +14,6 @@ from varjit.compiler.loops.ir import (
     Call,
     Dependences,
     For,
-    Literal,
     Load,
     Note,
     Origin,
@@ -23,10 +22,10 @@ from varjit.compiler.loops.ir import (
     Store,
     Writer,
     defined_symbols,
+    neutral,
     walk,
 )
 from varjit.graph import sizes
-from varjit.graph.ops.functions import identity
 from varjit.graph.sizes import Size, Symbol
 
 MOST_CHUNKS = 64
@@ -77,6 +76,8 @@ def _share(loop: For, notes: list[Note]) -> Body | None:
     partials = {
         buffer: _Partial(buffer, function, loop) for buffer, function in loop.dependences.reductions.items()
     }
+    if any(not partial.fixed and partial.buffer.given_strides is not None for partial in partials.values()):
+        return None  # The offsets into a strided argument are not positions in a copy of it.
     copied = sum(partial.size for partial in partials.values())
     chunks = sizes.minimum(
         work // sizes.maximum(CHUNK_WORK, copied * WORK_PER_PARTIAL), sizes.minimum(count, MOST_CHUNKS)
@@ -120,18 +121,19 @@ class _Partial:
         self.buffer, self.function, self.loop = buffer, function, loop
         self.stores = [s for s in walk(loop.body) if isinstance(s, Store) and s.buffer is buffer]
         offsets = list(dict.fromkeys(store.indices[0] for store in self.stores))
-        self.fixed = offsets if sizes.symbols_of(offsets).isdisjoint(defined_symbols([loop])) else None
+        stay_put = sizes.symbols_of(offsets).isdisjoint(defined_symbols([loop]))
+        # They are merged even if no iteration reached its store, which may have been outside the buffer.
+        exist = loop.origin is not Origin.USER or all(map(buffer.surely_holds, offsets))
+        self.fixed = offsets if stay_put and exist else None
         self.size: Size = len(offsets) if self.fixed else buffer.size
         self.pitch = self.size + _LINE // buffer.dtype.itemsize
         self.copies = Buffer(buffer.dtype, (), buffer.name)
-        if not self.fixed and buffer.given_strides is not None:
-            self.size = 1 << 50  # Its offsets are not positions, so it is never worth copying.
 
     def start(self, outer: Writer, task: Writer, chunk: Symbol, chunks: Size) -> None:
         self.copies.shape = (chunks * self.pitch,)
         outer.add(Allocate(self.copies))
-        element, nothing = Symbol("k", 0, self.size - 1), identity(self.function, self.buffer.dtype)
-        fill = Store(self.copies, (chunk * self.pitch + element,), Literal(nothing, self.buffer.dtype))
+        element, nothing = Symbol("k", 0, self.size - 1), neutral(self.function, self.buffer.dtype)
+        fill = Store(self.copies, (chunk * self.pitch + element,), nothing)
         task.add(_independent(element, self.size, [fill]))
         for store in self.stores:
             offset = self.fixed.index(store.indices[0]) if self.fixed else store.indices[0]

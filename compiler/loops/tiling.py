@@ -139,7 +139,7 @@ class _Planner:
         number = Symbol("tile", 0, tiles - 1)
         first = tile.name(number * rows, "first")
         end = tile.name(sizes.minimum(first + rows, count), "end")
-        positions = {id(stage): _narrow(stage, first, end, rows, tile) for stage in stages}
+        positions = {id(stage): _narrow(stage, first, end, rows, count, tile) for stage in stages}
         for stage, buffer, axis in internal:
             own = dict.fromkeys(shared_accesses(stage.loop.body)[buffer], (stage, 0))
             for access, (reader, distance) in (own | stage.reads).items():
@@ -160,13 +160,13 @@ class _Planner:
             self.body.remove(stage.loop)
 
 
-def _narrow(stage: _Stage, first: Size, end: Size, rows: Size, tile: Writer) -> Size:
+def _narrow(stage: _Stage, first: Size, end: Size, rows: Size, all_rows: Size, tile: Writer) -> Size:
     """Make a stage's loop run over one tile, and return its row as if the array had no ends."""
     loop, count = stage.loop, stage.loop.count
     assert count is not None
     start, stop = first + stage.low, end + stage.high
     if stage.wraps:
-        row, wrap = Symbol("row", None), Writer()
+        row, wrap = Symbol("row", stage.low, all_rows - 1 + stage.high), Writer()
         wrap.add(Bind(loop.symbol, wrap.position(row % count)))
         loop.symbol, loop.body[:0] = row, wrap.body
     else:
@@ -190,7 +190,8 @@ def _may_store_twice(stage: _Stage, buffer: Buffer, rows: Size) -> bool:
     ):
         return False
     is_final = isinstance(first, Store) and not first.combine and not any(other.writes for other in others)
-    return is_final or stage.low == stage.high
+    stores_once = stage.low == stage.high and (not stage.wraps or stage.loop.count == rows)
+    return is_final or stores_once
 
 
 def join_rows(program: Program) -> None:

@@ -41,6 +41,7 @@ TINY_LOOP = 4
 LIGHT_BODY = 24
 """A body this cheap is bound by latency, so it gets several vectors per iteration."""
 
+_MOST_LANES = 64  # A mask is made from the bits of one word.
 _FOLD_COST = 12  # Folding the lanes of a reduction into one value.
 
 
@@ -109,7 +110,9 @@ def _lanes(loop: For, unit: VectorUnit) -> int:
     }
     lanes = unit.bytes // max(min(widths, default=1), max(widths, default=1) // 2)
     if not loop.is_innermost and len(widths) == 1 and trips(loop) >= 4 * lanes:
-        lanes *= 2  # The inner loops are chains of latencies, and two chains overlap.
+        lanes = min(
+            2 * lanes, _MOST_LANES
+        )  # The inner loops are chains of latencies, and two chains overlap.
     count = loop.count
     if isinstance(count, int) and count < lanes:
         return 1 << ((count - 1).bit_length() if unit.has_masks else count.bit_length() - 1)
@@ -168,6 +171,8 @@ class _Model:
             self.varying.add(statement.buffers[0])
             (size,) = statement.indices
             return 0 if isinstance(size, int) and size <= PRIVATE_ELEMENTS else math.inf
+        if isinstance(statement, For) and not self.varying.isdisjoint(sizes.symbols_of([statement.start])):
+            return math.inf  # The lanes share an inner loop's counter.
         varies = self._varies(statement)
         if isinstance(statement, (For, If)):
             return self._region(statement, varies)

@@ -32,7 +32,7 @@ def find_accumulators(graph: Graph, options: Options) -> Graph:
             is_exact = parameter.dtype.kind in "biu" or (options.fastmath and parameter.dtype.kind in "fc")
             if is_exact and not parameter.shape and parameter not in boxed:
                 chain = _Chain()
-                if chain.follow(parameter, op.blocks[0], 1 + k) and chain.is_sound(op.inputs[1 + k]):
+                if chain.follow(parameter, op.blocks[0]) == 1 + k and chain.is_sound(op.inputs[1 + k]):
                     boxed.update(chain.vars)
                     needless.update(chain.overflow_tests)
     return _Boxer(graph, boxed, needless).copy_graph(graph) if boxed else graph
@@ -55,28 +55,24 @@ class _Chain:
             v.value is not None and abs(int(v.value)) <= most for v, most in limits
         )
 
-    def follow(self, var: Var, block: Block, result: int) -> bool:
+    def follow(self, var: Var, block: Block) -> int | None:
+        """Which of the block's results is the var's last version, if nothing else uses one."""
         while True:
             self.vars.append(var)
             users = [op for op in block.ops if var in op.vars_used()]
             self.overflow_tests += [op for op in users if op.name == "add_overflows"]
             users = [op for op in users if op.name != "add_overflows"]
             if var in block.results:
-                return not users and [k for k, other in enumerate(block.results) if other is var] == [result]
+                return None if users or block.results.count(var) > 1 else block.results.index(var)
             following = self._through(var, users[0]) if len(users) == 1 else None
             if following is None:
-                return False
+                return None
             var = following
 
     def _through(self, var: Var, op: Op) -> Var | None:
         if isinstance(op.primitive, ops.If) and var not in op.inputs:
-            for k, output in enumerate(op.outputs):
-                trial = _Chain()
-                if output.type == var.type and all(trial.follow(var, block, k) for block in op.blocks):
-                    self.vars += trial.vars
-                    self.steps += trial.steps
-                    self.overflow_tests += trial.overflow_tests
-                    return output
+            then, otherwise = (self.follow(var, block) for block in op.blocks)
+            return op.outputs[then] if then is not None and then == otherwise else None
         if op.inputs.count(var) != 1:
             return None
         if (
@@ -88,7 +84,7 @@ class _Chain:
             return op.outputs[0]
         if isinstance(op.primitive, ops.Loop) and var not in (op.inputs[0], *op.blocks[0].free_vars()):
             k = op.inputs.index(var) - 1
-            return op.outputs[k] if self.follow(op.blocks[0].parameters[k], op.blocks[0], 1 + k) else None
+            return op.outputs[k] if self.follow(op.blocks[0].parameters[k], op.blocks[0]) == 1 + k else None
         return None
 
 

@@ -2,9 +2,18 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from varjit.compiler.loops.ir import Allocate, Bind, Body, Buffer, Convert, Literal, Load, Origin, Store
+from varjit.compiler.loops.ir import (
+    Allocate,
+    Bind,
+    Body,
+    Buffer,
+    Convert,
+    Literal,
+    Load,
+    Origin,
+    Store,
+    neutral,
+)
 from varjit.compiler.lowering.nests import Nest
 from varjit.compiler.lowering.storage import Storage
 from varjit.graph import ops
@@ -51,8 +60,7 @@ def lower_scan(storage: Storage, op: Op, scan: ops.Scan) -> Buffer:
         total = nest.apply("where", is_first, element, total)
     nest.add(Store(running, index, total))
     nest.add(Store(result, nest.index, total))
-    zero = np.zeros((), result.dtype)
-    start = Store(running, index, Literal(-zero if result.dtype.kind in "fc" else zero, result.dtype))
+    start = Store(running, index, neutral("add", result.dtype))
     storage.body += _start_then_run(nest, [start], [scan.axis], op)
     return result
 

@@ -1,0 +1,107 @@
+"""Programs at the edge of what a transformation may assume, most of them where two transformations meet."""
+
+import numpy as np
+import pytest
+
+import varjit
+from support.compiled import agree, check, random
+from varjit.compiler.loops import ir, memory, vectors
+from varjit.compiler.lowering import accumulators
+
+
+def test_a_tile_that_wraps_may_become_an_innermost_loop():
+    def neighbours(x):
+        t = np.exp(np.sin(x))
+        return np.roll(t, 1, 0) + np.roll(t, -2, 0) + t
+
+    check(neighbours, random(100_000, 3))
+
+
+def test_a_loop_in_pieces_inside_one_that_could_be_a_vector():
+    def weigh(x, w):
+        result = np.zeros(len(x))
+        for i in range(len(x)):
+            t = x[i]
+            for _ in range(100):
+                t = np.sin(t)
+            result[i] = (np.roll(w, 17) * t).sum()
+        return result
+
+    check(weigh, random(400), random(40))
+
+
+def test_adding_at_a_strided_argument_of_any_size():
+    def add_at(totals, keys, x):
+        np.add.at(totals, keys, x)
+
+    jitted = varjit.jit(add_at, strict=True, cache=False)
+    for bins, count in [(9, 50), (11, 61), (12, 75), (10, 300_000)]:
+        keys, ours, theirs = np.arange(count) % bins, np.zeros(2 * bins), np.zeros(2 * bins)
+        jitted(ours[::2], keys, np.ones(count))
+        add_at(theirs[::2], keys, np.ones(count))
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def test_partial_sums_leave_other_elements_alone():
+    def signs(totals, keys, x):
+        np.add.at(totals, keys, x)
+        return np.signbit(totals)
+
+    check(signs, np.full(8, -0.0), np.zeros(300_000, int), random(300_000))
+
+
+def test_an_element_that_no_iteration_reaches_may_not_exist():
+    def count(x, bins):
+        totals = np.zeros(bins, np.int64)
+        for i in range(len(x)):
+            if x[i] > 5:
+                np.add.at(totals, 1 << 40, 1)
+        return totals * 2
+
+    jitted = varjit.jit(count, strict=True, cache=False)
+    for bins in (3, 4, 5):
+        agree(jitted, count, random(300_000), bins)
+
+
+def test_counters_in_nested_branches_are_found_in_polynomial_time(monkeypatch):
+    depth, follow, calls = 6, accumulators._Chain.follow, []
+
+    def counted(*arguments):
+        calls.append(None)
+        return follow(*arguments)
+
+    def count(x):
+        a = b = c = d = e = f = 0
+        for v in x:
+            if v > 0.6:
+                a += 1
+                if v > 0.8:
+                    b += 1
+                    if v > 1.0:
+                        c += 1
+                        if v > 1.2:
+                            d += 1
+                            if v > 1.4:
+                                e += 1
+                                if v > 1.6:
+                                    f += 1
+        return a, b, c, d, e, f
+
+    monkeypatch.setattr(accumulators._Chain, "follow", counted)
+    check(count, random(100))
+    assert depth <= len(calls) <= 4 * depth**2
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16"])
+def test_a_mask_has_no_more_lanes_than_a_word_has_bits(dtype):
+    symbol, buffer = ir.Symbol("i", 0, 999), ir.Buffer(np.dtype(dtype), (1000,))
+    inner = ir.For(ir.Symbol("j", 0, 9), 10, [ir.Load(buffer, (symbol,))])
+    assert vectors._lanes(ir.For(symbol, 1000, [inner]), vectors.VectorUnit(64, True)) == 64
+
+
+def test_what_lanes_have_copies_of_stays_on_a_full_stack():
+    large = [ir.Buffer(np.dtype(np.uint8), (memory.LARGEST_ON_STACK,)) for _ in range(20)]
+    private = ir.Buffer(np.dtype(np.complex128), (vectors.PRIVATE_ELEMENTS,))
+    memory.plan_memory(ir.Program(None, [], [ir.Allocate(buffer) for buffer in (*large, private)]))
+    assert large[-1].slot is not None
+    assert private.slot is None
