@@ -45,6 +45,9 @@ class _Wrapper:
             differentiation.start_at(interpreter, code)
         return self.rule.__varjit_trace__(interpreter, (self.function, *args), kwargs)
 
+    def __repr__(self) -> str:
+        return f"<{type(self.rule).__name__.lower()} of {self.function!r}>"
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.rule, self.function)
 
@@ -103,6 +106,9 @@ class _Transform:
 
     def __varjit_trace__(self, interpreter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return self._traced(interpreter, *args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<function varjit.{self._plain.__name__}>"
 
     def __reduce__(self) -> str:
         return self._plain.__name__

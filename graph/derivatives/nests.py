@@ -54,7 +54,8 @@ class Nest:
 
     def definers(self) -> dict[Symbol, Op]:
         """The symbols that depend on data computed in the nest, each with the op that defines it."""
-        inner = (op for entered, block in self.path for op in (entered, *block.ops))
+        loops = [op for op, _ in self.path if isinstance(op.primitive, ops.Loop)]
+        inner = [*loops, *(op for _, block in self.path for op in block.ops)]
         return {
             symbol: op
             for op in inner

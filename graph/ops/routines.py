@@ -157,6 +157,35 @@ def _singular_triples(step: Step) -> list[Term] | None:
     return [sum(parts[1:], parts[0])]
 
 
+def _full_singular_triples(step: Step) -> list[Term] | None:
+    """The vectors that only complete a basis are not determined by the matrix."""
+    (matrix,), (of_left, of_values, of_right) = step.inputs, step.cotangents
+    if matrix.shape[-1] == matrix.shape[-2]:
+        return _singular_triples(step)
+    if of_left or of_right:
+        return None
+    return _singular_values(step._replace(outputs=step.outputs[1:], cotangents=[of_values]))
+
+
+def _least_squares(step: Step) -> list[Term] | None:
+    """For changes that keep the matrix's rank."""
+    (matrix, sides, cutoff), (solution, *others) = step.inputs, step.outputs
+    of_solution, of_residuals, _, of_values = step.cotangents
+    if matrix.is_complex or of_values:
+        return None
+
+    def fit(left: Term, right: Term, like: Term) -> Term:
+        return _call(LINALG, "lstsq", [left, right, cutoff], *(t.var.type for t in (like, *others)))[0]
+
+    residual, turned = sides - matrix @ solution, matrix.transposed
+    of_solution = of_solution or solution.like(0).broadcast(solution.shape)
+    back = fit(turned, of_solution, sides)
+    of_sides = back + 2 * _rows(of_residuals, residual) * residual if of_residuals else back
+    outside = residual @ fit(matrix, back, solution).transposed
+    unseen = fit(turned, solution, sides) @ (of_solution - turned @ back).transposed
+    return [outside + unseen - of_sides @ solution.transposed, of_sides]
+
+
 def _resized(signal: Term, length: Size) -> Term:
     """Cut or pad the last axis, as a transform does to its input."""
     shape, available = (*signal.shape[:-1], length), signal.shape[-1]
@@ -220,6 +249,8 @@ _RULES: dict[str, dict[str, Rule]] = {
         **dict.fromkeys(["eigh_up", "eigvalsh_up"], partial(_eigenpairs, upper=True)),
         "svd": _singular_values,
         "svd_s": _singular_triples,
+        "svd_f": _full_singular_triples,
+        "lstsq": _least_squares,
     },
     FFT: {
         "fft": partial(_fourier, function="fft"),

@@ -56,6 +56,13 @@ def linear_algebra(x, m):
 
 
 @program
+def least_squares(x, m):
+    tall, residuals, *_ = np.linalg.lstsq(m[:, :3], x)
+    wide = np.linalg.lstsq(m[:3], x[:3])[0]
+    return tall @ tall + residuals[0] + wide @ x + np.linalg.svd(m[:3])[1][0]
+
+
+@program
 def complex_intermediates(x, m):
     wave = np.exp(1j * x) * (m[0] + 2j)
     return np.sum(np.abs(np.fft.fft(wave)) ** 3) + np.angle(wave).sum() + np.fft.irfft(np.fft.rfft(x) ** 2)[1]
@@ -227,6 +234,12 @@ def grows_in_a_loop(x, m):
                 kept = np.concatenate([kept, kept[-1:] * row[i] + kept[0] ** 2])
         total += np.sin(kept.sum())
     return total
+
+
+@program
+def branches_of_two_lengths(x, m):
+    picked = np.exp(x[x > 0.5]) if m[0, 0] > -9 else np.sin(x[:2])
+    return np.sum(picked**3)
 
 
 def layer(x, m):

@@ -11,6 +11,8 @@ from support.differentiable import PROGRAMS, arguments
 from support.programs.gradients import judge
 from support.programs.writer import write_program
 from varjit.graph import ops
+from varjit.graph.derivatives import Budget
+from varjit.graph.derivatives.schedules import Schedule
 from varjit.graph.verifier import verify
 from varjit.runtime import reference
 
@@ -34,6 +36,21 @@ def test_program(function):
     verify(trace.graph)
     assert not any(isinstance(op.primitive, ops.HostCall) for op in trace.graph.ordered_ops())
     assert_matches_differences(function, args, dict(enumerate(reference.run(trace, args)[1])))
+
+
+SCHEDULES = [
+    Schedule(byte_price=1000, levels=3, inner_loops=True, step_limit=1000),
+    Schedule(byte_price=0, levels=2, segments=3, step_limit=1000),
+]
+
+
+@pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)
+def test_another_schedule_gives_the_same_gradient(function, monkeypatch):
+    schedule, args = SCHEDULES[PROGRAMS.index(function) % 2], arguments()
+    monkeypatch.setattr(Budget, "choose", lambda *_: (schedule, 0))
+    trace = varjit.grad(function, (0, 1), memory_budget=0).trace(args, {})
+    verify(trace.graph)
+    assert_matches_differences(function, args, dict(enumerate(reference.run(trace, args))))
 
 
 def test_generated_programs():
