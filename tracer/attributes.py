@@ -202,6 +202,8 @@ def special_method(interpreter: Interpreter, value: Any, name: str) -> Any:
     if not isinstance(value, Instance):
         return None
     declared = _declared(value.type.__mro__, name)
+    if not hasattr(value.type, name) and not library.is_library(value.type):
+        interpreter.outside.guard(boundary.Missing, Attribute(Root(value.type), name))
     if not isinstance(declared, types.FunctionType) and not hasattr(type(declared), "__varjit_trace__"):
         return None
     return _of_class(interpreter, value.type.__mro__, name, value, value.type)

@@ -269,12 +269,25 @@ def _instantiate(interpreter: Interpreter, kind: type, args: Args, kwargs: Keywo
     return instance
 
 
+class _Memo:
+    """Lets a path lead through a call of a memoised function, so that each call reads what it holds then."""
+
+    def __init__(self, function: Any, args: Args, kwargs: Keywords) -> None:
+        self._call, self.__name__ = functools.partial(function, *args, **kwargs), function.__name__
+
+    @property
+    def result(self) -> Any:
+        return self._call()
+
+
 def _call_cached(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) -> Any:
-    """A memoised function gives the same object for the same arguments, so it is asked once."""
-    key = containers.as_key(interpreter, (args, tuple(kwargs.values())))
+    args, values = containers.as_key(interpreter, (args, tuple(kwargs.values())))
+    memo = _Memo(function, args, dict(zip(kwargs, values)))
     with as_the_function():
-        found = function(*key[0], **dict(zip(kwargs, key[1])))
-    return interpreter.outside.read(Root(found), found)
+        found = memo.result
+    # The history knows a place by its root, so every trace must start from the same one.
+    memo = interpreter.outside.history.root((function, repr((args, tuple(kwargs), values))), memo)
+    return interpreter.outside.read(Attribute(Root(memo), "result"), found)
 
 
 def call_native(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) -> Any:
@@ -327,7 +340,9 @@ def _fold(function: Any, args: Args, kwargs: Keywords) -> Any:
     has_arrays = not is_concrete((args, kwargs))
     if has_arrays:
         args, kwargs = _known((args, kwargs))
-    if not is_concrete((args, kwargs)) or (has_arrays and library.name_of(function) == "at"):
+    # `ufunc.at` writes read-only arrays too, and the text of an array depends on the print options.
+    is_unsafe = has_arrays and library.name_of(function) in ("at", "str", "repr", "format", "mod")
+    if is_unsafe or not is_concrete((args, kwargs)):
         return NotImplemented
     try:
         result = function(*args, **kwargs)

@@ -62,6 +62,7 @@ class History:
         self.reasons: list[str] = []
         self._first: dict[Hashable, Any] = {}
         self._latest: dict[Hashable, Any] = {}
+        self._roots: dict[Hashable, Any] = {}
         self._changed: set[Hashable] = set()
 
     def has_changed(self, place: Hashable, seen: Hashable, describe: Any) -> bool:
@@ -75,6 +76,10 @@ class History:
             change = "" if isinstance(seen, bytes) else f" from {before} to {seen}"
             self.reasons = [*self.reasons[1 - _REASONS_KEPT :], f"{describe()} changed{change}"]
         return place in self._changed
+
+    def root(self, key: Hashable, made: Any) -> Any:
+        """The object that was first offered under this key."""
+        return self._roots.setdefault(key, made) if len(self._roots) < _PLACES_KEPT else made
 
     def first_seen(self, place: Hashable) -> Any:
         return self._first[place]

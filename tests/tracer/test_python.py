@@ -255,12 +255,19 @@ def test_pure_library_calls_of_known_values_are_folded():
     check(f, X)
 
 
-def test_memoised_helpers_are_asked_once():
+def test_memoised_helpers_give_what_they_hold_now():
+    made = []
+
     @functools.cache
     def table(n):
-        return np.linspace(0, 1, n)
+        made.append(n)
+        return np.linspace(0, len(made), n)
 
-    check(lambda x: x * table(len(x)), X)
+    traced = Traced(lambda x: x * table(len(x)))
+    for change in (lambda: None, lambda: table(4).fill(3), table.cache_clear, table.cache_clear):
+        change()
+        assert_same(traced(X), X * table(4))
+    assert len(made) == 3 and len(traced.traces) == 2
 
 
 def test_context_managers():
