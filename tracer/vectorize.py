@@ -54,12 +54,15 @@ class _Mapper:
         order = layout.iteration_order(arrays, arrays[0].ndim)
         columns = tuple(flattened(layout.transposed(array, order)) for array in arrays)
         shape = layout.permuted(arrays[0].extents, order)
+
+        def shaped(flat: list[Array]) -> Any:
+            results = tuple(Array.of(reshaped(result, shape).read(), order) for result in flat)
+            return results[0] if len(results) == 1 else results
+
         try:
-            flat = interpreter.plain(interpreter.call(_map, (function, otypes, columns), {}))
+            return interpreter.using_plain([interpreter.call(_map, (function, otypes, columns), {})], shaped)
         except NoLowering as refusal:
             if otypes is not None:
                 raise
             cause = f"the dtype of a vectorized function's result is not known ({refusal.cause})"
             raise Unsupported(cause, "give np.vectorize its otypes") from None
-        results = tuple(Array.of(reshaped(result, shape).read(), order) for result in flat)
-        return results[0] if len(results) == 1 else results

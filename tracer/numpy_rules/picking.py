@@ -40,6 +40,9 @@ from varjit.tracer.numpy_rules.ufuncs import as_output, check_casting, deliver
 from varjit.tracer.numpy_rules.views import moveaxis
 from varjit.tracer.values import Array, from_size
 
+_MOST_CHOICES = 63
+"""NumPy broadcasts at most 64 arrays, and the index is one of them."""
+
 
 def _as_indices(indices: Any) -> Any:
     """Integers, of which bools are 0 and 1 here and not a mask."""
@@ -169,8 +172,8 @@ def extract(condition: Any, arr: Any) -> Array:
 def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Any:
     if not isinstance(choices, (list, tuple, Array)) or is_scalar(choices):
         raise NoLowering("choices must be a sequence")
+    refuse(ValueError(f"Need from 1 to {_MOST_CHOICES} choices."), not 0 < len(choices) <= _MOST_CHOICES)
     options = [as_operand(option) for option in choices]
-    refuse(ValueError("0-length sequence."), not options)
     index, dtype = _brought_inside(as_array(_as_indices(a)), len(options), mode), result_type(*options)
     require((index >= 0) & (index < len(options)), ValueError, "invalid entry in choice array")
     picked = as_array(options[0], dtype)

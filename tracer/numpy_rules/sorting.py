@@ -26,6 +26,9 @@ from varjit.tracer.numpy_rules.ufuncs import as_output
 from varjit.tracer.numpy_rules.views import moveaxis
 from varjit.tracer.values import Array
 
+_MOST_KEYS = 8
+"""Each key is a sort of its own to compile."""
+
 
 def _sorted(array: Array, axis: int, kind: Any, order: Any, stable: Any, positions: bool = False) -> Array:
     one_of(order, "order", None)
@@ -54,6 +57,8 @@ def argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stab
 
 @rule(np.lexsort)
 def lexsort(keys: Any, axis: Any = -1) -> Array:
+    if len(keys) > _MOST_KEYS:
+        raise NoLowering(f"sorting by more than {_MOST_KEYS} keys has no compiled form")
     columns = [as_array(key) for key in keys]
     if not columns or not columns[0].ndim or any(key.extents != columns[0].extents for key in columns):
         raise NoLowering("keys must be arrays of one shape")
