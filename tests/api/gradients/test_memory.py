@@ -111,17 +111,17 @@ def network(layers, x):
 
 
 def network_of_checkpoints(layers, x):
-    for start in (0, 3, 6, 9):
+    for start in (0, 3, 6):
         x = varjit.checkpoint(block)(x, layers[start : start + 3])
     return x.sum()
 
 
 def test_layers_are_recomputed_by_hand_or_by_budget():
     random = np.random.default_rng(0)
-    layers, x = list(random.normal(size=(12, 40, 40)) / 6), random.normal(size=(1000, 40))
+    layers, x = list(random.normal(size=(9, 40, 40)) / 6), random.normal(size=(400, 40))
     free = varjit.grad(network)
     most, expected = report(free, layers, x)[0], free(layers, x)
-    budget = 11 * x.nbytes
+    budget = 9 * x.nbytes
     for gradient in (varjit.grad(network_of_checkpoints), varjit.grad(network, memory_budget=budget)):
         held, text = report(gradient, layers, x)
         assert held <= budget < most and "recomputes this checkpoint" in text

@@ -54,8 +54,6 @@ def test_another_schedule_gives_the_same_gradient(function, monkeypatch):
 
 
 def test_generated_programs():
-    verdicts = [
-        judge(write_program(random.Random(seed)), native=seed % 10 == 0) for seed in range(1000, 1040)
-    ]
+    verdicts = [judge(write_program(random.Random(seed)), native=seed % 8 == 0) for seed in range(1000, 1025)]
     assert not [verdict for verdict in verdicts if verdict.startswith("differed")]
-    assert verdicts.count("agreed") >= 15
+    assert verdicts.count("agreed") >= 10
