@@ -73,6 +73,8 @@ def find(interpreter: Interpreter, owner: Any, name: str) -> Any:
 
 
 def _of_traced(interpreter: Interpreter, owner: Traced, name: str) -> Any:
+    if name in ("resize", "setflags"):  # A host call would change its copy.
+        raise Unsupported(f"an array's {name}() cannot be compiled", "call it outside the function")
     try:
         return attribute(owner, name)
     except NoLowering:
@@ -158,7 +160,7 @@ def _of_class(interpreter: Interpreter, classes: Sequence[type], name: str, rece
             return outside.namespace(base).fields[name]
         if name in vars(base):
             break
-    path = Attribute(Root(classes[0] if classes[0] is kind else base), name)
+    path = Attribute(Root(classes[0] if tuple(classes) == classes[0].__mro__ else base), name)
     if isinstance(declared, classmethod):
         return Partial(outside.read(Attribute(path, "__func__"), declared.__func__), (kind,))
     if isinstance(declared, staticmethod):

@@ -11,17 +11,32 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from varjit.graph import ops
 from varjit.tracer import attributes, expressions, failures, names, statements
 from varjit.tracer.errors import Raises, Unsupported
-from varjit.tracer.objects import EXIT, RESULT, Exit, Instance, Opaque
+from varjit.tracer.objects import EXIT, RESULT, UNBOUND, Exit, Instance, Opaque
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
 
 
+def _has_had_effects(interpreter: Interpreter) -> bool:
+    outside, builder = interpreter.outside, interpreter.context.builder
+    emitted = (op.primitive for block in (builder.graph.body, builder.block) for op in block.walk())
+    has_called = any(isinstance(call, ops.HostCall) and not call.pure for call in emitted)
+    return has_called or any(map(outside.is_written, outside.arrays))
+
+
 def _throw(interpreter: Interpreter, exception: Any) -> NoReturn:
     if isinstance(exception, type):
         exception = interpreter.call(exception)
+    if interpreter.outside.changed() and (isinstance(exception, Opaque) or _has_had_effects(interpreter)):
+        # Stores wait for the end of the call, so only a rerun in Python makes them before the error.
+        interpreter.needs_rerun = Unsupported(
+            "an error may be raised after an attribute or global is set, in a function with other effects",
+            "raise it before anything is set",
+            interpreter.context.source,
+        )
     if isinstance(exception, BaseException):
         raise failures.Thrown(exception, exception)
     if isinstance(exception, Opaque) and exception.type and issubclass(exception.type, BaseException):
@@ -33,7 +48,12 @@ def _throw(interpreter: Interpreter, exception: Any) -> NoReturn:
 def throw(interpreter: Interpreter, node: ast.Raise) -> None:
     if node.exc is None:
         raise interpreter.frame.handling or Unsupported("`raise` is used outside its `except`")
-    interpreter.using([expressions.evaluate(interpreter, node.exc)], lambda value: _throw(interpreter, value))
+    try:
+        interpreter.using([expressions.evaluate(interpreter, node.exc)], lambda e: _throw(interpreter, e))
+    except failures.Thrown as thrown:
+        if node.cause is None or thrown.value is not thrown.error:
+            raise
+        raise Raises(thrown.error) from None  # Left for Python to raise, with its cause.
 
 
 def fail_assertion(interpreter: Interpreter, message: ast.expr | None) -> NoReturn:
@@ -108,15 +128,33 @@ def _run_handled(interpreter: Interpreter, node: ast.Try) -> None:
         if handler is None:
             raise
         if handler.name:
+            if not isinstance(raised, failures.Thrown) and _reads_exception(handler):
+                cause = "the message of a caught error is known only to Python"
+                raise Unsupported(cause, "test for the error with `if`") from None
             names.store(interpreter, handler.name, getattr(raised, "value", raised.error))
         outer, frame.handling = frame.handling, raised
         try:
             statements.run_block(interpreter, handler.body)
         finally:
             frame.handling = outer
+            if handler.name in frame.variables:
+                frame.variables[handler.name] = UNBOUND
     else:
         if node.orelse:
             statements.continue_with(interpreter, node.orelse)
+
+
+def _reads_exception(handler: ast.ExceptHandler) -> bool:
+    """Whether a handler wants more of its exception than the type, or a cause to raise another from."""
+    nodes = list(ast.walk(handler))
+    harmless = [node.cause for node in nodes if isinstance(node, ast.Raise)] + [
+        node.args[0]
+        for node in nodes
+        if isinstance(node, ast.Call) and node.args and getattr(node.func, "id", "") in ("type", "isinstance")
+    ]
+    return any(
+        isinstance(node, ast.Name) and node.id == handler.name and node not in harmless for node in nodes
+    )
 
 
 def run_with(interpreter: Interpreter, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) -> None:

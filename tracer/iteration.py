@@ -90,7 +90,8 @@ def for_each(interpreter: Interpreter, value: Any, body: Callable[[Any], Any], s
 
     def over(settled: Any) -> Any:
         items = as_iterable(interpreter, settled)
-        lists = [(each, length(interpreter, each)) for each in items.sources if type(each) is list]
+        sources = map(interpreter.outside.open, (settled, *items.sources))
+        lists = [(each, length(interpreter, each)) for each in sources if type(each) in (list, dict)]
         with interpreter.holding(items):
             if isinstance(items, Generator):
                 return items.run(body)
@@ -98,7 +99,7 @@ def for_each(interpreter: Interpreter, value: Any, body: Callable[[Any], Any], s
             proceed = run(interpreter, items.length, lambda k: body(items.item(k)), site)
         if any(length(interpreter, each) != count for each, count in lists):
             raise Unsupported(
-                "a list changes length while a loop iterates over it", "use an array and `while`"
+                "a list or dict changes length while a loop iterates over it", "use an array and `while`"
             )
         return proceed
 

@@ -81,12 +81,20 @@ def _type(value: Any) -> type:
     return value.type if isinstance(value, Traced) else containers.kind_of(value)
 
 
+def _overrides(left: type, right: type, reflected: str, is_comparison: bool) -> bool:
+    """Whether Python asks the right operand first, as it does a subclass with its own reflected method."""
+    is_subclass = isinstance(left, type) and isinstance(right, type) and left in right.__mro__[1:]
+    return is_subclass and (is_comparison or getattr(right, reflected, 0) is not getattr(left, reflected, 0))
+
+
 def _through_methods(interpreter: Interpreter, function: Any, operands: tuple[Any, ...]) -> Any:
     name = function.__name__.rstrip("_")
     plain = _OUT_OF_PLACE.get(function, function).__name__.rstrip("_")
     tries = [(name, operands), (plain, operands)][name == plain :]
     if len(operands) == 2 and not isinstance(operands[0], Array):
-        tries.append((_REFLECTED.get(plain, f"r{plain}"), operands[::-1]))
+        reflected = _REFLECTED.get(plain, f"r{plain}")
+        is_first = _overrides(*map(attributes.class_of, operands), f"__{reflected}__", plain in _REFLECTED)
+        tries.insert(len(tries) - is_first, (reflected, operands[::-1]))
     for special, (receiver, *others) in tries:
         method = attributes.special_method(interpreter, receiver, f"__{special}__")
         if method is not None and (value := interpreter.call(method, others)) is not NotImplemented:

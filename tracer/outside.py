@@ -29,7 +29,7 @@ from varjit.tracer.hints import MAX_ITEMS, Hints, OverLimit
 from varjit.tracer.history import History, Spec, key_of
 from varjit.tracer.objects import UNBOUND, Closure, Frame, Instance, Mirror, Opaque, Partial, parts
 from varjit.tracer.source import find_definition
-from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, Storage
+from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, Storage, attribute
 
 SMALL_ARRAY = 64
 """A captured array of at most this many elements, such as a stencil's weights, is compiled in."""
@@ -106,6 +106,8 @@ class Outside:
         self._has_changed(path, "the type of {}", kind.__name__)
         if kind is Spec:
             return self._spec(path, real)
+        if kind is types.BuiltinMethodType and type(real.__self__) in (list, dict, np.ndarray):
+            return self._bound_method(path, real)
         if isinstance(real, _SINGLETONS) or hasattr(kind, "__varjit_trace__") or _is_library_method(real):
             has_changed = self._has_changed(
                 path, "{}", repr(real) if kind is bool else hex(id(real)).encode()
@@ -130,6 +132,15 @@ class Outside:
         if not isinstance(real, (tuple, slice, types.MethodType)):
             self._objects[id(real)] = path, value
         return value
+
+    def _bound_method(self, path: Path, real: Any) -> Any:
+        """`append = log.append` acts on an object that the function may also reach by another path."""
+        self.guard(boundary.TypeIs, path, type(real))
+        name = self.read(Attribute(path, "__name__"), real.__name__)
+        owner = self.read(Attribute(path, "__self__"), real.__self__)
+        if isinstance(owner, Array):
+            return attribute(owner, name)
+        return Partial(getattr(type(real.__self__), name), (owner,))
 
     def _object(self, path: Path, real: Any) -> Any:
         kind = type(real)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from varjit.tracer import attributes, containers, expressions, handlers, iteration, loops, names, operations
 from varjit.tracer.branches import branch, is_at, when
 from varjit.tracer.errors import Unsupported
-from varjit.tracer.objects import EXIT, NOTHING, RESULT, UNBOUND, Choice, Exit, Frame
+from varjit.tracer.objects import EXIT, NOTHING, RESULT, UNBOUND, Choice, Exit, Frame, has_run
 from varjit.tracer.scopes import Names, always_jumps
 from varjit.tracer.values import Scalar
 
@@ -321,7 +321,29 @@ def _matches(interpreter: Interpreter, subject: Any, pattern: ast.pattern) -> bo
             if name is not None:
                 names.store(interpreter, name, subject)
             return True
-    _refuse("a pattern that takes a value apart")
+        case ast.MatchAs(inner, str(name)) if inner is not None:
+            bind = lambda: _matches(interpreter, subject, ast.MatchAs(None, name))  # noqa: E731
+            return when(interpreter, _matches(interpreter, subject, inner), bind, pattern)
+        case ast.MatchSequence(patterns) if not any(isinstance(each, ast.MatchStar) for each in patterns):
+            items = interpreter.plain(subject)
+            if isinstance(items, (tuple, list)) and not has_run(items):
+                pairs = list(zip(items, patterns))
+                return len(items) == len(patterns) and _all_match(interpreter, pairs)
+        case ast.MatchClass(kind, [], attribute_names, patterns):
+            if interpreter.call(isinstance, [subject, expressions.evaluate(interpreter, kind)]) is False:
+                return False
+            if not isinstance(subject, Choice):
+                found = [attributes.find(interpreter, subject, name) for name in attribute_names]
+                is_complete = all(value is not UNBOUND for value in found)
+                return is_complete and _all_match(interpreter, list(zip(found, patterns)))
+    _refuse("this pattern")
+
+
+def _all_match(interpreter: Interpreter, pairs: list[tuple[Any, ast.pattern]]) -> bool | Scalar:
+    if not pairs:
+        return True
+    rest = lambda: _all_match(interpreter, pairs[1:])  # noqa: E731
+    return when(interpreter, _matches(interpreter, *pairs[0]), rest, pairs[0][1])
 
 
 def _import(interpreter: Interpreter, node: ast.Import | ast.ImportFrom) -> None:

@@ -1,6 +1,7 @@
 """Where NumPy would put each element: the memory order of results, and whether a view is possible."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from varjit.graph.index_map import IndexMap, row_major_strides
 from varjit.graph.sizes import Shape, Symbol
 from varjit.tracer.context import current
 from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules.conversion import static
 from varjit.tracer.values import Array, Order, Storage
 
@@ -122,6 +124,21 @@ def is_contiguous(array: Array, letter: str = "C") -> bool:
 def is_view(array: Array, map: IndexMap) -> bool:
     """Whether a map into an array steps evenly through memory."""
     return _holds(array.storage, array.compose(map), _is_even)
+
+
+def keep_gaps(array: Array) -> None:
+    """Assume that no later call closes the gaps that forced a copy: it would have to give a view."""
+    facts, storage = current().facts, array.storage
+    if facts.named or storage.layout is not Layout.CONTIGUOUS:  # Strides of arguments have their own guard.
+        return
+    steps = _steps(array.map, row_major_strides(storage.var.shape)) or ()
+    for extent in array.extents:
+        facts.decide(extent - 2)
+    moving = [(step, extent) for step, extent in zip(steps, array.extents) if extent != 1]
+    for (outer, _), (inner, extent) in itertools.pairwise(moving):
+        facts.decide(Condition(outer - inner * extent, "=="))
+    if moving:
+        facts.decide(Condition(moving[-1][0] - 1, "=="))
 
 
 def _is_even(map: IndexMap, base_strides: Shape) -> bool:

@@ -104,6 +104,8 @@ def reshaped(array: Array, shape: Shape, copy: bool | None = None) -> Array:
         return array.through(map)
     if copy is False:
         raise Raises(ValueError("Unable to avoid creating a copy while reshaping."))
+    if not copy:
+        layout.keep_gaps(array)
     return Array.of(array.read(map))
 
 
@@ -127,7 +129,10 @@ def _flat(a: Any, order: Any, copy: bool) -> Array:
     array, letter = as_array(a), layout.order_letter(order, "C")
     walk = layout.iteration_order([array], array.ndim) if letter == "K" else layout.order_like(array, letter)
     array = layout.transposed(array, walk)
-    return reshaped(array, (sizes.product(array.extents),), copy or not layout.is_contiguous(array) or None)
+    if not copy and not layout.is_contiguous(array):
+        layout.keep_gaps(array)
+        copy = True
+    return reshaped(array, (sizes.product(array.extents),), copy or None)
 
 
 @rule(np.ravel, np.ndarray.ravel)

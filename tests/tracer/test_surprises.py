@@ -1,0 +1,151 @@
+"""Corners of Python in which a tracer easily gives a different answer without a word."""
+
+import types
+
+import numpy as np
+import pytest
+
+import varjit
+from support.tracing import Traced, assert_same, check, wave
+from varjit.tracer import Unsupported, trace
+
+X = wave(4)
+
+
+def test_a_captured_bound_method_acts_on_its_object():
+    options, log, weights = {"gain": 1}, [], np.ones(4)
+    get, append, dot = options.get, log.append, weights.dot
+
+    def f(x):
+        options["gain"] += 1
+        weights[0] += 1
+        append(0)
+        return get("gain"), len(log), dot(x)
+
+    traced = Traced(f)
+    for count in (1, 2, 3):
+        assert_same(traced(X), (count + 1, count, X.sum() + count * X[0]))
+
+
+def test_a_flattened_slice_is_a_view_once_its_gaps_close():
+    def f(m, k):
+        m[:, :k].ravel()[0] = 99
+        m[:, 1 : k + 1].reshape(-1)[0] = 55
+        m.T.ravel()[-1] = 77
+
+    shapes = [(3, 4, 2), (4, 5, 3), (5, 6, 2), (4, 4, 4), (4, 5, 1), (3, 7, 4)]
+    check(f, *((wave(rows * columns).reshape(rows, columns), k) for rows, columns, k in shapes))
+
+
+def test_a_subclass_is_asked_first_for_its_reflected_operator():
+    class Base:
+        def __add__(self, other):
+            return 1
+
+        def __radd__(self, other):
+            return 2
+
+        def __lt__(self, other):
+            return 3
+
+        def __gt__(self, other):
+            return 4
+
+    class Heir(Base):
+        pass
+
+    class Rival(Base):
+        def __radd__(self, other):
+            return 5
+
+    check(lambda x: (x * (Base() + Heir()), Base() + Rival(), Rival() + Base(), Base() < Heir()), X)
+
+
+def test_patterns_take_tuples_and_objects_apart():
+    def f(x):
+        match x:
+            case float():
+                return x
+            case np.ndarray(ndim=2, shape=(_, 1)):
+                return x[:, 0]
+        match x.shape, bool(x[0] > 0):
+            case ((1 | 2 as n,), _):
+                return x * n
+            case ((n,), True) if n > 3:
+                return x + n
+        return -x
+
+    check(f, 1.5, X[:, None], X[:2], X, -X, wave(3), wave(7), -wave(8))
+
+
+def test_a_vectorized_function_has_the_type_of_its_first_result():
+    rectify = np.vectorize(lambda v: v if v > 0 else 0)
+    check(lambda x: rectify(x), X, -X, wave(6), -wave(7))
+
+
+def test_a_check_between_a_store_and_a_write_compiles():
+    def step(state, x):
+        state.steps += 1
+        assert x[0] > 0
+        x *= 2
+
+    check(step, (types.SimpleNamespace(steps=0), X))
+
+
+def test_super_sees_a_method_added_to_a_class_in_between():
+    class Top:
+        def apply(self, x):
+            return x + 1
+
+    class Middle(Top):
+        pass
+
+    class Bottom(Middle):
+        def apply(self, x):
+            return super().apply(x)
+
+    traced, model = Traced(Bottom.apply), Bottom()
+    assert_same(traced(model, X), X + 1)
+    Middle.apply = lambda self, x: x - 1
+    assert_same(traced(model, X), X - 1)
+
+
+def test_an_error_keeps_its_cause():
+    @varjit.jit(strict=True)
+    def f(x):
+        if x[0] < 0:
+            raise ValueError("negative") from KeyError("why")
+
+    f(X)
+    with pytest.raises(ValueError, match="negative") as caught:
+        f(-X)
+    assert isinstance(caught.value.__cause__, KeyError)
+
+
+def stores_then_raises(x, state):
+    state.steps += 1
+    x *= 2
+    assert x[0] > 0
+
+
+def reads_a_message(x, state):
+    try:
+        return x[9]
+    except IndexError as error:
+        return str(error)
+
+
+def grows_a_dict(x, state):
+    items = {"a": x}
+    for key in items:
+        items[key + "b"] = x
+
+
+def locks(x, state):
+    x.setflags(write=False)
+
+
+@pytest.mark.parametrize("function", [stores_then_raises, reads_a_message, grows_a_dict, locks])
+def test_what_only_python_can_do_is_refused(function):
+    with pytest.raises(Unsupported):
+        trace(function, (X.copy(), types.SimpleNamespace(steps=0)))
