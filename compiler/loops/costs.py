@@ -1,6 +1,7 @@
 """Rough costs, in units of one simple operation on one element. They guide tuning and never legality."""
 
 import functools
+import itertools
 
 from varjit.compiler.loops.ir import (
     Access,
@@ -16,10 +17,11 @@ from varjit.compiler.loops.ir import (
 )
 from varjit.graph import sizes
 from varjit.graph.ops.functions import FUNCTIONS
-from varjit.graph.sizes import Size, Symbol
+from varjit.graph.sizes import Shape, Size, Symbol
 
 UNKNOWN_EXTENT = 512
 UNKNOWN_TRIPS = 32
+MOST_FACTORS = 64
 
 
 @functools.lru_cache(maxsize=1 << 12)
@@ -28,6 +30,12 @@ def estimate(size: Size) -> int:
     if isinstance(size, int):
         return size
     return int(sizes.evaluate(size, {symbol: _likely(symbol) for symbol in size.symbols}))
+
+
+def is_tangled(expressions: Shape) -> bool:
+    """Whether sizes are too large to build on. Each reshape of a transpose, for one, doubles an index."""
+    factors = (factor for size in expressions for factor in sizes.factors_of(size))
+    return next(itertools.islice(factors, MOST_FACTORS, None), None) is not None
 
 
 def _likely(symbol: Symbol) -> int:

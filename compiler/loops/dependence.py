@@ -133,10 +133,15 @@ def analyse(loop: For) -> Dependences:
 
 
 def only_combined(accesses: list[Access]) -> str | None:
-    """The associative function with which all of these combine into their buffer, if they do."""
+    """The function with which all of these combine into their buffer, if they may do so in any order."""
     functions = {access.combine if isinstance(access, Store) else None for access in accesses}
     function = functions.pop()
-    return function if not functions and function in ASSOCIATIVE else None
+    if functions or function not in ASSOCIATIVE:
+        return None
+    # A sum in half precision soon stops growing, and multiplying by 1 + 0j turns an infinity into a NaN.
+    dtype = accesses[0].buffer.dtype
+    needs_order = (function == "add" and dtype == "float16") or (function == "multiply" and dtype.kind == "c")
+    return None if needs_order else function
 
 
 def _keeps_order(iterations: Iterations, accesses: list[Access]) -> bool:

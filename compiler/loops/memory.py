@@ -8,7 +8,7 @@ outside, the block is released at once.
 import itertools
 from collections.abc import Iterator
 
-from varjit.compiler.loops.costs import estimate, likely_most
+from varjit.compiler.loops.costs import estimate, is_tangled, likely_most
 from varjit.compiler.loops.ir import (
     Allocate,
     Body,
@@ -49,7 +49,9 @@ def plan_memory(program: Program) -> Size:
     program.notes += [buffer.reason for buffer in on_heap if buffer.reason]
     peak = planner.peak
     for symbol in reversed(defined_symbols(program.body)):
-        peak = sizes.substitute(peak, {symbol: likely_most(symbol)})
+        peak = sizes.substitute(
+            peak, {symbol: estimate(symbol) if is_tangled((peak,)) else likely_most(symbol)}
+        )
     return peak
 
 

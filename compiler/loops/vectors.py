@@ -110,9 +110,8 @@ def _lanes(loop: For, unit: VectorUnit) -> int:
     }
     lanes = unit.bytes // max(min(widths, default=1), max(widths, default=1) // 2)
     if not loop.is_innermost and len(widths) == 1 and trips(loop) >= 4 * lanes:
-        lanes = min(
-            2 * lanes, _MOST_LANES
-        )  # The inner loops are chains of latencies, and two chains overlap.
+        # The inner loops are chains of latencies, and two chains overlap.
+        lanes = min(2 * lanes, _MOST_LANES)
     count = loop.count
     if isinstance(count, int) and count < lanes:
         return 1 << ((count - 1).bit_length() if unit.has_masks else count.bit_length() - 1)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from varjit.compiler.compilation import NotCompilable, Options
+from varjit.compiler.loops.costs import is_tangled
 from varjit.compiler.loops.ir import (
     Address,
     Bind,
@@ -63,7 +64,7 @@ def _strided(storage: Storage, var: Var) -> _Operand:
     if not var.shape:
         return _Operand(storage.register(storage.values[var]), ())
     base, map = var, IndexMap.identity(var.shape)
-    while base not in storage.buffers and (view := plain_view(base)):
+    while base not in storage.buffers and not is_tangled(map.indices) and (view := plain_view(base)):
         base, map = view[0], view[1].then(map)
     buffer = storage.buffers.get(base)
     if buffer and (steps := map.strides(buffer.strides)):

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from varjit.compiler.loops.costs import estimate
+from varjit.compiler.loops.costs import estimate, is_tangled
 from varjit.compiler.loops.ir import (
     Access,
     Body,
@@ -80,7 +80,10 @@ class Nest(Writer):
         found = [
             self._as_size(self.element(var, index), extents.get(lookup(k))) for k, var in enumerate(lookups)
         ]
-        return map.at(index, found)
+        indices = map.at(index, found)
+        if not is_tangled(indices):
+            return indices
+        return tuple(self.name(each, "k", 0, extent - 1) for each, extent in zip(indices, base))
 
     def _as_size(self, value: Value, extent: Size | None) -> Size:
         if isinstance(value, Literal):

@@ -8,6 +8,7 @@ a carried value that no iteration changes leaves the loop
 
 from collections.abc import Sequence
 
+from varjit.compiler.loops.costs import is_tangled
 from varjit.graph import ops, sizes
 from varjit.graph.builder import Builder
 from varjit.graph.core import Graph, Op, Primitive, Var
@@ -78,7 +79,9 @@ class _Simplifier(Rewriter):
                 )
         inner = plain_view(base)
         if inner and (not _repeats(map) or not inner[0].shape):
-            return self.builder.view(inner[0], inner[1].then(map))
+            merged = inner[1].then(map)
+            if not is_tangled(merged.indices):
+                return self.builder.view(inner[0], merged)
         return self.builder.view(base, map)
 
     def _before_broadcast(self, op: Op, primitive: Primitive, inputs: list[Var]) -> Var:

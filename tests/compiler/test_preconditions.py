@@ -105,3 +105,36 @@ def test_what_lanes_have_copies_of_stays_on_a_full_stack():
     memory.plan_memory(ir.Program(None, [], [ir.Allocate(buffer) for buffer in (*large, private)]))
     assert large[-1].slot is not None
     assert private.slot is None
+
+
+def test_indices_do_not_double_with_each_reshape_of_a_transpose():
+    def shuffle(x):
+        y = x
+        for _ in (0,) * 24:
+            x, y = x.T.reshape(60, 70), y.T.reshape(60, 70) + 1
+        return x @ y.T
+
+    assert len(str(check(shuffle, random(60, 70)).loop_ir)) < 100_000
+
+
+def test_the_memory_estimate_does_not_double_with_each_mask():
+    def sift(x):
+        for _ in (0,) * 24:
+            x = x[x > 0.6][1:]
+        return x
+
+    check(sift, random(100))
+
+
+def test_half_precision_scatters_keep_numpys_order():
+    def add_at(totals, keys, x):
+        np.add.at(totals, keys, x)
+
+    check(add_at, np.zeros(3, np.float16), np.arange(300_000) % 3, np.ones(300_000, np.float16))
+
+
+def test_complex_products_leave_other_elements_alone():
+    def multiply_at(products, keys, z):
+        np.multiply.at(products, keys, z)
+
+    check(multiply_at, np.array([1, complex(np.inf, 1)]), np.zeros(300_000, int), np.full(300_000, 1j))
