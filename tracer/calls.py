@@ -64,6 +64,16 @@ Keywords = dict[str, Any]
 
 _FOLDED_ELEMENTS = 1 << 16
 """A larger array is made again on each call rather than kept in the program."""
+_NUMPY_CONSTANTS = (
+    np.generic,
+    np.dtype,
+    np.finfo,
+    np.iinfo,
+    np.ufunc,
+    np.__array_namespace_info__,
+    tuple,
+    type,
+)
 _CACHED = type(functools.cache(len))
 _ERRSTATE_WRAPPER = np.errstate()(len).__code__
 
@@ -357,8 +367,7 @@ def _is_keepable(value: Any) -> bool:
     """Whether every call of the traced function may be given this one object, or a copy of this array."""
     if type(value) is np.ndarray:
         return is_numeric(value.dtype) and value.size <= _FOLDED_ELEMENTS and value.flags.writeable
-    is_constant = isinstance(value, (np.generic, np.dtype, np.finfo, np.iinfo, np.ufunc, tuple, type))
-    return is_constant or library.package_of(type(value)) not in ("numpy", "scipy")
+    return isinstance(value, _NUMPY_CONSTANTS) or library.package_of(type(value)) not in ("numpy", "scipy")
 
 
 def _adopted(value: Any) -> Any:

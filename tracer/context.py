@@ -171,7 +171,7 @@ class Context:
                 return [*self.implied_by(inputs[0], picked), *self.implied_by(inputs[chosen], holds)]
         return []
 
-    def bind(self, var: Var, lower: Size, upper: Size, name: str = "k") -> Size:
+    def bind(self, var: Var, lower: Size, upper: Size | None, name: str = "k") -> Size:
         """An int64 scalar, known to lie within these inclusive bounds, as a size."""
         if var.value is not None:
             return int(var.value)

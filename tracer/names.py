@@ -28,7 +28,7 @@ def _outer_place(interpreter: Interpreter, function: FunctionType, name: str) ->
     return interpreter.outside.namespace(cell, name), "cell_contents"
 
 
-def load_outer(interpreter: Interpreter, function: FunctionType, name: str) -> Any:
+def load_outer(interpreter: Interpreter, function: Any, name: str) -> Any:
     """A free variable, global or builtin of a function."""
     outside, builtins = interpreter.outside, function.__builtins__
     if function.__globals__ is vars(prelude):
