@@ -93,7 +93,8 @@ def _through_methods(interpreter: Interpreter, function: Any, operands: tuple[An
     tries = [(name, operands), (plain, operands)][name == plain :]
     if len(operands) == 2 and not isinstance(operands[0], Array):
         reflected = _REFLECTED.get(plain, f"r{plain}")
-        is_first = _overrides(*map(attributes.class_of, operands), f"__{reflected}__", plain in _REFLECTED)
+        left, right = map(attributes.class_of, operands)
+        is_first = _overrides(left, right, f"__{reflected}__", plain in _REFLECTED)
         tries.insert(len(tries) - is_first, (reflected, operands[::-1]))
     for special, (receiver, *others) in tries:
         method = attributes.special_method(interpreter, receiver, f"__{special}__")
