@@ -127,6 +127,8 @@ def _run_handled(interpreter: Interpreter, node: ast.Try) -> None:
         handler = next((h for h, kind in zip(node.handlers, kinds) if isinstance(raised.error, kind)), None)
         if handler is None:
             raise
+        for storage in interpreter.outside.arrays:
+            interpreter.outside.keep_locked(storage)
         if handler.name:
             if not isinstance(raised, failures.Thrown) and _reads_exception(handler):
                 cause = "the message of a caught error is known only to Python"

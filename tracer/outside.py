@@ -367,6 +367,11 @@ class Outside:
         self.arrays[storage] = parameter, real
         return Array.owning(storage, order, writeable)
 
+    def keep_locked(self, storage: Storage) -> None:
+        """Guard that an array which is read-only in this call stays so, for when that made a difference."""
+        if storage.origin is not None and not storage.owner.writeable:
+            self.guard(boundary.Is, Attribute(Attribute(storage.origin, "flags"), "writeable"), False)
+
     def is_written(self, storage: Storage) -> bool:
         return storage.var is not self.arrays[storage][0] and storage.var.owner not in self.preamble.ops
 

@@ -196,6 +196,7 @@ class Results:
         )
         varying = tuple((symbol, self._result(self.context.index(symbol))) for symbol in inner)
         order = array.storage.owner.permutation or ()
+        self.outside.keep_locked(array.storage)
         return boundary.ViewResult(base, order, array.map, varying, array.writeable)
 
 

@@ -122,6 +122,25 @@ def test_an_error_keeps_its_cause():
     assert isinstance(caught.value.__cause__, KeyError)
 
 
+def test_a_caught_write_to_a_locked_array_is_tried_again_on_an_open_one():
+    def f(x):
+        try:
+            x[0] = 1
+        except ValueError:
+            return False
+        return True
+
+    traced, locked = Traced(f), X.copy()
+    locked.flags.writeable = False
+    assert [traced(locked), traced(X.copy()), traced(locked)] == [False, True, False]
+
+
+def test_a_returned_view_is_locked_only_if_its_base_is():
+    tail, locked = varjit.jit(lambda x: x[1:], strict=True), X.copy()
+    locked.flags.writeable = False
+    assert [tail(x).flags.writeable for x in (locked, X, locked)] == [False, True, False]
+
+
 def stores_then_raises(x, state):
     state.steps += 1
     x *= 2
