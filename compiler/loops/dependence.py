@@ -138,9 +138,11 @@ def only_combined(accesses: list[Access]) -> str | None:
     function = functions.pop()
     if functions or function not in ASSOCIATIVE:
         return None
-    # A sum in half precision soon stops growing, and multiplying by 1 + 0j turns an infinity into a NaN.
+    # A sum in half precision soon stops growing, and a part of a product may overflow where all does not.
     dtype = accesses[0].buffer.dtype
-    needs_order = (function == "add" and dtype == "float16") or (function == "multiply" and dtype.kind == "c")
+    needs_order = (function == "add" and dtype == "float16") or (
+        function == "multiply" and dtype.kind in "fc"
+    )
     return None if needs_order else function
 
 

@@ -138,3 +138,11 @@ def test_complex_products_leave_other_elements_alone():
         np.multiply.at(products, keys, z)
 
     check(multiply_at, np.array([1, complex(np.inf, 1)]), np.zeros(300_000, int), np.full(300_000, 1j))
+
+
+def test_float_products_overflow_only_where_numpys_do():
+    def product(x):
+        return x.prod()
+
+    check(product, np.tile([1e200, 1e-200], 64))
+    check(product, np.append(0, np.full(300_000, 9.0)))
