@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+
 from varjit.graph import ops
 from varjit.graph.builder import Builder
 from varjit.graph.core import BOOL, Var

@@ -19,6 +19,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from llvmlite import ir
+
 from varjit.compiler.llvm.elements.control import repeat
 from varjit.compiler.llvm.elements.value import (
     Emitter,

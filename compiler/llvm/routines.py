@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from llvmlite import ir
+
 from varjit.compiler.llvm.elements.value import INT64, Emitter, Operand, Value, element_type, intrinsic, splat
 from varjit.compiler.llvm.target import Target
 

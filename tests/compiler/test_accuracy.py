@@ -1,4 +1,5 @@
 import pytest
+
 from support.accuracy import DTYPES, measure
 from support.elements import RUNNABLE
 

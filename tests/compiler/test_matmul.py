@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 from llvmlite import ir
+
 from support.elements import HOST, RUNNABLE, assembly, link
 from support.guarded import guarded
 from varjit.compiler.llvm.matmul import matmul_module, matmul_symbol

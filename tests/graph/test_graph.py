@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from varjit.graph import ops
 from varjit.graph.builder import Builder
 from varjit.graph.core import PRIMITIVES, Block, GraphError, Source, Type, Var

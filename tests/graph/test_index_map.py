@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+
 from varjit.graph.index_map import IndexMap, axes, flatten, lookup, row_major_strides, unflatten
 from varjit.graph.sizes import Symbol
 

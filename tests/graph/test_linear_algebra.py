@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from varjit.graph import linear_algebra, ops
 from varjit.graph.builder import Builder
 from varjit.graph.core import Type

@@ -6,6 +6,7 @@ import random
 
 import numpy as np
 import pytest
+
 from varjit.graph import sizes
 from varjit.graph.sizes import Symbol, is_at_most, is_less, is_nonnegative, maximum, minimum
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import mpmath as mp
 import numpy as np
+
 from support.elements import RUNNABLE, Loops
 from varjit.graph.ops.functions import FUNCTIONS
 

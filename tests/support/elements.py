@@ -5,6 +5,7 @@ import ctypes
 import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
+
 from varjit.compiler.llvm.elements import Elements, constant, element_type
 from varjit.compiler.llvm.target import Target
 from varjit.graph.ops.functions import FUNCTIONS
