@@ -45,7 +45,7 @@ class Indexer:
     def _compute(self, size: Expression) -> Tensor:
         assert not isinstance(size, Symbol), f"{size} has no value"
         if not isinstance(size, sizes.Compound):
-            terms: list[list[Size]] = [
+            terms: list[Sequence[Size]] = [
                 [*factors, scale] if scale != 1 else factors or [1] for factors, scale in sizes.terms_of(size)
             ]
             products = (functools.reduce(operator.mul, map(self.size, term)) for term in terms)
