@@ -6,14 +6,14 @@ channels of a pixel share one window, and a complex array is a window of its par
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from llvmlite import ir as llvm
 
-from varjit.compiler.llvm.elements import Element, constant, element_type
+from varjit.compiler.llvm.accumulators import Accumulator, combine, fold, neutral
+from varjit.compiler.llvm.elements import Element, element_type
 from varjit.compiler.llvm.function import (
     BIT,
     BYTE,
@@ -25,14 +25,13 @@ from varjit.compiler.llvm.function import (
     joined,
     lanes_of,
     parts,
+    shuffle,
 )
 from varjit.compiler.loops import ir
 from varjit.compiler.loops.vectors import LONGEST_SHUFFLE, constant_slope
 from varjit.graph import sizes
 from varjit.graph.ops.functions import DType
 from varjit.graph.sizes import Expression, Size
-
-_lane = functools.cache(LANE.__call__)
 
 
 def offset_of(access: ir.Access) -> Size:
@@ -50,16 +49,6 @@ def _part_count(dtype: DType) -> int:
 
 def _memory_type(dtype: DType) -> llvm.Type:
     return BYTE if dtype.kind == "b" else element_type(dtype, 1)
-
-
-@dataclass
-class Accumulator:
-    """Registers, a set for each number of lanes, that stand for an element while a loop combines into it."""
-
-    function: str
-    dtype: DType
-    setup: llvm.IRBuilder
-    registers: dict[int, list[llvm.Value]] = field(default_factory=dict)
 
 
 @dataclass
@@ -186,7 +175,8 @@ class Memory:
             start, positions, mask = self._window(buffer, offset - own, slope, members)
             window = self._read(buffer, start, max(max(row) for row in positions.values()) + 1, mask)
             values = [
-                self._shuffle(window, positions[own, part]) for part in range(_part_count(buffer.dtype))
+                shuffle(self.builder, window, positions[own, part])
+                for part in range(_part_count(buffer.dtype))
             ]
         if buffer.dtype.kind == "b":
             return self.builder.icmp_unsigned("!=", *function.aligned(values[0], BYTE(0)))
@@ -194,22 +184,22 @@ class Memory:
 
     def store(self, store: ir.Store) -> None:
         function, buffer, offset = self.function, store.buffer, offset_of(store)
-        (value,), lanes, combine = store.operands, function.lanes.count, store.combine
-        if combine and (accumulator := self.accumulators.get((buffer, offset))):
-            return self._accumulate(accumulator, self._active_or_identity(value, combine))
+        (value,), lanes, merge = store.operands, function.lanes.count, store.combine
+        if merge and (accumulator := self.accumulators.get((buffer, offset))):
+            return accumulator.add(self._active_or_identity(value, merge))
         slope = 1 if buffer in self.private else self._slope(offset)
-        if slope == 0 and lanes > 1 and combine and self._is_reduction(buffer):
+        if slope == 0 and lanes > 1 and merge and self._is_reduction(buffer):
             return self.combine_into(
                 buffer,
                 offset,
-                combine,
-                self.fold(self._active_or_identity(value, combine), combine, value.dtype),
+                merge,
+                fold(function, merge, value.dtype, self._active_or_identity(value, merge)),
             )
         element = function.value(value, lanes)
-        if lanes > 1 and (slope == 0 or (slope is None and combine)):
+        if lanes > 1 and (slope == 0 or (slope is None and merge)):
             return self._lane_by_lane(store, element)
-        if combine:
-            element = self._apply(combine, value.dtype, self.load(store), element)
+        if merge:
+            element = combine(self.function, merge, value.dtype, self.load(store), element)
         if buffer in self.private:
             self._store_private(store, element)
         elif slope == 0:
@@ -305,19 +295,8 @@ class Memory:
             [lane_at.get(position, lanes.count) for position in range(max(lane_at) + 1)],
         )
         if mask is not None or (exact and len(lane_at) < len(owners)):
-            mask = self._shuffle(self._every_lane(), owners)
+            mask = shuffle(self.builder, self._every_lane(), owners)
         return self.address(buffer, moving + first), positions, mask
-
-    def _shuffle(
-        self, vector: llvm.Value, positions: Sequence[int], other: llvm.Value | None = None
-    ) -> llvm.Value:
-        """Positions past the end of `vector` are in `other`, by default zeros."""
-        if list(positions) == list(range(lanes_of(vector))):
-            return vector
-        second = vector.type(None) if other is None else other
-        return self.builder.shuffle_vector(
-            vector, second, llvm.VectorType(LANE, len(positions))([*map(_lane, positions)])
-        )
 
     def _store_window(self, store: ir.Store, slope: int, element: Element) -> None:
         buffer, (moving, own) = store.buffer, _split_constant(offset_of(store))
@@ -334,11 +313,15 @@ class Memory:
         while len(vectors) > 1:
             vectors += vectors[-1:] * (len(vectors) % 2)
             both = range(2 * lanes_of(vectors[0]))
-            vectors = [self._shuffle(left, both, right) for left, right in zip(vectors[::2], vectors[1::2])]
+            vectors = [
+                shuffle(self.builder, left, both, right) for left, right in zip(vectors[::2], vectors[1::2])
+            ]
         sources = {
             position: source for source, position in enumerate(p for row in positions.values() for p in row)
         }
-        window = self._shuffle(vectors[0], [sources.get(position, 0) for position in range(max(sources) + 1)])
+        window = shuffle(
+            self.builder, vectors[0], [sources.get(position, 0) for position in range(max(sources) + 1)]
+        )
         if mask is None:
             self._tagged(self.builder.store(window, start, align=1), buffer)
         else:
@@ -366,65 +349,15 @@ class Memory:
         if function:
             old = joined([self._read(buffer, place, 1, None) for place in self._places(buffer, address)])
             old = self.builder.icmp_unsigned("!=", old, BYTE(0)) if buffer.dtype.kind == "b" else old
-            element = self._apply(function, buffer.dtype, old, element)
+            element = combine(self.function, function, buffer.dtype, old, element)
         self._store_scalar(buffer, address, element)
-
-    def _apply(self, function: str, dtype: DType, left: Element, right: Element) -> Element:
-        return self.function.elements.apply(function, [dtype, dtype], [left, right], lanes_of(left))
 
     def _active_or_identity(self, value: ir.Value, function: str) -> Element:
         lanes = self.function.lanes
         element = self.function.value(value, lanes.count)
         if lanes.mask is None:
             return element
-        nothing = _identity(function, value.dtype, lanes.count)
+        nothing = neutral(function, value.dtype, lanes.count)
         return joined(
             [self.builder.select(lanes.mask, *pair) for pair in zip(parts(element), parts(nothing))]
         )
-
-    def _accumulate(self, accumulator: Accumulator, element: Element) -> None:
-        lanes = lanes_of(element)
-        if lanes not in accumulator.registers:
-            accumulator.registers[lanes] = [self.function.stack(part.type) for part in parts(element)]
-            for register, part in zip(
-                accumulator.registers[lanes], parts(_identity(accumulator.function, accumulator.dtype, lanes))
-            ):
-                accumulator.setup.store(part, register)
-        total = self._apply(accumulator.function, accumulator.dtype, self._held(accumulator, lanes), element)
-        for register, part in zip(accumulator.registers[lanes], parts(total)):
-            self.builder.store(part, register)
-
-    def _held(self, accumulator: Accumulator, lanes: int) -> Element:
-        kind = element_type(accumulator.dtype, lanes)
-        return joined([self.builder.load(register, typ=kind) for register in accumulator.registers[lanes]])
-
-    def flush(self, buffer: ir.Buffer, offset: Size) -> None:
-        """Fold an accumulator's registers, widest first, into its element."""
-        accumulator, total = self.accumulators.pop((buffer, offset)), None
-        function, dtype = accumulator.function, accumulator.dtype
-        for lanes in sorted(accumulator.registers, reverse=True):
-            held = self._held(accumulator, lanes)
-            total = (
-                held
-                if total is None
-                else self._apply(function, dtype, self.fold(total, function, dtype, lanes), held)
-            )
-        if total is not None:
-            self.combine_into(buffer, offset, function, self.fold(total, function, dtype))
-
-    def fold(self, element: Element, function: str, dtype: DType, lanes: int = 1) -> Element:
-        while (half := lanes_of(element) // 2) >= lanes:
-            low, high = (
-                joined([self._slice(part, start, half) for part in parts(element)]) for start in (0, half)
-            )
-            element = self._apply(function, dtype, low, high)
-        return element
-
-    def _slice(self, vector: llvm.Value, start: int, count: int) -> llvm.Value:
-        if count == 1:
-            return self.builder.extract_element(vector, LANE(start))
-        return self._shuffle(vector, range(start, start + count))
-
-
-def _identity(function: str, dtype: DType, lanes: int) -> Element:
-    return constant(ir.neutral(function, dtype).value, dtype, lanes)

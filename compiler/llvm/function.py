@@ -7,6 +7,7 @@ vector. Nothing marks which: an operation on scalars gives a scalar.
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,6 +26,9 @@ BIT, BYTE, LANE, WORD = (llvm.IntType(bits) for bits in (1, 8, 32, 64))
 POINTER, VOID = llvm.PointerType(), llvm.VoidType()
 
 
+_lane = functools.cache(LANE.__call__)
+
+
 def parts(element: Element) -> tuple[llvm.Value, ...]:
     return element if isinstance(element, tuple) else (element,)
 
@@ -41,6 +45,18 @@ def lanes_of(element: Element) -> int:
 def integers(kind: llvm.IntType, values: Sequence[int]) -> llvm.Constant:
     text = ", ".join(f"{kind} {value}" for value in values)
     return SpelledConstant(llvm.VectorType(kind, len(values)), f"<{text}>")
+
+
+def shuffle(
+    builder: llvm.IRBuilder, vector: llvm.Value, positions: Sequence[int], other: llvm.Value = None
+) -> llvm.Value:
+    """Positions past the end of `vector` are in `other`, by default zeros."""
+    if list(positions) == list(range(lanes_of(vector))):
+        return vector
+    second = vector.type(None) if other is None else other
+    return builder.shuffle_vector(
+        vector, second, llvm.VectorType(LANE, len(positions))([*map(_lane, positions)])
+    )
 
 
 @dataclass

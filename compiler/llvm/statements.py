@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator
 
 from llvmlite import ir as llvm
 
 from varjit.compiler.llvm import tasks
-from varjit.compiler.llvm.accesses import Accumulator, Memory, offset_of
+from varjit.compiler.llvm.accesses import Memory, offset_of
+from varjit.compiler.llvm.accumulators import Accumulator
 from varjit.compiler.llvm.elements import Element, element_type
 from varjit.compiler.llvm.function import BIT, POINTER, VOID, WORD, Function, Lanes, lanes_of
 from varjit.compiler.llvm.imports import call_import
@@ -218,7 +220,7 @@ class Statements:
         function, builder, opened = self.function, self.builder, {}
         if loop.dependences.reductions and not function.lanes.loop:
             inner = ir.defined_symbols([loop])
-            for store in _stores_of_vector_loops(loop):
+            for store, steps in _combining_stores(loop):
                 key = store.buffer, offset_of(store)
                 stays = sizes.symbols_of([key[1]]).isdisjoint(inner)
                 if (
@@ -226,7 +228,7 @@ class Statements:
                     and store.buffer in loop.dependences.reductions
                     and key not in self.memory.accumulators
                 ):
-                    opened[key] = store
+                    opened[key] = store, steps
         if not opened:
             yield
             return
@@ -239,11 +241,12 @@ class Statements:
             following = function.function.append_basic_block()
             setup.position_before(builder.branch(following))
             builder.position_at_end(following)
-            for key, store in opened.items():
-                self.memory.accumulators[key] = Accumulator(store.combine or "", store.buffer.dtype, setup)
+            for key, (store, steps) in opened.items():
+                self.memory.accumulators[key] = Accumulator(function, store, steps, setup)
             yield
             for key in opened:
-                self.memory.flush(*key)
+                accumulator = self.memory.accumulators.pop(key)
+                self.memory.combine_into(*key, accumulator.name, accumulator.result())
 
     def _for(self, loop: ir.For) -> None:
         count = loop.count
@@ -345,21 +348,22 @@ class Statements:
                 function.fail(WORD(abi.INTERRUPTED))
 
 
-def _stores_of_vector_loops(loop: ir.For) -> Iterator[ir.Store]:
-    """Those that surely have an element to store to, even if the user's branches never reach them."""
-    if loop.lanes > 1:
-        stores = (s for s in ir.walk(loop.body) if isinstance(s, ir.Store))
-        yield from (
-            store
-            for store in stores
-            if store in loop.body
-            or store.buffer.surely_holds(offset_of(store))
-            or (store.buffer.role is ir.Role.TEMPORARY and loop.origin is not ir.Origin.USER)
-        )
+def _combining_stores(loop: ir.For) -> Iterator[tuple[ir.Store, float]]:
+    """The stores that an accumulator may stand for, and how often each may run.
+
+    They surely have an element to store to, even if the user's branches never reach them.
+    """
+    steps = vectors.most_steps(loop)
+    if loop.lanes > 1 or (loop.origin is ir.Origin.NEST and loop.is_innermost):
+        for store in ir.walk(loop.body):
+            if isinstance(store, ir.Store) and store.combine:
+                is_ours = store.buffer.role is ir.Role.TEMPORARY and loop.origin is not ir.Origin.USER
+                if is_ours or store in loop.body or store.buffer.surely_holds(offset_of(store)):
+                    yield store, steps if loop.is_innermost else math.inf
     elif loop.origin is ir.Origin.NEST:
         for inner in loop.body:
             if isinstance(inner, ir.For):
-                yield from _stores_of_vector_loops(inner)
+                yield from ((store, steps * count) for store, count in _combining_stores(inner))
 
 
 def _unrolled_size(statement: ir.Statement) -> float:

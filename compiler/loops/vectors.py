@@ -121,8 +121,8 @@ def _lanes(loop: For, unit: VectorUnit) -> int:
 def stages(loop: For, has_masks: bool) -> list[tuple[int, bool]]:
     """The loops that share a vector loop's range, in order: the lanes of each, and whether it is masked."""
     lanes, count = loop.lanes, loop.count
-    is_light = loop.is_innermost and sum(map(own_cost, walk(loop.body))) <= LIGHT_BODY
-    widths = [4 * lanes] if is_light and loop.dependences.reductions and trips(loop) >= 8 * lanes else []
+    is_light = _is_light(loop)
+    widths = [lanes * _interleaving(loop)] if _interleaving(loop) > 1 else []
     # A heavy body is written once, always masked, which halves its compile time.
     if (
         not has_masks
@@ -137,6 +137,21 @@ def stages(loop: For, has_masks: bool) -> list[tuple[int, bool]]:
             plan.append((width, False))
         count = count % width if isinstance(count, int) else None
     return plan if count == 0 else [*plan, (lanes, True) if has_masks and not _shuffles(loop) else (1, False)]
+
+
+def most_steps(loop: For) -> float:
+    """How often the body of a loop may run."""
+    span = loop.count if isinstance(loop.count, int) or loop.symbol.upper is None else loop.symbol.upper + 1
+    return math.inf if span is None else sizes.interval(span)[1] / (loop.lanes * _interleaving(loop))
+
+
+def _is_light(loop: For) -> bool:
+    return loop.is_innermost and sum(map(own_cost, walk(loop.body))) <= LIGHT_BODY
+
+
+def _interleaving(loop: For) -> int:
+    is_chain = loop.lanes > 1 and loop.dependences.reductions and _is_light(loop)
+    return 4 if is_chain and trips(loop) >= 8 * loop.lanes else 1
 
 
 def _shuffles(loop: For) -> bool:

@@ -1,5 +1,6 @@
 """Which loops run as vectors and on threads, and that it changes nothing."""
 
+import math
 import re
 
 import numpy as np
@@ -105,6 +106,21 @@ def test_a_long_single_precision_sum_is_as_accurate_as_numpys():
     assert abs(varjit.jit(lambda x: x.sum(), strict=True)(x) - exact) <= max(
         abs(x.sum() - exact), exact * 2e-7
     )
+
+
+@pytest.mark.parametrize("shape", [(100_003,), (3_000_000,), (30_000, 37)])
+def test_the_error_of_a_double_precision_sum_does_not_grow_with_its_length(shape):
+    x = np.full(shape, 0.1)[..., 1:]
+    exact = math.fsum(x.ravel())
+    assert abs(varjit.jit(lambda x: x.sum(), strict=True)(x) - exact) <= 12 * np.spacing(exact)
+
+
+@pytest.mark.parametrize("term", [np.inf, -np.inf, np.nan, 1e308])
+def test_a_long_sum_keeps_infinities_and_nan(term):
+    x = np.ones(100_000)
+    x[[5, 70_000]] = term
+    with np.errstate(over="ignore"):
+        check(lambda x: x.sum(), x)
 
 
 def test_the_machine_code_of_exp_is_vectors_and_calls_no_library():
