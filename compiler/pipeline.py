@@ -10,7 +10,17 @@ from varjit.compiler.kernels import describe_kernels, number_kernels
 from varjit.compiler.llvm.emit import optimise_module
 from varjit.compiler.llvm.program import generate
 from varjit.compiler.llvm.target import Target
-from varjit.compiler.loops import dependence, fusion, memory, registers, shaping, threads, tiling, vectors
+from varjit.compiler.loops import (
+    dependence,
+    fusion,
+    memory,
+    recurrences,
+    registers,
+    shaping,
+    threads,
+    tiling,
+    vectors,
+)
 from varjit.compiler.lowering.accumulators import find_accumulators
 from varjit.compiler.lowering.expand import expand
 from varjit.compiler.lowering.program import lower
@@ -47,6 +57,7 @@ def plan(graph: Graph, target: Target, options: Options, watch: _Stopwatch | Non
         fusion.contract(program)
         registers.forward_values(program)
         dependence.analyse_loops(program)
+        recurrences.shorten_recurrences(program)
         tiling.tile_stencils(program)
         measured = number_kernels(program)
         tiling.join_rows(program)

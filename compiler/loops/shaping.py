@@ -194,7 +194,7 @@ def _peel_borders(loop: For) -> Body:
     while loop.dependences.obstacle is None:
         chosen: dict[Compound, Size] = {}
         for factor, slope, offset in _bends(loop):
-            at_middle = slope * middle + estimate(offset)
+            at_middle, is_guess = slope * middle + estimate(offset), False
             if isinstance(factor, Quotient):
                 quotient = at_middle // max(estimate(factor.right), 1)
                 value: Size = quotient
@@ -203,11 +203,20 @@ def _peel_borders(loop: For) -> Body:
                     (-slope, (value + 1) * factor.right - 1 - offset),
                 ]
             else:
+                # A clamp at some bound that the data decides is how an extent of 1 would broadcast.
+                is_clamp = sizes.mentions(factor.left, loop.symbol) != sizes.mentions(
+                    factor.right, loop.symbol
+                )
+                is_guess = is_clamp and not _is_predictable(loop, offset)
+                if is_guess:
+                    at_middle = (
+                        1 if sizes.mentions(factor.left, loop.symbol) != isinstance(factor, Minimum) else -1
+                    )
                 sign = 1 if at_middle >= 0 else -1
                 value = factor.right if (sign > 0) == isinstance(factor, Minimum) else factor.left
                 conditions = [(sign * slope, sign * offset)]
             bounds = [_where_nonnegative(*condition) for condition in conditions]
-            if all(_is_near_end(loop, *bound) for bound in bounds):
+            if is_guess or all(_is_near_end(loop, *bound) for bound in bounds):
                 chosen[factor] = value
                 starts += [start for start, _ in bounds if start is not None]
                 stops += [stop for _, stop in bounds if stop is not None]
@@ -235,11 +244,16 @@ def _peel_borders(loop: For) -> Body:
     return writer.body
 
 
+def _is_predictable(loop: For, bound: Size) -> bool:
+    assert loop.symbol.upper is not None
+    return sizes.symbols_of([bound]) <= sizes.symbols_of([loop.symbol.upper])
+
+
 def _is_near_end(loop: For, start: Size | None, stop: Size | None) -> bool:
     """Whether a bound surely leaves most of the range. One that depends on data may leave nothing."""
     bound = start if start is not None else stop
     assert bound is not None and loop.symbol.upper is not None
-    if not sizes.symbols_of([bound]) <= sizes.symbols_of([loop.symbol.upper]):
+    if not _is_predictable(loop, bound):
         return False
     extent = estimate(loop.symbol.upper) + 1
     return estimate(bound) <= extent // 8 if start is not None else estimate(bound) >= extent - extent // 8

@@ -42,6 +42,9 @@ LIGHT_BODY = 24
 """A body this cheap is bound by latency, so it gets several vectors per iteration."""
 
 _MOST_LANES = 64  # A mask is made from the bits of one word.
+GATHER_COST, SCATTER_COST = 5, 10
+"""For each lane. A plain access costs 2."""
+
 _FOLD_COST = 12  # Folding the lanes of a reduction into one value.
 
 
@@ -131,6 +134,9 @@ def stages(loop: For, has_masks: bool) -> list[tuple[int, bool]]:
         or _shuffles(loop)
     ):
         widths.append(lanes)
+    if is_light and isinstance(count, int):
+        # A masked store stalls the loads that overlap it, such as those of the next row.
+        widths = list(dict.fromkeys(widths + [lanes >> shift for shift in range(lanes.bit_length())]))
     plan = []
     for width in widths:
         if not isinstance(count, int) or count >= width:
@@ -150,8 +156,9 @@ def _is_light(loop: For) -> bool:
 
 
 def _interleaving(loop: For) -> int:
-    is_chain = loop.lanes > 1 and loop.dependences.reductions and _is_light(loop)
-    return 4 if is_chain and trips(loop) >= 8 * loop.lanes else 1
+    if loop.lanes == 1 or trips(loop) < 8 * loop.lanes or not _is_light(loop):
+        return 1
+    return 4 if loop.dependences.reductions else 2
 
 
 def _shuffles(loop: For) -> bool:
@@ -225,7 +232,7 @@ class _Model:
         is_whole = self.unit.has_masks or not self.masked
         if slope is not None and (slope == -1 or 0 < slope <= LONGEST_SHUFFLE) and is_whole:
             return (2 if slope == 1 else 4) * self._registers(access.buffer)
-        return self.lanes * (3 if access.writes else 2)
+        return self.lanes * (SCATTER_COST if access.writes else GATHER_COST)
 
 
 def constant_slope(offset: Size, symbol: Symbol) -> int | None:

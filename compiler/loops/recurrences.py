@@ -1,0 +1,47 @@
+"""Shortens the chain of operations from one iteration of a serial loop to the next.
+
+    min(min(above, left), diagonal)        min(min(above, diagonal), left)
+
+`left` is what the last iteration stored, so everything else can be done while it is still on its way. Only
+integer extremes are regrouped, since their result does not depend on it.
+"""
+
+from collections import Counter
+
+from varjit.compiler.loops.ir import Apply, For, Load, Program, Statement, Store, walk
+from varjit.graph import sizes
+
+
+def shorten_recurrences(program: Program) -> None:
+    for loop in walk(program.body):
+        if isinstance(loop, For) and not loop.dependences.lockstep and loop.is_innermost:
+            _regroup(loop)
+
+
+def _regroup(loop: For) -> None:
+    stored = {
+        (s.buffer, tuple(sizes.substitute(index, {loop.symbol: loop.symbol - 1}) for index in s.indices))
+        for s in walk(loop.body)
+        if isinstance(s, Store)
+    }
+    uses = Counter(value for statement in walk(loop.body) for value in statement.operands)
+    late: set[Statement] = set()
+    for value in list(loop.body):
+        if isinstance(value, Apply) and value.function in ("minimum", "maximum") and value.dtype.kind in "iu":
+            inner, other = sorted(value.operands, key=lambda operand: operand not in late)
+            is_same = isinstance(inner, Apply) and inner.function == value.function and inner in loop.body
+            if (
+                is_same
+                and uses[inner] == 1
+                and other not in late
+                and len(late.intersection(inner.operands)) == 1
+            ):
+                waited_for, early = sorted(inner.operands, key=lambda operand: operand not in late)
+                inner.operands, value.operands = (early, other), (inner, waited_for)
+                late.remove(inner)
+                loop.body.remove(inner)
+                loop.body.insert(loop.body.index(value), inner)
+        if not late.isdisjoint(value.operands) or (
+            isinstance(value, Load) and (value.buffer, value.indices) in stored
+        ):
+            late.add(value)
