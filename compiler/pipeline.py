@@ -11,6 +11,7 @@ from varjit.compiler.llvm.emit import optimise_module
 from varjit.compiler.llvm.program import generate
 from varjit.compiler.llvm.target import Target
 from varjit.compiler.loops import (
+    columns,
     dependence,
     fusion,
     memory,
@@ -45,7 +46,7 @@ class _Stopwatch:
 
 def plan(graph: Graph, target: Target, options: Options, watch: _Stopwatch | None = None) -> Plan:
     """Everything up to LLVM."""
-    watch = watch or _Stopwatch()
+    watch, unit = watch or _Stopwatch(), vectors.VectorUnit(target.vector_bytes, target.has_masks)
     with watch.stage("graph passes"):
         sites = _Sites(Builder(graph.name))
         graph = reduce_under_masks(sites.copy_graph(graph))
@@ -59,14 +60,17 @@ def plan(graph: Graph, target: Target, options: Options, watch: _Stopwatch | Non
         dependence.analyse_loops(program)
         recurrences.shorten_recurrences(program)
         tiling.tile_stencils(program)
+        columns.block_columns(program)
         measured = number_kernels(program)
         tiling.join_rows(program)
         shaping.flatten(program)
         shaping.lengthen(program)
+        vectors.vectorise(program, unit)  # A first choice, so that chunks hold whole vectors.
         threads.use_threads(program)
         shaping.block_transposes(program)
         shaping.straighten(program)
-        vectors.vectorise(program, vectors.VectorUnit(target.vector_bytes, target.has_masks))
+        shaping.jam_rows(program)
+        vectors.vectorise(program, unit)
         temporary_bytes = memory.plan_memory(program)
     return Plan(program, describe_kernels(program, measured), temporary_bytes)
 

@@ -55,7 +55,7 @@ def likely_most(symbol: Symbol) -> Size:
 
 def trips(loop: For) -> int:
     if loop.trips is not None:
-        return loop.trips
+        return max(estimate(loop.trips), 1)
     if loop.stop is None:
         return UNKNOWN_TRIPS
     return max(estimate(loop.stop - loop.start), 1)
@@ -104,5 +104,8 @@ def iterations(loop: For, beside: Body) -> Size:
     count = loop.stop - loop.start
     if isinstance(count, int):
         return max(count, 0)
-    bound_here = (s.symbol for s in beside if isinstance(s, Bind))
-    return (loop.trips or UNKNOWN_TRIPS) if not count.symbols.isdisjoint(bound_here) else count
+    if loop.trips is not None:
+        return loop.trips
+    return (
+        count if count.symbols.isdisjoint(s.symbol for s in beside if isinstance(s, Bind)) else UNKNOWN_TRIPS
+    )

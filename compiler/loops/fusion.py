@@ -14,6 +14,7 @@ import functools
 from collections import Counter
 
 from varjit.compiler.loops import dependence
+from varjit.compiler.loops.columns import is_wide
 from varjit.compiler.loops.footprint import Footprint
 from varjit.compiler.loops.ir import (
     Access,
@@ -55,7 +56,10 @@ class _Node:
     @functools.cached_property
     def is_parallel(self) -> bool:
         assert self.nest
-        return dependence.analyse(self.nest).obstacle is None
+        found = dependence.analyse(self.nest)
+        return found.obstacle is None and not any(
+            is_wide(self.nest, buffer.size) for buffer in found.reductions
+        )
 
 
 def _is_nest(statement: Statement) -> bool:

@@ -262,7 +262,7 @@ class For(Statement):
         self.ops: list[Op] = []
         """The ops of the graph that an outermost loop carries out."""
         self.dependences = Dependences()
-        self.trips: int | None = None
+        self.trips: Size | None = None
         """The likely number of iterations, where the bounds do not show it."""
         self.lanes = 1
         self.threaded = False

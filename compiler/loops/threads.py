@@ -33,9 +33,12 @@ CHUNK_WORK = 60_000
 """The least work in a chunk: a few microseconds, beside a hand-over of about one."""
 USER_WEIGHT = 3
 """The user's loops seldom run at full vector speed."""
+NEIGHBOUR_FACTOR = 8
+"""A loop this much lighter than another on the same array is threaded when that one is. Otherwise the array
+would move between the cores' caches, which costs more than either loop."""
 FEW_ITERATIONS = 8
 """With fewer, the loops inside share their work more evenly."""
-WORK_PER_PARTIAL = 200
+WORK_PER_PARTIAL = 600
 """Work that repays giving each chunk its own copy of one element of a reduction."""
 
 _LINE = 64  # Bytes in a cache line, and elements that fill whole lines and vectors of any dtype.
@@ -46,32 +49,57 @@ def use_threads(program: Program) -> None:
 
 
 def _visit(body: Body, notes: list[Note]) -> None:
+    loops = [statement for statement in body if isinstance(statement, For)]
+    works = {loop: _work(loop) for loop in loops if not loop.dependences.obstacle}
+    heaviest: dict[Buffer, Size] = {}
+    touched = {
+        loop: dict.fromkeys(b for s in walk(loop.body) for b in s.buffers if b.shape) for loop in works
+    }
+    for loop, buffers in touched.items():
+        heaviest.update((b, max(heaviest.get(b, 0), works[loop], key=costs.estimate)) for b in buffers)
     result: Body = []
     for statement in body:
-        shared = _share(statement, notes) if isinstance(statement, For) else None
+        shared = None
+        if isinstance(statement, For) and statement in works:
+            beside = max((heaviest[buffer] for buffer in touched[statement]), key=costs.estimate, default=0)
+            own = works[statement]
+            is_lighter = (
+                costs.estimate(own) < costs.estimate(beside) <= costs.estimate(own) * NEIGHBOUR_FACTOR
+            )
+            shared = _share(
+                statement,
+                sizes.maximum(own, sizes.minimum(beside, 2 * CHUNK_WORK))
+                if is_lighter and _known_with(beside, own)
+                else own,
+            )
+        elif isinstance(statement, For) and statement.origin is Origin.USER:
+            notes.append(Note(statement.source, f"the loop stays serial: {statement.dependences.obstacle}"))
         result += shared or [statement]
-        for inner in () if shared else statement.bodies:
+        for inner in (
+            () if shared or (isinstance(statement, For) and statement.lanes > 1) else statement.bodies
+        ):
             _visit(inner, notes)
     body[:] = result
 
 
-def _share(loop: For, notes: list[Note]) -> Body | None:
-    if loop.dependences.obstacle:
-        if loop.origin is Origin.USER:
-            notes.append(Note(loop.source, f"the loop stays serial: {loop.dependences.obstacle}"))
-        return None
-    if any(
-        isinstance(statement, Product) and statement.function.startswith("cblas")
-        for statement in walk(loop.body)
-    ):
+def _known_with(size: Size, other: Size) -> bool:
+    return sizes.symbols_of([size]) <= sizes.symbols_of([other])
+
+
+def _work(loop: For) -> Size:
+    each = sizes.substitute(costs.work(loop.body), {loop.symbol: costs.typical(loop.symbol)}) + 1
+    count = loop.count if loop.trips is None else loop.trips
+    assert count is not None
+    return count * each * (USER_WEIGHT if loop.origin is Origin.USER else 1)
+
+
+def _share(loop: For, work: Size) -> Body | None:
+    if any(isinstance(s, Product) and s.function.startswith("cblas") for s in walk(loop.body)):
         return None  # A CBLAS has threads of its own.
     count = loop.count
     assert count is not None
-    each = sizes.substitute(costs.work(loop.body), {loop.symbol: costs.typical(loop.symbol)}) + 1
-    work = count * each * (USER_WEIGHT if loop.origin is Origin.USER else 1)
-    if sizes.interval(work)[1] < 2 * CHUNK_WORK or (
-        sizes.interval(count)[1] < FEW_ITERATIONS and _has_inner_work(loop)
-    ):
+    is_short = sizes.interval(count)[1] < FEW_ITERATIONS and _has_inner_work(loop)
+    if is_short or sizes.interval(work)[1] < 2 * CHUNK_WORK:
         return None
     partials = {
         buffer: _Partial(buffer, function, loop) for buffer, function in loop.dependences.reductions.items()
@@ -79,9 +107,11 @@ def _share(loop: For, notes: list[Note]) -> Body | None:
     if any(not partial.fixed and partial.buffer.given_strides is not None for partial in partials.values()):
         return None  # The offsets into a strided argument are not positions in a copy of it.
     copied = sum(partial.size for partial in partials.values())
-    chunks = sizes.minimum(
-        work // sizes.maximum(CHUNK_WORK, copied * WORK_PER_PARTIAL), sizes.minimum(count, MOST_CHUNKS)
-    )
+    is_light = loop.is_innermost and costs.estimate(work) * _LINE < CHUNK_WORK * costs.trips(loop)
+    unit = _LINE if is_light else loop.lanes
+    units = (count + unit - 1) // unit
+    chunks = work // sizes.maximum(CHUNK_WORK, copied * WORK_PER_PARTIAL)
+    chunks = sizes.minimum(chunks, sizes.minimum(units, MOST_CHUNKS))
     if sizes.interval(chunks)[1] < 2:
         return None
 
@@ -89,15 +119,17 @@ def _share(loop: For, notes: list[Note]) -> Body | None:
     # An even number of chunks keeps an even number of threads busy to the end.
     chunks = outer.name(chunks, "chunks", None, MOST_CHUNKS)
     chunks = outer.name(sizes.maximum(chunks // 2 * 2, 1), "chunks", 1, MOST_CHUNKS)
-    unit = _LINE if loop.is_innermost and costs.estimate(each) * _LINE < CHUNK_WORK else 1
-    units, chunk = outer.name((count + unit - 1) // unit, "units", None), Symbol("chunk", 0, chunks - 1)
+    units, chunk = outer.name(units, "units", None), Symbol("chunk", 0, chunks - 1)
     for partial in partials.values():
         partial.start(outer, task, chunk, chunks)
     threaded = outer.add(For(chunk, chunks, task.body, Origin.INTERNAL))
     threaded.threaded, threaded.ops, threaded.kernel = True, loop.ops, loop.kernel
-    threaded.trips = costs.estimate(chunks) if isinstance(chunks, int) else 1
+    threaded.trips = chunks if isinstance(chunks, int) else 1
     start, stop = (sizes.minimum(units * k // chunks * unit, count) for k in (chunk, chunk + 1))
-    loop.trips, loop.kernel = max(costs.trips(loop) // threaded.trips, 1), None
+    loop.trips, loop.kernel = (
+        max(costs.trips(loop) // costs.trips(threaded), min(unit, costs.trips(loop))),
+        None,
+    )
     loop.indices = (task.name(loop.start + start, "start", None), task.name(loop.start + stop, "stop", None))
     reductions = {partial.copies: partial.function for partial in partials.values()}
     loop.dependences = Dependences(None, loop.dependences.lockstep, reductions)

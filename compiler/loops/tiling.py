@@ -173,7 +173,7 @@ def _narrow(stage: _Stage, first: Size, end: Size, rows: Size, all_rows: Size, t
         start, stop = sizes.maximum(start, 0), sizes.minimum(stop, count)
     loop.indices, loop.trips = (
         (tile.name(start, "start", None), tile.name(stop, "stop", None)),
-        estimate(rows),
+        rows,
     )
     loop.origin = Origin.ROWS if loop.origin is Origin.ROWS else Origin.INTERNAL
     return loop.symbol
@@ -202,7 +202,7 @@ def join_rows(program: Program) -> None:
             substitute(loop.body, {loop.symbol: loop.start})
             rows, place = Position(sizes.maximum(loop.count, 0)), call.rows_operand
             call.operands = (*call.operands[:place], rows, *call.operands[place + 1 :])
-            call.indices = (call.indices[0] * (loop.trips or loop.count),)
+            call.indices = (call.indices[0] * (loop.count if loop.trips is None else loop.trips),)
             loop.body.insert(0, rows)
             loop.symbol, loop.indices, loop.trips = Symbol("once", 0, 0), (0, 1), None
             loop.origin, loop.dependences = Origin.INTERNAL, Dependences()

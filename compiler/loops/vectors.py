@@ -42,6 +42,8 @@ LIGHT_BODY = 24
 """A body this cheap is bound by latency, so it gets several vectors per iteration."""
 
 _MOST_LANES = 64  # A mask is made from the bits of one word.
+OUTER_ADVANTAGE = 0.7
+"""Vectors along an inner loop are the safer guess, since the outer may turn out short."""
 GATHER_COST, SCATTER_COST = 5, 10
 """For each lane. A plain access costs 2."""
 
@@ -67,7 +69,7 @@ def _choose(body: Body, unit: VectorUnit) -> float:
         if not isinstance(statement, For):
             total += own_cost(statement) + inside
             continue
-        cost = trips(statement) * (inside + 1)
+        cost, statement.lanes = trips(statement) * (inside + 1), 1
         if (
             statement.dependences.lockstep
             and not _is_tiny(statement)
@@ -78,10 +80,10 @@ def _choose(body: Body, unit: VectorUnit) -> float:
             vector = steps * (model.cost(statement.body) + 1) + _FOLD_COST * len(
                 statement.dependences.reductions
             )
-            if vector < cost:
-                for inner in walk(statement.body):
-                    if isinstance(inner, For):
-                        inner.lanes = 1
+            vector_loops = [s for s in walk(statement.body) if isinstance(s, For) and s.lanes > 1]
+            if vector < cost * (OUTER_ADVANTAGE if vector_loops else 1):
+                for inner in vector_loops:
+                    inner.lanes = 1
                 statement.lanes, cost = lanes, vector
         total += cost
     return total

@@ -12,7 +12,7 @@ from varjit.compiler.llvm.elements import supports
 from varjit.compiler.loops.costs import estimate
 from varjit.graph import linear_algebra, ops, sizes
 from varjit.graph.builder import Builder
-from varjit.graph.core import Graph, Op, Primitive, Var
+from varjit.graph.core import INDEX, Graph, Op, Primitive, Var
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.ops.functions import DType, identity
 from varjit.graph.rewriter import Rewriter
@@ -108,12 +108,16 @@ class _Expander(Rewriter):
         found = build.elementwise("equal", var, extreme)
         if var.dtype.kind in "fc":
             found = build.elementwise("logical_or", found, build.elementwise("isnan", var))
-        last = build.index(sizes.maximum(var.shape[axis] - 1, 0))
-        candidates = build.elementwise("where", found, build.index(index[axis], var.shape), last)
+        # Positions no wider than the values keep the vectors as full as they can be.
+        kind = np.dtype(np.int32) if var.dtype.itemsize <= 4 and _at_most(var.shape[axis], 1 << 31) else INDEX
+        last = build.cast(build.index(sizes.maximum(var.shape[axis] - 1, 0)), kind)
+        candidates = build.elementwise(
+            "where", found, build.cast(build.index(index[axis], var.shape), kind), last
+        )
         first = self._reduce("minimum", candidates, (axis,))
-        if sizes.is_less(0, var.shape[axis]):
-            return first
-        return build.elementwise("minimum", first, last)
+        return build.cast(
+            first if sizes.is_less(0, var.shape[axis]) else build.elementwise("minimum", first, last), INDEX
+        )
 
     def _product(self, op: Op, left: Var, right: Var) -> Var:
         *batch, rows, inner = left.shape
@@ -121,7 +125,8 @@ class _Expander(Rewriter):
         if dtype == np.float16:
             wide = [self.builder.cast(var, _WIDER[dtype.name]) for var in (left, right)]
             return self.builder.cast(self._product(op, *wide), dtype)
-        is_thin = 1 in (rows, inner, columns)
+        pairs = (rows * inner, inner * columns, rows * columns)
+        is_thin = 1 in (rows, inner, columns) or any(_at_most(pair, SHORT_AXIS) for pair in pairs)
         if not is_thin and not _at_most(rows * inner * columns, LOOPED_PRODUCT):
             if dtype.kind == "f":
                 return self.builder.apply(ops.MatrixProduct(), left, right)

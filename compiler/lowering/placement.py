@@ -92,7 +92,7 @@ class _Placement:
                 if isinstance(op.primitive, (ops.MatrixProduct, ops.NativeLoop, ops.HostCall)):
                     self._store_for_call(var)
                 elif isinstance(op.primitive, ops.Nonzero) and op.outputs[0] in self.used:
-                    self.stored.add(var)  # It is read twice, the second time one element at a time.
+                    self.stored.add(var)  # It is read twice.
 
     def _store_for_call(self, var: Var) -> None:
         """A library takes strides, so a transposed operand is best stored as it was computed."""

@@ -2,25 +2,30 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from varjit.compiler.loops.ir import (
-    Allocate,
     Bind,
     Body,
     Buffer,
     Convert,
+    For,
     Literal,
     Load,
     Origin,
     Store,
+    Writer,
     neutral,
 )
 from varjit.compiler.lowering.nests import Nest
 from varjit.compiler.lowering.storage import Storage
-from varjit.graph import ops
+from varjit.graph import ops, sizes
 from varjit.graph.core import INDEX, Op
-from varjit.graph.index_map import flatten
+from varjit.graph.index_map import unflatten
 from varjit.graph.ops.functions import identity
-from varjit.graph.sizes import Shape
+from varjit.graph.sizes import Shape, Symbol
+
+_WORD_BITS, _UNSIGNED = 64, np.dtype(np.uint64)
 
 
 def _kept(items: Shape, axes: Sequence[int]) -> Shape:
@@ -74,16 +79,39 @@ def lower_count(storage: Storage, op: Op, nonzero: ops.Nonzero) -> None:
 
 
 def lower_nonzero(storage: Storage, op: Op, nonzero: ops.Nonzero) -> Buffer:
-    """Count, then store every position and advance only past the true ones: no branch to mispredict."""
+    """Count, then pack the mask into words with vectors and visit only the bits that are set."""
     lower_count(storage, op, nonzero)
     (mask,), cursor = op.inputs, storage.register(Literal(0, INDEX))
-    positions = Buffer(INDEX, (nonzero.count,), op.outputs[0].name)
-    storage.add(Allocate(positions, nonzero.count + 1))
-    storage.owned.add(positions)
-    nest = Nest(storage, mask.shape)
-    place = nest.add(Load(cursor))
-    nest.add(Store(positions, (nest.bind(place, "place"),), nest.position(flatten(nest.index, mask.shape))))
-    advanced = nest.apply("add", place, nest.add(Convert(nest.element(mask), INDEX)))
-    nest.add(Store(cursor, (), advanced))
-    storage.body += nest.label(nest.around(nest.body, nest.natural_order(), Origin.INTERNAL), op)
+    positions, words = storage.new_buffer(op.outputs[0]), (mask.size + _WORD_BITS - 1) // _WORD_BITS
+    word, each, one = Symbol("word", 0, words - 1), Writer(), Literal(1, INDEX)
+
+    bits, pack, flat = each.register(Literal(0, INDEX)), Nest(storage, ()), Symbol("i", 0, mask.size - 1)
+    bit = pack.add(Convert(pack.element(mask, unflatten(flat, mask.shape)), INDEX))
+    pack.add(
+        Store(bits, (), pack.apply("left_shift", bit, pack.position(flat - word * _WORD_BITS)), "bitwise_or")
+    )
+    stop = sizes.minimum((word + 1) * _WORD_BITS, mask.size)
+    each.add(For(flat, stop, pack.body, Origin.NEST, word * _WORD_BITS)).trips = _WORD_BITS
+
+    packed, first, visit = each.add(Load(bits)), each.add(Load(cursor)), Writer()
+    left, start = each.register(packed), each.bind(first, "start")
+    found = each.bind(
+        each.add(Convert(each.apply("bitwise_count", each.add(Convert(packed, _UNSIGNED))), INDEX)),
+        "found",
+        0,
+        _WORD_BITS,
+    )
+    step, rest = Symbol("step", 0, found - 1), visit.add(Load(left))
+    without_lowest = visit.apply("subtract", rest, one)
+    below = visit.add(
+        Convert(visit.apply("bitwise_and", without_lowest, visit.apply("invert", rest)), _UNSIGNED)
+    )
+    offset = visit.add(Convert(visit.apply("bitwise_count", below), INDEX))
+    visit.add(
+        Store(positions, (start + step,), visit.apply("add", visit.position(word * _WORD_BITS), offset))
+    )
+    visit.add(Store(left, (), visit.apply("bitwise_and", rest, without_lowest)))
+    each.add(For(step, found, visit.body, Origin.INTERNAL))
+    each.add(Store(cursor, (), each.position(start + found)))
+    storage.body += pack.label([For(word, words, each.body, Origin.INTERNAL)], op)
     return positions

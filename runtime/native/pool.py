@@ -39,7 +39,7 @@ PATIENT_NANOSECONDS, NAP_MICROSECONDS = 2_000_000, 50
 
 LINE = 16  # Words that different threads write lie two cache lines apart.
 BUSY, LIMIT, STARTED, WHILE_WAITING = range(4)
-TASK, CLOSURE, WIDTH, UNFINISHED = range(LINE, LINE + 4)
+TASK, CLOSURE, WIDTH, UNFINISHED, CALLER_CORE = range(LINE, LINE + 5)
 POOL = static(2 * LINE)
 
 RUN, ASLEEP, SEMAPHORE = range(3)  # A run is `next << 32 | end`.
@@ -74,6 +74,7 @@ def varjit_parallel(task: Pointer, closure: Pointer, chunks: int) -> None:
         POOL[STARTED] += 1
         start_worker(POOL[STARTED])
     POOL[TASK], POOL[CLOSURE], POOL[WIDTH], POOL[UNFINISHED] = task, closure, width, chunks
+    POOL[CALLER_CORE] = libc.sched_getcpu()
     for thread in range(width):
         seat = at(SEATS, thread * LINE)
         atomic_store(at(seat, RUN), (chunks * thread // width) << 32 | chunks * (thread + 1) // width)
@@ -111,6 +112,8 @@ def start_worker(thread: int) -> None:
 def work(thread: Pointer) -> Pointer:
     seat = at(SEATS, thread * LINE)
     while True:
+        if libc.sched_getcpu() == POOL[CALLER_CORE]:
+            step_aside(POOL[CALLER_CORE])
         take_part(thread)
         began = now()
         while is_empty(atomic_load(at(seat, RUN))):
@@ -120,6 +123,16 @@ def work(thread: Pointer) -> Pointer:
                     libc.sem_wait(at(seat, SEMAPHORE))
                 atomic_store(at(seat, ASLEEP), 0)
                 began = now()
+
+
+def step_aside(core: int) -> None:
+    """Move to another core. Linux wakes a thread beside its waker, and is slow to part two that spin."""
+    allowed = stack(16)
+    if core >= 0 and core < 16 * 64 and not libc.sched_getaffinity(0, 16 * WORD, allowed):
+        allowed[core >> 6] -= 1 << (core & 63)
+        libc.sched_setaffinity(0, 16 * WORD, allowed)
+        allowed[core >> 6] += 1 << (core & 63)
+        libc.sched_setaffinity(0, 16 * WORD, allowed)
 
 
 def take_part(thread: int) -> None:

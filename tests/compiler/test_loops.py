@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import varjit
-from support.compiled import check, random
+from support.compiled import agree, check, random
 
 
 def forces(x):
@@ -94,6 +94,67 @@ def test_threads_raise_the_error_of_the_first_iteration_that_fails():
     positions[[30_001, 30_002, 90_000]] = 7, 8, 9
     with pytest.raises(IndexError, match="index 7 "):
         varjit.jit(lookup_rows, strict=True)(random(5), positions)
+
+
+def paths(price, shocks):
+    for t in range(len(shocks)):
+        price = price * np.exp(shocks[t] / 50)
+    return price
+
+
+def escape_together(c):
+    steps, z = np.zeros(c.shape, int), np.zeros_like(c)
+    for step in range(40):
+        inside = abs(z) < 2
+        steps[inside] = step
+        z[inside] = z[inside] ** 2 + c[inside]
+    return steps
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments"),
+    [
+        (paths, (random(5003), random(30, 5003))),
+        (escape_together, (random(200, 190) - 1.7,)),
+        (lambda x: np.cumsum(x, axis=0), (random(90, 3001),)),
+        (lambda x, taps: np.convolve(x, taps), (random(30_000), random(50))),
+    ],
+)
+def test_steps_over_independent_columns_run_block_by_block(function, arguments):
+    assert "for block in" in check(function, *arguments).loop_ir
+
+
+def edit_distance(a, b):
+    table = np.add.outer(np.arange(len(a) + 1), np.arange(len(b) + 1))
+    for i in range(1, len(a) + 1):
+        for j in range(1, len(b) + 1):
+            table[i, j] = min(
+                table[i - 1, j] + 1, table[i, j - 1] + 1, table[i - 1, j - 1] + (a[i - 1] != b[j - 1])
+            )
+    return table
+
+
+def test_a_regrouped_recurrence_gives_the_same_table():
+    assert check(edit_distance, random(40).round(1), random(50).round(1)).kernels
+
+
+@pytest.mark.parametrize("shape", [(0,), (1,), (63,), (64,), (65,), (9, 31), (200_001,)])
+@pytest.mark.parametrize("limit", [0.5, 0.52, 1.2, 2])
+def test_the_positions_of_a_mask(shape, limit):
+    agree(_positions, _positions.__wrapped__, random(*shape), float(limit))
+
+
+@varjit.jit(strict=True)
+def _positions(x, limit):
+    return np.nonzero(x < limit)
+
+
+def test_clamps_that_only_the_data_decides_still_vectorise_and_broadcast():
+    def add_tail(x, counts):
+        return x[: counts[0]] + x[counts[1] :]
+
+    assert "border" in check(add_tail, random(200), np.array([150, 50])).loop_ir
+    check(add_tail, random(200), np.array([150, 199]))
 
 
 def test_small_work_stays_on_one_thread():

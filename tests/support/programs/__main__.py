@@ -21,11 +21,15 @@ def main():
     parser.add_argument("--reduce", type=int, default=10, help="how many mismatches of each kind to cut down")
     parser.add_argument("--large", action="store_true", help="use arrays of about 100,000 elements or more")
     parser.add_argument("--target", help="compile for this level of the processor, such as x86-64-v3")
+    parser.add_argument("--eager", action="store_true", help="thread, tile and vectorise small arrays too")
     options = parser.parse_args()
     # A candidate statement may ask for the square of a long axis. It must be refused, not given the memory.
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT, MEMORY_LIMIT))
     mismatches, fallbacks, done = collections.Counter(), collections.Counter(), 0
-    with contextlib.closing(Worker(options.target)) as worker, contextlib.suppress(KeyboardInterrupt):
+    with (
+        contextlib.closing(Worker(options.target, options.eager)) as worker,
+        contextlib.suppress(KeyboardInterrupt),
+    ):
         for seed in range(options.seed, options.seed + options.count):
             program = write_program(random.Random(seed), options.large)
             verdict = worker.compare(program, options.systems)

@@ -8,12 +8,15 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 from support.programs.comparison import SYSTEMS, Verdict, compare
+from support.programs.eager import lower_thresholds
 from varjit.compiler.llvm.target import Target
 
 PATIENCE_SECONDS = 60
 
 
-def _prepare(target, cache):
+def _prepare(target, eager, cache):
+    if eager:
+        lower_thresholds()
     os.environ["VARJIT_CACHE_DIR"] = cache
     if target:
         Target.host = staticmethod(lambda: Target.named(target))
@@ -30,12 +33,12 @@ def _compare_or_exit(program, systems):
 class Worker:
     """`target` names a portable level of this processor to compile for instead."""
 
-    def __init__(self, target=None):
-        self.target, self.cache = target, tempfile.TemporaryDirectory()
+    def __init__(self, target=None, eager=False):
+        self.target, self.eager, self.cache = target, eager, tempfile.TemporaryDirectory()
         self.pool = self._start()
 
     def _start(self):
-        context, settings = multiprocessing.get_context("spawn"), (self.target, self.cache.name)
+        context, settings = multiprocessing.get_context("spawn"), (self.target, self.eager, self.cache.name)
         return ProcessPoolExecutor(1, context, _prepare, settings, max_tasks_per_child=1000)
 
     def compare(self, program, systems=tuple(SYSTEMS)):
