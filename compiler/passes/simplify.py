@@ -3,7 +3,7 @@
 view(view(x))                  one view of x
 add(broadcast(x), 1)           broadcast(add(x, 1))
 update(x, everything, y)       y, unless x is the caller's array
-a carried value that no iteration changes leaves the loop
+a carried value that no iteration changes leaves the loop, as does a constant that every iteration sets
 """
 
 from collections.abc import Sequence
@@ -110,5 +110,14 @@ class _Simplifier(Rewriter):
         block.results = [proceed, *(results[k] for k in changing)]
         loop = self.builder.emit(op.primitive, [inputs[0], *(inputs[1 + k] for k in changing)], [block])
         for k, output in zip(changing, loop.outputs):
-            values[k] = output
+            is_settled = not output.shape and results[k].value is not None
+            values[k] = self._if_it_ran(loop, results[k], inputs[1 + k]) if is_settled else output
         return values
+
+    def _if_it_ran(self, loop: Op, constant: Var, otherwise: Var) -> Var:
+        build, ran, count = self.builder, loop.inputs[0], loop.parameters["count"]
+        if count is not None:
+            ran = build.elementwise(
+                "logical_and", ran, build.elementwise("less", build.index(0), build.index(count))
+            )
+        return build.elementwise("where", ran, build.constant(constant.value), otherwise)
