@@ -24,16 +24,16 @@ def _best_seconds(call):
     return min(once() for _ in range(_REPEATS))
 
 
-def bandwidth():
-    """Bytes read and written in a second by the best of three streaming loops, on pages already in use."""
+def bandwidths():
+    """Bytes read and written in a second by a copy, an addition and a loop that only reads, on used pages."""
     cores = len(os.sched_getaffinity(0))
     a, b = (np.array_split(np.ones(_ARRAY_BYTES // 8), cores) for _ in range(2))
     loops = [(2, np.copyto), (3, lambda x, y: np.add(x, y, out=x)), (1, lambda x, y: x.max())]
     with ThreadPoolExecutor(cores) as pool:
-        return max(
+        return [
             passes * _ARRAY_BYTES / _best_seconds(lambda loop=loop: list(pool.map(loop, a, b)))
             for passes, loop in loops
-        )
+        ]
 
 
 def arithmetic():
@@ -43,7 +43,8 @@ def arithmetic():
 
 
 def limits():
-    return {"bandwidth": bandwidth(), "arithmetic": arithmetic()}
+    found = bandwidths()
+    return {"bandwidth": max(found), "reading": found[-1], "arithmetic": arithmetic()}
 
 
 def description():

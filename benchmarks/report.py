@@ -178,7 +178,8 @@ def report(results, cases):
     probes, heading = results["probes"], [results["machine"]]
     if limits := probes.get("limits"):
         heading.append(
-            f"Limits: {limits['bandwidth'] / 1e9:.1f} GB/s, {limits['arithmetic'] / 1e9:.0f} GFLOP/s."
+            f"Limits: {limits['bandwidth'] / 1e9:.1f} GB/s ({limits['reading'] / 1e9:.1f} when only reading), "
+            f"{limits['arithmetic'] / 1e9:.0f} GFLOP/s."
         )
     heading.append(
         "Each system's column is its speed-up over NumPy; v/best is varjit's over the fastest peer."
