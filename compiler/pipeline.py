@@ -14,6 +14,7 @@ from varjit.compiler.loops import (
     columns,
     dependence,
     fusion,
+    jamming,
     memory,
     recurrences,
     registers,
@@ -69,7 +70,7 @@ def plan(graph: Graph, target: Target, options: Options, watch: _Stopwatch | Non
         threads.use_threads(program)
         shaping.block_transposes(program)
         shaping.straighten(program)
-        shaping.jam_rows(program)
+        jamming.jam_rows(program)
         vectors.vectorise(program, unit)
         temporary_bytes = memory.plan_memory(program)
     return Plan(program, describe_kernels(program, measured), temporary_bytes)

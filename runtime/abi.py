@@ -8,14 +8,17 @@ The program may call the C library and these services, from any thread that it r
 
     void *varjit_allocate(int64_t bytes)      64-byte aligned, or null
     void varjit_release(void *block)          accepts null
-    void varjit_parallel(void (*task)(void *closure, int64_t chunk), void *closure, int64_t chunks)
+    void varjit_parallel(void (*task)(void *closure, int64_t chunk), void *closure, int64_t chunks,
+                         int64_t work)
     int64_t varjit_interrupted(int64_t *frame)
     int64_t varjit_host_call(int64_t *frame, int64_t site, int64_t *words)
 
-`varjit_parallel` returns once every chunk has run. `varjit_interrupted` is polled often and is nonzero
-when the program should stop. For a host call, `words` describes each input and then each output as a
-pointer to C-contiguous data followed by its extents. The host fills in the outputs, keeps their data
-alive until the next host call, and returns nonzero if it raised. An object is an 8-byte handle.
+`varjit_parallel` returns once every chunk has run; `work` is roughly how many simple operations they make.
+`varjit_interrupted` is polled often and is nonzero when the program should stop.
+
+For a host call, `words` describes each input and then each output as a pointer to C-contiguous data
+followed by its extents. The host fills in the outputs, keeps their data alive until the next host call,
+and returns nonzero if it raised. An object is an 8-byte handle.
 """
 
 from dataclasses import dataclass

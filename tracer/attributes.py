@@ -87,7 +87,8 @@ def _of_constant(interpreter: Interpreter, owner: Any, name: str) -> Any:
     outside = interpreter.outside
     if isinstance(owner, types.ModuleType):
         found = getattr(owner, name, UNBOUND)  # Which also has a module load what it loads on demand.
-        return found if library.is_fixed(owner) else outside.field(outside.namespace(vars(owner)), name)
+        is_computed = name not in vars(owner) and library.is_pure_module(owner)
+        return found if is_computed else outside.field(outside.namespace(vars(owner)), name)
     if _is_settable(owner, name) or (name in ("__init__", "__call__") and _is_settable(owner, "")):
         if isinstance(owner, type):
             return _of_class(interpreter, owner.__mro__, name, None, owner)
@@ -230,7 +231,7 @@ def _store(interpreter: Interpreter, owner: Any, name: str, value: Any) -> None:
         interpreter.call(operator.setitem, [attribute(owner, name), key, value])
     elif isinstance(owner, Array) and name == "shape" and rest and _is_reshapeable(interpreter, owner):
         _reshape_in_place(owner, interpreter.call(np.reshape, [owner, value]))
-    elif isinstance(owner, types.ModuleType) and not library.is_fixed(owner):
+    elif isinstance(owner, types.ModuleType) and not library.is_pure_module(owner):
         outside.namespace(vars(owner)).fields[name] = value
     elif _is_settable(owner, name):
         outside.namespace(owner).fields[name] = value

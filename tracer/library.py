@@ -63,8 +63,8 @@ def _is_library_module(name: str) -> bool:
     return package in _NOT_INTERPRETED
 
 
-def is_fixed(module: Any) -> bool:
-    """Whether a module's attributes are taken never to change, and so are read without guards."""
+def is_pure_module(module: Any) -> bool:
+    """Whether a module keeps no state of its own."""
     return module.__name__.partition(".")[0] in _PURE_MODULES and not module.__name__.startswith(
         _IMPURE_MODULES
     )

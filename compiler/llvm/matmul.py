@@ -347,7 +347,9 @@ class _Product:
             with alone:
                 code.call(self.task, closure, 0)
             with together:
-                code.call("varjit_parallel", builder.bitcast(self.task, POINTER), closure, down * across)
+                code.call(
+                    "varjit_parallel", builder.bitcast(self.task, POINTER), closure, down * across, m * n * k
+                )
         with code.when(symmetric), code.count(self.line, m, self.line) as i:
             mirror = c.transposed().corner(i, 0)
             code.call(self.copy, *c.corner(i, 0).words[:2], *mirror.words, at_most(m - i, self.line), i, 0)

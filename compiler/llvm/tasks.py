@@ -81,7 +81,14 @@ def launch(function: Function, loop: ir.For, write_body: Callable[[Function], No
         with alone:
             builder.call(task.function, [closure, WORD(0)])
         with together:
-            function.call("varjit_parallel", VOID, builder.bitcast(task.function, POINTER), closure, chunks)
+            function.call(
+                "varjit_parallel",
+                VOID,
+                builder.bitcast(task.function, POINTER),
+                closure,
+                chunks,
+                function.size(loop.work),
+            )
     if task.can_fail:
         first = builder.load(function.word(closure, _FIRST_FAILED), typ=WORD)
         with builder.if_then(builder.icmp_signed("<", first, WORD(MOST_CHUNKS)), likely=False):

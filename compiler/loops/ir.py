@@ -266,6 +266,8 @@ class For(Statement):
         """The likely number of iterations, where the bounds do not show it."""
         self.lanes = 1
         self.threaded = False
+        self.work: Size = 0
+        """The cost of all iterations of a threaded loop."""
         self.kernel: int | None = None
 
     @property

@@ -30,7 +30,6 @@ SHORT_LOOP = 4
 UNROLLED_STATEMENTS = 800
 LONG_LOOP = 16
 """Iterations from which vectors repay splitting a loop, or unrolling the one inside it."""
-JAMMED_ROWS, JAMMED_STATEMENTS = 4, 8
 BLOCK_COLUMNS = 64
 """Each takes a line of the first-level cache and an entry of the TLB."""
 
@@ -125,51 +124,6 @@ def _reads_columns(outer: For, inner: For) -> bool:
             if down and across and down[0] in (1, -1) and abs(estimate(across[0])) >= LONG_LOOP:
                 return True
     return False
-
-
-def jam_rows(program: Program) -> None:
-    """Where rows are added into one row, add several at a time, which loads and stores that row less."""
-    for body in bodies_of(program.body):
-        for place, outer in reversed(list(enumerate(body))):
-            if isinstance(outer, For) and _adds_rows(outer):
-                body[place : place + 1] = _jam(outer)
-
-
-def _adds_rows(outer: For) -> bool:
-    *steps, inner = outer.body or [None]
-    if steps or not isinstance(inner, For) or not inner.is_innermost or inner.dependences.obstacle:
-        return False
-    if outer.origin is not Origin.NEST or trips(outer) < 2 * JAMMED_ROWS or trips(inner) < LONG_LOOP:
-        return False
-    stores = [statement for statement in inner.body if isinstance(statement, Store)]
-    is_simple = len(inner.body) <= JAMMED_STATEMENTS and not any(
-        isinstance(s, Bind) or s.bodies for s in inner.body
-    )
-    is_read = any(isinstance(s, Load) and s.buffer in {store.buffer for store in stores} for s in inner.body)
-    stay_put = not is_read and all(
-        store.combine and outer.symbol not in sizes.symbols_of(store.indices) for store in stores
-    )
-    return (
-        is_simple
-        and stay_put
-        and not inner.dependences.reductions
-        and outer.symbol not in sizes.symbols_of(inner.indices)
-    )
-
-
-def _jam(rest: For) -> Body:
-    assert rest.stop is not None
-    writer, (inner,) = Writer(), clone(rest.body)
-    groups = writer.name(sizes.maximum(rest.stop - rest.start, 0) // JAMMED_ROWS, "groups")
-    group, rows = Symbol("group", 0, groups - 1), [clone(inner.bodies[0]) for _ in range(JAMMED_ROWS)]
-    for number, row in enumerate(rows):
-        substitute(row, {rest.symbol: rest.start + group * JAMMED_ROWS + number})
-    # With every load first, the stores to one element follow each other and merge.
-    inner.bodies = (sorted((s for row in rows for s in row), key=lambda s: isinstance(s, Store)),)
-    jammed = writer.add(For(group, groups, [inner], Origin.INTERNAL))
-    jammed.ops, jammed.kernel, jammed.trips = rest.ops, rest.kernel, trips(rest) // JAMMED_ROWS
-    rest.indices, rest.trips, rest.kernel = (rest.start + groups * JAMMED_ROWS, rest.stop), 1, None
-    return [*writer.body, rest]
 
 
 def straighten(program: Program) -> None:

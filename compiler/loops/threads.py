@@ -124,6 +124,7 @@ def _share(loop: For, work: Size) -> Body | None:
         partial.start(outer, task, chunk, chunks)
     threaded = outer.add(For(chunk, chunks, task.body, Origin.INTERNAL))
     threaded.threaded, threaded.ops, threaded.kernel = True, loop.ops, loop.kernel
+    threaded.work = work
     threaded.trips = chunks if isinstance(chunks, int) else 1
     start, stop = (sizes.minimum(units * k // chunks * unit, count) for k in (chunk, chunk + 1))
     loop.trips, loop.kernel = (

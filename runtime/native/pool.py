@@ -34,11 +34,13 @@ SPIN_NANOSECONDS = 20_000
 """How long a waiting thread keeps its core. After that it offers the core to others between looks."""
 AWAKE_NANOSECONDS = 200_000
 """How long a worker looks for work before it sleeps: several times what waking it would cost."""
+WAKING_WORK = 2_000_000
+"""About 0.1 ms. Waking a core takes tens of microseconds, and in a virtual machine sometimes hundreds."""
 PATIENT_NANOSECONDS, NAP_MICROSECONDS = 2_000_000, 50
 """A caller that has waited this long for the last chunks naps between looks."""
 
 LINE = 16  # Words that different threads write lie two cache lines apart.
-BUSY, LIMIT, STARTED, WHILE_WAITING = range(4)
+BUSY, LIMIT, STARTED, WHILE_WAITING, RECENT_WORK, LAST_LAUNCH = range(6)
 TASK, CLOSURE, WIDTH, UNFINISHED, CALLER_CORE = range(LINE, LINE + 5)
 POOL = static(2 * LINE)
 
@@ -62,7 +64,7 @@ def varjit_forget_workers() -> None:
     libc.memset(SEATS, 0, MAX_THREADS * LINE * WORD)
 
 
-def varjit_parallel(task: Pointer, closure: Pointer, chunks: int) -> None:
+def varjit_parallel(task: Pointer, closure: Pointer, chunks: int, work: int) -> None:
     if not POOL[LIMIT]:
         varjit_set_threads(default_threads())
     width = min(POOL[LIMIT], chunks)
@@ -75,11 +77,14 @@ def varjit_parallel(task: Pointer, closure: Pointer, chunks: int) -> None:
         start_worker(POOL[STARTED])
     POOL[TASK], POOL[CLOSURE], POOL[WIDTH], POOL[UNFINISHED] = task, closure, width, chunks
     POOL[CALLER_CORE] = libc.sched_getcpu()
+    wakes = -1
     for thread in range(width):
         seat = at(SEATS, thread * LINE)
         atomic_store(at(seat, RUN), (chunks * thread // width) << 32 | chunks * (thread + 1) // width)
-        if atomic_load(at(seat, ASLEEP)) and atomic_exchange(at(seat, ASLEEP), 0):
-            libc.sem_post(at(seat, SEMAPHORE))
+        if atomic_load(at(seat, ASLEEP)):
+            wakes = is_worth_waking(work) if wakes < 0 else wakes
+            if wakes and atomic_exchange(at(seat, ASLEEP), 0):
+                libc.sem_post(at(seat, SEMAPHORE))
     take_part(0)
     began = 0
     while atomic_load(at(POOL, UNFINISHED)):
@@ -89,6 +94,14 @@ def varjit_parallel(task: Pointer, closure: Pointer, chunks: int) -> None:
             if POOL[WHILE_WAITING]:
                 call_hook(POOL[WHILE_WAITING])
     atomic_store(at(POOL, BUSY), 0)
+
+
+def is_worth_waking(work: int) -> int:
+    """Small launches wake nobody until enough of them have come in quick succession."""
+    time = now()
+    POOL[RECENT_WORK] = work + (POOL[RECENT_WORK] if time - POOL[LAST_LAUNCH] < AWAKE_NANOSECONDS else 0)
+    POOL[LAST_LAUNCH] = time
+    return POOL[RECENT_WORK] >= WAKING_WORK
 
 
 def default_threads() -> int:

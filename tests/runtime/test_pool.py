@@ -12,14 +12,14 @@ from varjit.compiler.llvm.emit import emit_object
 from varjit.compiler.llvm.target import Target
 
 TASKS = """
-declare void @varjit_parallel(ptr, ptr, i64)
+declare void @varjit_parallel(ptr, ptr, i64, i64)
 define void @count(ptr %counts, i64 %chunk) {
   %place = getelementptr i64, ptr %counts, i64 %chunk
   %old = atomicrmw add ptr %place, i64 1 monotonic
   ret void
 }
 define void @nested(ptr %counts, i64 %chunk) {
-  call void @varjit_parallel(ptr @count, ptr %counts, i64 5)
+  call void @varjit_parallel(ptr @count, ptr %counts, i64 5, i64 9999999)
   ret void
 }
 define void @repeat(ptr %task, ptr %counts, i64 %chunks, i64 %times) {

@@ -168,3 +168,11 @@ def locks(x, state):
 def test_what_only_python_can_do_is_refused(function):
     with pytest.raises(Unsupported):
         trace(function, (X.copy(), types.SimpleNamespace(steps=0)))
+
+
+def test_patching_numpy_or_math_is_noticed(monkeypatch):
+    jitted, x = varjit.jit(lambda x: np.sin(x) * math.pi, strict=True), np.ones(3)
+    assert np.allclose(jitted(x), np.sin(1) * math.pi)
+    monkeypatch.setattr(np, "sin", np.cos)
+    monkeypatch.setattr(math, "pi", 3.0)
+    assert np.allclose(jitted(x), np.cos(1) * 3)
