@@ -76,7 +76,7 @@ def launch(function: Function, loop: ir.For, write_body: Callable[[Function], No
     ):
         builder.store(WORD(1), function.changed)
     assert loop.stop is not None
-    chunks = function.size(loop.stop)
+    chunks, work = function.size(loop.stop), function.size(loop.work)
     with builder.if_else(builder.icmp_signed("==", chunks, WORD(1))) as (alone, together):
         with alone:
             builder.call(task.function, [closure, WORD(0)])
@@ -87,7 +87,7 @@ def launch(function: Function, loop: ir.For, write_body: Callable[[Function], No
                 builder.bitcast(task.function, POINTER),
                 closure,
                 chunks,
-                function.size(loop.work),
+                work,
             )
     if task.can_fail:
         first = builder.load(function.word(closure, _FIRST_FAILED), typ=WORD)

@@ -124,6 +124,12 @@ def test_steps_over_independent_columns_run_block_by_block(function, arguments):
     assert "for block in" in check(function, *arguments).loop_ir
 
 
+@pytest.mark.parametrize("rows", [24, 27, 1003])
+@pytest.mark.parametrize("function", [lambda a: a @ a[0], lambda a: a.sum(axis=0), lambda a: (a @ a[0]) @ a])
+def test_products_with_a_vector_take_several_rows_at_a_time(function, rows):
+    assert "for group in" in check(function, random(rows, 203)).loop_ir
+
+
 def edit_distance(a, b):
     table = np.add.outer(np.arange(len(a) + 1), np.arange(len(b) + 1))
     for i in range(1, len(a) + 1):

@@ -33,7 +33,7 @@ class Product:
         self.services = {
             "varjit_allocate": ctypes.CFUNCTYPE(POINTER, WORD)(self.allocate),
             "varjit_release": ctypes.CFUNCTYPE(None, POINTER)(self.blocks.pop),
-            "varjit_parallel": ctypes.CFUNCTYPE(None, POINTER, POINTER, WORD)(self.parallel),
+            "varjit_parallel": ctypes.CFUNCTYPE(None, POINTER, POINTER, WORD, WORD)(self.parallel),
         }
         module = matmul_module(target, self.dtype)
         for name, service in self.services.items():
@@ -54,7 +54,7 @@ class Product:
         self.blocks[block.ctypes.data] = block
         return block.ctypes.data
 
-    def parallel(self, task, closure, chunks):
+    def parallel(self, task, closure, chunks, work):
         self.chunks = chunks
         for chunk in reversed(range(chunks)):
             ctypes.CFUNCTYPE(None, POINTER, WORD)(task)(closure, chunk)

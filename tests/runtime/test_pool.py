@@ -27,7 +27,7 @@ entry:
   br label %again
 again:
   %k = phi i64 [0, %entry], [%next, %again]
-  call void @varjit_parallel(ptr %task, ptr %counts, i64 %chunks)
+  call void @varjit_parallel(ptr %task, ptr %counts, i64 %chunks, i64 9999999)
   %next = add i64 %k, 1
   %more = icmp slt i64 %next, %times
   br i1 %more, label %again, label %done

@@ -1,5 +1,6 @@
 """Corners of Python in which a tracer easily gives a different answer without a word."""
 
+import math
 import types
 
 import numpy as np
