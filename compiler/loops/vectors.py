@@ -28,6 +28,7 @@ from varjit.compiler.loops.ir import (
     Store,
     Swap,
     Value,
+    defined_symbols,
     walk,
 )
 from varjit.graph import sizes
@@ -221,7 +222,14 @@ class _Model:
         self.masked = outer
         if isinstance(statement, If):
             return inside + 2 * varies
-        return trips(statement) * inside * (2 if varies else 1)
+        if varies or math.isinf(inside):
+            return 2 * trips(statement) * inside
+        # LLVM loads what the inner loop does not change before it.
+        changing, loads = defined_symbols([statement]), (s for s in statement.body if isinstance(s, Load))
+        once = sum(
+            self._access(load) for load in loads if sizes.symbols_of(load.indices).isdisjoint(changing)
+        )
+        return trips(statement) * (inside - once) + once
 
     def _access(self, access: Access) -> float:
         offset = access.indices[0] if access.indices else 0

@@ -125,27 +125,45 @@ def start_worker(thread: int) -> None:
 def work(thread: Pointer) -> Pointer:
     seat = at(SEATS, thread * LINE)
     while True:
-        if libc.sched_getcpu() == POOL[CALLER_CORE]:
-            step_aside(POOL[CALLER_CORE])
+        core = POOL[CALLER_CORE]
+        if libc.sched_getcpu() == core and avoid(core):  # Linux is slow to part two threads that spin.
+            allow(core)
         take_part(thread)
         began = now()
         while is_empty(atomic_load(at(seat, RUN))):
             if linger(began) > AWAKE_NANOSECONDS:
                 atomic_store(at(seat, ASLEEP), 1)
                 if is_empty(atomic_load(at(seat, RUN))):
-                    libc.sem_wait(at(seat, SEMAPHORE))
+                    sleep(seat)
                 atomic_store(at(seat, ASLEEP), 0)
                 began = now()
 
 
-def step_aside(core: int) -> None:
-    """Move to another core. Linux wakes a thread beside its waker, and is slow to part two that spin."""
+def avoid(core: int) -> int:
+    """Keep this thread off a core, and say whether it was allowed there."""
     allowed = stack(16)
-    if core >= 0 and core < 16 * 64 and not libc.sched_getaffinity(0, 16 * WORD, allowed):
-        allowed[core >> 6] -= 1 << (core & 63)
+    if core < 0 or core >= 16 * 64 or libc.sched_getaffinity(0, 16 * WORD, allowed):
+        return 0
+    if not allowed[core >> 6] & 1 << (core & 63):
+        return 0
+    allowed[core >> 6] -= 1 << (core & 63)
+    return not libc.sched_setaffinity(0, 16 * WORD, allowed)
+
+
+def allow(core: int) -> None:
+    allowed = stack(16)
+    if not libc.sched_getaffinity(0, 16 * WORD, allowed):
+        allowed[core >> 6] |= 1 << (core & 63)
         libc.sched_setaffinity(0, 16 * WORD, allowed)
-        allowed[core >> 6] += 1 << (core & 63)
-        libc.sched_setaffinity(0, 16 * WORD, allowed)
+
+
+def sleep(seat: Pointer) -> None:
+    """Linux tends to wake a thread on its waker's core, where it would wait until the work is done."""
+    core = POOL[CALLER_CORE]
+    is_avoided = avoid(core)
+    libc.sem_wait(at(seat, SEMAPHORE))
+    if is_avoided:
+        allow(core)
 
 
 def take_part(thread: int) -> None:

@@ -163,6 +163,19 @@ def test_clamps_that_only_the_data_decides_still_vectorise_and_broadcast():
     check(add_tail, random(200), np.array([150, 199]))
 
 
+def test_distances_to_a_few_centres_are_vectorised_across_the_points():
+    def nearest(points, centres):
+        return ((points[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)
+
+    loops = [
+        line
+        for line in check(nearest, random(999, 12), random(32, 12)).loop_ir.splitlines()
+        if "lanes" in line
+    ]
+    assert len(loops) == 1
+    assert "0..32" not in loops[0]
+
+
 def test_small_work_stays_on_one_thread():
     assert not check(lambda x: x * 2 + 1, random(1000)).kernels[0].parallel
 
