@@ -3,13 +3,13 @@
 import shutil
 
 import numpy as np
-from varjit.measuring.systems import System, Varjit
-from varjit.measuring.timing import watch
-from varjit.measuring.worker import WorkerError
 
 from benchmarks import machine
 from benchmarks.programs import PROGRAMS
 from benchmarks.runner import TIMEOUT
+from varjit.measuring.systems import System, Varjit
+from varjit.measuring.timing import watch
+from varjit.measuring.worker import WorkerError
 
 VARJIT = Varjit(strict=True)
 COMPUTE_BOUND = ["haversine", "planck_spectra"]

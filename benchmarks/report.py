@@ -177,9 +177,11 @@ def targets(cases, probes):
 def report(results, cases):
     probes, heading = results["probes"], [results["machine"]]
     if limits := probes.get("limits"):
+        bandwidth, reading, arithmetic = (
+            limits[name] / 1e9 for name in ("bandwidth", "reading", "arithmetic")
+        )
         heading.append(
-            f"Limits: {limits['bandwidth'] / 1e9:.1f} GB/s ({limits['reading'] / 1e9:.1f} when only reading), "
-            f"{limits['arithmetic'] / 1e9:.0f} GFLOP/s."
+            f"Limits: {bandwidth:.1f} GB/s ({reading:.1f} when only reading), {arithmetic:.0f} GFLOP/s."
         )
     heading.append(
         "Each system's column is its speed-up over NumPy; v/best is varjit's over the fastest peer."

@@ -16,11 +16,11 @@ import time
 from pathlib import Path
 
 import numpy as np
-from varjit.measuring.timing import Job, measure
-from varjit.measuring.worker import Worker
 
 from benchmarks import machine
 from benchmarks.systems import ENTRANTS
+from varjit.measuring.timing import Job, measure
+from varjit.measuring.worker import Worker
 
 TIMEOUT = 180
 

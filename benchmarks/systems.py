@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from varjit.measuring.systems import Jax, Numba, System, Varjit
 
 from benchmarks.catalogue import Program
+from varjit.measuring.systems import Jax, Numba, System, Varjit
 
 NUMBA_FREEDOM = {"reassoc", "nsz"}
 

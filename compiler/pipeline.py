@@ -90,7 +90,9 @@ def run(graph: Graph, target: Target, options: Options) -> Compilation:
     def assembly() -> str:
         return machine.emit_assembly(optimise_module(text, machine))
 
-    return Compilation(*vars(planned).values(), object_code, watch.seconds, text, assembly)
+    return Compilation(
+        planned.program, planned.kernels, planned.temporary_bytes, object_code, watch.seconds, text, assembly
+    )
 
 
 class _Sites(Rewriter):

@@ -4,6 +4,7 @@ import time
 import timeit
 
 import numpy as np
+
 import varjit
 
 

@@ -52,7 +52,7 @@ def is_wide(rows: For, columns: Size) -> bool:
 
 
 def _columns_of(outer: For) -> For | None:
-    *steps, inner = outer.body or [None]
+    steps, inner = outer.body[:-1], outer.body[-1] if outer.body else None
     if not isinstance(inner, For) or inner.origin is not Origin.NEST or outer.count is None:
         return None
     if outer.origin not in (Origin.NEST, Origin.USER) or inner.count is None:
