@@ -20,8 +20,6 @@ _NAMED = {
     "x86-64-v4": ("x86_64", "x86-64-v4", _X86_V4),
     "aarch64": ("aarch64", "generic", "+neon"),
 }
-# These run a gather in microcode, slower than separate loads. The portable level includes them.
-_SLOW_GATHER = {"bdver4", "znver1", "znver2", "znver3", "haswell", "x86-64-v3"}
 
 
 @dataclass(frozen=True)
@@ -74,10 +72,6 @@ class Target:
     def has_masks(self) -> bool:
         """Whether loading or storing some of a vector's lanes costs about the same as all of them."""
         return "avx512bw" in self.enabled_features
-
-    @property
-    def has_fast_gather(self) -> bool:
-        return "avx2" in self.enabled_features and self.cpu not in _SLOW_GATHER
 
     def machine(self, level: int = 2) -> llvm.TargetMachine:
         """A new code generator for position-independent code, at optimisation level 0 to 3."""
