@@ -60,6 +60,8 @@ def stray_store(x):
         ("return x + 1", lambda x: np.nextafter(x + 1, 9), "values"),
         ("return np.exp(x)", lambda x: np.exp(x) * (1 + 1e-13), "values"),
         ("return x.sum(0)", lambda x: x[1:].sum(0), "values"),
+        ("return x * 0", lambda x: abs(x * 0), "values"),
+        ("return np.tile(x * x, 9999).sum()", lambda x: np.tile(x * x, 9999).sum() * (1 + 1e-13), "values"),
         ("x[0] = 7", lambda x: None, "values"),
         ("return 0", stray_store, "values"),
         ("return x > 0", lambda x: (x > 0).view(np.int8), "dtype"),

@@ -83,11 +83,12 @@ def _memory_around(array):
 
 
 def _distance(a, b):
-    """Zero between equal elements or two NaNs, and infinite between a NaN and a number."""
+    """Zero between equal elements or two NaNs, tiny between 0.0 and -0.0, infinite from NaN to a number."""
     if a.dtype.kind == "c":
         return np.maximum(_distance(a.real, b.real), _distance(a.imag, b.imag))
     gap = np.nan_to_num(abs(a.astype(np.longdouble) - b), nan=np.inf, posinf=np.inf)
-    return np.where((a == b) | ((a != a) & (b != b)), 0, gap)
+    gap = np.where(a == b, (np.signbit(a) != np.signbit(b)) * np.finfo(np.longdouble).tiny, gap)
+    return np.where((a != a) & (b != b), 0, gap)
 
 
 def difference(expected, actual, disturbed):

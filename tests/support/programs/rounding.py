@@ -3,6 +3,7 @@
 Most operations must give NumPy's bits. The others (transcendental functions, sums and complex products)
 may round differently, and a later comparison or cancellation can magnify that without limit. So the program
 is run a few more times by NumPy with just those operations disturbed, and the spread is the tolerance.
+One run takes its sums in extended precision, since a sum may be more accurate than NumPy's.
 """
 
 import ast
@@ -43,12 +44,36 @@ class _Disturb(ast.NodeTransformer):
 
 
 def disturbed_functions(source):
-    """Versions of the program's function: one that rounds up, one down, and the others at random."""
+    """Versions of the program's function: with precise sums, rounding up, down, and then at random."""
     text = ast.unparse(_Disturb().visit(ast.parse(source)))
-    for trial in range(TRIALS):
+    for disturbance in _with_precise_sums, *map(_Disturbance, range(TRIALS)):
         names = namespace(text)
-        names.update(operator=operator, disturbed=_Disturbance(trial))
+        names.update(operator=operator, disturbed=disturbance)
         yield names["f"]
+
+
+def _is_inexact(value):
+    return isinstance(value, np.ndarray | np.inexact | float) and np.result_type(value).kind in "fc"
+
+
+def _call_on(change, function, operands, options):
+    """Calls a function, or an array's method, on changed operands."""
+    if isinstance(receiver := getattr(function, "__self__", None), np.ndarray | np.generic):
+        function = getattr(change(receiver), function.__name__)
+    return function(*map(change, operands), **options)
+
+
+def _with_precise_sums(name, function, *operands, **options):
+    def extended(value):
+        is_numeric = isinstance(value, np.ndarray | np.generic)
+        return value.astype(np.result_type(value, np.longdouble)) if is_numeric else value
+
+    result = function(*operands, **options)
+    if name not in SUMMED or not _is_inexact(result):
+        return result
+    precise = np.array(result)
+    np.copyto(precise, _call_on(extended, function, operands, options), where=np.isfinite(result))
+    return precise if isinstance(result, np.ndarray) else precise[()]
 
 
 class _Disturbance:
@@ -57,19 +82,13 @@ class _Disturbance:
 
     def __call__(self, name, function, *operands, **options):
         if name in SUMMED:
-            # Adding equal terms in order, as NumPy does down columns, errs in proportion to their count.
-            arrays = [getattr(function, "__self__", None), *operands]
-            terms = max([x.size for x in arrays if isinstance(x, np.ndarray)], default=1)
-            terms /= max(1, np.size(function(*operands, **options)))
-            if isinstance(receiver := getattr(function, "__self__", None), np.ndarray | np.generic):
-                function = getattr(self.nudged(receiver), name)
-            return self.nudged(function(*map(self.nudged, operands), **options), DISTURBANCE + terms / 16)
+            return self.nudged(_call_on(self.nudged, function, operands, options))
         if name in ROUNDED_IF_COMPLEX and not any(map(np.iscomplexobj, operands)):
             return function(*operands, **options)
         return self.nudged(function(*operands, **options), 0 if name in EITHER_ZERO else DISTURBANCE)
 
     def nudged(self, value, size=DISTURBANCE):
-        if not isinstance(value, np.ndarray | np.inexact | float) or np.result_type(value).kind not in "fc":
+        if not _is_inexact(value):
             return value
         result = np.array(value)
         info = np.finfo(result.dtype)
