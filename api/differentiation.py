@@ -24,9 +24,9 @@ from varjit.graph.derivatives.editing import Copier, free_symbols
 from varjit.graph.derivatives.errors import no_derivative
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.sizes import Symbol
-from varjit.tracer import attributes, trees
 from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.facts import Condition
+from varjit.tracer.language import attributes, containers
 from varjit.tracer.numpy_rules import conversion
 from varjit.tracer.objects import Blend, Choice, Instance, Opaque, Partial, references
 from varjit.tracer.values import Array, Scalar, Storage, from_size, inverse, scalar, type_of
@@ -178,7 +178,7 @@ def _matched(interpreter: Interpreter, model: Any, value: Any, what: str) -> Ite
 
 def _flattened(interpreter: Interpreter, value: Any) -> tuple[list[Var], Tree]:
     """The floats in a nested value, and its form."""
-    leaves, rebuild = trees.leaves(interpreter, value)
+    leaves, rebuild = containers.leaves(interpreter, value)
     numbers = [_number(interpreter, leaf) for leaf in leaves]
     opened = [_opened(n) if _is_numeric(n) and conversion.dtype_of(n).kind in "fc" else None for n in numbers]
     return [pair[0] for pair in opened if pair], Tree([pair and pair[1] for pair in opened], rebuild)
@@ -226,7 +226,7 @@ class Recording:
 
         if isinstance(argument, Instance) and argument.path:
             return argument
-        leaves, rebuild = trees.leaves(self.interpreter, argument)
+        leaves, rebuild = containers.leaves(self.interpreter, argument)
         return rebuild([copied(leaf) if isinstance(leaf, Array) else leaf for leaf in leaves])
 
     def _leave_objects_unwritten(self, arguments: Any, written: Mapping[Storage, Var]) -> None:
@@ -245,7 +245,7 @@ class Recording:
         if not isinstance(value, (tuple, list)) or len(value) != 2:
             cause = f"with has_aux, the function must return a pair, but its result is {_described(value)}"
             _refuse(self.interpreter, cause, "return (result, aux)")
-        for leaf in trees.leaves(self.interpreter, value[0])[0]:
+        for leaf in containers.leaves(self.interpreter, value[0])[0]:
             if isinstance(leaf, Opaque) and leaf.var.owner:
                 raise _failure(no_derivative(leaf.var.owner))
         return value[0], value[1]
@@ -266,7 +266,7 @@ class Recording:
 
 
 def _require_floats(interpreter: Interpreter, value: Any, what: str, kinds: str = "fc") -> None:
-    leaves, _ = trees.leaves(interpreter, value)
+    leaves, _ = containers.leaves(interpreter, value)
     for leaf in (_number(interpreter, leaf) for leaf in leaves if leaf is not None):
         if not _is_numeric(leaf) or conversion.dtype_of(leaf).kind not in kinds:
             verb = "is" if leaves[0] is value else "holds a value that is"

@@ -11,14 +11,16 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from varjit.graph.core import Block, Var
-from varjit.tracer import branches, calls, host, operations
-from varjit.tracer.aliases import Aliases
+from varjit.tracer.attempts import MAX_OPS, Hints, OverLimit
 from varjit.tracer.context import Context
 from varjit.tracer.errors import Unsupported
-from varjit.tracer.hints import MAX_OPS, Hints, OverLimit
+from varjit.tracer.host import host_calls
+from varjit.tracer.language import calls, operations
 from varjit.tracer.objects import Choice, Frame, Mirror, like, parts
-from varjit.tracer.outside import Outside
-from varjit.tracer.state import State
+from varjit.tracer.outside.reads import Outside
+from varjit.tracer.regions import branches
+from varjit.tracer.regions.aliases import Aliases
+from varjit.tracer.regions.state import State
 from varjit.tracer.values import Scalar, Storage
 
 _CONTAINERS = (tuple, list, dict, slice)
@@ -139,7 +141,7 @@ class Interpreter:
 
     def host_call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Have Python make a call at this place in the program."""
-        return host.host_call(self, function, tuple(args), dict(kwargs))
+        return host_calls.host_call(self, function, tuple(args), dict(kwargs))
 
     def subgraph(
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], block: Block | None = None

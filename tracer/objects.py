@@ -18,14 +18,14 @@ from varjit.graph.boundary import Path
 from varjit.graph.core import Var
 from varjit.graph.sizes import Size
 from varjit.tracer.context import current
-from varjit.tracer.scopes import Definition, Names
+from varjit.tracer.language.scopes import Definition, Names
 from varjit.tracer.values import Method, Scalar, Storage, Traced, scalar
 
 if TYPE_CHECKING:
     import ast
     from types import FunctionType
 
-    from varjit.tracer.forms import Form
+    from varjit.tracer.regions.forms import Form
 
 
 class Marker(enum.Enum):

@@ -11,14 +11,15 @@ import numpy as np
 from varjit.graph import ops
 from varjit.graph.boundary import Argument, Root, Trace
 from varjit.graph.core import Source
-from varjit.tracer import failures, library
+from varjit.tracer import library
+from varjit.tracer.attempts import EMPTY_LISTS, MAX_ATTEMPTS, Hints, OverLimit, Restart
 from varjit.tracer.context import Context
 from varjit.tracer.errors import Raises, Unsupported
-from varjit.tracer.hints import EMPTY_LISTS, MAX_ATTEMPTS, Hints, OverLimit, Restart
-from varjit.tracer.history import History
 from varjit.tracer.interpreter import Interpreter
-from varjit.tracer.outside import Outside
-from varjit.tracer.results import Results
+from varjit.tracer.outside.history import History
+from varjit.tracer.outside.reads import Outside
+from varjit.tracer.outside.results import Results
+from varjit.tracer.regions import raising
 
 _OVERLAP_WORK = 1000
 
@@ -85,7 +86,7 @@ def _attempt(
     _require_disjoint(outside)
     _require_general_sizes(outside)
     if effects:  # They are stored at the end, so a call that fails has to be made again to store them.
-        failures.leave_to_python(graph.body.ops, (Exception,), may_call_host=True)
+        raising.leave_to_python(graph.body.ops, (Exception,), may_call_host=True)
     calls = (op.primitive for op in graph.body.walk() if isinstance(op.primitive, ops.HostCall))
     can_rerun = not sinks and all(call.pure for call in calls)
     if interpreter.needs_rerun and not can_rerun:

@@ -8,10 +8,10 @@ import pytest
 
 import varjit
 from varjit import specialisations
-from varjit.tracer import hints
+from varjit.tracer import attempts
 
 
-def deep(x, depth=hints.MAX_DEPTH + 5):
+def deep(x, depth=attempts.MAX_DEPTH + 5):
     return deep(x + 1, depth - 1) if depth else x
 
 
@@ -19,12 +19,12 @@ def wide(x):
     return x + sum(PARTS)
 
 
-PARTS = [np.ones(2)] * (hints.MAX_ITEMS + 1)
-LONG = f"lambda x: [x + k for k in range({hints.MAX_UNROLLED + 1})][-1]"
+PARTS = [np.ones(2)] * (attempts.MAX_ITEMS + 1)
+LONG = f"lambda x: [x + k for k in range({attempts.MAX_UNROLLED + 1})][-1]"
 
 
 @pytest.mark.parametrize(
-    "function, limit", [(deep, hints.MAX_DEPTH), (eval(LONG), hints.MAX_UNROLLED), (wide, hints.MAX_ITEMS)]
+    "function, limit", [(deep, attempts.MAX_DEPTH), (eval(LONG), attempts.MAX_UNROLLED), (wide, attempts.MAX_ITEMS)]
 )
 def test_past_a_limit_the_reason_names_it(function, limit):
     f = varjit.jit(function)
@@ -35,5 +35,5 @@ def test_past_a_limit_the_reason_names_it(function, limit):
 def test_the_manual_states_the_limits():
     page = (Path(__file__).parents[2] / "docs" / "production.md").read_text()
     stated = [int(number.replace(",", "")) for number in re.findall(r"\| ([\d,]+) \|$", page, re.MULTILINE)]
-    limits = [hints.MAX_OPS, hints.MAX_STEPS, hints.MAX_DEPTH, hints.MAX_UNROLLED, hints.MAX_ITEMS]
+    limits = [attempts.MAX_OPS, attempts.MAX_STEPS, attempts.MAX_DEPTH, attempts.MAX_UNROLLED, attempts.MAX_ITEMS]
     assert stated == [*limits, specialisations.MAX_SPECIALISATIONS]

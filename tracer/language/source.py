@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-from varjit.tracer.scopes import Definition, FunctionNode
+from varjit.tracer.language.scopes import Definition, FunctionNode
 
 # Whether `np.f(x)` is compiled as a method call depends on imports elsewhere in the file.
 _IGNORED = frozenset({"NOP", "EXTENDED_ARG", "PUSH_NULL", "RESUME", "NOT_TAKEN"})

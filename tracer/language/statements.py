@@ -11,11 +11,20 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from varjit.tracer import attributes, containers, expressions, handlers, iteration, loops, names, operations
-from varjit.tracer.branches import branch, is_at, when
 from varjit.tracer.errors import Unsupported
+from varjit.tracer.language import (
+    attributes,
+    containers,
+    exceptions,
+    expressions,
+    iteration,
+    names,
+    operations,
+)
+from varjit.tracer.language.scopes import Names, always_jumps
 from varjit.tracer.objects import EXIT, NOTHING, RESULT, UNBOUND, Choice, Exit, Frame, has_run
-from varjit.tracer.scopes import Names, always_jumps
+from varjit.tracer.regions import loops
+from varjit.tracer.regions.branches import branch, is_at, when
 from varjit.tracer.values import Scalar
 
 if TYPE_CHECKING:
@@ -225,14 +234,14 @@ def _execute(interpreter: Interpreter, node: ast.stmt) -> None:
             names.store(interpreter, name, function)
         case ast.Assert(test, message):
             if not sys.flags.optimize:
-                fail = lambda: handlers.fail_assertion(interpreter, message)  # noqa: E731
+                fail = lambda: exceptions.fail_assertion(interpreter, message)  # noqa: E731
                 branch(interpreter, expressions.test(interpreter, test), lambda: None, fail, node)
         case ast.Raise():
-            handlers.throw(interpreter, node)
+            exceptions.throw(interpreter, node)
         case ast.Try():
-            handlers.run_try(interpreter, node)
+            exceptions.run_try(interpreter, node)
         case ast.With():
-            handlers.run_with(interpreter, node.items, node.body)
+            exceptions.run_with(interpreter, node.items, node.body)
         case ast.Match(subject, cases):
             _match(interpreter, evaluate(subject), cases, frame.definition.after[node])
         case ast.Delete(targets):

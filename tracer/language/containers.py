@@ -6,17 +6,17 @@ These only move their items, so Python's own do the work once positions and keys
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from varjit.tracer import attributes, calls, iteration, prelude, runs
+from varjit.tracer.attempts import MAX_ITEMS, UNROLLED, OverLimit
 from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
-from varjit.tracer.hints import MAX_ITEMS, UNROLLED, OverLimit
-from varjit.tracer.history import key_of
+from varjit.tracer.language import attributes, calls, iteration
 from varjit.tracer.numpy_rules import rule_for
 from varjit.tracer.numpy_rules.conversion import as_array, as_size, is_scalar, static
 from varjit.tracer.objects import (
@@ -24,6 +24,7 @@ from varjit.tracer.objects import (
     Blend,
     Choice,
     Indexed,
+    Instance,
     Mirror,
     Opaque,
     has_run,
@@ -31,6 +32,9 @@ from varjit.tracer.objects import (
     like,
     parts,
 )
+from varjit.tracer.outside.history import key_of
+from varjit.tracer.python_rules import written_out
+from varjit.tracer.regions import buffered_lists
 from varjit.tracer.values import Array, Scalar, Traced, from_size, scalar, type_of
 
 if TYPE_CHECKING:
@@ -113,7 +117,9 @@ def _load(interpreter: Interpreter, container: Any, key: Any) -> Any:
     if isinstance(container, (Indexed, range)) and not is_concrete((container, key)):
         return _from_indexed(interpreter, iteration.as_indexed(interpreter, container), key)
     if has_run(container):
-        return (runs.sliced if isinstance(key, slice) else runs.item_at)(interpreter, container, key)
+        return (buffered_lists.sliced if isinstance(key, slice) else buffered_lists.item_at)(
+            interpreter, container, key
+        )
     if isinstance(container, (tuple, list)) and isinstance(key, Scalar) and _varies(interpreter, key):
         return _looked_up(interpreter, container, key)
     if not isinstance(container, (tuple, list)):
@@ -181,10 +187,10 @@ def _store(interpreter: Interpreter, container: Any, key: Any, value: Any) -> No
     elif kind_of(container) in (list, dict):
         target = interpreter.outside.open(container)
         if rest and _needs_buffers(interpreter, target, key):
-            return runs.store(interpreter, target, key, value)
+            return buffered_lists.store(interpreter, target, key, value)
         key = as_key(interpreter, key)
         if isinstance(target, list):
-            runs.require_none(interpreter, target)
+            buffered_lists.require_none(interpreter, target)
         if isinstance(key, slice) and rest:
             rest = (iteration.expand(interpreter, value),)
         with as_the_function():
@@ -203,13 +209,13 @@ def combine(interpreter: Interpreter, function: Any, left: Any, right: Any) -> A
         return call_method(interpreter, list.extend, (left, right), {}) or left
     if function in (operator.mul, operator.imul) and any(is_sequence):
         items, count = (left, right) if is_sequence[0] else (right, left)
-        items = runs.require_none(interpreter, interpreter.outside.open(items))
+        items = buffered_lists.require_none(interpreter, interpreter.outside.open(items))
         is_table = (
             type(items) is list and len(items) == 1 and is_scalar(items[0]) and function is operator.mul
         )
         is_long = isinstance(count, Scalar) or (type(count) is int and count > _LONG_LIST)
         if is_table and is_long and interpreter.hints.caution[interpreter.site] < UNROLLED:
-            return runs.repeated(interpreter, items[0], count)
+            return buffered_lists.repeated(interpreter, items[0], count)
         count = as_key(interpreter, count)
         if isinstance(count, int) and count * len(items) > MAX_ITEMS:
             raise OverLimit(f"a list has more than {MAX_ITEMS} items", "use an array")
@@ -229,7 +235,9 @@ def combine(interpreter: Interpreter, function: Any, left: Any, right: Any) -> A
 
 def _equal_tuples(interpreter: Interpreter, left: Any, right: Any, wanted: bool) -> Any:
     return (
-        not wanted if len(left) != len(right) else interpreter.call(prelude.are_equal, [left, right, wanted])
+        not wanted
+        if len(left) != len(right)
+        else interpreter.call(written_out.are_equal, [left, right, wanted])
     )
 
 
@@ -256,9 +264,11 @@ def call_method(interpreter: Interpreter, method: Any, args: tuple[Any, ...], kw
         item = (lambda k: target[keys[k]]) if name == "values" else lambda k: (keys[k], target[keys[k]])
         return Indexed(type(method({})), len(keys), item, (receiver,), holds_objects=True)
     if name == "pop" and len(rest) <= 1 and _needs_buffers(interpreter, target, [*rest, -1][0]):
-        return runs.pop(interpreter, target, *rest)
+        return buffered_lists.pop(interpreter, target, *rest)
     if name == "reverse" and has_run(target):
-        return target.__setitem__(slice(None), runs.sliced(interpreter, target, slice(None, None, -1)))
+        return target.__setitem__(
+            slice(None), buffered_lists.sliced(interpreter, target, slice(None, None, -1))
+        )
     if name == "extend" and len(rest) == 1:
         rest = [iteration.collect(interpreter, rest[0])]
     elif name == "update" and isinstance(target, dict):
@@ -276,6 +286,26 @@ def call_method(interpreter: Interpreter, method: Any, args: tuple[Any, ...], kw
     elif name != "append" and rest:
         rest[0] = as_key(interpreter, rest[0])
     if isinstance(target, list) and name not in ("append", "extend", "copy", "clear"):
-        runs.require_none(interpreter, target)
+        buffered_lists.require_none(interpreter, target)
     with as_the_function():
         return method(target, *rest, **kwargs)
+
+
+def leaves(interpreter: Interpreter, value: Any) -> tuple[list[Any], Callable[[Sequence[Any]], Any]]:
+    """The leaves of nested containers and dataclasses, and a function that nests others in the same way."""
+    found: list[Any] = []
+
+    def builder(node: Any) -> Callable[[Iterator[Any]], Any]:
+        node = interpreter.outside.open(interpreter.settle(node))
+        if isinstance(node, Instance) and dataclasses.is_dataclass(node.type):
+            names = [field.name for field in dataclasses.fields(node.type)]
+            fields = builder({name: attributes.load(interpreter, node, name) for name in names})
+            return lambda others: Instance(node.type, fields=fields(others))
+        if isinstance(node, (tuple, list, dict)):
+            inner = [builder(part) for part in parts(node)]
+            return lambda others: like(node, [build(others) for build in inner])
+        found.append(node)
+        return next
+
+    build = builder(value)
+    return found, lambda others: build(iter(others))

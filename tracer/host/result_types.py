@@ -11,7 +11,7 @@ import numpy as np
 from varjit.graph.core import OBJECT, Type, Var
 from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.objects import Opaque
-from varjit.tracer.outside import is_numeric
+from varjit.tracer.outside.reads import is_numeric
 from varjit.tracer.values import PYTHON_NUMBERS, Array, scalar
 
 

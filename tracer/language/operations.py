@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from varjit.graph import boundary, sizes
-from varjit.tracer import attributes, blends, branches, calls, containers, iteration, prelude
 from varjit.tracer.errors import Unsupported, as_the_function
 from varjit.tracer.facts import Condition
+from varjit.tracer.language import attributes, calls, containers, iteration
 from varjit.tracer.numpy_rules import conversion, rule_for
 from varjit.tracer.objects import (
     UNBOUND,
@@ -25,6 +25,8 @@ from varjit.tracer.objects import (
     is_concrete,
     references,
 )
+from varjit.tracer.python_rules import written_out
+from varjit.tracer.regions import branches, mixed_numbers
 from varjit.tracer.values import Array, Scalar, Traced
 
 if TYPE_CHECKING:
@@ -56,7 +58,7 @@ def operate(interpreter: Interpreter, function: Any, *operands: Any) -> Any:
             return function(*operands)
     if isinstance(operands[0], Blend):
         function = _OUT_OF_PLACE.get(function, function)
-    if (value := blends.attempt(interpreter, function, operands)) is not NotImplemented:
+    if (value := mixed_numbers.attempt(interpreter, function, operands)) is not NotImplemented:
         return value
     return interpreter.using(operands, lambda *settled: _operate(interpreter, function, settled))
 
@@ -169,7 +171,7 @@ def _contains(interpreter: Interpreter, container: Any, item: Any) -> Any:
     container = interpreter.outside.open(container)
     is_traced = any(isinstance(value, (Traced, StandIn)) for value in references([container, item]))
     if is_traced and isinstance(container, (tuple, list, dict, set, frozenset, range, Indexed)):
-        return interpreter.call(prelude.contains, [container, item])
+        return interpreter.call(written_out.contains, [container, item])
     return interpreter.truth(calls.call_native(interpreter, operator.contains, (container, item), {}))
 
 

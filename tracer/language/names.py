@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from varjit.tracer import branches, prelude
 from varjit.tracer.errors import Raises
 from varjit.tracer.objects import NOTHING, UNBOUND, Choice, Frame
+from varjit.tracer.python_rules import written_out
+from varjit.tracer.regions import branches
 from varjit.tracer.values import Array, Scalar
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def _outer_place(interpreter: Interpreter, function: FunctionType, name: str) ->
 def load_outer(interpreter: Interpreter, function: Any, name: str) -> Any:
     """A free variable, global or builtin of a function."""
     outside, builtins = interpreter.outside, function.__builtins__
-    if function.__globals__ is vars(prelude):
+    if function.__globals__ is vars(written_out):
         return function.__globals__.get(name) or builtins[name]
     value = outside.field(*_outer_place(interpreter, function, name))
     if value is UNBOUND and name not in function.__code__.co_freevars:
@@ -78,7 +79,7 @@ def give_name(value: Any, name: str) -> None:
 def store(interpreter: Interpreter, name: str, value: Any) -> None:
     if (home := _home(interpreter.frame, name)) is not None:
         home.variables[name] = value
-        if home.function.__globals__ is not vars(prelude):
+        if home.function.__globals__ is not vars(written_out):
             give_name(value, name)
     else:
         keeper, key = _outer_place(interpreter, interpreter.frame.function, name)

@@ -12,7 +12,10 @@ import numpy as np
 from varjit.graph.index_map import IndexMap
 from varjit.graph.sizes import Size
 from varjit.tracer.errors import Unsupported
-from varjit.tracer.forms import (
+from varjit.tracer.numpy_rules import layout
+from varjit.tracer.numpy_rules.conversion import is_scalar
+from varjit.tracer.objects import NOTHING, UNBOUND, Blend, Choice, Instance, Opaque, Run, parts, references
+from varjit.tracer.regions.forms import (
     ArrayForm,
     BlendForm,
     ChoiceForm,
@@ -24,11 +27,8 @@ from varjit.tracer.forms import (
     ViewForm,
     starts_of,
 )
-from varjit.tracer.list_forms import ListForm, capacity_of, length_of
-from varjit.tracer.numpy_rules import layout
-from varjit.tracer.numpy_rules.conversion import is_scalar
-from varjit.tracer.objects import NOTHING, UNBOUND, Blend, Choice, Instance, Opaque, Run, parts, references
-from varjit.tracer.state import Place, State
+from varjit.tracer.regions.list_forms import ListForm, capacity_of, length_of
+from varjit.tracer.regions.state import Place, State
 from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, type_of
 
 if TYPE_CHECKING:

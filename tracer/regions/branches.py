@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any
 from varjit.graph import ops
 from varjit.graph.core import OBJECT, Block, Op, Source, Var
 from varjit.graph.ops.functions import FUNCTIONS
-from varjit.tracer import failures
 from varjit.tracer.errors import Raises, Unsupported
-from varjit.tracer.forms import Packing, Unpacking, emit_if, slots_of
-from varjit.tracer.joins import Joiner
 from varjit.tracer.numpy_rules.conversion import apply
 from varjit.tracer.objects import NOTHING, UNBOUND, Choice, references
-from varjit.tracer.state import Place, State
+from varjit.tracer.regions import raising
+from varjit.tracer.regions.forms import Packing, Unpacking, emit_if, slots_of
+from varjit.tracer.regions.joins import Joiner
+from varjit.tracer.regions.state import Place, State
 from varjit.tracer.values import Scalar, Storage, scalar
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def branch(
     for failed, other in (sides, sides[::-1]):
         if failed.raised and not failed.written and not any(op.has_effect for op in failed.block.ops):
             holds = condition.read() if failed is sides[1] else apply("logical_not", condition.read())
-            if failures.check(interpreter, holds, failed.raised, failed.source):
+            if raising.check(interpreter, holds, failed.raised, failed.source):
                 context.builder.block.ops += other.block.ops
                 entry.install(other.changes, other.written)
                 return other.value
@@ -158,7 +158,7 @@ def _merge(joiner: Joiner, condition: Var, sides: list[_Side], site: Hashable) -
     for side in sides:
         with at_the_end_of(side) as values:
             if side.raised:
-                failures.fail(interpreter, side.raised, side.source)
+                raising.fail(interpreter, side.raised, side.source)
             packing = Packing(joiner)
             for form, value in zip(forms, values):
                 packing.add(form, value)

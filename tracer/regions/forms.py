@@ -27,7 +27,7 @@ from varjit.tracer.values import Array, Order, Scalar, Storage, scalar
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
-    from varjit.tracer.joins import Joiner
+    from varjit.tracer.regions.joins import Joiner
 
 
 class Slot(NamedTuple):

@@ -14,9 +14,9 @@ import types
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from varjit.tracer import calls, containers, iteration, names, operations
+from varjit.tracer.attempts import MAX_UNROLLED
 from varjit.tracer.errors import Raises, Unsupported
-from varjit.tracer.hints import MAX_UNROLLED
+from varjit.tracer.language import calls, containers, iteration, names, operations
 from varjit.tracer.objects import is_concrete, like, parts
 
 if TYPE_CHECKING:

@@ -18,8 +18,10 @@ import numpy as np
 from varjit.graph import ops
 from varjit.graph.core import BOOL, OBJECT, Type, Var
 from varjit.graph.index_map import IndexMap
-from varjit.tracer import callbacks, library, runs
+from varjit.tracer import library
 from varjit.tracer.errors import Unsupported
+from varjit.tracer.host import callbacks
+from varjit.tracer.host.rehearsal import Expectation, expect
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.objects import (
     Closure,
@@ -33,7 +35,7 @@ from varjit.tracer.objects import (
     references,
     shallow,
 )
-from varjit.tracer.rehearsal import Expectation, expect
+from varjit.tracer.regions import buffered_lists
 from varjit.tracer.values import Array, Method, Scalar, inverse
 
 if TYPE_CHECKING:
@@ -143,10 +145,10 @@ class _Packer:
                 kind, fields = value.type, self.maker(dict(value.fields))
                 return lambda inputs: make_instance(kind, fields(inputs))
             case Run():
-                make = runs.list_maker(self.interpreter, value)
+                make = buffered_lists.list_maker(self.interpreter, value)
                 columns = [
                     self._input(var)
-                    for var in (self.interpreter.context.index(value.length), *runs.filled(value))
+                    for var in (self.interpreter.context.index(value.length), *buffered_lists.filled(value))
                 ]
                 return lambda inputs: make(*(column(inputs) for column in columns))
             case list():

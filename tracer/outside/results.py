@@ -15,10 +15,8 @@ from varjit.graph import boundary, sizes
 from varjit.graph.boundary import Call, Collection, Existing, Literal, Template
 from varjit.graph.core import Var
 from varjit.graph.index_map import IndexMap
-from varjit.tracer import runs
 from varjit.tracer.errors import Unsupported
-from varjit.tracer.forms import ArrayForm, ScalarForm
-from varjit.tracer.host import make_instance
+from varjit.tracer.host.host_calls import make_instance
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.members import Reinterpreted
 from varjit.tracer.objects import (
@@ -35,6 +33,8 @@ from varjit.tracer.objects import (
     has_run,
     references,
 )
+from varjit.tracer.regions import buffered_lists
+from varjit.tracer.regions.forms import ArrayForm, ScalarForm
 from varjit.tracer.values import Array, Method, Scalar
 
 if TYPE_CHECKING:
@@ -147,7 +147,8 @@ class Results:
 
     def _run(self, run: Run) -> Template:
         columns = [
-            boundary.ArrayResult(self._result(var), tuple(range(var.ndim))) for var in runs.filled(run)
+            boundary.ArrayResult(self._result(var), tuple(range(var.ndim)))
+            for var in buffered_lists.filled(run)
         ]
         match run.form:
             case ScalarForm(kind):
@@ -155,7 +156,7 @@ class Results:
             case ArrayForm(order=order) if order == tuple(sorted(order)):
                 return Call(boundary.Rows(np.array), (columns[0],))
         count = boundary.ScalarResult(self._result(self.context.index(run.length)), int)
-        return Call(runs.list_maker(self.interpreter, run), (count, *columns))
+        return Call(buffered_lists.list_maker(self.interpreter, run), (count, *columns))
 
     def _array(self, array: Array) -> Template:
         storage, aliases = array.storage, self.interpreter.aliases

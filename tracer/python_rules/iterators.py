@@ -13,10 +13,10 @@ import numpy as np
 
 from varjit.graph import sizes
 from varjit.graph.sizes import Size
-from varjit.tracer import attributes, containers, iteration, prelude
 from varjit.tracer.context import Context
 from varjit.tracer.errors import NoLowering, Raises, as_the_function
 from varjit.tracer.facts import Condition
+from varjit.tracer.language import attributes, containers, iteration
 from varjit.tracer.numpy_rules import ranges, rule_for
 from varjit.tracer.numpy_rules.conversion import apply, as_size, is_scalar
 from varjit.tracer.objects import (
@@ -26,26 +26,27 @@ from varjit.tracer.objects import (
     Opaque,
     is_concrete,
 )
-from varjit.tracer.specials import SPECIALS, stands_for
+from varjit.tracer.python_rules import written_out
+from varjit.tracer.python_rules.table import SPECIALS, stands_for
 from varjit.tracer.values import Traced, from_size
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
 
 _WRITTEN_OUT = {
-    sum: prelude.total,
-    math.prod: prelude.product,
-    any: prelude.some,
-    all: prelude.every,
-    functools.reduce: prelude.reduce,
-    next: prelude.first,
-    iter: prelude.iterate,
-    map: prelude.mapped,
-    filter: prelude.filtered,
-    itertools.chain: prelude.chain,
-    itertools.chain.from_iterable: prelude.flattened,
-    itertools.accumulate: prelude.accumulated,
-    itertools.starmap: prelude.star_mapped,
+    sum: written_out.total,
+    math.prod: written_out.product,
+    any: written_out.some,
+    all: written_out.every,
+    functools.reduce: written_out.reduce,
+    next: written_out.first,
+    iter: written_out.iterate,
+    map: written_out.mapped,
+    filter: written_out.filtered,
+    itertools.chain: written_out.chain,
+    itertools.chain.from_iterable: written_out.flattened,
+    itertools.accumulate: written_out.accumulated,
+    itertools.starmap: written_out.star_mapped,
 }
 _REARRANGING = (
     itertools.combinations,
@@ -80,8 +81,10 @@ def _extreme(builtin: Any, interpreter: Interpreter, /, *args: Any, **kwargs: An
         with contextlib.suppress(NoLowering):
             return rule_for(builtin)(*args)  # type: ignore[misc]
     if len(args) > 1 and not kwargs:
-        return functools.reduce(lambda *pair: interpreter.call(prelude.better, [builtin is max, *pair]), args)
-    return interpreter.call(prelude.extreme, [builtin is max, args if len(args) > 1 else args[0]], kwargs)
+        return functools.reduce(
+            lambda *pair: interpreter.call(written_out.better, [builtin is max, *pair]), args
+        )
+    return interpreter.call(written_out.extreme, [builtin is max, args if len(args) > 1 else args[0]], kwargs)
 
 
 SPECIALS.update({builtin: functools.partial(_extreme, builtin) for builtin in (min, max)})
@@ -129,7 +132,7 @@ def _count(interpreter: Interpreter, start: Any = 0, step: Any = 1) -> Any:
 @stands_for(enumerate, settles=1)
 def _enumerate(interpreter: Interpreter, iterable: Any, start: Any = 0) -> Any:
     if isinstance(iterable, Generator):
-        return interpreter.call(prelude.numbered, [iterable, start])
+        return interpreter.call(written_out.numbered, [iterable, start])
     items, first = iteration.as_indexed(interpreter, iterable), as_size(start)
     return Indexed(
         enumerate,
@@ -185,7 +188,7 @@ def _product(interpreter: Interpreter, *iterables: Any, repeat: Any = 1) -> Any:
         return items if attributes.class_of(items) is range else iteration.collect(interpreter, items)
 
     return interpreter.call(
-        prelude.combinations, [tuple(map(pool, iterables)) * containers.as_key(interpreter, repeat)]
+        written_out.combinations, [tuple(map(pool, iterables)) * containers.as_key(interpreter, repeat)]
     )
 
 
@@ -198,7 +201,7 @@ def _ndindex(interpreter: Interpreter, *shape: Any) -> Any:
 @stands_for(np.ndenumerate, settles=1)
 def _ndenumerate(interpreter: Interpreter, array: Any, /) -> Any:
     array = interpreter.call(np.asarray, [array])
-    return interpreter.call(prelude.located, [array, _ndindex(interpreter, array.shape)])
+    return interpreter.call(written_out.located, [array, _ndindex(interpreter, array.shape)])
 
 
 @stands_for(itertools.repeat)

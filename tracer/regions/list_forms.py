@@ -16,8 +16,8 @@ from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.context import current
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.facts import Condition
-from varjit.tracer.forms import Form, Packing, Slot, Unpacking, emit_if, slots_of
 from varjit.tracer.objects import Run
+from varjit.tracer.regions.forms import Form, Packing, Slot, Unpacking, emit_if, slots_of
 
 _LEAST_GROWTH = 8
 

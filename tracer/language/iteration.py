@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from varjit.graph import ops
 from varjit.graph.sizes import Size
-from varjit.tracer import attributes, containers, loops, runs
+from varjit.tracer.attempts import MAX_ITEMS, OverLimit
 from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.facts import Condition
-from varjit.tracer.hints import MAX_ITEMS, OverLimit
-from varjit.tracer.list_forms import length_of
+from varjit.tracer.language import attributes, containers
 from varjit.tracer.numpy_rules.conversion import as_size
 from varjit.tracer.objects import Generator, Indexed, Instance, Opaque, StandIn, has_run
-from varjit.tracer.state import State
+from varjit.tracer.regions import buffered_lists, loops
+from varjit.tracer.regions.list_forms import length_of
+from varjit.tracer.regions.state import State
 from varjit.tracer.values import Array, Scalar, Traced, from_size
 
 if TYPE_CHECKING:
@@ -126,7 +127,7 @@ def expand(interpreter: Interpreter, value: Any) -> list[Any]:
     """`list(value)`, with every item there."""
     value = interpreter.outside.open(value)
     if isinstance(value, (tuple, list, Generator)):
-        return runs.require_none(interpreter, collect(interpreter, value))
+        return buffered_lists.require_none(interpreter, collect(interpreter, value))
     items = as_iterable(interpreter, value)
     if isinstance(items, Generator):
         items.is_spent = False

@@ -16,8 +16,9 @@ import numpy as np
 
 from varjit.graph import boundary
 from varjit.graph.boundary import Attribute, Item, Root
-from varjit.tracer import calls, library, names
+from varjit.tracer import library
 from varjit.tracer.errors import NoLowering, Raises, Unsupported
+from varjit.tracer.language import calls, names
 from varjit.tracer.numpy_rules.conversion import as_array
 from varjit.tracer.objects import UNBOUND, Closure, Indexed, Instance, Mirror, Opaque, Partial, StandIn
 from varjit.tracer.values import Array, Traced, attribute

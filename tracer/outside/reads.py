@@ -22,13 +22,14 @@ from varjit.graph import boundary, ops
 from varjit.graph.boundary import Argument, Attribute, Item, Path, Root
 from varjit.graph.core import OBJECT, Block, Layout, Parameter, Type
 from varjit.graph.sizes import Size, Symbol
-from varjit.tracer import library, vectorize
+from varjit.tracer import library
+from varjit.tracer.attempts import MAX_ITEMS, Hints, OverLimit
 from varjit.tracer.context import Context
 from varjit.tracer.errors import Unsupported
-from varjit.tracer.hints import MAX_ITEMS, Hints, OverLimit
-from varjit.tracer.history import History, Spec, key_of
+from varjit.tracer.language.source import find_definition
 from varjit.tracer.objects import UNBOUND, Closure, Frame, Instance, Mirror, Opaque, Partial, parts
-from varjit.tracer.source import find_definition
+from varjit.tracer.outside.history import History, Spec, key_of
+from varjit.tracer.python_rules import vectorize
 from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, Storage, attribute
 
 SMALL_ARRAY = 64

@@ -19,9 +19,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from varjit.graph.sizes import Size
-from varjit.tracer import library, operations, outcomes
-from varjit.tracer.callbacks import is_users_code
+from varjit.tracer import library
 from varjit.tracer.errors import Unsupported
+from varjit.tracer.host import result_types
+from varjit.tracer.host.callbacks import is_users_code
+from varjit.tracer.language import operations
 from varjit.tracer.objects import Opaque, StandIn, like, parts, references, shallow
 from varjit.tracer.values import Array, Scalar
 
@@ -49,7 +51,7 @@ _FICKLE = {"eig", "eigvals", "roots", "polyroots", "real_if_close", "poly", "sqr
 
 @dataclass
 class Expectation:
-    outcome: outcomes.Outcome
+    outcome: result_types.Outcome
     written: Sequence[Array] = ()
     is_pure: bool = False
     borrows: bool = False
@@ -88,14 +90,14 @@ def _by_name(function: Any, args: Any, arrays: list[Array], is_pure: bool) -> Ex
     target = args[0] if args and isinstance(args[0], Array) else None
     if target is not None and (function is operator.setitem or function in operations.IN_PLACE.values()):
         return Expectation(
-            outcomes.always(None if function is operator.setitem else target), [target], is_pure
+            result_types.always(None if function is operator.setitem else target), [target], is_pure
         )
     if function not in _KNOWN_RESULTS:
-        outcome = outcomes.opaque(
+        outcome = result_types.opaque(
             _KNOWN_CLASSES.get(function, function if isinstance(function, type) else None)
         )
     else:
-        outcome = outcomes.like(_KNOWN_RESULTS[function])
+        outcome = result_types.like(_KNOWN_RESULTS[function])
         outcome.may_differ = function in (int, operator.index)
     if library.name_of(function) in _KEEPERS and target is None and function is not operator.add:
         return Expectation(outcome, keeps=True, changes_objects=True)
@@ -173,7 +175,7 @@ def _rehearse(
         extent_of = functools.partial(_drawn_extent, interpreter, given) if is_random else lambda extent: None
         outcome = _outcome(result, samples, extent_of)
         return Expectation(
-            outcome, list(samples) if may_write else (), not is_random, outcomes.has_type(result)
+            outcome, list(samples) if may_write else (), not is_random, result_types.has_type(result)
         )
     return None
 
@@ -196,16 +198,20 @@ def _sample_array(interpreter: Interpreter, array: Array) -> np.ndarray:
     return np.array(made, array.dtype)
 
 
-def _outcome(result: Any, samples: dict[Array, np.ndarray], extent_of: Any) -> outcomes.Outcome:
+def _outcome(result: Any, samples: dict[Array, np.ndarray], extent_of: Any) -> result_types.Outcome:
     made = [value for value in references([result]) if isinstance(value, np.ndarray)]
     for array, passed in samples.items():
         if result is passed:
-            return outcomes.always(array)
+            return result_types.always(array)
         if any(np.may_share_memory(each, passed) for each in made):
             raise Unsupported(
                 "a function with no compiled form gives a view of its argument", "give it a copy"
             )
-    return outcomes.like(result, extent_of) if outcomes.has_type(result) else outcomes.opaque(type(result))
+    return (
+        result_types.like(result, extent_of)
+        if result_types.has_type(result)
+        else result_types.opaque(type(result))
+    )
 
 
 def _drawn_extent(interpreter: Interpreter, given: list[Any], extent: int) -> Size | None:

@@ -14,11 +14,15 @@ import numpy as np
 from varjit.graph.core import Var
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.sizes import Shape, Size
-from varjit.tracer.branches import branch
+from varjit.tracer.attempts import EMPTY_LISTS, UNROLLED
 from varjit.tracer.context import current
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.facts import Condition
-from varjit.tracer.forms import (
+from varjit.tracer.numpy_rules import call
+from varjit.tracer.numpy_rules.conversion import apply, as_axis, as_size, from_condition
+from varjit.tracer.objects import Mirror, Run, has_run, is_concrete, like, references
+from varjit.tracer.regions.branches import branch
+from varjit.tracer.regions.forms import (
     ArrayForm,
     BlendForm,
     ChoiceForm,
@@ -29,13 +33,9 @@ from varjit.tracer.forms import (
     ScalarForm,
     Unpacking,
 )
-from varjit.tracer.hints import EMPTY_LISTS, UNROLLED
-from varjit.tracer.joins import Joiner
-from varjit.tracer.list_forms import ListForm, Rows, length_of, rows_of
-from varjit.tracer.numpy_rules import call
-from varjit.tracer.numpy_rules.conversion import apply, as_axis, as_size, from_condition
-from varjit.tracer.objects import Mirror, Run, has_run, is_concrete, like, references
-from varjit.tracer.state import State
+from varjit.tracer.regions.joins import Joiner
+from varjit.tracer.regions.list_forms import ListForm, Rows, length_of, rows_of
+from varjit.tracer.regions.state import State
 from varjit.tracer.values import Array, Storage, from_size, inverse
 
 if TYPE_CHECKING:

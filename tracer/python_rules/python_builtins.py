@@ -15,17 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from varjit.tracer import (
-    attributes,
-    containers,
-    iteration,
-    iterators,  # noqa: F401 (it lists its functions)
-    names,
-    operations,
-    prelude,
-    vectorize,
-)
 from varjit.tracer.errors import Unsupported, as_the_function
+from varjit.tracer.language import attributes, containers, iteration, names, operations
 from varjit.tracer.numpy_rules.conversion import is_scalar
 from varjit.tracer.objects import (
     UNBOUND,
@@ -37,7 +28,12 @@ from varjit.tracer.objects import (
     like,
     parts,
 )
-from varjit.tracer.specials import SPECIALS, stands_for
+from varjit.tracer.python_rules import (
+    iterators,  # noqa: F401 (it lists its functions)
+    vectorize,
+    written_out,
+)
+from varjit.tracer.python_rules.table import SPECIALS, stands_for
 from varjit.tracer.values import Array, Traced, from_size
 
 if TYPE_CHECKING:
@@ -227,7 +223,7 @@ def _vectorize(interpreter: Interpreter, pyfunc: Any, otypes: Any = None) -> Any
 
 @stands_for(functools.wraps)
 def _wraps(interpreter: Interpreter, wrapped: Any) -> Any:
-    return prelude.unchanged
+    return written_out.unchanged
 
 
 @stands_for(dataclasses.replace, settles=1)
@@ -250,7 +246,7 @@ def _cast(interpreter: Interpreter, typ: Any, val: Any) -> Any:
 
 @stands_for(operator.itemgetter)
 def _itemgetter(interpreter: Interpreter, *keys: Any) -> Any:
-    return Partial(prelude.items_at, (keys,))
+    return Partial(written_out.items_at, (keys,))
 
 
 @stands_for(copy.copy, settles=1)

@@ -14,7 +14,7 @@ from varjit.graph.core import Var
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.numpy_rules.members import Reinterpreted
 from varjit.tracer.objects import Choice, references
-from varjit.tracer.state import State
+from varjit.tracer.regions.state import State
 from varjit.tracer.values import Array, Storage
 
 if TYPE_CHECKING:

@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from varjit.graph.core import Source
-from varjit.tracer import attributes, containers, iteration, names, operations, prelude, statements
-from varjit.tracer.branches import branch
 from varjit.tracer.errors import Unsupported
+from varjit.tracer.language import attributes, containers, iteration, names, operations, statements
+from varjit.tracer.language.scopes import FunctionNode, bound_names
 from varjit.tracer.objects import NOTHING, Closure, Frame, Generator
-from varjit.tracer.scopes import FunctionNode, bound_names
+from varjit.tracer.python_rules import written_out
+from varjit.tracer.regions.branches import branch
 from varjit.tracer.values import Scalar
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 def locate(interpreter: Interpreter, node: ast.stmt | ast.expr) -> None:
     file = interpreter.frame.definition.file
-    if file != prelude.__file__:
+    if file != written_out.__file__:
         interpreter.context.source = Source(file, node.lineno)
 
 

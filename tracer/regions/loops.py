@@ -15,12 +15,16 @@ from typing import TYPE_CHECKING, Any
 from varjit.graph import ops, sizes
 from varjit.graph.core import BOOL, Block, Op, Type, Var
 from varjit.graph.sizes import Size, Symbol
-from varjit.tracer import failures, names
-from varjit.tracer.aliases import Pair
-from varjit.tracer.branches import branch, require_unshared, split, when
+from varjit.tracer.attempts import CAREFUL, MAX_UNROLLED, UNROLLED, OverLimit
 from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.facts import Condition
-from varjit.tracer.forms import (
+from varjit.tracer.language import names
+from varjit.tracer.numpy_rules.conversion import from_condition
+from varjit.tracer.objects import NOTHING, UNBOUND, Blend, Choice, Exit, Run, has_run
+from varjit.tracer.regions import raising
+from varjit.tracer.regions.aliases import Pair
+from varjit.tracer.regions.branches import branch, require_unshared, split, when
+from varjit.tracer.regions.forms import (
     BlendForm,
     ChoiceForm,
     Form,
@@ -30,12 +34,9 @@ from varjit.tracer.forms import (
     Unpacking,
     slots_of,
 )
-from varjit.tracer.hints import CAREFUL, MAX_UNROLLED, UNROLLED, OverLimit
-from varjit.tracer.joins import ANYTHING, Joiner
-from varjit.tracer.list_forms import ListForm
-from varjit.tracer.numpy_rules.conversion import from_condition
-from varjit.tracer.objects import NOTHING, UNBOUND, Blend, Choice, Exit, Run, has_run
-from varjit.tracer.state import Place, State
+from varjit.tracer.regions.joins import ANYTHING, Joiner
+from varjit.tracer.regions.list_forms import ListForm
+from varjit.tracer.regions.state import Place, State
 from varjit.tracer.values import Scalar, Storage, scalar
 
 if TYPE_CHECKING:
@@ -224,7 +225,7 @@ class _Region:
                 changes = self.entry.changes()
                 values = {p: changes[p] if p in changes else self.entry.original(p) for p in values | changes}
             except Raises as raised:
-                failures.fail(interpreter, raised, self.context.source)
+                raising.fail(interpreter, raised, self.context.source)
                 proceed, values = False, dict.fromkeys(values, NOTHING)
             require_unshared(self.entry, list(values.values()))
             self._consider_unrolling(body, values)

@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from varjit.graph import ops
-from varjit.tracer import attributes, expressions, failures, names, statements
 from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.language import attributes, expressions, names, statements
 from varjit.tracer.objects import EXIT, RESULT, UNBOUND, Exit, Instance, Opaque
+from varjit.tracer.regions import raising
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
@@ -38,10 +39,10 @@ def _throw(interpreter: Interpreter, exception: Any) -> NoReturn:
             interpreter.context.source,
         )
     if isinstance(exception, BaseException):
-        raise failures.Thrown(exception, exception)
+        raise raising.Thrown(exception, exception)
     if isinstance(exception, Opaque) and exception.type and issubclass(exception.type, BaseException):
         builtin: Any = next(base for base in exception.type.__mro__ if base.__module__ == "builtins")
-        raise failures.Thrown(builtin.__new__(exception.type), exception)
+        raise raising.Thrown(builtin.__new__(exception.type), exception)
     raise Unsupported("what is raised is not known to be an exception")
 
 
@@ -50,7 +51,7 @@ def throw(interpreter: Interpreter, node: ast.Raise) -> None:
         raise interpreter.frame.handling or Unsupported("`raise` is used outside its `except`")
     try:
         interpreter.using([expressions.evaluate(interpreter, node.exc)], lambda e: _throw(interpreter, e))
-    except failures.Thrown as thrown:
+    except raising.Thrown as thrown:
         if node.cause is None or thrown.value is not thrown.error:
             raise
         raise Raises(thrown.error) from None  # Left for Python to raise, with its cause.
@@ -67,7 +68,7 @@ def _catching(interpreter: Interpreter, caught: tuple[type, ...]) -> Iterator[No
     start = len(block.ops)
 
     def mark_checks() -> None:
-        if failures.leave_to_python(block.ops[start:], caught):
+        if raising.leave_to_python(block.ops[start:], caught):
             interpreter.needs_rerun = Unsupported(
                 "an error that depends on the data may be caught, in a function that has side effects",
                 "test for it with `if`, or move the `try` out of the function",
@@ -130,7 +131,7 @@ def _run_handled(interpreter: Interpreter, node: ast.Try) -> None:
         for storage in interpreter.outside.arrays:
             interpreter.outside.keep_locked(storage)
         if handler.name:
-            if not isinstance(raised, failures.Thrown) and _reads_exception(handler):
+            if not isinstance(raised, raising.Thrown) and _reads_exception(handler):
                 cause = "the message of a caught error is known only to Python"
                 raise Unsupported(cause, "test for the error with `if`") from None
             names.store(interpreter, handler.name, getattr(raised, "value", raised.error))

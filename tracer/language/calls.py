@@ -16,22 +16,13 @@ import numpy as np
 
 from varjit.graph import boundary
 from varjit.graph.boundary import Attribute, Item, Root
-from varjit.tracer import (
-    attributes,
-    blends,
-    containers,
-    failures,
-    iteration,
-    library,
-    prelude,
-    python_builtins,
-    runs,
-    sourceless,
-    statements,
-)
-from varjit.tracer.callbacks import is_users_code
+from varjit.tracer import library
+from varjit.tracer.attempts import MAX_DEPTH, OverLimit
 from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
-from varjit.tracer.hints import MAX_DEPTH, OverLimit
+from varjit.tracer.host.callbacks import is_users_code
+from varjit.tracer.language import attributes, containers, iteration, sourceless, statements
+from varjit.tracer.language.scopes import Definition
+from varjit.tracer.language.source import find_definition
 from varjit.tracer.numpy_rules import rule_for
 from varjit.tracer.numpy_rules.conversion import as_array
 from varjit.tracer.objects import (
@@ -50,10 +41,10 @@ from varjit.tracer.objects import (
     references,
     shallow,
 )
-from varjit.tracer.outside import is_numeric, is_plain_class
-from varjit.tracer.scopes import Definition
-from varjit.tracer.source import find_definition
-from varjit.tracer.state import State
+from varjit.tracer.outside.reads import is_numeric, is_plain_class
+from varjit.tracer.python_rules import python_builtins, written_out
+from varjit.tracer.regions import buffered_lists, mixed_numbers, raising
+from varjit.tracer.regions.state import State
 from varjit.tracer.values import Array, Method, Traced
 
 if TYPE_CHECKING:
@@ -132,7 +123,7 @@ def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords)
             read = interpreter.outside.read(Root(function), function)
             if isinstance(read, StandIn):
                 return call(interpreter, read, args, kwargs)
-    if not kwargs and (value := blends.attempt(interpreter, function, args)) is not NotImplemented:
+    if not kwargs and (value := mixed_numbers.attempt(interpreter, function, args)) is not NotImplemented:
         return value
     return call_native(interpreter, function, args, kwargs)
 
@@ -175,7 +166,7 @@ def interpret(interpreter: Interpreter, function: types.FunctionType, args: Args
         return call(interpreter, cells["func"], args, kwargs)
     if sourceless.is_running(function):
         return sourceless.call_inner(interpreter, function, args, kwargs)
-    if code.co_filename != prelude.__file__:
+    if code.co_filename != written_out.__file__:
         outside.guard(boundary.Is, Attribute(Root(function), "__code__"), code)
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise Unsupported("an async function cannot be compiled")
@@ -201,7 +192,7 @@ def default(interpreter: Interpreter, function: types.FunctionType, name: str) -
         holder, value = "__defaults__", dict(enumerate(positional, -len(positional)))[key]
     else:
         holder, key, value = "__kwdefaults__", name, (function.__kwdefaults__ or {})[name]
-    if code.co_filename == prelude.__file__:
+    if code.co_filename == written_out.__file__:
         return value
     return interpreter.outside.read(Item(Attribute(Root(function), holder), key), value)
 
@@ -260,7 +251,7 @@ def _instantiate(interpreter: Interpreter, kind: type, args: Args, kwargs: Keywo
         with as_the_function():
             return kind(*args, **kwargs)
     if issubclass(kind, BaseException):
-        if failures.takes_a_message(kind) and is_concrete((args, kwargs)):
+        if raising.takes_a_message(kind) and is_concrete((args, kwargs)):
             with as_the_function():
                 return kind(*args, **kwargs)
         return interpreter.host_call(kind, args, kwargs)
@@ -306,9 +297,9 @@ def call_native(interpreter: Interpreter, function: Any, args: Args, kwargs: Key
     if not isinstance(function, Method) and rule_for(function) is None and not library.is_pure(target):
         return interpreter.host_call(function, args, kwargs)
     if library.package_of(target) in ("numpy", "scipy") or any(isinstance(each, Array) for each in args):
-        if args and function in runs.JOINS and has_run(args[0]):
-            return runs.joined(interpreter, function, *args, **kwargs)
-        args = tuple(runs.as_arrays(interpreter, each) for each in args)
+        if args and function in buffered_lists.JOINS and has_run(args[0]):
+            return buffered_lists.joined(interpreter, function, *args, **kwargs)
+        args = tuple(buffered_lists.as_arrays(interpreter, each) for each in args)
     args = tuple(_sequence(interpreter, each) for each in args)
     return interpreter.using_plain([args, kwargs], lambda *both: _lower(interpreter, function, *both))
 
