@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from varjit.graph import sizes
-from varjit.graph.core import BOOL
+from varjit.graph import ops, sizes
+from varjit.graph.core import BOOL, Var
 from varjit.graph.index_map import IndexMap, axes
-from varjit.graph.sizes import Shape, Size
+from varjit.graph.sizes import Shape, Size, Symbol
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises, as_the_function
 from varjit.tracer.numpy_rules import call
@@ -126,6 +126,17 @@ def choice(condition: Any, chosen: Any, other: Any) -> Any:
     """`np.where` that gives a scalar for scalars, and takes plain values too."""
     picked = as_array(call(np.where, condition, chosen, other))
     return picked if picked.ndim else picked[()]
+
+
+def repeated(count: Size, start: Var, advance: Callable[[Size, Var], Var]) -> Var:
+    """A var after `advance(step, var)` has replaced it for each step in turn, as a loop in the graph."""
+    if count in (0, 1):
+        return advance(0, start) if count else start
+    builder, step = current().builder, Symbol("step", 0, count - 1)
+    proceed, body = builder.constant(True), builder.new_block([start.type])
+    with builder.inside(body):
+        body.results = [proceed, advance(step, body.parameters[0])]
+    return builder.emit(ops.Loop(step, count), [proceed, start], [body]).outputs[0]
 
 
 def cast(value: Any, dtype: Any) -> Any:

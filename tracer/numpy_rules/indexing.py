@@ -15,9 +15,12 @@ import numpy as np
 from varjit.graph.core import INDEX, Var
 from varjit.graph.index_map import IndexMap, axes, flatten, lookup, unflatten
 from varjit.graph.sizes import Shape, Size
+from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises
+from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules import broadcasting, layout, rule
 from varjit.tracer.numpy_rules.conversion import (
+    apply,
     as_array,
     as_element,
     as_integer,
@@ -141,14 +144,18 @@ def parse(extents: Shape, key: Any) -> Key:
     )
 
 
-def _index_array(picker: Picker, extents: Shape) -> Array:
-    """The picker itself, or for a mask, its flat true positions."""
-    if not picker.is_mask:
-        return picker.array
-    for axis, extent in zip(picker.view_axes, picker.array.extents):
-        if extent != 0:
-            broadcasting.same_extent(extents[axis], extent, _MASK_MISMATCH, IndexError)
-    return Array.of(true_positions(picker.array.read()))
+def _check_mask_axis(extent: Size, given: Size) -> bool:
+    """Check an axis of a mask, which NumPy also accepts if it is empty. True if the two must be equal."""
+    context = current()
+    if context.facts.ensure_equal(extent, given):
+        return True
+    is_empty = context.facts.decide(-given)
+    if is_empty is None:
+        fits = (context.test(Condition(given - other, "==")) for other in (extent, 0))
+        context.check(apply("logical_or", *fits), IndexError, _MASK_MISMATCH, extent, given)
+    elif not is_empty:
+        broadcasting.same_extent(extent, given, _MASK_MISMATCH, IndexError)
+    return is_empty is False
 
 
 class Selection:
@@ -156,7 +163,18 @@ class Selection:
 
     def __init__(self, array: Array, key: Key) -> None:
         self.key, self.view = key, array.through(key.map)
-        self.indices = [_index_array(picker, self.view.extents) for picker in key.pickers]
+        matches = [
+            _check_mask_axis(self.view.extents[axis], given)
+            for picker in key.pickers
+            if picker.is_mask
+            for axis, given in zip(picker.view_axes, picker.array.extents)
+        ]
+        self.is_one_mask = len(key.pickers) == 1 and key.pickers[0].is_mask and all(matches)
+        """Whether the only picker is a mask that has the very shape of the axes that it indexes."""
+        self.indices = [
+            Array.of(true_positions(picker.array.read())) if picker.is_mask else picker.array
+            for picker in key.pickers
+        ]
         self.picked = broadcasting.broadcast_shapes(*(i.extents for i in self.indices), exception=IndexError)
         others = layout.permuted(self.view.extents, key.other_axes)
         self.shape = (*others[: key.place], *self.picked, *others[key.place :])
@@ -215,9 +233,9 @@ class Selection:
 
     def _write_where(self, value: Array) -> bool:
         """Write through a single mask without finding its true positions, if the value allows."""
-        (picker, *more), place, others = self.key.pickers, self.key.place, self.key.other_axes
+        picker, place, others = self.key.pickers[0], self.key.place, self.key.other_axes
         mask = picker.array
-        if more or not picker.is_mask or 0 in mask.extents:
+        if not self.is_one_mask or 0 in mask.extents:
             return False
         value = value.through(
             broadcasting.stretch(value.extents, (1,) * (len(self.shape) - value.ndim) + value.extents)
@@ -298,15 +316,15 @@ def setitem(container: Any, key: Any, value: Any, /) -> None:
     else:
         given = as_array(value, array.dtype if isinstance(value, (list, tuple)) else None)
     if parsed.pickers:
-        (first, *more), selection = parsed.pickers, Selection(array, parsed)
+        selection = Selection(array, parsed)
         if (
-            first.is_mask
-            and not more
-            and first.array.ndim == array.ndim == len(parsed.map.shape)
+            selection.is_one_mask
             and given.ndim > 1
+            and not parsed.other_axes
+            and selection.view.ndim == array.ndim
         ):
             raise Raises(
-                TypeError("NumPy boolean array indexing assignment requires a 0 or 1-dimensional input")
+                TypeError("assignment through a mask of every axis needs a 0 or 1-dimensional input")
             )
         return selection.write(without_leading_ones(given, len(selection.shape)))
     ndim = len(parsed.map.shape)

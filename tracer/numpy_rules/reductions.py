@@ -7,12 +7,14 @@ import numpy as np
 
 from varjit.graph import ops, sizes
 from varjit.graph.core import BOOL, INDEX, Var
-from varjit.graph.index_map import IndexMap, axes
+from varjit.graph.index_map import IndexMap, axes, unflatten
 from varjit.graph.ops.functions import ASSOCIATIVE, FUNCTIONS, DType, identity
+from varjit.graph.sizes import Size
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules import broadcasting, call, layout, rule
+from varjit.tracer.numpy_rules.composing import repeated
 from varjit.tracer.numpy_rules.conversion import (
     FLOAT,
     apply,
@@ -60,14 +62,53 @@ def _is_set(flag: Any) -> bool:
     return flag is not NO_VALUE and bool(static(flag))
 
 
-def fold(function: str, var: Var, along: tuple[int, ...]) -> Var:
-    """Reduce a var. Like NumPy, add and multiply half-precision numbers in single precision."""
-    builder = current().builder
-    if not along:
-        return apply("add", var, 0) if function == "add" else var
-    if var.dtype == _HALF and function in ("add", "multiply"):
-        return builder.cast(fold(function, builder.cast(var, _SINGLE), along), _HALF)
-    return builder.apply(ops.Reduce(function, along), var)
+def fold(function: str, var: Var, along: tuple[int, ...], initial: Var | None = None) -> Var:
+    """Reduce a var whose axes are in the order in which NumPy walks them."""
+    if along and _rounds_at_each_step(function, var.dtype):
+        return _fold_halves(function, var, along, initial)
+    if along:
+        var = current().builder.apply(ops.Reduce(function, along), var)
+    elif function == "add":
+        var = apply("add", var, 0)  # A sum starts from 0, so it is never -0.
+    return var if initial is None else apply(function, initial, var)
+
+
+def _rounds_at_each_step(function: str, dtype: DType) -> bool:
+    return dtype == _HALF and function in ("add", "multiply")
+
+
+def _fold_halves(function: str, var: Var, along: tuple[int, ...], initial: Var | None) -> Var:
+    """NumPy folds each row in single precision, and rounds to half precision from one row to the next.
+
+    That is no mere matter of order: a sum of ones down a column stops growing at 2048.
+    """
+    builder, shape = current().builder, var.shape
+    kept = [axis for axis in range(var.ndim) if axis not in along]
+    in_row = var.ndim
+    while in_row > along[0] and (in_row - 1 in along or _is_one(shape[in_row - 1])):
+        in_row -= 1
+    outer = [axis for axis in along if axis < in_row]
+    counts = layout.permuted(shape, outer)
+
+    def add_row(step: Size, total: Var) -> Var:
+        fixed = dict(zip(outer, unflatten(step, counts)))
+        rest = [axis for axis in range(var.ndim) if axis not in fixed]
+        free = dict(zip(rest, axes(layout.permuted(shape, rest))))
+        map = IndexMap(layout.permuted(shape, rest), tuple((fixed | free)[k] for k in range(var.ndim)))
+        row, total = (builder.cast(part, _SINGLE) for part in (builder.view(var, map), total))
+        reduced = tuple(k for k, axis in enumerate(rest) if axis in along)
+        return builder.cast(fold(function, row, reduced, total), _HALF)
+
+    start = builder.constant(identity(function, _HALF)) if initial is None else initial
+    start = builder.broadcast(start, layout.permuted(shape, kept))
+    return repeated(sizes.product(counts), start, add_row)
+
+
+def _is_one(extent: Size) -> bool:
+    decided = current().facts.decide(Condition(extent - 1, "=="))
+    if decided is None:
+        raise NoLowering("how NumPy rounds this float16 reduction depends on the data")
+    return decided
 
 
 @rule(np.ufunc.reduce)
@@ -91,7 +132,7 @@ def reduce(
             raise Raises(ValueError(f"{name} has no identity, so a where mask needs 'initial'"))
         message = f"zero-size array to reduction operation {name} which has no identity"
         context.check(Condition(sizes.product(layout.permuted(shape, reduced)) - 1), ValueError, message)
-    if name not in ASSOCIATIVE:
+    if name not in ASSOCIATIVE or (mask is not True and _rounds_at_each_step(name, dtype)):
         raise NoLowering(f"{name}.reduce has no compiled form")
 
     order = layout.iteration_order([array, mask], array.ndim)
@@ -100,9 +141,8 @@ def reduce(
         broadcasting.check_broadcasts(extents_of(mask), shape)
         neutral = builder.constant(identity(name, dtype))
         var = apply("where", broadcasting.aligned(mask, BOOL, shape, order), var, neutral)
-    var = fold(name, var, tuple(k for k, axis in enumerate(order) if axis in reduced))
-    if has_initial:
-        var = apply(name, as_element(initial, dtype), var)
+    along = tuple(k for k, axis in enumerate(order) if axis in reduced)
+    var = fold(name, var, along, as_element(initial, dtype) if has_initial else None)
     if _is_set(keepdims):
         kept = tuple(1 if axis in reduced else shape[axis] for axis in order)
         var = builder.view(

@@ -9,10 +9,11 @@ from varjit.graph import ops, sizes
 from varjit.graph.core import Var
 from varjit.graph.index_map import IndexMap, unflatten
 from varjit.graph.ops.functions import FUNCTIONS, DType
-from varjit.graph.sizes import Symbol
+from varjit.graph.sizes import Size
 from varjit.tracer.context import current
 from varjit.tracer.errors import Raises
 from varjit.tracer.numpy_rules import broadcasting, rule
+from varjit.tracer.numpy_rules.composing import repeated
 from varjit.tracer.numpy_rules.conversion import as_array
 from varjit.tracer.numpy_rules.indexing import Selection, as_target, parse
 from varjit.tracer.numpy_rules.ufuncs import apply_ufunc, emit, is_numpy, resolve
@@ -57,25 +58,17 @@ def _one_by_one(ufunc: np.ufunc, loop: Sequence[DType], selection: Selection, va
         broadcasting.check_broadcasts(value.extents, shape)
     map, lookups = selection.map(tuple(range(len(shape))))
     operands = [broadcasting.aligned(value, loop[1], shape) for value in values]
-    count, proceed = sizes.product(shape), builder.constant(True)
-    if count == 0:
-        return
-    step, body = Symbol("i", 0, count - 1), builder.new_block([view.storage.var.type])
-    here = IndexMap((), unflatten(step, shape))
 
-    def element(var: Var) -> Var:
-        return builder.view(var, here) if var.shape else var
+    def apply_to_one(step: Size, base: Var) -> Var:
+        here = IndexMap((), unflatten(step, shape))
 
-    with builder.inside(body):
-        (base,), place, indices = (
-            body.parameters,
-            view.compose(map).then(here),
-            [element(var) for var in lookups],
-        )
+        def element(var: Var) -> Var:
+            return builder.view(var, here) if var.shape else var
+
+        place, indices = view.compose(map).then(here), [element(var) for var in lookups]
         old = builder.cast(builder.apply(ops.View(place), base, *indices), loop[0])
         (new,) = emit(ufunc, loop, [old, *(element(operand) for operand in operands)])
-        body.results = [
-            proceed,
-            builder.apply(ops.Update(place), base, builder.cast(new, view.dtype), *indices),
-        ]
-    view.storage.assign(builder.emit(ops.Loop(step, count), [proceed, view.storage.var], [body]).outputs[0])
+        return builder.apply(ops.Update(place), base, builder.cast(new, view.dtype), *indices)
+
+    if 0 not in shape:
+        view.storage.assign(repeated(sizes.product(shape), view.storage.var, apply_to_one))

@@ -39,6 +39,9 @@ ACCEPTED = lines(r"""
     back[mask] = v[: mask.sum()]; ints[mask] = v[ints[mask]]
     old = v[mask]; v += 1; v[mask] = old; cell[cell > 0] = 7; w[True] = 3; m[:, row > 0] = m[:, :1]
     u = np.flatnonzero(mask); v[mask] = u; w[u] = 0; t[1, :, row > 0] *= 2; m[m[:, 0] > 0] -= row
+    v[mask[:0]], m[mask[:0]], m[m[:0] > 0], m[:, row[len(row) :] > 0], v[v[v > 99] > 0]
+    v[mask[:0]] = 1; m[m[:0] > 0] = m[:1, :1]; w[v[v > 99] > 0] *= 2
+    for i in range(3):\n m[:1][m[:1][i:] < 1] *= 2; v[:1][mask[:1][i:]] = x
     m.flat[1], m.flat[::5], f.flat[ints], m.item(3), f.item(1, 2), cell.item(), ints[:2].tolist()
     m.flat[::3] = 0; f.flat[[1, 2]] = x; gaps.flat[k] += 1
     for i in range(len(v)):\n v[i] = v[i - 1] + w[-i]
@@ -63,6 +66,8 @@ REFUSED = lines(r"""
     v[x:]
     v[:: k - k]
     v[mask[1:]]
+    v[v[mask] > 0]
+    m[m[:0, 1:] > 0]
     m[ints, [0, 1]]
     v[v > 99][0]
     v[99] = 0

@@ -1,7 +1,9 @@
 """Reductions, scans and products."""
 
+import numpy as np
 import pytest
 
+import varjit
 from support.snippets import check, lines, op_names
 
 ACCEPTED = lines("""
@@ -65,6 +67,18 @@ def test_matches_numpy(line):
 @pytest.mark.parametrize("line", REFUSED)
 def test_raises_what_numpy_raises(line):
     check(line, refused=True)
+
+
+def test_half_precision_rounds_between_rows_and_not_along_them():
+    def function(ones, powers):
+        columns = ones.sum(0), ones.sum((0, 2)), ones[:, 0, :1].sum(0), ones.T.sum(-1), ones[:0].sum(0)
+        return *columns, ones.sum(), powers.prod(0), powers.T.copy().prod(1), powers[:2, 0].sum(initial=-6e4)
+
+    arguments = np.ones((3000, 2, 2), np.float16), np.repeat(np.float16([[6e4], [6e4], [0]]), 2, axis=1)
+    compiled = varjit.jit(function, strict=True)
+    with np.errstate(all="ignore"):
+        np.testing.assert_equal(compiled(*arguments), function(*arguments))
+    assert not compiled.explain(*arguments).host_calls
 
 
 def test_mean_and_variance_share_one_sum():
