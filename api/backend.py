@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from varjit.errors import as_compile_error
 from varjit.graph.core import Graph
 from varjit.graph.printer import print_graph
 from varjit.runtime import disk_cache, native
@@ -25,6 +26,7 @@ from varjit.runtime.program import Program
 from varjit.runtime.services import Services
 
 if TYPE_CHECKING:
+    from varjit.compiler.compilation import Compilation
     from varjit.compiler.llvm.target import Target
 
 _PROCESSOR_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU implementer", "CPU part")
@@ -157,6 +159,17 @@ def code_for(
         return compile_graph(graph, target, fastmath=fastmath).object_code
 
     return _obtain(f"{target} {description or describe(graph, fastmath)}", make, cache)
+
+
+def compilation_of(graph: Graph, fastmath: bool, profile: bool = False) -> Compilation:
+    """The code with all that the compiler can say of it, which the disk cache does not keep."""
+    from varjit.compiler import compile_graph
+
+    try:
+        with compiling:
+            return compile_graph(graph, fastmath=fastmath, profile=profile)
+    except Exception as error:
+        raise as_compile_error(error) from error
 
 
 def link(graph: Graph, object_code: bytes, symbols: Mapping[str, int] | None = None) -> Program:

@@ -15,7 +15,6 @@ import numpy as np
 
 import varjit
 from varjit import backend, text
-from varjit.graphs import as_jitted
 from varjit.jit import Jitted
 from varjit.runtime import disk_cache
 
@@ -48,7 +47,7 @@ def _load_function(target: str) -> Jitted:
         function = getattr(function, part, None)
     if not callable(function):
         raise UsageError(f"{file} has no function named {name}")
-    return as_jitted(function)
+    return function if isinstance(function, Jitted) else varjit.jit(function)
 
 
 def _parse_spec(word: str) -> "varjit.Spec":

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from tqdm import tqdm
 
 from varjit import text
-from varjit.jit import Jitted
+from varjit.jit import specialisations_of
 from varjit.measuring.systems import PEERS, Function, System, Varjit, rebuild
 from varjit.measuring.timing import Job, Measurement, measure
 from varjit.measuring.worker import Worker
@@ -100,10 +100,8 @@ def compare(
     names = list(known if peers is None else dict.fromkeys(peers))
     if unknown := [name for name in names if name not in known]:
         raise ValueError(f"unknown peer {unknown[0]!r}: choose from {', '.join(known)}")
-    if not callable(function):
-        raise TypeError(f"expected a function, got {type(function).__name__}")
-    fastmath = isinstance(function, Jitted) and function.fastmath
-    name = getattr(function, "__name__", type(function).__name__)
+    fastmath = specialisations_of(function).fastmath
+    name = text.name_of(function)
     # Notebook cells exist only in this process's line cache, and varjit reads the source.
     cells = {file: entry for file, entry in linecache.cache.items() if entry[1:2] == (None,)}
 

@@ -1,23 +1,39 @@
 """How varjit says that a function cannot be compiled."""
 
+import types
+from typing import Any
+
 from varjit.graph.core import Source
+from varjit.graph.errors import Refusal
 
 BUG_REMEDY = "This is a bug in varjit; please report it with this function."
 
 
-class CompileError(Exception):
+class CompileError(Refusal):
     """A function cannot be compiled: the place in the user's code, the cause, and what would work."""
 
-    def __init__(self, cause: str, remedy: str = "", source: Source | None = None) -> None:
-        super().__init__(cause, remedy, source)
-        self.cause, self.remedy, self.source = cause, remedy, source
-
     def __str__(self) -> str:
-        sentences = [
-            text.rstrip(".") for text in (self.cause, self.remedy[:1].upper() + self.remedy[1:]) if text
-        ]
-        return f"{f'{self.source}: ' if self.source else ''}{'. '.join(sentences)}."
+        sentences = (self.cause, self.remedy[:1].upper() + self.remedy[1:])
+        place = f"{self.source}: " if self.source else ""
+        return place + " ".join(f"{sentence.rstrip('.')}." for sentence in sentences if sentence)
 
 
 class FallbackWarning(UserWarning):
     """A function runs in Python, or keeps being recompiled. Its results are still right."""
+
+
+def definition_of(function: Any) -> Source | None:
+    code = getattr(function, "__code__", None)
+    return Source(code.co_filename, code.co_firstlineno) if isinstance(code, types.CodeType) else None
+
+
+def as_compile_error(error: Exception, function: Any = None) -> CompileError:
+    """What to tell the user about an exception from tracing, compiling or loading a function."""
+    if isinstance(error, CompileError):
+        return error
+    place = getattr(error, "source", None) or definition_of(function)
+    if isinstance(error, Refusal):
+        return CompileError(error.cause, error.remedy, place)
+    if isinstance(error, (RecursionError, MemoryError, OSError)):
+        return CompileError(f"the process lacks what compiling needs ({error!r})", "", place)
+    return CompileError(f"internal error ({type(error).__name__}: {error})", BUG_REMEDY, place)

@@ -7,17 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from varjit import text
+from varjit import backend, text
 from varjit.errors import CompileError
 from varjit.graph import ops, sizes
 from varjit.graph.core import Graph, Op, Source
 from varjit.graph.sizes import Size, Symbol
-from varjit.graphs import compile_or_refuse, trace_or_refuse
 from varjit.runtime.guards import bind
+from varjit.specialisations import Specialisations, require_native_platform
 
 if TYPE_CHECKING:
     from varjit.compiler.compilation import Compilation, Kernel
-    from varjit.jit import Jitted
 
 
 class HostCall(NamedTuple):
@@ -123,14 +122,15 @@ class Explanation:
         return "\n\n".join("\n".join(section) for section in self._sections())
 
 
-def explain(jitted: Jitted, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Explanation:
-    name = getattr(jitted.function, "__name__", type(jitted.function).__name__)
-    recompilations = list(jitted._specialisations.history.reasons)
+def explain(subject: Specialisations, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Explanation:
+    name = text.name_of(subject.original.function)
+    recompilations = list(subject.history.reasons)
     try:
+        require_native_platform()
         start = time.perf_counter()
-        trace = trace_or_refuse(jitted, args, kwargs)
+        trace = subject.trace(args, kwargs)
         tracing = time.perf_counter() - start
-        compilation = compile_or_refuse(trace.graph, fastmath=jitted.fastmath)
+        compilation = backend.compilation_of(trace.graph, subject.fastmath)
     except CompileError as error:
         return Explanation(name, str(error), recompilations=recompilations)
     binding = bind(trace, args, kwargs)

@@ -18,12 +18,12 @@ import numpy as np
 from varjit.graph import ops
 from varjit.graph.core import Type, Var
 from varjit.graph.sizes import Expression, Size, Symbol
-from varjit.scalar_forms import map_elements
 from varjit.tracer.context import current
 from varjit.tracer.errors import Unsupported, as_the_function
 from varjit.tracer.numpy_rules import conversion
 from varjit.tracer.numpy_rules.broadcasting import broadcast_shapes
 from varjit.tracer.objects import is_concrete
+from varjit.tracer.scalar_forms import map_elements
 from varjit.tracer.values import Array, Scalar, type_of
 
 P = ParamSpec("P")

@@ -4,51 +4,22 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from varjit import backend
-from varjit.errors import CompileError
 from varjit.graph import core
 from varjit.graph.boundary import Trace
 from varjit.graph.builder import Builder
 from varjit.graph.evaluator import evaluate
 from varjit.graph.rewriter import Rewriter
-from varjit.jit import Jitted, jit
+from varjit.jit import specialisations_of
 from varjit.runtime.guards import bind
 from varjit.runtime.templates import Assembler
-from varjit.specialisations import as_compile_error
 
 if TYPE_CHECKING:
-    from varjit.compiler.compilation import Compilation
     from varjit.drawing.diagram import Diagram
-
-
-def as_jitted(function: Callable[..., Any]) -> Jitted:
-    return function if isinstance(function, Jitted) else jit(function)
-
-
-def trace_or_refuse(jitted: Jitted, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trace:
-    from varjit.tracer import Raises
-
-    try:
-        return jitted.trace(args, kwargs)
-    except Raises as raised:
-        cause = f"the call raises {type(raised.error).__name__}: {raised.error}"
-        raise CompileError(cause, source=getattr(raised, "source", None)) from raised.error
-    except Exception as error:
-        raise as_compile_error(error, jitted.function) from error
-
-
-def compile_or_refuse(graph: core.Graph, fastmath: bool = False, profile: bool = False) -> Compilation:
-    from varjit.compiler import compile_graph
-
-    try:
-        with backend.compiling:
-            return compile_graph(graph, fastmath=fastmath, profile=profile)
-    except Exception as error:
-        raise as_compile_error(error, None) from error
 
 
 class Graph(core.Graph):
@@ -94,13 +65,13 @@ class Graph(core.Graph):
 
     def compile(self) -> Callable[..., Any]:
         """This graph as native code, called as the function is."""
-        program = backend.link(self, compile_or_refuse(self, self._fastmath).object_code)
+        program = backend.link(self, backend.compilation_of(self, self._fastmath).object_code)
         return lambda *args, **kwargs: self._call(program.run, *args, **kwargs)
 
     def _diagram(self) -> Diagram:
         from varjit.drawing.diagram import diagram
 
-        compilation = compile_or_refuse(self, self._fastmath)
+        compilation = backend.compilation_of(self, self._fastmath)
         return diagram(compilation.graph, compilation.kernels)
 
     def to_dot(self) -> str:
@@ -134,5 +105,5 @@ class Graph(core.Graph):
 
 def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     """The graph of a call, before any optimisation. Nothing is run, and a `Spec` may stand for an array."""
-    jitted = as_jitted(function)
-    return Graph(trace_or_refuse(jitted, args, kwargs), jitted.fastmath)
+    subject = specialisations_of(function)
+    return Graph(subject.trace(args, kwargs), subject.fastmath)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import operator
 import os
@@ -12,7 +11,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from varjit import backend
-from varjit.graph.boundary import Trace
 from varjit.runtime.vectorcall import Redirected, fast_subclass
 from varjit.specialisations import CacheInfo, Specialisations, unsupported_platform
 
@@ -27,7 +25,7 @@ S = TypeVar("S")
 
 
 class Jitted(Redirected, Generic[P, R]):
-    """Calls `function` as native code."""
+    """Calls `__wrapped__` as native code. Its other attributes are the user's, so it adds few of its own."""
 
     if TYPE_CHECKING:
         __call__: Callable[P, R]
@@ -37,7 +35,6 @@ class Jitted(Redirected, Generic[P, R]):
 
     def __init__(self, function: Callable[P, R], strict: bool, fastmath: bool, cache: bool) -> None:
         functools.update_wrapper(self, function)
-        self.function, self.strict, self.fastmath, self.cache = function, strict, fastmath, cache
         install = functools.partial(self.redirect, backend.services)
         self._specialisations = Specialisations(
             function, install, strict=strict, fastmath=fastmath, cache=cache
@@ -53,23 +50,16 @@ class Jitted(Redirected, Generic[P, R]):
         """How a call with these arguments would run. Nothing is run or changed."""
         from varjit.explanation import explain
 
-        return explain(self, args, kwargs)
+        return explain(self._specialisations, args, kwargs)
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """Where the time goes in a call with these arguments."""
         from varjit.profiling import profile
 
-        return profile(self, args, kwargs)
-
-    def trace(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trace:
-        """The trace that such a call would get now. Later calls are not affected."""
-        from varjit import tracer
-
-        with backend.compiling:
-            return tracer.trace(self.function, args, kwargs, copy.deepcopy(self._specialisations.history))
+        return profile(self._specialisations, args, kwargs)
 
     def __varjit_trace__(self, interpreter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        return interpreter.call(self.function, args, kwargs)
+        return interpreter.call(self.__wrapped__, args, kwargs)
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
@@ -78,11 +68,11 @@ class Jitted(Redirected, Generic[P, R]):
         self: Jitted[Concatenate[Any, Q], S], instance: object, owner: type | None = None
     ) -> Callable[Q, S]: ...
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        binds = instance is not None and hasattr(self.function, "__get__")
+        binds = instance is not None and hasattr(self.__wrapped__, "__get__")
         return types.MethodType(self, instance) if binds else self
 
     def __repr__(self) -> str:
-        return f"varjit.jit({self.function!r})"
+        return f"varjit.jit({self.__wrapped__!r})"
 
     def __copy__(self) -> Self:
         return self
@@ -92,7 +82,8 @@ class Jitted(Redirected, Generic[P, R]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """No machine code travels: the receiver compiles for its own processor."""
-        return _restore, (self._twin, self.strict, self.fastmath, self.cache)
+        own = self._specialisations
+        return _restore, (self._twin, own.strict, own.fastmath, own.cache)
 
     @functools.cached_property
     def _twin(self) -> Any:
@@ -101,7 +92,7 @@ class Jitted(Redirected, Generic[P, R]):
         Its own name now leads to this object, so `pickle` would refuse it. The twin is named after this
         attribute, which `pickle` can follow, while cloudpickle still sends one from `__main__` by value.
         """
-        function = self.function
+        function = self.__wrapped__
         if (
             not isinstance(function, types.FunctionType)
             or _named(function, function.__qualname__) is not self
@@ -160,9 +151,23 @@ def jit(function: Any = None, /, strict: bool = False, fastmath: bool = False, c
         return type(function)(jit(function.__func__, strict, fastmath, cache))
     if not callable(function):
         raise TypeError(f"jit expects a function, not {type(function).__name__!r}")
-    function = function.function if isinstance(function, Jitted) else function
+    function = function.__wrapped__ if isinstance(function, Jitted) else function
     is_plain = isinstance(function, types.FunctionType) and not unsupported_platform()
     return (fast_subclass(Jitted) if is_plain else Jitted)(function, strict, fastmath, cache)
+
+
+def specialisations_of(function: Callable[..., Any], fresh: bool = False) -> Specialisations:
+    """Those of a jitted function, or new ones for any other. A bound method keeps its function's options.
+
+    `fresh` ones have seen no call.
+    """
+    if isinstance(function, Jitted) and not fresh:
+        return function._specialisations
+    unbound = function.__func__ if isinstance(function, types.MethodType) else function
+    if not isinstance(unbound, Jitted):
+        return jit(function)._specialisations
+    own = unbound._specialisations
+    return jit(function, own.strict, own.fastmath, own.cache)._specialisations
 
 
 def set_num_threads(count: int | None) -> None:

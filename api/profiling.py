@@ -15,11 +15,11 @@ import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from varjit import backend, stopwatch, text
+from varjit import backend, text
 from varjit.compiler.llvm.emit import emit_object
 from varjit.compiler.llvm.target import Target
 from varjit.errors import CompileError
@@ -27,15 +27,13 @@ from varjit.explanation import host_calls
 from varjit.graph import sizes
 from varjit.graph.core import Source
 from varjit.graph.sizes import Size, Symbol
-from varjit.graphs import compile_or_refuse, trace_or_refuse
 from varjit.runtime.guards import Binding, bind
 from varjit.runtime.loader import Image
+from varjit.runtime.native import stopwatch
 from varjit.runtime.native.translator import translate
 from varjit.runtime.program import Program, Rerun
 from varjit.runtime.templates import Assembler
-
-if TYPE_CHECKING:
-    from varjit.jit import Jitted
+from varjit.specialisations import Specialisations, require_native_platform
 
 _recording = threading.Lock()
 
@@ -123,12 +121,13 @@ def _typical(size: Size, symbols: Mapping[Symbol, int]) -> int | None:
     return size
 
 
-def profile(jitted: Jitted, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Profile:
-    trace = trace_or_refuse(jitted, args, kwargs)
+def profile(subject: Specialisations, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Profile:
+    require_native_platform()
+    trace = subject.trace(args, kwargs)
     binding = bind(trace, args, kwargs)
     if binding is None:
         raise TypeError("profile runs the function, so it needs real arguments and not Specs")
-    compilation = compile_or_refuse(trace.graph, fastmath=jitted.fastmath, profile=True)
+    compilation = backend.compilation_of(trace.graph, subject.fastmath, profile=True)
     own = _hook().symbols
     hooks = {"varjit_profile": own["varjit_profile"], "varjit_host_call": own["varjit_profiled_host_call"]}
     program = backend.link(trace.graph, compilation.object_code, hooks)

@@ -6,6 +6,7 @@ keeps the code that it is running.
 """
 
 import collections
+import copy
 import functools
 import sys
 import sysconfig
@@ -19,9 +20,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from varjit import backend
-from varjit.errors import BUG_REMEDY, CompileError, FallbackWarning
+from varjit.errors import BUG_REMEDY, CompileError, FallbackWarning, as_compile_error, definition_of
 from varjit.graph import boundary
-from varjit.graph.core import Source
 from varjit.runtime import layouts
 from varjit.runtime.dispatch import dispatcher, errors_interrupt
 from varjit.runtime.guards import bind
@@ -58,21 +58,9 @@ def unsupported_platform() -> str | None:
     return None if name in PLATFORMS else name
 
 
-def definition_of(function: Any) -> Source | None:
-    code = getattr(function, "__code__", None)
-    return Source(code.co_filename, code.co_firstlineno) if isinstance(code, types.CodeType) else None
-
-
-def as_compile_error(error: Exception, function: Any) -> CompileError:
-    """What to tell the user about an exception from tracing, compiling or loading a function."""
-    if isinstance(error, CompileError):
-        return error
-    place = getattr(error, "source", None) or definition_of(function)
-    if type(error).__module__.startswith("varjit.") and hasattr(error, "cause"):
-        return CompileError(error.cause, getattr(error, "remedy", ""), place)
-    if isinstance(error, (RecursionError, MemoryError, OSError)):
-        return CompileError(f"the process lacks what compiling needs ({error!r})", "", place)
-    return CompileError(f"internal error ({type(error).__name__}: {error})", BUG_REMEDY, place)
+def require_native_platform() -> None:
+    if platform := unsupported_platform():
+        raise CompileError(f"native code is not known to work with {platform}", "use CPython on 64-bit Linux")
 
 
 def _kind_of_call(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
@@ -116,13 +104,26 @@ class Specialisations:
         self._refused: dict[tuple[Any, ...], Script | None] = {}
         self._images: weakref.WeakValueDictionary[str, Image] = weakref.WeakValueDictionary()
         self._origins: collections.Counter[str] = collections.Counter()
-        self._traces: collections.Counter[int] = collections.Counter()
+        self._traces: collections.Counter[tuple[Any, ...]] = collections.Counter()
         self._warned: set[str] = set()
         self._python_seconds_owed = 0.0
         self._publish()
 
     def info(self) -> CacheInfo:
         return CacheInfo(self._origins["compiler"], self._origins["disk"], int(self.original.calls[0]))
+
+    def trace(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> boundary.Trace:
+        """The trace that such a call would get now, or a `CompileError`. Later calls are not affected."""
+        from varjit import tracer
+
+        try:
+            with backend.compiling:
+                return tracer.trace(self.original.function, args, kwargs, copy.deepcopy(self.history))
+        except tracer.Raises as raised:
+            cause = f"the call raises {type(raised.error).__name__}: {raised.error}"
+            raise CompileError(cause, source=getattr(raised, "source", None)) from raised.error
+        except Exception as error:
+            raise as_compile_error(error, self.original.function) from error
 
     def _publish(self) -> None:
         native = tuple(entry for entry in self._compiled if entry.script)
@@ -154,10 +155,7 @@ class Specialisations:
 
         began = time.perf_counter()
         try:
-            if platform := unsupported_platform():
-                raise CompileError(
-                    f"native code is not known to work with {platform}", "use CPython on 64-bit Linux"
-                )
+            require_native_platform()
             if attempt > MAX_ATTEMPTS:
                 raise RuntimeError("a trace does not accept the call that it was made from")
             entry = self._specialise(tracer.trace(self.original.function, args, kwargs, self.history))
@@ -172,7 +170,7 @@ class Specialisations:
         is_full = len(self._compiled) == MAX_SPECIALISATIONS
         if is_full and not self.strict:
             self._python_seconds_owed = PYTHON_SHARE * (time.perf_counter() - began)
-        types_and_ranks = hash(tuple((v.dtype, v.ndim) for v in args if type(v) is np.ndarray))
+        types_and_ranks = tuple((v.dtype, v.ndim) for v in args if type(v) is np.ndarray)
         self._traces[types_and_ranks] += 1
         if is_full or self._traces[types_and_ranks] >= RECOMPILES_BEFORE_WARNING:
             reason = (self.history.reasons or ["its arguments keep changing"])[-1]

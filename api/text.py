@@ -1,4 +1,4 @@
-"""How reports print quantities, tables and source lines."""
+"""How reports print quantities, tables, names and source lines."""
 
 import linecache
 import os
@@ -35,6 +35,10 @@ def table(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> str:
         for row in rows
     )
     return "\n".join("  ".join(row).rstrip() for row in padded)
+
+
+def name_of(function: object) -> str:
+    return getattr(function, "__name__", type(function).__name__)
 
 
 def place(source: Source) -> str:

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 
 from varjit.compiler.loops.ir import Note, Program
 from varjit.graph.core import Graph, Op, Source
+from varjit.graph.errors import Refusal
 from varjit.graph.sizes import Size
 
 
-class NotCompilable(Exception):
-    def __init__(self, cause: str, source: Source | None) -> None:
-        super().__init__(cause if source is None else f"{source}: {cause}")
-        self.cause, self.source = cause, source
+class NotCompilable(Refusal):
+    """A graph needs something that its target lacks."""
 
 
 @dataclass(frozen=True)

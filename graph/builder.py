@@ -1,7 +1,7 @@
 """Appends ops to a graph, inferring each output's type and, where it is small and known, its value."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,24 @@ class Builder:
 
     def new_block(self, parameters: Sequence[Type] = ()) -> Block:
         return Block([Var(self.graph, type) for type in parameters])
+
+    def loop(
+        self,
+        name: str,
+        count: Size | None,
+        carried: Sequence[Var],
+        step: Callable[..., Sequence[Var]],
+        proceed: Var | None = None,
+    ) -> Sequence[Var]:
+        """The last carried values of a loop in which `step(index, *carried)` gives the next.
+
+        With `proceed`, which says whether to begin, `step` gives whether to go on before those values.
+        """
+        index = Symbol(name, 0, None if count is None else count - 1)
+        always = [] if proceed else [self.constant(True)]
+        with self.inside(self.new_block([var.type for var in carried])) as body:
+            body.results = [*always, *step(index, *body.parameters)]
+        return self.emit(ops.Loop(index, count), [proceed or always[0], *carried], [body]).outputs
 
     def finish(self, results: Sequence[Var], sinks: Sequence[tuple[Parameter, Var]] = ()) -> Graph:
         self.graph.body.results = [*results, *(value for _, value in sinks)]

@@ -254,13 +254,7 @@ class _Looped(_Method):
 
     def _loop(self, step: Callable[..., list[Var]], *carried: Var) -> Sequence[Var]:
         """Call `step(k, *carried)` for each column `k`."""
-        if self.order == 0:
-            return carried
-        index, always = Symbol("k", 0, self.order - 1), self.builder.constant(True)
-        body = self.builder.new_block([var.type for var in carried])
-        with self.builder.inside(body):
-            body.results = [always, *step(index, *body.parameters)]
-        return self.builder.emit(ops.Loop(index, self.order), [always, *carried], [body]).outputs
+        return self.builder.loop("k", self.order, carried, step) if self.order != 0 else carried
 
 
 _Outcome = tuple[list[Var], Var]

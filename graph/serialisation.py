@@ -23,6 +23,7 @@ import numpy as np
 from varjit.graph import ops, sizes
 from varjit.graph.builder import Builder
 from varjit.graph.core import INDEX, Block, Graph, GraphError, Op, Primitive, Source, Type, Var
+from varjit.graph.errors import Refusal
 from varjit.graph.index_map import IndexMap, axes, lookup
 from varjit.graph.sizes import Shape, Size, Symbol
 from varjit.graph.verifier import verify
@@ -40,12 +41,8 @@ class FormatError(ValueError):
     """A file is not what the format describes."""
 
 
-class NotExportable(Exception):
+class NotExportable(Refusal):
     """A format cannot express part of a program."""
-
-    def __init__(self, cause: str, source: Source | None = None, remedy: str = "") -> None:
-        super().__init__(f"{source}: {cause}" if source else cause)
-        self.cause, self.source, self.remedy = cause, source, remedy
 
 
 class _Row(NamedTuple):
@@ -226,7 +223,7 @@ class _Writer:
 
     def op(self, op: Op) -> dict[str, Any]:
         if type(op.primitive) not in _OP_NAMES:
-            raise NotExportable(f"an archive cannot hold {op.name}", op.source)
+            raise NotExportable(f"an archive cannot hold {op.name}", source=op.source)
         name = _OP_NAMES[type(op.primitive)]
         record: dict[str, Any] = {"op": name, "inputs": [self.numbers[var] for var in op.inputs]}
         self.lookups = len(op.inputs)
@@ -234,7 +231,7 @@ class _Writer:
             for key, (field, kind) in OPS[name].fields.items():
                 record[key] = self.field(kind, getattr(op.primitive, field))
         except NotExportable as error:
-            raise NotExportable(error.cause, op.source) from None
+            raise NotExportable(error.cause, source=op.source) from None
         if op.blocks:
             record["blocks"] = [self.block(block) for block in op.blocks]
         if any(names := [name for _, name in self.define(op.outputs)]):

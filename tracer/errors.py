@@ -3,19 +3,11 @@
 import contextlib
 from collections.abc import Iterator
 
-from varjit.graph.core import Source
+from varjit.graph.errors import Refusal
 
 
-class Unsupported(Exception):
+class Unsupported(Refusal):
     """The function cannot be compiled, so the whole call runs in Python."""
-
-    def __init__(self, cause: str, remedy: str = "", source: Source | None = None) -> None:
-        super().__init__(cause)
-        self.cause, self.remedy, self.source = cause, remedy, source
-
-    def __str__(self) -> str:
-        place = f"{self.source}: " if self.source else ""
-        return place + self.cause + (f"; {self.remedy}" if self.remedy else "")
 
 
 class NoLowering(Unsupported):

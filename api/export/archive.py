@@ -32,19 +32,21 @@ class Archive(NamedTuple):
     """None unless it was made by this software for a processor like this one."""
 
 
-def write_archive(portable: Portable, fastmath: bool, target: str | None) -> list[bytes]:
+def write_archive(portable: Portable, target: str | None, fastmath: bool, cache: bool) -> list[bytes]:
     """The pieces of the file."""
     blobs: list[bytes] = []
     manifest = {"graph": write_graph(portable.trace.graph, blobs), "call": write_call(portable, blobs)}
     try:
         # What is compiled is what a reader will see, so that the two agree on the frame and the checks.
-        code = _write_code(_read_program(manifest, blobs), fastmath, target, blobs)
+        code = _write_code(_read_program(manifest, blobs), target, fastmath, cache, blobs)
         return container.pack({**manifest, "fastmath": fastmath, "code": code}, blobs)
     except FormatError as error:
         raise NotExportable(f"the archive could not be loaded: {error}") from None
 
 
-def _write_code(portable: Portable, fastmath: bool, name: str | None, blobs: list[bytes]) -> dict[str, Any]:
+def _write_code(
+    portable: Portable, name: str | None, fastmath: bool, cache: bool, blobs: list[bytes]
+) -> dict[str, Any]:
     from varjit.compiler.llvm.matmul import matmul_symbol
     from varjit.compiler.llvm.target import Target
 
@@ -54,7 +56,7 @@ def _write_code(portable: Portable, fastmath: bool, name: str | None, blobs: lis
         return len(blobs) - 1
 
     target = None if name is None else Target.named(name)
-    program = backend.code_for(portable.trace.graph, fastmath, target=target).object_code
+    program = backend.code_for(portable.trace.graph, fastmath, cache, target=target).object_code
     symbols = (matmul_symbol(np.dtype(kind)) for kind in (np.float32, np.float64))
     return {
         "software": backend.software(),

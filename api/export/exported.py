@@ -10,28 +10,28 @@ from pathlib import Path
 from typing import Any
 
 from varjit import backend
+from varjit.errors import as_compile_error
 from varjit.export.archive import write_archive
 from varjit.export.flat import flatten
 from varjit.export.portable import make_portable, prepare_call
-from varjit.graphs import Graph, as_jitted, trace_or_refuse
-from varjit.specialisations import as_compile_error
+from varjit.graphs import Graph
+from varjit.jit import specialisations_of
 
 SUFFIXES = (".vj", ".so", ".o", ".onnx")
 
 
 class Exported:
     def __init__(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        given = as_jitted(function)
-        self._function, self._fastmath = given.function, given.fastmath
-        names, args, kwargs = prepare_call(self._function, args, kwargs)
-        # A new history, so that what is exported does not depend on earlier calls of a jitted function.
-        trace = trace_or_refuse(as_jitted(self._function), args, kwargs)
+        # What is exported must not depend on the earlier calls of a jitted function.
+        self._subject = specialisations_of(function, fresh=True)
+        names, args, kwargs = prepare_call(function, args, kwargs)
+        trace = self._subject.trace(args, kwargs)
         with self._refusing():
             self._portable = make_portable(trace, names)
 
     @property
     def graph(self) -> Graph:
-        return Graph(self._portable.trace, self._fastmath)
+        return Graph(self._portable.trace, self._subject.fastmath)
 
     def __repr__(self) -> str:
         return f"<exported function {self._portable.trace.graph.name}({', '.join(self._portable.names)})>"
@@ -65,14 +65,14 @@ class Exported:
 
     def _contents(self, path: Path, target: str | None, cblas: str | None) -> Mapping[Path, Sequence[bytes]]:
         if path.suffix == ".vj":
-            return {path: write_archive(self._portable, self._fastmath, target)}
+            return {path: write_archive(self._portable, target, self._subject.fastmath, self._subject.cache)}
         if path.suffix == ".onnx":
             from varjit.export.onnx import write_model
 
             return {path: [write_model(flatten(self._portable))]}
         from varjit.export.c import write_library
 
-        files = write_library(flatten(self._portable), path, target, self._fastmath, cblas)
+        files = write_library(flatten(self._portable), path, target, self._subject.fastmath, cblas)
         return {place: [contents] for place, contents in files.items()}
 
     @contextlib.contextmanager
@@ -82,7 +82,7 @@ class Exported:
         except OSError:
             raise
         except Exception as error:
-            raise as_compile_error(error, self._function) from error
+            raise as_compile_error(error, self._subject.original.function) from error
 
 
 def _replace(files: Mapping[Path, Sequence[bytes]]) -> None:

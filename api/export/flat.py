@@ -60,7 +60,7 @@ class _WithoutLapack(Rewriter):
             return super().rewrite(op, primitive, inputs)
         if (outputs := linear_algebra.expand(self.builder, primitive, inputs)) is None:
             cause = f"{op.name} of {inputs[0].dtype} needs {primitive.module.partition('.')[0]}'s own code"
-            raise NotExportable(f"{cause}, so only a .vj archive can hold it", op.source)
+            raise NotExportable(f"{cause}, so only a .vj archive can hold it", source=op.source)
         return outputs
 
 

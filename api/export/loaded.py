@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from varjit import backend
+from varjit.errors import as_compile_error
 from varjit.export.archive import Archive, read_archive
 from varjit.export.arguments import bind_arguments
 from varjit.export.portable import Portable
@@ -24,7 +25,7 @@ from varjit.graph.serialisation import FormatError
 from varjit.runtime import templates
 from varjit.runtime.program import Program
 from varjit.runtime.specialisation import Specialisation
-from varjit.specialisations import CacheInfo, as_compile_error
+from varjit.specialisations import CacheInfo
 
 if TYPE_CHECKING:
     from varjit.graphs import Graph
@@ -62,7 +63,7 @@ class Loaded:
             try:
                 code, origin = backend.code_for(graph, archive.fastmath)
             except Exception as error:
-                raise as_compile_error(error, None) from error
+                raise as_compile_error(error) from error
             self._info = CacheInfo(int(origin == "compiler"), int(origin == "disk"), 0)
             return backend.link(graph, code)
         self._info = CacheInfo(0, 0, 0)
@@ -118,7 +119,7 @@ class Loaded:
 
 
 def _confined(portable: Portable) -> Portable:
-    from varjit.export.confinement import confine
+    from varjit.graph.confinement import confine
 
     trace = portable.trace
     selects = [template for template in templates.walk(trace) if isinstance(template, boundary.Select)]

@@ -137,7 +137,7 @@ def make_portable(trace: boundary.Trace, names: tuple[str, ...]) -> Portable:
     _refuse_host_calls(trace.graph)
     if trace.needs_rerun_at:
         cause = "an exported function cannot catch an error that depends on the data"
-        raise NotExportable(cause, trace.needs_rerun_at, "test for it with `if`")
+        raise NotExportable(cause, "test for it with `if`", trace.needs_rerun_at)
     return Portable(_Freezer(trace).freeze(), names)
 
 
@@ -145,7 +145,7 @@ def _refuse_host_calls(graph: Graph) -> None:
     for op in graph.body.walk():
         if isinstance(op.primitive, ops.HostCall):
             cause = f"{op.primitive.label} runs in Python, which an exported function cannot rely on"
-            raise NotExportable(cause, op.source, "move the call out of the function")
+            raise NotExportable(cause, "move the call out of the function", op.source)
 
 
 class _Freezer:
@@ -194,7 +194,7 @@ class _Freezer:
         elif old in self.graph.written:
             value = next(value for parameter, value in self.graph.sinks if parameter is old)
             cause = f"the function writes to {old.name}, but a captured array is frozen when exported"
-            raise NotExportable(cause, value.owner.source if value.owner else None, "pass it as an argument")
+            raise NotExportable(cause, "pass it as an argument", value.owner.source if value.owner else None)
         elif is_used:
             array = np.array(np.transpose(follow(guard.path, ()), getattr(guard, "order", ())), order="C")
             self.guards.append(boundary.ArrayInput(boundary.Root(array), position, tuple(range(old.ndim))))

@@ -37,11 +37,11 @@ def rebuild(
     replace: Callable[[Any], Any] = lambda value: value,
 ) -> Function:
     """A copy of a function and its helpers, undecorated and then wrapped, their other globals replaced."""
-    function = function.function if isinstance(function, Jitted) else function
+    function = function.__wrapped__ if isinstance(function, Jitted) else function
     copies: dict[Function, Function] = {}
 
     def convert(value: Any) -> Any:
-        value = value.function if isinstance(value, Jitted) else value
+        value = value.__wrapped__ if isinstance(value, Jitted) else value
         if not (_is_helper(value) or (value is function and isinstance(value, types.FunctionType))):
             return replace(value)
         if value not in copies:

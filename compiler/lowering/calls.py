@@ -190,7 +190,7 @@ def lower_native_loop(storage: Storage, op: Op, loop: ops.NativeLoop) -> list[Bu
 
 def lower_sort(storage: Storage, op: Op, sort: ops.Sort, options: Options) -> Buffer:
     if options.standalone:
-        raise NotCompilable("sorting needs a routine of NumPy's", op.source)
+        raise NotCompilable("sorting needs a routine of NumPy's", source=op.source)
     (var,), length = op.inputs, op.inputs[0].shape[-1]
     nest = Nest(storage, var.shape[:-1])
     arguments = []

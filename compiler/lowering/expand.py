@@ -66,7 +66,7 @@ class _Expander(Rewriter):
         if self.standalone or linear_algebra.is_unrolled(loop, inputs):
             outputs = linear_algebra.expand(self.builder, loop, inputs)
             if outputs is None:
-                raise NotCompilable(f"{loop.function} needs a routine of NumPy's", op.source)
+                raise NotCompilable(f"{loop.function} needs a routine of NumPy's", source=op.source)
             return outputs
         return self.builder.emit(loop, inputs).outputs
 

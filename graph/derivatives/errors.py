@@ -1,13 +1,12 @@
 """Why a gradient cannot be taken."""
 
 from varjit.graph import ops
-from varjit.graph.core import OBJECT, Op, Source
+from varjit.graph.core import OBJECT, Op
+from varjit.graph.errors import Refusal
 
 
-class NotDifferentiable(Exception):
-    def __init__(self, cause: str, remedy: str, source: Source | None) -> None:
-        super().__init__(f"{source}: {cause}; {remedy}")
-        self.cause, self.remedy, self.source = cause, remedy, source
+class NotDifferentiable(Refusal):
+    """A gradient would pass through something that has no derivative, or cannot be kept."""
 
 
 def no_derivative(op: Op) -> NotDifferentiable:

@@ -14,9 +14,9 @@ from varjit.compiler import compile_graph
 from varjit.compiler.llvm.emit import emit_object
 from varjit.compiler.llvm.target import Target
 from varjit.export.c.interface import Interface
-from varjit.export.c.sorting import expand_sorts
 from varjit.export.c.wrapper import FUNCTIONS, write_wrapper
 from varjit.export.flat import Flat, identifier
+from varjit.graph.sorting import expand_sorts
 from varjit.runtime.native import standalone_services
 
 

@@ -132,7 +132,8 @@ class _Scope:
             try:
                 self.bind(op.outputs, self.translate(op), op.primitive.defines)
             except NotExportable as error:
-                raise NotExportable(error.cause, error.source or op.source) from None
+                error.source = error.source or op.source
+                raise
         return [self.values[var] for var in block.results]
 
     def bind(self, vars: Sequence[Var], values: Sequence[Value], defined: Sequence[Symbol]) -> None:

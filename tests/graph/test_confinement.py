@@ -5,9 +5,9 @@ import pytest
 
 from support.exporting import assert_close, graph_of, primitive_samples
 from varjit import backend
-from varjit.export.confinement import confine
 from varjit.graph import ops
 from varjit.graph.builder import Builder
+from varjit.graph.confinement import confine
 from varjit.graph.core import INDEX, Type
 from varjit.graph.evaluator import evaluate
 from varjit.graph.index_map import IndexMap, axes, lookup

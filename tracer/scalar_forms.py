@@ -66,21 +66,17 @@ def _inline(rewriter: Rewriter, block: Block, arguments: Sequence[Var]) -> list[
 
 def _loop(builder: Builder, element: Block, operands: Sequence[Var], shape: Shape) -> list[Var]:
     count = sizes.product(shape)
-    index = Symbol("element", 0, count - 1)
-    place = IndexMap((), (index,))
-    flat = [
-        builder.view(builder.broadcast(var, shape), IndexMap.reshape(shape, (count,))) for var in operands
-    ]
-    outputs = [builder.apply(ops.Empty(var.dtype, (count,))) for var in element.results]
-    proceed, body = builder.constant(True), builder.new_block([var.type for var in outputs])
-    with builder.inside(body):
+    flatten = IndexMap.reshape(shape, (count,))
+    flat = [builder.view(builder.broadcast(var, shape), flatten) for var in operands]
+
+    def step(index: Symbol, *outputs: Var) -> list[Var]:
+        place = IndexMap((), (index,))
         values = _inline(Rewriter(builder), element, [builder.view(var, place) for var in flat])
-        body.results = [
-            proceed,
-            *(builder.apply(ops.Update(place), *pair) for pair in zip(body.parameters, values)),
-        ]
-    loop = builder.emit(ops.Loop(index, count), [proceed, *outputs], [body])
-    return [builder.view(var, IndexMap.reshape((count,), shape)) for var in loop.outputs]
+        return [builder.apply(ops.Update(place), *pair) for pair in zip(outputs, values)]
+
+    empty = [builder.apply(ops.Empty(var.dtype, (count,))) for var in element.results]
+    filled = builder.loop("element", count, empty, step)
+    return [builder.view(var, IndexMap.reshape((count,), shape)) for var in filled]
 
 
 def map_elements(function: Callable[..., list[Var]], args: Sequence[Any], shape: Shape) -> list[Var]:

@@ -1,13 +1,13 @@
 """Sorting as ordinary ops, for code that cannot call NumPy's routine: a stable, bottom-up merge sort."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from varjit.graph import ops, sizes
 from varjit.graph.builder import Builder
 from varjit.graph.core import Graph, Op, Primitive, Var
 from varjit.graph.index_map import IndexMap, axes, lookup
 from varjit.graph.rewriter import Rewriter
-from varjit.graph.sizes import Size, Symbol
+from varjit.graph.sizes import Size
 
 
 def expand_sorts(graph: Graph) -> Graph:
@@ -26,14 +26,17 @@ class _Sorter(Rewriter):
         columns += [builder.index(axes(shape)[1], shape)] if primitive.positions else []
 
         def merge_runs(_: Size, width: Var, *columns: Var) -> list[Var]:
-            def each_row(row: Size, *merged: Var) -> list[Var]:
-                return [self.always(), *self.merge_row(row, width, columns, merged)]
+            def each_row(row: Size, *merged: Var) -> Sequence[Var]:
+                return self.merge_row(row, width, columns, merged)
 
             fresh = [builder.apply(ops.Empty(column.dtype, shape)) for column in columns]
-            merged, doubled = self.loop(shape[0], fresh, each_row), builder.elementwise("add", width, width)
+            merged = builder.loop("row", shape[0], fresh, each_row)
+            doubled = builder.elementwise("add", width, width)
             return [builder.elementwise("less", doubled, builder.index(shape[1])), doubled, *merged]
 
-        *_, wanted = self.loop(None, [builder.index(1), *columns], merge_runs)
+        *_, wanted = builder.loop(
+            "round", None, [builder.index(1), *columns], merge_runs, builder.constant(True)
+        )
         return [builder.view(wanted, IndexMap.reshape(shape, array.shape))]
 
     def merge_row(
@@ -67,32 +70,14 @@ class _Sorter(Rewriter):
                 advanced = [apply("add", *pair) for pair in zip((left, right), steps)]
                 return [apply("less", apply("add", target, builder.index(1)), end), *advanced, *stored]
 
-            _, _, *done = self.loop(None, [start, middle, *merged], take_one)  # type: ignore[assignment]
+            done = builder.loop("step", None, [start, middle, *merged], take_one, builder.constant(True))[2:]
             return [apply("less", end, builder.index(length)), end, *done]
 
         has_any = apply("less", builder.index(0), builder.index(length))
-        return self.loop(None, [builder.index(0), *merged], each_pair, has_any)[1:]
+        return builder.loop("pair", None, [builder.index(0), *merged], each_pair, has_any)[1:]
 
     def is_before(self, first: Var, second: Var) -> Var:
         """NaN comes last."""
         apply = self.builder.elementwise
         only_second = apply("less", apply("isnan", first), apply("isnan", second))
         return apply("logical_or", apply("less", first, second), only_second)
-
-    def always(self) -> Var:
-        return self.builder.constant(True)
-
-    def loop(
-        self,
-        count: Size | None,
-        carried: Sequence[Var],
-        body: Callable[..., list[Var]],
-        proceed: Var | None = None,
-    ) -> Sequence[Var]:
-        index = Symbol("step", 0, None if count is None else count - 1)
-        block = self.builder.new_block([var.type for var in carried])
-        with self.builder.inside(block):
-            block.results = body(index, *block.parameters)
-        return self.builder.emit(
-            ops.Loop(index, count), [proceed or self.always(), *carried], [block]
-        ).outputs

@@ -1,0 +1,15 @@
+"""The common form of every part's "I cannot do this", which reaches the user as a `CompileError`."""
+
+from varjit.graph.core import Source
+
+
+class Refusal(Exception):
+    """A limit of varjit's, not a fault: what was found, what would work, and the user's line."""
+
+    def __init__(self, cause: str, remedy: str = "", source: Source | None = None) -> None:
+        super().__init__(cause)
+        self.cause, self.remedy, self.source = cause, remedy, source
+
+    def __str__(self) -> str:
+        place = f"{self.source}: " if self.source else ""
+        return place + self.cause + (f"; {self.remedy}" if self.remedy else "")
