@@ -1,6 +1,11 @@
 """The common form of every part's "I cannot do this", which reaches the user as a `CompileError`."""
 
-from varjit.graph.core import Source
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from varjit.graph.core import Source
 
 
 class Refusal(Exception):

@@ -10,13 +10,17 @@ every `i` below `m` follows from `m < n`. That is how a bounds check leaves a lo
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from varjit.graph import sizes
-from varjit.graph.sizes import Compound, Expression, Factor, Minimum, Quotient, Size, Symbol
+from varjit.graph.sizes import Compound, Expression, Factor, Size, Symbol
 from varjit.tracer.errors import NoLowering
+
+LONG_SIZE = 32
+"""A length or int of more parts becomes a symbol of its own, lest those built on it grow exponentially."""
 
 _HOIST_DEPTH = 10
 _TYPICAL_EXTENT = 7
@@ -158,9 +162,13 @@ class Facts:
     def _magnitude(self, size: Size, limit: float, limited: set[Symbol]) -> float:
         """A bound on every partial result, noting the entry symbols that it takes to be within `limit`."""
 
+        def total(size: Size) -> float:
+            return sum(math.prod(map(of, monomial), start=abs(c)) for monomial, c in sizes.terms_of(size))
+
+        @functools.cache  # Both bounds of a symbol often mention the same earlier ones.
         def of(factor: Factor) -> float:
             if isinstance(factor, Compound):
-                return max(self._magnitude(side, limit, limited) for side in (factor.left, factor.right))
+                return max(total(factor.left), total(factor.right))
             assert isinstance(factor, Symbol)
             if factor in self.samples:
                 declared = max(map(abs, factor.interval))
@@ -170,9 +178,9 @@ class Facts:
             if factor.lower is None:
                 return math.inf
             upper = _COUNTABLE if factor.upper is None else factor.upper
-            return max(self._magnitude(bound, limit, limited) for bound in (factor.lower, upper))
+            return max(total(factor.lower), total(upper))
 
-        return sum(math.prod(map(of, monomial), start=abs(c)) for monomial, c in sizes.terms_of(size))
+        return total(size)
 
     def _sufficient(self, size: Size, depth: int) -> list[Size] | None:
         """Sizes over entry symbols, nonnegative for the sample, that make `size` nonnegative everywhere."""
@@ -190,24 +198,17 @@ class Facts:
         rest = sizes.map_factors(size, lambda other: 0 if other == factor else other)
         slope = sizes.map_factors(size, lambda other: 1 if other == factor else other) - rest
         for rising in (True, False):
-            signed = self._sufficient(slope if rising else -slope, depth - 1)
-            if signed is not None:
-                worst = self._sufficient_at_worst(factor, slope, rest, rising, depth - 1)
-                return None if worst is None else signed + worst
+            if (signed := self._sufficient(slope if rising else -slope, depth - 1)) is not None:
+                ways = sizes.worst_cases(factor, slope, rest, rising)
+                found = (self._sufficient_for_all(goals, depth - 1) for goals in ways)
+                fewest = min((needed for needed in found if needed is not None), key=len, default=None)
+                return None if fewest is None else signed + fewest
         return None
 
-    def _sufficient_at_worst(
-        self, factor: Factor, slope: Size, rest: Size, rising: bool, depth: int
-    ) -> list[Size] | None:
-        if isinstance(factor, Symbol):
-            bound = factor.lower if rising else factor.upper
-            return None if bound is None else self._sufficient(slope * bound + rest, depth)
-        assert isinstance(factor, Compound)
-        if isinstance(factor, Quotient):
-            # Scaled by the divisor d: x - d + 1 <= d * (x // d) <= x, and d * size > -d suffices.
-            scaled = factor.left - factor.right + 1 if rising else factor.left
-            return self._sufficient(slope * scaled + (rest + 1) * factor.right - 1, depth)
-        first, second = (self._sufficient(slope * side + rest, depth) for side in (factor.left, factor.right))
-        if rising == isinstance(factor, Minimum):
-            return None if first is None or second is None else first + second
-        return min((found for found in (first, second) if found is not None), key=len, default=None)
+    def _sufficient_for_all(self, goals: Iterable[Size], depth: int) -> list[Size] | None:
+        needed: list[Size] = []
+        for goal in goals:
+            if (more := self._sufficient(goal, depth)) is None:
+                return None
+            needed += more
+        return needed

@@ -11,6 +11,7 @@ import numpy as np
 from varjit.graph import ops
 from varjit.graph.boundary import Argument, Root, Trace
 from varjit.graph.core import Source
+from varjit.graph.sizes import TooLong
 from varjit.tracer import library
 from varjit.tracer.attempts import EMPTY_LISTS, MAX_ATTEMPTS, Hints, OverLimit, Restart
 from varjit.tracer.context import Context
@@ -50,6 +51,8 @@ def trace(
             error: Any = OverLimit("too many arrays may or may not be the same array", "copy them")
         except RecursionError:
             error = OverLimit("calls, loops and branches are nested too deeply")
+        except TooLong as refusal:
+            error = OverLimit(refusal.cause, refusal.remedy)
         except (Unsupported, Raises) as stopped:
             error = stopped
         error.source = getattr(error, "source", None) or context.source

@@ -14,7 +14,7 @@ from varjit.graph.core import BOOL, INDEX, Var
 from varjit.graph.sizes import Size
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises
-from varjit.tracer.facts import Condition
+from varjit.tracer.facts import LONG_SIZE, Condition
 from varjit.tracer.numpy_rules.arithmetic import by_squaring, multiply_scalars, power, scalar_magnitude
 from varjit.tracer.numpy_rules.conversion import FLOAT, PYTHON_DTYPES, apply, as_var, from_condition
 from varjit.tracer.numpy_rules.ranges import ARITHMETIC, bounds, limits
@@ -148,7 +148,9 @@ def _symbolic(function: str, a: Size, b: Size) -> Any:
         size = sizes.product([a] * b)
     elif isinstance(b, int) and function == "bitwise_and" and b >= 0 and not b & (b + 1):
         size = a % (b + 1)
-    return from_size(size) if size is not None and facts.cannot_overflow(size) else None
+    if size is None or sizes.parts(size) > LONG_SIZE or not facts.cannot_overflow(size):
+        return None
+    return from_size(size)
 
 
 def _integers(function: str, left: Any, right: Any) -> Any:

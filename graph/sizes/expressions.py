@@ -1,12 +1,4 @@
-"""The one algebra for shapes, indices and loop variables.
-
-A `Size` is an `int` or an `Expression`: an integer polynomial, in normal form, whose factors are
-symbols, floor quotients, minima and maxima. A remainder is `x - d * (x // d)`, so splitting an index
-and joining it again cancels by plain arithmetic. A divisor is positive wherever it is evaluated.
-
-`==` compares structure. `is_nonnegative` and its relatives prove, and answer False for "unknown".
-Guarding, which makes an unknown true by assuming it, belongs to the tracer.
-"""
+"""Sizes in normal form, and the arithmetic on them that needs no proof."""
 
 from __future__ import annotations
 
@@ -18,16 +10,32 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from varjit.graph import sizes as algebra  # Dividing simplifies, which proves, which needs this module.
+from varjit.graph.errors import Refusal
+
 Monomial: TypeAlias = "tuple[Factor, ...]"
 
-_PROOF_DEPTH = 12
+MAX_PARTS = 20_000
+"""Sizes share their parts, so a few steps can make one that is exponentially long when it is walked."""
+
 _serials = itertools.count()
+
+
+class TooLong(Refusal):
+    """A size would have more than `MAX_PARTS` parts."""
+
+
+def _limited(count: int) -> int:
+    if count > MAX_PARTS:
+        cause = f"a size or an index has grown into a formula of more than {MAX_PARTS:,} parts"
+        raise TooLong(cause, "split the function, so that a later part gets the array as an argument")
+    return count
 
 
 class Expression:
     """`constant + sum(coefficient * product(monomial))`, with at least one term."""
 
-    __slots__ = ("_hash", "constant", "interval", "key", "symbols", "terms")
+    __slots__ = ("_hash", "constant", "interval", "key", "parts", "symbols", "terms")
     __array_ufunc__ = None  # Makes NumPy integers defer to the reflected operators.
 
     terms: tuple[tuple[Monomial, int], ...]
@@ -35,6 +43,7 @@ class Expression:
     symbols: frozenset[Symbol]
     interval: tuple[float, float]
     key: tuple[Any, ...]
+    parts: int
 
     def __init__(self, terms: tuple[tuple[Monomial, int], ...], constant: int) -> None:
         self.terms, self.constant = terms, constant
@@ -43,13 +52,15 @@ class Expression:
         self.symbols = frozenset().union(*(f.symbols for m, _ in terms for f in m))
         low: float = constant
         high: float = constant
+        count = 0
         for monomial, coefficient in terms:
             span: tuple[float, float] = (coefficient, coefficient)
             for factor in monomial:
                 corners = [a * b if a and b else 0 for a in span for b in factor.interval]
                 span = min(corners), max(corners)
+                count += factor.parts
             low, high = low + span[0], high + span[1]
-        self.interval = low, high
+        self.interval, self.parts = (low, high), _limited(count)
 
     def __hash__(self) -> int:
         return self._hash
@@ -79,19 +90,21 @@ class Expression:
     def __mul__(self, other: Size) -> Size:
         if not isinstance(other, Expression) and other == 1:
             return self
+        if isinstance(other, Expression):
+            _limited(len(self.terms) * len(other.terms))
         product: dict[Monomial, int] = {}
         for (left, a), (right, b) in itertools.product(terms_of(self), terms_of(other)):
-            monomial = tuple(sorted(left + right, key=_key)) if left and right else left or right
+            monomial = tuple(sorted(left + right, key=sort_key)) if left and right else left or right
             product[monomial] = product.get(monomial, 0) + a * b
         return from_terms(product)
 
     __rmul__ = __mul__
 
     def __floordiv__(self, other: Size) -> Size:
-        return _floor_divide(self, other)
+        return algebra.floor_divide(self, other)
 
     def __rfloordiv__(self, other: Size) -> Size:
-        return _floor_divide(other, self)
+        return algebra.floor_divide(other, self)
 
     def __mod__(self, other: Size) -> Size:
         return self - other * (self // other)
@@ -114,7 +127,7 @@ class Factor(Expression):
     rank: tuple[float, int]
 
     def _seal(self, key: tuple[Any, ...], rank: tuple[float, int], low: float, high: float) -> None:
-        self.key, self._hash, self.rank, self.interval = key, hash(key), rank, (low, high)
+        self.key, self.rank, self.interval = key, rank, (low, high)
         self.terms, self.constant = (((self,), 1),), 0
 
 
@@ -134,6 +147,7 @@ class Symbol(Factor):
         low = -math.inf if lower is None else interval(lower)[0]
         high = math.inf if upper is None else interval(upper)[1]
         self._seal(key, (rank, 0), low, high)
+        self._hash, self.parts = hash(key), 1
         self.symbols = frozenset([self])
 
 
@@ -144,7 +158,7 @@ class Placeholder(Symbol):
 
     def __init__(self, name: str, extent: Size | None) -> None:
         upper = None if extent is None else extent - 1
-        self._declare(name, 0, upper, (1, name, () if upper is None else _key(upper)), math.inf)
+        self._declare(name, 0, upper, (1, name, () if upper is None else sort_key(upper)), math.inf)
 
 
 class Compound(Factor):
@@ -156,7 +170,8 @@ class Compound(Factor):
         self.left, self.right = left, right
         self.symbols = symbols_of([left, right])
         latest, depth = max(f.rank for side in (left, right) for m, _ in terms_of(side) for f in m)
-        key = (2 + _COMPOUNDS.index(type(self)), _key(left), _key(right))
+        key = (2 + _COMPOUNDS.index(type(self)), sort_key(left), sort_key(right))
+        self._hash, self.parts = hash((key[0], left, right)), _limited(1 + parts(left) + parts(right))
         self._seal(key, (latest, depth + 1), *self.span(interval(left), interval(right)))
 
     @staticmethod
@@ -186,7 +201,7 @@ class Quotient(Compound):
 
     @staticmethod
     def make(left: Size, right: Size) -> Size:
-        return _floor_divide(left, right)
+        return algebra.floor_divide(left, right)
 
     @staticmethod
     def apply(left: Any, right: Any) -> Any:
@@ -202,7 +217,7 @@ class Minimum(Compound):
 
     @staticmethod
     def make(left: Size, right: Size) -> Size:
-        return minimum(left, right)
+        return algebra.minimum(left, right)
 
     @staticmethod
     def apply(left: Any, right: Any) -> Any:
@@ -218,7 +233,7 @@ class Maximum(Compound):
 
     @staticmethod
     def make(left: Size, right: Size) -> Size:
-        return maximum(left, right)
+        return algebra.maximum(left, right)
 
     @staticmethod
     def apply(left: Any, right: Any) -> Any:
@@ -228,7 +243,7 @@ class Maximum(Compound):
 _COMPOUNDS = (Quotient, Minimum, Maximum)
 
 
-def _key(size: Size) -> tuple[Any, ...]:
+def sort_key(size: Size) -> tuple[Any, ...]:
     return size.key if isinstance(size, Expression) else (6, size)
 
 
@@ -269,6 +284,11 @@ def interval(size: Size) -> tuple[float, float]:
     return size.interval if isinstance(size, Expression) else (size, size)
 
 
+def parts(size: Size) -> int:
+    """How many factors a size has when it is written out."""
+    return size.parts if isinstance(size, Expression) else 0
+
+
 def symbols_of(sizes: Iterable[Size]) -> frozenset[Symbol]:
     return frozenset().union(*(size.symbols for size in sizes if isinstance(size, Expression)))
 
@@ -294,7 +314,7 @@ def product(sizes: Iterable[Size]) -> Size:
     return total
 
 
-def _divide_terms(size: Size, divisor: Monomial, scale: int) -> tuple[Size, Size]:
+def divide_terms(size: Size, divisor: Monomial, scale: int) -> tuple[Size, Size]:
     """Split `size` into `whole * scale * divisor + rest` by taking the terms that divide evenly."""
     whole: dict[Monomial, int] = {}
     rest: dict[Monomial, int] = {}
@@ -315,106 +335,8 @@ def split_linear(size: Size, symbol: Symbol) -> tuple[Size, Size] | None:
     """`(slope, offset)` with `size == slope * symbol + offset`, if neither mentions the symbol."""
     if not mentions(size, symbol):
         return 0, size
-    slope, offset = _divide_terms(size, (symbol,), 1)
+    slope, offset = divide_terms(size, (symbol,), 1)
     return None if mentions(slope, symbol) or mentions(offset, symbol) else (slope, offset)
-
-
-@functools.lru_cache(maxsize=1 << 14)
-def _floor_divide(size: Size, divisor: Size) -> Size:
-    if divisor == 1:
-        return size
-    if divisor == 0 or size == 0:  # A zero divisor belongs to an empty array and is never evaluated.
-        return 0
-    if not isinstance(size, Expression) and not isinstance(divisor, Expression):
-        return size // divisor
-    (monomial, scale), *_ = terms_of(divisor)
-    whole = _divide_terms(size, monomial, scale)[0]
-    for guess in (whole, whole - 1, 0):
-        if is_nonnegative(size - guess * divisor) and is_less(size - guess * divisor, divisor):
-            return guess
-    if len(terms_of(divisor)) > 1:
-        return Quotient(size, divisor)
-    rest = size - whole * divisor
-    if isinstance(rest, Quotient):
-        return whole + rest.left // (rest.right * divisor)
-    if not isinstance(divisor, Expression):
-        if not isinstance(rest, Expression):
-            return whole + rest // divisor
-        # (4 * i + j) // 12 is i // 3 when j < 4.
-        for common in sorted({math.gcd(c, divisor) for _, c in rest.terms} - {1}, reverse=True):
-            coarse, fine = _divide_terms(rest, (), common)
-            if is_nonnegative(fine) and is_less(fine, common):
-                return whole + coarse // (divisor // common)
-    return whole + Quotient(rest, divisor)
-
-
-def minimum(left: Size, right: Size) -> Size:
-    if is_at_most(left, right):
-        return left
-    return right if is_at_most(right, left) else Minimum(*sorted((left, right), key=_key))
-
-
-def maximum(left: Size, right: Size) -> Size:
-    if is_at_most(right, left):
-        return left
-    return right if is_at_most(left, right) else Maximum(*sorted((left, right), key=_key))
-
-
-def is_nonnegative(size: Size) -> bool:
-    return _prove(size, _PROOF_DEPTH)
-
-
-def is_at_most(left: Size, right: Size) -> bool:
-    return is_nonnegative(right - left)
-
-
-def is_less(left: Size, right: Size) -> bool:
-    return is_nonnegative(right - left - 1)
-
-
-@functools.lru_cache(maxsize=1 << 16)
-def _prove(size: Size, depth: int) -> bool:
-    """Prove `size >= 0` by replacing its highest factor with whichever bound makes it smaller."""
-    low, high = interval(size)
-    if low >= 0 or high < 0 or depth == 0:
-        return low >= 0
-    factor = max((f for monomial, _ in terms_of(size) for f in monomial), key=lambda f: f.rank)
-    slope, rest = _divide_terms(size, (factor,), 1)
-    rising = _prove(slope, depth - 1)
-    if not rising and not _prove(-slope, depth - 1):
-        return False
-
-    def holds_at(bound: Size | None) -> bool:
-        return bound is not None and _prove(slope * bound + rest, depth - 1)
-
-    if isinstance(factor, Symbol):
-        return holds_at(factor.lower if rising else factor.upper)
-    assert isinstance(factor, Compound)
-    if isinstance(factor, Quotient):
-        # Scaled by the divisor d: x - d + 1 <= d * (x // d) <= x, and d * size > -d suffices.
-        scaled = factor.left - factor.right + 1 if rising else factor.left
-        extreme = factor.interval[0 if rising else 1]
-        return _prove(slope * scaled + (rest + 1) * factor.right - 1, depth - 1) or holds_at(
-            None if abs(extreme) == math.inf else int(extreme)
-        )
-    quantifier = all if rising == isinstance(factor, Minimum) else any
-    return quantifier(holds_at(side) for side in (factor.left, factor.right))
-
-
-def substitute(size: Size, values: Mapping[Symbol, Size]) -> Size:
-    """Replace symbols, all at once, and simplify with the bounds of what replaces them."""
-    if not isinstance(size, Expression) or size.symbols.isdisjoint(values):
-        return size
-    return map_factors(size, lambda factor: _substitute_factor(factor, values))
-
-
-def _substitute_factor(factor: Factor, values: Mapping[Symbol, Size]) -> Size:
-    if isinstance(factor, Symbol):
-        return values.get(factor, factor)
-    assert isinstance(factor, Compound)
-    if factor.symbols.isdisjoint(values):
-        return factor
-    return factor.make(substitute(factor.left, values), substitute(factor.right, values))
 
 
 def map_factors(size: Size, replace: Callable[[Factor], Size]) -> Size:
