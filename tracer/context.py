@@ -12,13 +12,13 @@ import itertools
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from varjit.graph import ops
+from varjit.graph import ops, sizes
 from varjit.graph.boundary import Guard
 from varjit.graph.builder import Builder
 from varjit.graph.core import Block, Primitive, Source, Var
 from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.errors import Raises, Unsupported
-from varjit.tracer.facts import Condition, Facts
+from varjit.tracer.facts import LONG_SIZE, Condition, Facts
 
 if TYPE_CHECKING:
     from varjit.tracer.values import Storage
@@ -98,6 +98,8 @@ class Context:
         self.before_write: Callable[[Storage], None] = lambda storage: None
         self.call_function: Callable[..., Any] = lambda function, *args, **kwargs: function(*args, **kwargs)
         """Traces a call of a function that the user passed to NumPy."""
+        self.memmaps: dict[Storage, bool] = {}
+        """The storage of each `np.memmap` from outside, and whether it lies in a file."""
 
     @property
     def source(self) -> Source | None:
@@ -182,6 +184,13 @@ class Context:
             return symbol
 
         return self.builder.once((ops.Bind, var, lower, upper), make)
+
+    def length(self, size: Size) -> Size:
+        """An array's extent, as a symbol of its own if its formula has grown long."""
+        if sizes.parts(size) <= LONG_SIZE:
+            return size
+        low, high = sizes.interval(size)
+        return self.bind(self.index(size), int(max(low, 0)), int(high) if high < 2**63 else None, "length")
 
     def check(
         self,

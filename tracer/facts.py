@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
@@ -23,6 +24,7 @@ LONG_SIZE = 32
 """A length or int of more parts becomes a symbol of its own, lest those built on it grow exponentially."""
 
 _HOIST_DEPTH = 10
+_HOIST_STEPS = 64
 _TYPICAL_EXTENT = 7
 _COUNTABLE = 2**47
 """More than any array has elements, or any loop has time to count."""
@@ -73,7 +75,7 @@ class Facts:
 
     def ensure(self, size: Size) -> bool:
         """Whether `size >= 0` is proved, or now follows from assumptions that are true of the sample."""
-        needed = self._sufficient(size, _HOIST_DEPTH)
+        needed = self._sufficient(size)
         for assumption in needed or ():
             if not self.proves(assumption):
                 self.assumptions.append(assumption)
@@ -83,7 +85,7 @@ class Facts:
         if left == right:
             return True
         both = [left - right, right - left]
-        possible = all(self._sufficient(size, _HOIST_DEPTH) is not None for size in both)
+        possible = all(self._sufficient(size) is not None for size in both)
         return possible and all(self.ensure(size) for size in both)
 
     def decide(self, condition: Condition | Size) -> bool | None:
@@ -128,7 +130,7 @@ class Facts:
         """Like `ensure`, but never by assuming that a named size is small, as `x[:1000]` could."""
         if self.named:
             large = {s: n + _COUNTABLE * (s in self.named.values()) for s, n in self.samples.items()}
-            if any(sizes.evaluate(each, large) < 0 for each in self._sufficient(size, _HOIST_DEPTH) or ()):
+            if any(sizes.evaluate(each, large) < 0 for each in self._sufficient(size) or ()):
                 return False
         return self.ensure(size)
 
@@ -182,12 +184,22 @@ class Facts:
 
         return total(size)
 
-    def _sufficient(self, size: Size, depth: int) -> list[Size] | None:
+    def _sufficient(self, size: Size) -> list[Size] | None:
         """Sizes over entry symbols, nonnegative for the sample, that make `size` nonnegative everywhere."""
-        sample = self.sample(size)
+        return self._search([size], _HOIST_DEPTH, itertools.count())
+
+    def _search(self, goals: Iterable[Size], depth: int, steps: Iterator[int]) -> list[Size] | None:
+        needed: list[Size] = []
+        for goal in goals:
+            if next(steps) > _HOIST_STEPS or (more := self._hoisted(goal, depth, steps)) is None:
+                return None
+            needed += more
+        return needed
+
+    def _hoisted(self, size: Size, depth: int, steps: Iterator[int]) -> list[Size] | None:
         if self.proves(size):
             return []
-        if sample is not None:
+        if (sample := self.sample(size)) is not None:
             return [size] if sample >= 0 else None
         if depth == 0:
             return None
@@ -198,17 +210,9 @@ class Facts:
         rest = sizes.map_factors(size, lambda other: 0 if other == factor else other)
         slope = sizes.map_factors(size, lambda other: 1 if other == factor else other) - rest
         for rising in (True, False):
-            if (signed := self._sufficient(slope if rising else -slope, depth - 1)) is not None:
+            if (signed := self._search([slope if rising else -slope], depth - 1, steps)) is not None:
                 ways = sizes.worst_cases(factor, slope, rest, rising)
-                found = (self._sufficient_for_all(goals, depth - 1) for goals in ways)
+                found = (self._search(goals, depth - 1, steps) for goals in ways)
                 fewest = min((needed for needed in found if needed is not None), key=len, default=None)
                 return None if fewest is None else signed + fewest
         return None
-
-    def _sufficient_for_all(self, goals: Iterable[Size], depth: int) -> list[Size] | None:
-        needed: list[Size] = []
-        for goal in goals:
-            if (more := self._sufficient(goal, depth)) is None:
-                return None
-            needed += more
-        return needed

@@ -15,7 +15,7 @@ from varjit.graph.errors import Refusal
 
 Monomial: TypeAlias = "tuple[Factor, ...]"
 
-MAX_PARTS = 20_000
+MAX_PARTS = 5000
 """Sizes share their parts, so a few steps can make one that is exponentially long when it is walked."""
 
 _serials = itertools.count()

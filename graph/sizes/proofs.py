@@ -21,8 +21,11 @@ from varjit.graph.sizes.expressions import (
 )
 
 _DEPTH = 12
-_WORK = 1000
-"""The terms that one step of a proof may look at, with the steps under it, before it tries no more."""
+_WORK = 200
+"""The terms that one step of a proof may look at, with the steps under it, before it tries no more.
+
+The proofs that indexing needs take under a sixth of this.
+"""
 
 
 def is_nonnegative(size: Size) -> bool:

@@ -178,7 +178,7 @@ def _correlation(signal: Array, taps: Array, mode: Any, leans_right: bool) -> Ar
     if facts.ensure(length - width):
         runs = [(start, -start, True), (0, inner, False), (inner, start + count - inner, True)]
     else:
-        runs = [(start, sizes.maximum(count, 0), True)]
+        runs = [(start, current().length(sizes.maximum(count, 0)), True)]
     return cast(np.concatenate([_sliding_sums(signal, taps, *run) for run in runs if run[1] != 0]), dtype)
 
 

@@ -4,12 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from varjit.graph import sizes
 from varjit.graph.core import INDEX, Var
 from varjit.graph.sizes import Size, maximum, minimum
 from varjit.tracer.context import current
 from varjit.tracer.errors import Raises
-from varjit.tracer.facts import LONG_SIZE, Condition
+from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules.conversion import apply, as_integer, as_size, checked_integer
 from varjit.tracer.numpy_rules.ranges import bounds
 
@@ -96,18 +95,10 @@ def stride(key: slice, extent: Size) -> Stride:
     if is_forward is False:
         start = extent - 1 if key.start is None else _clamp(key.start, extent, -1, extent - 1)
         stop = -1 if key.stop is None else _clamp(key.stop, extent, -1, extent - 1)
-        return Stride(start, step, _shortened(count(start - stop, -step)))
+        return Stride(start, step, context.length(count(start - stop, -step)))
     start = 0 if key.start is None else _clamp(key.start, extent, 0, extent)
     stop = extent if key.stop is None else _clamp(key.stop, extent, 0, extent)
-    return Stride(start, step, _shortened(count(stop - start, step)))
-
-
-def _shortened(length: Size) -> Size:
-    if sizes.parts(length) <= LONG_SIZE:
-        return length
-    context, (low, high) = current(), sizes.interval(length)
-    most = int(high) if high < _BEYOND_ANY_ARRAY else None
-    return context.bind(context.index(length), int(max(low, 0)), most, "length")
+    return Stride(start, step, context.length(count(stop - start, step)))
 
 
 def count(distance: Size, step: Size) -> Size:
