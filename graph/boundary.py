@@ -12,6 +12,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from varjit.graph.core import Graph, Source
 from varjit.graph.index_map import IndexMap
 
@@ -113,7 +115,7 @@ class Satisfies:
 
 @dataclass(frozen=True)
 class ArrayInput:
-    """An exact `ndarray` whose `transpose(order)` has the parameter's dtype, shape and layout.
+    """An array of exactly this type whose `transpose(order)` has the parameter's dtype, shape and layout.
 
     If the parameter has a sink, the array is also writeable and shares no memory with another input.
     """
@@ -121,6 +123,7 @@ class ArrayInput:
     path: Path
     parameter: int
     order: tuple[int, ...]
+    type: type = np.ndarray
 
 
 @dataclass(frozen=True)

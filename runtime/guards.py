@@ -92,9 +92,9 @@ def _holds(guard: boundary.Guard, graph: Graph, binding: Binding) -> bool:
     found = at(guard.path)
     parameter = graph.parameters[guard.parameter]
     if isinstance(guard, boundary.ArrayInput):
-        if type(found) is not np.ndarray or found.ndim != parameter.ndim or found.dtype != parameter.dtype:
+        if type(found) is not guard.type or found.ndim != parameter.ndim or found.dtype != parameter.dtype:
             return False
-        found = found.transpose(guard.order)
+        found = np.asarray(found).transpose(guard.order)
         if not _has_layout(found, parameter.layout) or (
             parameter in graph.written and not _is_writable(found)
         ):

@@ -31,8 +31,9 @@ def array_form(
     order: Sequence[int],
     layout: Layout = Layout.CONTIGUOUS,
     written: bool = False,
+    kind: type = np.ndarray,
 ) -> Cell:
-    return writer.words([writer.address(dtype), len(order), _LAYOUTS[layout], written, *order])
+    return writer.words([*map(writer.address, (kind, dtype)), len(order), _LAYOUTS[layout], written, *order])
 
 
 class GuardWriter:
@@ -166,7 +167,12 @@ class GuardWriter:
             if isinstance(guard, boundary.ArrayInput):
                 arrays[guard.parameter], axes = cell, writer.reserve(2 * parameter.ndim)
                 form = array_form(
-                    writer, parameter.dtype, guard.order, parameter.layout, parameter in graph.written
+                    writer,
+                    parameter.dtype,
+                    guard.order,
+                    parameter.layout,
+                    parameter in graph.written,
+                    guard.type,
                 )
                 writer.emit(Step.ARRAY, slot.word, cell, form, axes)
                 found += zip(parameter.shape, range(axes, axes + parameter.ndim))

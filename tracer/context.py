@@ -9,13 +9,13 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import itertools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from varjit.graph import ops, sizes
 from varjit.graph.boundary import Guard
 from varjit.graph.builder import Builder
-from varjit.graph.core import Block, Primitive, Source, Var
+from varjit.graph.core import Block, Op, Primitive, Source, Var
 from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.facts import LONG_SIZE, Condition, Facts
@@ -44,6 +44,7 @@ class NumberingBuilder(Builder):
         super().__init__(name)
         self._memories: dict[Block, dict[Hashable, Any]] = {self.block: {}}
         self._visible = [self._memories[self.block]]
+        self.after_check: Callable[[Op], None] = lambda op: None
 
     @property
     def memory(self) -> dict[Hashable, Any]:
@@ -60,6 +61,12 @@ class NumberingBuilder(Builder):
                 return memory[key]
         made = self.memory[key] = make()
         return made
+
+    def emit(self, primitive: Primitive, inputs: Sequence[Var] = (), blocks: Sequence[Block] = ()) -> Op:
+        op = super().emit(primitive, inputs, blocks)
+        if isinstance(primitive, ops.Check):
+            self.after_check(op)
+        return op
 
     def apply(self, primitive: Primitive, *inputs: Var) -> Var:
         apply = super().apply
@@ -95,7 +102,9 @@ class Context:
         """Numbers storages and snapshots in order of creation."""
         self.writes: list[tuple[Storage, Var]] = []
         """Each storage that was written, with the var that it held before."""
-        self.before_write: Callable[[Storage], None] = lambda storage: None
+        self.before_write: Callable[[Storage, Var], None] = lambda storage, var: None
+        self.lock_matters: dict[Storage, None] = {}
+        """The storages for which the trace depends on whether they are writeable."""
         self.call_function: Callable[..., Any] = lambda function, *args, **kwargs: function(*args, **kwargs)
         """Traces a call of a function that the user passed to NumPy."""
         self.memmaps: dict[Storage, bool] = {}

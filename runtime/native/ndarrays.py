@@ -1,7 +1,7 @@
 """Checks and makes ndarrays for the dispatcher, and lets NumPy own blocks of our allocator.
 
-An array's `form` lists its dtype, rank, layout, whether it is written, and then its axes in the graph's
-order. `axes` holds its extents in that order, and then its strides.
+An array's `form` lists its class, dtype, rank, layout, whether it is written, and then its axes in the
+graph's order. `axes` holds its extents in that order, and then its strides.
 """
 
 from __future__ import annotations
@@ -10,14 +10,14 @@ from varjit.runtime.native import allocator, libc, python
 from varjit.runtime.native.language import Pointer, at, load_int32, product_overflows, stack, store_int32
 from varjit.runtime.native.python import DATA, EXTENTS, FLAGS, ITEM_SIZE, STRIDES
 
-DTYPE, RANK, LAYOUT, WRITTEN, ORDER = range(5)
+CLASS, DTYPE, RANK, LAYOUT, WRITTEN, ORDER = range(6)
 CONTIGUOUS, ROWS, STRIDED = range(3)
 
 
 def has_form(array: Pointer, form: Pointer, axes: Pointer) -> int:
     """Mirrors the `ArrayInput` guard in `runtime.guards`. Leaves strides in elements."""
     rank, item = form[RANK], form[DTYPE][ITEM_SIZE]
-    if array[python.TYPE] != python.PyArray_Type or load_int32(at(array, python.RANK)) != rank:
+    if array[python.TYPE] != form[CLASS] or load_int32(at(array, python.RANK)) != rank:
         return False
     if array[python.DTYPE] != form[DTYPE] and not python.PyArray_EquivTypes(array[python.DTYPE], form[DTYPE]):
         return False
@@ -67,7 +67,7 @@ def new_array(form: Pointer, extents: Pointer, block: Pointer, handler: Pointer)
     python.Py_IncRef(form[DTYPE])
     flags = python.WRITEABLE if block else 0
     array = python.PyArray_NewFromDescr(
-        python.PyArray_Type, form[DTYPE], form[RANK], shape, strides if size > 0 else 0, block, flags, 0
+        form[CLASS], form[DTYPE], form[RANK], shape, strides if size > 0 else 0, block, flags, 0
     )
     if block and not array:
         allocator.varjit_release(block)

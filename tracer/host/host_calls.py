@@ -1,7 +1,8 @@
 """Calls that Python makes in their place in the program.
 
 The op's inputs are the vars of the arguments, from which Python objects are made again when it runs. Its
-outputs are the result, then the new contents of the arrays that the call may write.
+outputs are the result, then the new contents of the arrays that the call may write. A call that
+raises first makes the stores that the function has made so far, whose values are further inputs.
 """
 
 from __future__ import annotations
@@ -18,12 +19,15 @@ import numpy as np
 from varjit.graph import ops
 from varjit.graph.core import BOOL, OBJECT, Type, Var
 from varjit.graph.index_map import IndexMap
-from varjit.tracer import library
+from varjit.tracer import library, memmaps
 from varjit.tracer.errors import Unsupported
-from varjit.tracer.host import callbacks
+from varjit.tracer.host import callbacks, result_types
 from varjit.tracer.host.rehearsal import Expectation, expect
 from varjit.tracer.numpy_rules import layout
+from varjit.tracer.numpy_rules.members import Reinterpreted
 from varjit.tracer.objects import (
+    UNBOUND,
+    Choice,
     Closure,
     Instance,
     Mirror,
@@ -35,8 +39,9 @@ from varjit.tracer.objects import (
     references,
     shallow,
 )
+from varjit.tracer.outside import stores
 from varjit.tracer.regions import buffered_lists
-from varjit.tracer.values import Array, Method, Scalar, inverse
+from varjit.tracer.values import Array, Method, Scalar, from_size, inverse
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
@@ -60,19 +65,24 @@ def _emit(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> An
     kept = [array for array in packer.arrays if expected.keeps and array.storage.origin is None]
     is_outermost = context.builder.block is context.builder.graph.body
     shared = [array for array in kept if is_outermost and array is array.storage.owner]
+    storing = _StorePacker(
+        interpreter, () if function is list.append else stores.pending(interpreter.outside)
+    )
     call = _Call(
         function,
         list(packer.arrays.values()),
         make_arguments,
         outcome.flatten,
         [packer.position(array) for array in (*written, *shared)],
+        storing.finish(),
+        len(packer.inputs),
     )
     declared = [*outcome.types, Type(BOOL), *(Type(array.dtype, array.extents) for array in written)]
     is_pure = expected.is_pure and not any(array.storage.origin for array in written)
     primitive = ops.HostCall(
         label, call, (*declared, *[Type(OBJECT)] * len(shared)), tuple(outcome.varying), is_pure
     )
-    outputs = iter(context.builder.emit(primitive, packer.inputs).outputs)
+    outputs = iter(context.builder.emit(primitive, [*packer.inputs, *storing.inputs]).outputs)
     value, fits = outcome.build(outputs), next(outputs)
     if outcome.may_differ:
         context.check(
@@ -83,6 +93,13 @@ def _emit(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> An
     aliases.kept.update(array.storage for array in kept)
     aliases.objects.update(zip(shared, outputs))
     return value
+
+
+def store_before_error(interpreter: Interpreter) -> None:
+    """Make the pending stores here, on a path that goes on to fail."""
+    storing = _StorePacker(interpreter, stores.pending(interpreter.outside))
+    call = ops.HostCall("store", storing.finish(), before_error=True)
+    interpreter.context.builder.emit(call, storing.inputs)
 
 
 def _note_callbacks(interpreter: Interpreter, label: str, values: list[Any]) -> None:
@@ -101,11 +118,19 @@ class _Call:
     make_arguments: Maker
     flatten: Callable[[Any], tuple[list[Any], bool]]
     returned: list[int]
+    store: Callable[..., Any]
+    own_inputs: int
+    """How many of the inputs are for the arguments. The others are for `store`."""
 
     def __call__(self, *inputs: Any) -> list[Any]:
         arrays = [make(inputs) for make in self.array_makers]
         args, kwargs = self.make_arguments((*inputs, arrays))
-        outputs, fits = self.flatten(self.function(*args, **kwargs))
+        try:
+            result = self.function(*args, **kwargs)
+        except BaseException:
+            self.store(*inputs[self.own_inputs :])
+            raise
+        outputs, fits = self.flatten(result)
         return [*outputs, np.array(fits), *(arrays[position] for position in self.returned)]
 
 
@@ -136,6 +161,9 @@ class _Packer:
                 return lambda inputs: kind(number(inputs)[()])
             case Opaque():
                 return self._input(value.var)
+            case Choice():
+                tag, makers = self._input(value.tag), {k: self.maker(value.pick(k)) for k in value.possible}
+                return lambda inputs: makers[int(tag(inputs))](inputs)
             case Mirror() | Instance() if value.path is not None:
                 return self._from_outside(value)
             case Closure() if value.path is not None:
@@ -174,15 +202,17 @@ class _Packer:
 
     def _array(self, array: Array) -> Maker:
         interpreter, storage = self.interpreter, array.storage
-        order = layout.kept_order(array)
-        contents = self._input(array.read(IndexMap.transpose(array.extents, order)))
-        back = inverse(order)
         if self.expected.keeps and array in interpreter.aliases.objects:
             return self._input(interpreter.aliases.objects[array])
         if self.expected.keeps and storage.origin is not None:
             if array is not storage.owner:
                 raise Unsupported(f"{self.label} may keep a view of an argument", "give it a copy")
             return self._input(interpreter.outside.object_input(storage.origin))
+        if memmaps.is_memmap(array):
+            raise Unsupported(f"{self.label} of a memmap has no compiled form", memmaps.REMEDY)
+        order = layout.kept_order(array)
+        contents = self._input(array.read(IndexMap.transpose(array.extents, order)))
+        back = inverse(order)
         if self.expected.borrows and not any(array is each for each in self.expected.written):
             return lambda inputs: contents(inputs).transpose(back)
         return lambda inputs: contents(inputs).transpose(back).copy(order="K")
@@ -206,8 +236,62 @@ class _Packer:
             raise Unsupported(cause, "give it a copy")
 
 
+class _StorePacker(_Packer):
+    """Collects the inputs for stores. These outlive the call, so views stay views of what they view."""
+
+    def __init__(self, interpreter: Interpreter, pending: Sequence[stores.Store]) -> None:
+        super().__init__(interpreter, "a store", Expectation(result_types.always(None), keeps=True))
+        self._make_stores = self.maker(list(pending))
+
+    def finish(self) -> Callable[..., list[Any]]:
+        """The function that makes the stores, given the values of the inputs."""
+        array_makers, make_stores = list(self.arrays.values()), self._make_stores
+
+        def store(*inputs: Any) -> list[Any]:
+            for setter, target, key, value in make_stores((*inputs, [make(inputs) for make in array_makers])):
+                stores.discard(target, key) if value is UNBOUND else setter(target, key, value)
+            return []
+
+        return store
+
+    def maker(self, value: Any) -> Maker:
+        if not isinstance(value, Array):
+            return super().maker(value)
+        storage = value.storage
+        if value is not storage.owner:
+            return self._view(value)
+        if isinstance(storage, Reinterpreted):
+            source, take = self.maker(storage.source.owner), storage.take
+            return lambda inputs: take(source(inputs))
+        own = super().maker(value)
+        if (identity := self.interpreter.aliases.identities.get(value)) is None:
+            return own
+        tag, makers = self._input(identity.tag), [own, *map(self.maker, identity.alternatives[1:])]
+        return lambda inputs: makers[int(tag(inputs))](inputs)
+
+    def _view(self, array: Array) -> Maker:
+        """A view is known by its shape, its first element's place in the base, and its neighbours'."""
+        owner, writeable = array.storage.owner, array.writeable
+        positions = np.eye(array.ndim + 1, array.ndim, -1, int).tolist()
+        rows = [array.extents, *map(array.map.at, positions)]
+        parts = self.maker((owner, owner.permutation, [tuple(map(from_size, row)) for row in rows]))
+
+        def make(inputs: Sequence[Any]) -> np.ndarray:
+            whole, order, (shape, first, *neighbours) = parts(inputs)
+            base = whole.transpose(order)
+            strides = [int(np.subtract(place, first) @ base.strides) for place in neighbours]
+            start = base[(*(slice(index, None) for index in first), ...)]
+            return np.lib.stride_tricks.as_strided(start, shape, strides, writeable=writeable)
+
+        return make
+
+    def _from_outside(self, value: Any) -> Maker:
+        return self._input(self.interpreter.outside.object_input(value.path))
+
+
 def make_instance(kind: type, fields: dict[str, Any]) -> Any:
     instance = kind() if kind is types.SimpleNamespace else object.__new__(kind)
     for name, value in fields.items():
-        object.__setattr__(instance, name, value)
+        if value is not UNBOUND:
+            object.__setattr__(instance, name, value)
     return instance

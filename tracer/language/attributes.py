@@ -16,7 +16,7 @@ import numpy as np
 
 from varjit.graph import boundary
 from varjit.graph.boundary import Attribute, Item, Root
-from varjit.tracer import library
+from varjit.tracer import library, memmaps
 from varjit.tracer.errors import NoLowering, Raises, Unsupported
 from varjit.tracer.language import calls, names
 from varjit.tracer.numpy_rules.conversion import as_array
@@ -51,6 +51,7 @@ def find(interpreter: Interpreter, owner: Any, name: str) -> Any:
     """An attribute, or `UNBOUND`."""
     match owner:
         case Traced():
+            memmaps.refuse_file_attribute(owner, name)
             return _of_traced(interpreter, owner, name) if hasattr(owner.type, name) else UNBOUND
         case Instance():
             return _of_instance(interpreter, owner, name)

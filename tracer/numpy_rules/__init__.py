@@ -51,12 +51,12 @@ def rule_for(function: Any) -> Rule | None:
     except TypeError:  # Not hashable.
         return None
     if found is not None:
-        return functools.partial(_attempt, found, ())
+        return functools.partial(_apply, function, found, ())
     if isinstance(function, np.ufunc):
-        return functools.partial(_attempt, rules[np.ufunc.__call__], (function,))
+        return functools.partial(_apply, function, rules[np.ufunc.__call__], (function,))
     if inspect.isbuiltin(function) and isinstance(function.__self__, np.ufunc):
         found = rules.get(getattr(np.ufunc, function.__name__))
-        return found and functools.partial(_attempt, found, (function.__self__,))
+        return found and functools.partial(_apply, function, found, (function.__self__,))
     return None
 
 
@@ -68,7 +68,15 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return found(*args, **kwargs)
 
 
-def _attempt(lowering: Rule, bound: tuple[Any, ...], /, *args: Any, **kwargs: Any) -> Any:
+def _apply(function: Any, lowering: Rule, bound: tuple[Any, ...], /, *args: Any, **kwargs: Any) -> Any:
+    if not current().memmaps:
+        return _attempt(lowering, bound, args, kwargs)
+    from varjit.tracer.memmaps import apply_rule
+
+    return apply_rule(function, lambda: _attempt(lowering, bound, args, kwargs), args, kwargs)
+
+
+def _attempt(lowering: Rule, bound: tuple[Any, ...], args: Any, kwargs: Any) -> Any:
     context = current()
     snapshot = context.snapshot()
     try:

@@ -20,10 +20,10 @@ import numpy as np
 
 from varjit.graph import boundary, ops
 from varjit.graph.boundary import Argument, Attribute, Item, Path, Root
-from varjit.graph.core import OBJECT, Block, Layout, Parameter, Type
+from varjit.graph.core import OBJECT, Block, Layout, Op, Parameter, Type, Var
 from varjit.graph.sizes import Size, Symbol
 from varjit.tracer import library
-from varjit.tracer.attempts import MAX_ITEMS, Hints, OverLimit
+from varjit.tracer.attempts import MAX_ITEMS, Attempts, OverLimit
 from varjit.tracer.context import Context
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.language.source import find_definition
@@ -47,11 +47,13 @@ _SINGLETONS = (
 
 
 class Outside:
-    def __init__(self, context: Context, history: History, hints: Hints, names: Sequence[str]) -> None:
-        self.context, self.history, self.hints, self._names = context, history, hints, names
+    def __init__(self, context: Context, history: History, attempts: Attempts, names: Sequence[str]) -> None:
+        self.context, self.history, self.attempts, self._names = context, history, attempts, names
         self.preamble = Block()
         """Constants that stand for captured arrays, which may first be read inside any block."""
         self.arrays: dict[Storage, tuple[Parameter, Any]] = {}
+        self.updates: set[Op | None] = set()
+        """The ops that write to those arrays."""
         self.instances: list[Instance] = []
         self.mirrors: list[Mirror] = []
         self.originals: dict[int, Any] = {}
@@ -155,6 +157,8 @@ class Outside:
             return Opaque(self.object_input(path), kind, real)
         if kind is np.ndarray:
             return self._array(path, real)
+        if kind is np.memmap and real.size:
+            return self._memmap(path, real)
         if kind is tuple or (isinstance(real, tuple) and hasattr(kind, "_fields")):
             items = tuple.__new__(kind, self._items(path, real))
             self.tuples[id(items)] = path
@@ -241,7 +245,7 @@ class Outside:
         if id(stand_in.real) in self.lent:
             if isinstance(stand_in, Instance):
                 raise self._stale(stand_in.path)
-            self.hints.retry(key_of(stand_in.path), self._stale(stand_in.path))
+            self.attempts.retry(key_of(stand_in.path), self._stale(stand_in.path))
 
     def open(self, value: Any) -> Any:
         """A mirror's contents, read whole. Any other value is returned as it is."""
@@ -351,11 +355,13 @@ class Outside:
         layout = _layout(ordered)
         self._has_changed(path, "the layout of {}", f"{layout.value} {order}")
         shape = tuple(self._extent(path, axis, real.shape[axis]) for axis in order)
-        parameter = self._parameter(boundary.ArrayInput, path, Type(real.dtype, shape), order, layout=layout)
+        parameter = self._parameter(
+            boundary.ArrayInput, path, Type(real.dtype, shape), order, type(real), layout=layout
+        )
         strides = None if layout is Layout.CONTIGUOUS else tuple(s // real.itemsize for s in ordered.strides)
         storage = Storage(parameter, path, layout, strides)
         is_small = real.size <= SMALL_ARRAY and real.flags.c_contiguous and shape == real.shape
-        if is_small and not is_argument(path) and not self.hints.caution[key_of(path)]:
+        if is_small and not is_argument(path) and not self.attempts.caution[key_of(path)]:
             data = real.tobytes()
             if not self._has_changed(path, "the contents of {}", data):
                 self.guard(boundary.Holds, path, data)
@@ -363,15 +369,24 @@ class Outside:
                     (storage.var,) = self.context.builder.emit(ops.Constant.of(real)).outputs
         return self._own(storage, parameter, real, order, real.flags.writeable)
 
+    def _memmap(self, path: Path, real: Any) -> Array:
+        array = self._array(path, real)
+        array.type = np.memmap
+        self.guard(boundary.TypeIs, Attribute(path, "_mmap"), type(real._mmap))
+        self.context.memmaps[array.storage] = real._mmap is not None
+        return array
+
     def _own(self, storage: Storage, parameter: Parameter, real: Any, order: Any, writeable: bool) -> Array:
         storage.serial = -1  # Older than any block, even if it is first read inside one.
         self.arrays[storage] = parameter, real
         return Array.owning(storage, order, writeable)
 
-    def keep_locked(self, storage: Storage) -> None:
-        """Guard that an array which is read-only in this call stays so, for when that made a difference."""
-        if storage.origin is not None and not storage.owner.writeable:
-            self.guard(boundary.Is, Attribute(Attribute(storage.origin, "flags"), "writeable"), False)
+    def guard_locks(self) -> None:
+        """Guard whether an array is writeable, where that made a difference and no sink says so."""
+        for storage in self.context.lock_matters:
+            if storage.origin and not self.is_written(storage) and type(self.arrays[storage][1]) is not Spec:
+                flag = Attribute(Attribute(storage.origin, "flags"), "writeable")
+                self.guard(boundary.Is, flag, storage.owner.writeable)
 
     def is_written(self, storage: Storage) -> bool:
         return storage.var is not self.arrays[storage][0] and storage.var.owner not in self.preamble.ops
@@ -387,10 +402,12 @@ class Outside:
         everything: list[Instance | Mirror] = [*self.instances, *self.mirrors]
         return [each for each in everything if self.is_changed(each)]
 
-    def before_write(self, storage: Storage) -> None:
-        owner = storage.var.owner
-        if storage.origin is not None and owner is not None and owner in self.preamble.ops:
-            self.hints.retry(key_of(storage.origin), Unsupported("a captured array is written"))
+    def before_write(self, storage: Storage, var: Var) -> None:
+        if storage.origin is None:
+            return
+        if storage.var.owner in self.preamble.ops:
+            self.attempts.retry(key_of(storage.origin), Unsupported("a captured array is written"))
+        self.updates.add(var.owner)
 
 
 def _stored(real: Any, name: str) -> Any:

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import operator
-import types
 from collections import Counter
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +14,7 @@ from varjit.graph.core import Var
 from varjit.graph.index_map import IndexMap
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.host.host_calls import make_instance
+from varjit.tracer.memmaps import as_memmap, file_under, is_memmap
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.members import Reinterpreted
 from varjit.tracer.objects import (
@@ -33,6 +31,7 @@ from varjit.tracer.objects import (
     has_run,
     references,
 )
+from varjit.tracer.outside import stores
 from varjit.tracer.regions import buffered_lists
 from varjit.tracer.regions.forms import ArrayForm, ScalarForm
 from varjit.tracer.values import Array, Method, Scalar
@@ -53,7 +52,7 @@ class Results:
         leaving = {id(each): each for each in references([value, *changed]) if isinstance(each, Array)}
         self._views = Counter(array.storage for array in leaving.values())
         self._guard_distinct(changed)
-        return [effect for each in changed for effect in self._effects(each)], self.template(value)
+        return [*map(self._effect, stores.pending(self.outside))], self.template(value)
 
     def _guard_distinct(self, changed: list[Any]) -> None:
         """A write to one object was not seen through another, so they have to stay two."""
@@ -63,36 +62,14 @@ class Results:
             if first is not second and first.type is second.type and not are_fixed and not is_namespace:
                 self.outside.guard(boundary.Identical, first.path, second.path, False)
 
-    def _effects(self, changed: Instance | Mirror) -> Iterator[Template]:
-        target = Existing(changed.path)  # type: ignore[arg-type]
-        if isinstance(changed, Instance):
-            is_custom = isinstance(changed.type.__setattr__, types.FunctionType)
-            setter = (
-                operator.setitem if changed.type is dict else object.__setattr__ if is_custom else setattr
-            )
-            for name, value in changed.fields.items():
-                yield self._stored(setter, target, name, value)
-            return
-        now, before = changed.contents, self.outside.originals[id(changed.contents)]
-        if isinstance(now, list) and (len(now) != len(before) or has_run(now)):
-            yield Call(operator.setitem, (target, Literal(slice(None)), self.template(now)))
-            return
-        if isinstance(now, list):
-            now, before = dict(enumerate(now)), dict(enumerate(before))
-        elif list(now)[: len(before)] != list(before):
-            yield Call(changed.type.clear, (target,))  # type: ignore[attr-defined]
-            before = {}
-        for key, value in now.items():
-            if value is not before.get(key, UNBOUND):
-                yield self._stored(operator.setitem, target, key, value)
-
-    def _stored(self, setter: Any, target: Template, key: Any, value: Any) -> Template:
+    def _effect(self, store: stores.Store) -> Template:
+        setter, target, key, value = store
         if value is UNBOUND:
-            return Call(_discard, (target, Literal(key)))
+            return Call(stores.discard, (self.template(target), Literal(key)))
         if type(value) is Choice and any(each is UNBOUND for each in value.alternatives):
-            stores = tuple(self._stored(setter, target, key, each) for each in value.alternatives)
-            return boundary.Select(self._result(value.tag), stores)
-        return Call(setter, (target, Literal(key), self.template(value)))
+            effects = tuple(self._effect(store._replace(value=each)) for each in value.alternatives)
+            return boundary.Select(self._result(value.tag), effects)
+        return Call(setter, (self.template(target), Literal(key), self.template(value)))
 
     def _result(self, var: Var) -> int:
         self.vars.append(var)
@@ -105,6 +82,9 @@ class Results:
 
     def _new_template(self, value: Any) -> Template:
         match value:
+            case Array() if is_memmap(value):
+                viewed = (Existing(path),) if (path := file_under(value)) else ()
+                return Call(as_memmap, (self._array(value), *viewed))
             case Array():
                 return self._array(value)
             case Scalar():
@@ -153,14 +133,14 @@ class Results:
         match run.form:
             case ScalarForm(kind):
                 return Call(boundary.Rows(kind), (columns[0],))
-            case ArrayForm(order=order) if order == tuple(sorted(order)):
+            case ArrayForm(order=order, type=np.ndarray) if order == tuple(sorted(order)):
                 return Call(boundary.Rows(np.array), (columns[0],))
         count = boundary.ScalarResult(self._result(self.context.index(run.length)), int)
         return Call(buffered_lists.list_maker(self.interpreter, run), (count, *columns))
 
     def _array(self, array: Array) -> Template:
         storage, aliases = array.storage, self.interpreter.aliases
-        if array.type is not np.ndarray:
+        if array.type is np.flatiter:
             raise Unsupported("an array's `flat` outlives the call", "use ravel()")
         if isinstance(storage, Reinterpreted) and (storage.source.origin or self._views[storage.source]):
             return self._view(array, Call(storage.take, (self.template(storage.source.owner),)))
@@ -197,12 +177,6 @@ class Results:
         )
         varying = tuple((symbol, self._result(self.context.index(symbol))) for symbol in inner)
         order = array.storage.owner.permutation or ()
-        self.outside.keep_locked(array.storage)
+        if not array.storage.memory.owner.writeable:  # Otherwise the view takes its base's flag in each call.
+            self.context.lock_matters[array.storage.memory] = None
         return boundary.ViewResult(base, order, array.map, varying, array.writeable)
-
-
-def _discard(owner: Any, name: str) -> None:
-    if isinstance(owner, dict):
-        owner.pop(name, None)
-    elif hasattr(owner, name):
-        delattr(owner, name)

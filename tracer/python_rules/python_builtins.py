@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from varjit.tracer import memmaps
 from varjit.tracer.errors import Unsupported, as_the_function
 from varjit.tracer.language import attributes, containers, iteration, names, operations
 from varjit.tracer.numpy_rules.conversion import is_scalar
@@ -129,6 +130,7 @@ def _hasattr(interpreter: Interpreter, owner: Any, name: Any, /) -> Any:
     if isinstance(owner, Opaque):
         return interpreter.host_call(hasattr, [owner, name], {})
     if isinstance(owner, Traced):
+        memmaps.refuse_file_attribute(owner, name)
         return hasattr(owner.type, name)
     return interpreter.using([attributes.find(interpreter, owner, name)], lambda value: value is not UNBOUND)
 

@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 
 def unroll(interpreter: Interpreter, run: Run) -> NoReturn:
     cause = "a list that grows in a long loop is used in a way that needs each of its items"
-    interpreter.hints.retry(
+    interpreter.attempts.retry(
         run.site, Unsupported(cause, "make an array of it first", current().source), UNROLLED
     )
 
@@ -98,8 +98,8 @@ def _rows(interpreter: Interpreter, items: list[Any], *later: Any) -> tuple[Rows
     """All of a list in buffers whose form also fits the `later` values, and the site that made it so."""
     site = next((item.site for item in items if isinstance(item, Run)), interpreter.site)
     joiner, values = Joiner(interpreter, State(interpreter)), [*items, *later]
-    if not has_run(items) and interpreter.hints.caution[site] >= UNROLLED:
-        raise interpreter.hints.causes[site]
+    if not has_run(items) and interpreter.attempts.caution[site] >= UNROLLED:
+        raise interpreter.attempts.causes[site]
     if any(isinstance(each, (list, dict, Mirror)) for each in references(values)):
         raise Unsupported("a list of lists or objects is indexed by the data or a long loop", "use an array")
     form = joiner.repeated(each.form if isinstance(each, Run) else joiner.describe(each) for each in values)
@@ -178,7 +178,7 @@ def as_arrays(interpreter: Interpreter, value: Any) -> Any:
 def _as_array_or_empty(interpreter: Interpreter, items: list[Any]) -> Any:
     """An empty list gives another dtype and shape, which is left to Python if the call can start again."""
     has_items = interpreter.truth(from_condition(Condition(length_of(items) - 1)))
-    if has_items is False or interpreter.hints.caution[EMPTY_LISTS]:
+    if has_items is False or interpreter.attempts.caution[EMPTY_LISTS]:
         sides = (lambda: as_array(interpreter, items)), (lambda: call(np.array, []))
         return branch(interpreter, has_items, *sides, interpreter.site)
     interpreter.assumes_items |= has_items is not True
@@ -263,7 +263,7 @@ def list_maker(interpreter: Interpreter, run: Run) -> Any:
                 return lambda row: kind(next(row))
             case BlendForm(wide, narrow):
                 return lambda row: (narrow if next(row) else wide)(next(row))
-            case ArrayForm(order=order, origins=origins):
+            case ArrayForm(order=order, origins=origins, type=np.ndarray):
                 return lambda row: [np.array(next(row)).transpose(inverse(order)), origins and next(row)][0]
             case RecordForm(kind, keys, inner, False):
                 model, makers = (

@@ -244,6 +244,7 @@ class ArrayForm(Form):
     order: Order
     writeable: bool
     origins: tuple[Same, ...]
+    type: type = np.ndarray
 
     def slots(self) -> list[Slot]:
         contents = Slot(self.dtype, tuple(self.extents[axis] for axis in self.order))
@@ -267,6 +268,7 @@ class ArrayForm(Form):
 
     def unpack(self, unpacking: Unpacking) -> Any:
         array = Array.owning(unpacking.take_storage(), self.order, self.writeable)
+        array.type = self.type
         if self.origins:
             identity = Choice(unpacking.take(), [None, *(origin.value for origin in self.origins)])
             unpacking.interpreter.aliases.identities[array] = identity
@@ -299,7 +301,9 @@ class ViewForm(Form):
             for known, extent in zip(self.starts, self.storage.var.shape)
         ]
         indices = tuple(start + step for start, step in zip(starts, self.steps.indices))
-        return Array(self.storage, IndexMap(self.steps.shape, indices), self.by_value.writeable)
+        view = Array(self.storage, IndexMap(self.steps.shape, indices), self.by_value.writeable)
+        view.type = self.by_value.type
+        return view
 
 
 def starts_of(map: IndexMap) -> tuple[Size, ...]:

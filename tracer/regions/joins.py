@@ -56,7 +56,7 @@ class Joiner:
         copied = set(map(id, self.copied))
         if copied and not copied.isdisjoint(map(id, references(self.interpreter.roots()))):
             cause = "a list, dict or object may or may not be another one, depending on the data"
-            self.interpreter.hints.retry(site, Unsupported(cause, "copy it where it is assigned"))
+            self.interpreter.attempts.retry(site, Unsupported(cause, "copy it where it is assigned"))
 
     def describe(self, value: Any) -> Form:
         if self.entry.is_old(value):
@@ -103,7 +103,7 @@ class Joiner:
     def _view(self, array: Array) -> ViewForm | None:
         if (
             array is array.storage.owner
-            or array.type is not np.ndarray
+            or array.type is np.flatiter
             or not self.entry.is_old_storage(array.storage)
         ):
             return None
@@ -121,7 +121,7 @@ class Joiner:
         is_outside = array.storage.origin is not None and array is array.storage.owner
         origins = identity.alternatives[1:] if identity else [array] if is_outside else []
         order = array.permutation or layout.kept_order(array)
-        return ArrayForm(array.dtype, extents, order, array.writeable, tuple(map(Same, origins)))
+        return ArrayForm(array.dtype, extents, order, array.writeable, tuple(map(Same, origins)), array.type)
 
     def _list(self, items: list[Any]) -> Form:
         start = next((k for k, item in enumerate(items) if isinstance(item, Run)), len(items))
@@ -209,14 +209,14 @@ class Joiner:
         match [side.by_value if isinstance(side, ViewForm) else side for side in sides]:
             case (ScalarForm() | BlendForm()) as a, (ScalarForm() | BlendForm()) as b:
                 return a if a == b else _blended(a, b, second) or _blended(b, a, first)
-            case ArrayForm() as a, ArrayForm() as b if a.dtype == b.dtype and len(a.extents) == len(
-                b.extents
-            ):
+            case ArrayForm() as a, ArrayForm() as b if (a.type, a.dtype) == (b.type, b.dtype):
+                if len(a.extents) != len(b.extents):
+                    return None
                 extents = tuple(map(self._extent, a.extents, b.extents))
                 if len({tuple(axis for axis in each.order if extents[axis] != 1) for each in (a, b)}) > 1:
                     return None
                 origins = a.origins + tuple(origin for origin in b.origins if origin not in a.origins)
-                return ArrayForm(a.dtype, extents, a.order, a.writeable or b.writeable, origins)
+                return ArrayForm(a.dtype, extents, a.order, a.writeable or b.writeable, origins, a.type)
             case OpaqueForm() as a, OpaqueForm() as b:
                 return a if a == b else OpaqueForm(None)
             case RecordForm() as a, RecordForm() as b if (a.type, a.keys, len(a.items)) == (
