@@ -43,11 +43,13 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _ON_DEMAND:
-        raise AttributeError(f"module 'varjit' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(_ON_DEMAND[name]), name)
-    return value
+if not TYPE_CHECKING:  # A checker would take every misspelt name for one of these.
+
+    def __getattr__(name: str) -> Any:
+        if name not in _ON_DEMAND:
+            raise AttributeError(f"module 'varjit' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(_ON_DEMAND[name]), name)
+        return value
 
 
 def __dir__() -> list[str]:

@@ -11,7 +11,7 @@ import inspect
 import operator
 import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, ParamSpec, TypeVar, cast, overload
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast, overload
 
 import numpy as np
 
@@ -25,33 +25,49 @@ from varjit.tracer.numpy_rules.broadcasting import broadcast_shapes
 from varjit.tracer.objects import is_concrete
 from varjit.tracer.scalar_forms import map_elements
 from varjit.tracer.values import Array, Scalar, type_of
+from varjit.wrappers import Wrapper
 
 P = ParamSpec("P")
 R = TypeVar("R")
 Function = Callable[..., Any]
-Declared = tuple[tuple[Size | None, ...], np.dtype[Any]]
 
 
-class _Wrapper(Generic[P, R]):
-    __name__: str
+class _Declared(NamedTuple):
+    """One result, as inference gives it. An extent of None depends on the data."""
 
+    shape: tuple[Size | None, ...]
+    dtype: np.dtype[Any]
+
+    def fits(self, array: np.ndarray) -> bool:
+        extents = all(want is None or want == got for want, got in zip(self.shape, array.shape))
+        return array.dtype == self.dtype and array.ndim == len(self.shape) and extents
+
+
+class _Inferred(NamedTuple):
+    results: list[_Declared]
+    is_tuple: bool
+
+    def split(self, result: Any) -> Sequence[Any]:
+        return result if self.is_tuple and isinstance(result, (tuple, list)) else [result]
+
+    def join(self, values: Sequence[Any]) -> Any:
+        return tuple(values) if self.is_tuple else values[0]
+
+
+class _Marked(Wrapper[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         if not callable(function):
             raise TypeError(f"expected a function, not {type(function).__name__!r}")
         self.__name__ = type(function).__name__
         functools.update_wrapper(cast(Any, self), function, updated=())
-        self.function = function
 
 
-class HostFunction(_Wrapper[P, R]):
+class HostFunction(_Marked[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self.function(*args, **kwargs)
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+        return self.__wrapped__(*args, **kwargs)
 
     def __varjit_trace__(self, interpreter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        return interpreter.host_call(self.function, args, kwargs)
+        return interpreter.host_call(self.__wrapped__, args, kwargs)
 
 
 def host_call(function: Callable[P, R], /) -> HostFunction[P, R]:
@@ -59,9 +75,13 @@ def host_call(function: Callable[P, R], /) -> HostFunction[P, R]:
     return HostFunction(function)
 
 
-class CustomOp(_Wrapper[..., Any]):
+class CustomOp(_Marked[P, R]):
     def __init__(
-        self, function: Function, infer: Function | None, scalar: Function | None, derivative: Function | None
+        self,
+        function: Callable[P, R],
+        infer: Function | None,
+        scalar: Function | None,
+        derivative: Function | None,
     ) -> None:
         super().__init__(function)
         if infer is None and (scalar or derivative):
@@ -81,54 +101,49 @@ class CustomOp(_Wrapper[..., Any]):
             raise TypeError(f"custom op {self.__name__} cannot have keyword-only parameters")
         return bound.args
 
-    def _declared(self, args: Sequence[Any]) -> tuple[list[Declared], bool] | None:
-        """What inference gives for arguments whose arrays are `Type`s, and whether it gave several."""
-        answer = self.infer(*args) if self.infer else None
+    def _infer(
+        self, args: Sequence[Any], size: Callable[[Size], Size] = lambda size: size
+    ) -> _Inferred | None:
+        answer = self.infer(*(_described(value, size) for value in args)) if self.infer else None
         if answer is None:
             return None
-        several = isinstance(answer, list)
-        return [self._read(one) for one in (answer if several else [answer])], several
+        is_tuple = isinstance(answer, list)
+        return _Inferred([self._read(one) for one in (answer if is_tuple else [answer])], is_tuple)
 
-    def _read(self, answer: Any) -> Declared:
+    def _read(self, answer: Any) -> _Declared:
         try:
             shape, dtype = (answer.shape, answer.dtype) if hasattr(answer, "dtype") else answer
             extents = tuple(n if n is None or isinstance(n, Expression) else operator.index(n) for n in shape)
             if np.dtype(dtype).kind in "biufc" and not any(isinstance(n, int) and n < 0 for n in extents):
-                return extents, np.dtype(dtype)
+                return _Declared(extents, np.dtype(dtype))
         except (TypeError, ValueError):
             pass
         expected = "(shape, numeric dtype), a list of those, or None"
         raise TypeError(f"custom op {self.__name__}: infer returned {answer!r}; expected {expected}")
 
-    def _checked(self, result: Any, declared: Sequence[Declared], several: bool) -> list[np.ndarray]:
-        results = result if several and isinstance(result, (tuple, list)) else [result]
-        arrays = [np.asarray(value) for value in results]
-
-        def fits(array: np.ndarray, shape: Sequence[Size | None], dtype: np.dtype[Any]) -> bool:
-            extents = all(want is None or want == got for want, got in zip(shape, array.shape))
-            return array.dtype == dtype and array.ndim == len(shape) and extents
-
-        if len(arrays) != len(declared) or not all(fits(a, *one) for a, one in zip(arrays, declared)):
+    def _checked(self, result: Any, inferred: _Inferred) -> list[np.ndarray]:
+        arrays, declared = [np.asarray(value) for value in inferred.split(result)], inferred.results
+        if len(arrays) != len(declared) or not all(map(_Declared.fits, declared, arrays)):
             got = ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)
             want = ", ".join(f"{dtype}{list(shape)}" for shape, dtype in declared)
             raise TypeError(f"custom op {self.__name__} returned {got}, but its infer gave {want}")
         return arrays
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        args = self._positional(args, kwargs)
-        if conversion.is_traced(args):
-            return current().call_function(self, *args)
-        arrays = [value for value in args if isinstance(value, np.ndarray)]
-        result, inferred = self.function(*args), self._declared([_described(value) for value in args])
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        given = self._positional(args, kwargs)
+        return current().call_function(self, *given) if conversion.is_traced(given) else self._run(given)
+
+    def _run(self, args: Sequence[Any]) -> Any:
+        result, inferred = cast(Function, self.__wrapped__)(*args), self._infer(args)
         if inferred is None:
             return result
         # Compiled, each result is a new C-ordered array or a scalar, so it is here too.
+        arrays = [value for value in args if isinstance(value, np.ndarray)]
         results = [
             np.array(a, order="C", copy=any(np.may_share_memory(a, b) for b in arrays) or None)
-            for a in self._checked(result, *inferred)
+            for a in self._checked(result, inferred)
         ]
-        values = [array if array.ndim else array[()] for array in results]
-        return tuple(values) if inferred[1] else values[0]
+        return inferred.join([array if array.ndim else array[()] for array in results])
 
     def __varjit_trace__(self, interpreter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         args = self._positional(args, kwargs)
@@ -139,32 +154,26 @@ class CustomOp(_Wrapper[..., Any]):
 
         return with_derivative(interpreter, forward, self.derivative, args)
 
-    def _infer_traced(self, args: Sequence[Any]) -> tuple[list[Declared], bool] | None:
+    def _infer_traced(self, args: Sequence[Any]) -> _Inferred | None:
         try:
-            return self._declared([_described(value) for value in args])
+            return self._infer(args)
         except Exception:
             # Inference that compares sizes, or hands them to NumPy, needs their values.
             with as_the_function():
-                return self._declared([_described(value, current().facts.specialise) for value in args])
+                return self._infer(args, current().facts.specialise)
 
     def _forward(self, interpreter: Any, *args: Any) -> Any:
         is_plain = all(isinstance(value, (Array, Scalar)) or is_concrete(value) for value in args)
         inferred = self._infer_traced(args) if is_plain else None
         if inferred is None:
             return interpreter.host_call(self.__call__, args, {})
-        several = inferred[1]
-        results = (
-            self._fuse(interpreter, args, *inferred) if self.scalar else self._call_host(args, *inferred)
-        )
-        values = [conversion.result(var) for var in results]
-        return tuple(values) if several else values[0]
+        results = self._fuse(interpreter, args, inferred) if self.scalar else self._call_host(args, inferred)
+        return inferred.join([conversion.result(var) for var in results])
 
-    def _fuse(
-        self, interpreter: Any, args: Sequence[Any], declared: list[Declared], several: bool
-    ) -> Sequence[Var]:
+    def _fuse(self, interpreter: Any, args: Sequence[Any], inferred: _Inferred) -> Sequence[Var]:
         context = current()
         shape = broadcast_shapes(*(value.extents for value in args if isinstance(value, Array)))
-        for extents, _ in declared:
+        for extents, _ in inferred.results:
             same = (
                 want is None or context.facts.ensure_equal(want, got) for want, got in zip(extents, shape)
             )
@@ -176,12 +185,12 @@ class CustomOp(_Wrapper[..., Any]):
 
         def element(*values: Any) -> list[Var]:
             result = interpreter.call(self.scalar, values, {})
-            parts = zip(result if several else [result], declared, strict=True)
+            parts = zip(result if inferred.is_tuple else [result], inferred.results, strict=True)
             return [conversion.as_var(interpreter.call(dtype.type, [part], {})) for part, (_, dtype) in parts]
 
         return map_elements(element, args, shape)
 
-    def _call_host(self, args: Sequence[Any], declared: list[Declared], several: bool) -> Sequence[Var]:
+    def _call_host(self, args: Sequence[Any], inferred: _Inferred) -> Sequence[Var]:
         traced = {k: value for k, value in enumerate(args) if isinstance(value, (Array, Scalar))}
         kinds = {k: type_of(value) for k, value in traced.items()}
         fixed = [None if k in traced else value for k, value in enumerate(args)]
@@ -190,12 +199,11 @@ class CustomOp(_Wrapper[..., Any]):
             given = list(fixed)
             for (k, kind), array in zip(kinds.items(), inputs):
                 given[k] = array if kind is np.ndarray else kind(array[()])
-            result = self(*given)
-            return [np.asarray(value) for value in (result if several else [result])]
+            return [np.asarray(value) for value in inferred.split(self._run(given))]
 
         varying: list[Symbol] = []
         outputs = []
-        for shape, dtype in declared:
+        for shape, dtype in inferred.results:
             extents = tuple(Symbol("count") if extent is None else extent for extent in shape)
             varying += [
                 new for new, extent in zip(extents, shape) if extent is None and isinstance(new, Symbol)
@@ -205,7 +213,7 @@ class CustomOp(_Wrapper[..., Any]):
         return current().builder.emit(call, [value.read() for value in traced.values()]).outputs
 
 
-def _described(value: Any, size: Callable[[Size], Size] = lambda size: size) -> Any:
+def _described(value: Any, size: Callable[[Size], Size]) -> Any:
     """An argument as inference sees it: an int is itself, and an array or other number is only its type."""
     if isinstance(value, Scalar) and value.type is int:
         return size(conversion.as_size(value))
@@ -218,17 +226,17 @@ def _described(value: Any, size: Callable[[Size], Size] = lambda size: size) -> 
 
 @overload
 def custom_op(
-    function: Function,
+    function: Callable[P, R],
     /,
     *,
     infer: Function | None = ...,
     scalar: Function | None = ...,
     derivative: Function | None = ...,
-) -> CustomOp: ...
+) -> CustomOp[P, R]: ...
 @overload
 def custom_op(
     *, infer: Function | None = ..., scalar: Function | None = ..., derivative: Function | None = ...
-) -> Callable[[Function], CustomOp]: ...
+) -> Callable[[Callable[P, R]], CustomOp[P, R]]: ...
 def custom_op(
     function: Any = None, /, *, infer: Any = None, scalar: Any = None, derivative: Any = None
 ) -> Any:

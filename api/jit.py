@@ -8,30 +8,23 @@ import os
 import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
 from varjit import backend
 from varjit.runtime.vectorcall import Redirected, fast_subclass
 from varjit.specialisations import CacheInfo, Specialisations, unsupported_platform
+from varjit.wrappers import Wrapper
 
 if TYPE_CHECKING:
     from varjit.explanation import Explanation
     from varjit.profiling import Profile
 
 P = ParamSpec("P")
-Q = ParamSpec("Q")
 R = TypeVar("R")
-S = TypeVar("S")
 
 
-class Jitted(Redirected, Generic[P, R]):
+class Jitted(Wrapper[P, R], Redirected):
     """Calls `__wrapped__` as native code. Its other attributes are the user's, so it adds few of its own."""
-
-    if TYPE_CHECKING:
-        __call__: Callable[P, R]
-    __name__: str
-    __qualname__: str
-    __wrapped__: Callable[P, R]
 
     def __init__(self, function: Callable[P, R], strict: bool, fastmath: bool, cache: bool) -> None:
         functools.update_wrapper(self, function)
@@ -40,7 +33,7 @@ class Jitted(Redirected, Generic[P, R]):
             function, install, strict=strict, fastmath=fastmath, cache=cache
         )
         if os.environ.get("VARJIT_DISABLE", "").lower() not in ("", "0", "false", "no", "off"):
-            self.__call__ = function
+            install(function)
 
     def cache_info(self) -> CacheInfo:
         """How often the function was compiled, found compiled on disk, and run in Python instead."""
@@ -60,16 +53,6 @@ class Jitted(Redirected, Generic[P, R]):
 
     def __varjit_trace__(self, interpreter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return interpreter.call(self.__wrapped__, args, kwargs)
-
-    @overload
-    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
-    @overload
-    def __get__(
-        self: Jitted[Concatenate[Any, Q], S], instance: object, owner: type | None = None
-    ) -> Callable[Q, S]: ...
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        binds = instance is not None and hasattr(self.__wrapped__, "__get__")
-        return types.MethodType(self, instance) if binds else self
 
     def __repr__(self) -> str:
         return f"varjit.jit({self.__wrapped__!r})"

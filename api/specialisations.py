@@ -63,6 +63,12 @@ def require_native_platform() -> None:
         raise CompileError(f"native code is not known to work with {platform}", "use CPython on 64-bit Linux")
 
 
+def _lacks_instance(function: Any, args: Sequence[Any]) -> bool:
+    """`model.step.explain(x)` reaches the function's own `explain`, which Python does not give `model`."""
+    is_method = isinstance(function, types.FunctionType) and function.__code__.co_varnames[:1] == ("self",)
+    return is_method and not (args and hasattr(type(args[0]), function.__name__))
+
+
 def _kind_of_call(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
     """The count and keywords of a call, then what about its values usually decides whether it compiles."""
     facts: list[tuple[Any, ...]] = []
@@ -121,7 +127,8 @@ class Specialisations:
                 return tracer.trace(self.original.function, args, kwargs, copy.deepcopy(self.history))
         except tracer.Raises as raised:
             cause = f"the call raises {type(raised.error).__name__}: {raised.error}"
-            raise CompileError(cause, source=getattr(raised, "source", None)) from raised.error
+            remedy = "pass the instance first" * _lacks_instance(self.original.function, args)
+            raise CompileError(cause, remedy, getattr(raised, "source", None)) from raised.error
         except Exception as error:
             raise as_compile_error(error, self.original.function) from error
 
@@ -156,6 +163,8 @@ class Specialisations:
         began = time.perf_counter()
         try:
             require_native_platform()
+            if any(isinstance(value, tracer.Spec) for value in (*args, *kwargs.values())):
+                raise tracer.Unsupported("a Spec has no values", "pass an array, or call explain")
             if attempt > MAX_ATTEMPTS:
                 raise RuntimeError("a trace does not accept the call that it was made from")
             entry = self._specialise(tracer.trace(self.original.function, args, kwargs, self.history))

@@ -80,6 +80,16 @@ def test_explain_gives_the_reason_for_running_in_python():
         _ = explanation.assembly
 
 
+def test_explaining_a_bound_method_asks_for_its_instance():
+    class Model:
+        @varjit.jit
+        def step(self, x):
+            return x + np.ones(2)
+
+    assert Model().step.explain(np.ones(2)).reason.endswith("Pass the instance first.")
+    assert "instance" not in Model.step.explain(Model(), np.ones(3)).reason
+
+
 def test_profile_accounts_for_kernels_and_host_calls(tmp_path):
     x, labels = np.linspace(0, 1, 100_000), np.array([4, 7, 4])
     profile = varjit.jit(summarise).profile(x, labels)

@@ -58,6 +58,21 @@ def test_the_wrapper_looks_like_its_function():
         varjit.jit(True)
 
 
+def test_a_functions_own_attributes_are_left_to_it():
+    def double(x):
+        return 2 * x
+
+    double.cache = double.function = double.strict = double.trace = mine = {}
+    f = varjit.jit(double, strict=True)
+    assert f.cache is f.function is f.strict is f.trace is mine
+    assert f(X)[1] == 2 and f.explain(X).compiled
+
+
+def test_a_spec_is_no_argument_for_a_call():
+    with pytest.raises(varjit.CompileError, match=r"test_jit.py:\d+: a Spec has no values"):
+        varjit.jit(scaled, strict=True)(varjit.Spec((3,)))
+
+
 def test_a_second_call_is_not_traced(traces):
     f = varjit.jit(scaled, strict=True, cache=False)
     assert f(X, 3.0).tolist() == (X * 3).tolist()
@@ -206,6 +221,7 @@ def test_an_untested_platform_runs_in_numpy(monkeypatch, traces):
     with pytest.warns(varjit.FallbackWarning, match="plan9-mips") as caught:
         assert [f(x).sum() for x in (X, X, X[:2], 1.5 * np.ones(2, np.float32))] == [56, 56, 2, 6]
     assert len(caught) == 1 and not traces and not isinstance(f.__call__, types.BuiltinFunctionType)
+    assert "plan9-mips" in f.explain(X).reason
 
 
 def test_unknown_layouts_take_the_safe_path(monkeypatch, traces):
