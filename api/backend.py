@@ -11,7 +11,7 @@ import importlib.util
 import os
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -95,9 +95,7 @@ def _service_object(name: str, target: Target | None = None) -> bytes:
     return _obtain(f"service {name} {target}", make).object_code
 
 
-def routine_object(symbol: str, target: Target | None = None) -> bytes | None:
-    """Object code that defines a symbol, if it is one of the routines that programs share."""
-
+def _routine_object(symbol: str, target: Target | None = None) -> bytes:
     def make() -> bytes:
         from varjit.compiler.llvm.emit import emit_object
         from varjit.compiler.llvm.matmul import matmul_module
@@ -106,7 +104,7 @@ def routine_object(symbol: str, target: Target | None = None) -> bytes | None:
         chosen = target or Target.host()
         return emit_object(matmul_module(chosen, np.dtype(_MATMULS[symbol])), chosen)
 
-    return _obtain(f"{symbol} {target}", make).object_code if symbol in _MATMULS else None
+    return _obtain(f"{symbol} {target}", make).object_code
 
 
 class _Toolchain:
@@ -119,7 +117,7 @@ class _Toolchain:
         return self.offered.get(name) or _service_object(name)
 
     def routine(self, symbol: str) -> bytes | None:
-        return routine_object(symbol)
+        return _routine_object(symbol) if symbol in _MATMULS else None
 
 
 _toolchain = _Toolchain()
@@ -134,6 +132,11 @@ if sys.platform != "win32":
 def service_objects(target: Target | None = None) -> dict[str, bytes]:
     """Object code for each of the runtime's services, for the host or another target."""
     return {name: _service_object(name, target) for name in native.SERVICES}
+
+
+def routine_objects(program: bytes, target: Target | None = None) -> dict[str, bytes]:
+    """Object code for each of the shared routines that a program's object code names."""
+    return {symbol: _routine_object(symbol, target) for symbol in _MATMULS if symbol.encode() in program}
 
 
 def offer_services(objects: Mapping[str, bytes]) -> None:
@@ -175,11 +178,3 @@ def compilation_of(graph: Graph, fastmath: bool, profile: bool = False) -> Compi
 def link(graph: Graph, object_code: bytes, symbols: Mapping[str, int] | None = None) -> Program:
     """Load the code compiled from a graph. `symbols` gives the addresses of further imports."""
     return Program(graph, services.load(object_code, symbols), services)
-
-
-def build(graph: Graph, fastmath: bool = False, cache: bool = True) -> Program:
-    return link(graph, code_for(graph, fastmath, cache).object_code)
-
-
-def run_object(graph: Graph, object_code: bytes, arguments: Sequence[Any]) -> list[Any]:
-    return link(graph, object_code).run(arguments)

@@ -31,6 +31,6 @@ def load(path: str | os.PathLike[str], native: bool = True) -> Loaded:
     Loading the archive's machine code is running it. With `native=False` that code is ignored, and the
     stored graph is compiled with checks that keep it inside its arrays.
     """
-    from varjit.export.loaded import Loaded
+    from varjit.export.loaded import load_file
 
-    return Loaded(path, native)
+    return load_file(path, native)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy._core._multiarray_umath import __cpu_features__
 
 from varjit import backend
@@ -19,7 +17,7 @@ _LEVELS = {"x86-64-v2": "X86_V2", "x86-64-v3": "X86_V3", "x86-64-v4": "X86_V4", 
 """NumPy's name for the features of each target."""
 
 
-class Code(NamedTuple):
+class StoredCode(NamedTuple):
     program: bytes
     routines: dict[str, bytes]
     services: dict[str, bytes]
@@ -28,7 +26,7 @@ class Code(NamedTuple):
 class Archive(NamedTuple):
     portable: Portable
     fastmath: bool
-    code: Code | None
+    code: StoredCode | None
     """None unless it was made by this software for a processor like this one."""
 
 
@@ -47,28 +45,24 @@ def write_archive(portable: Portable, target: str | None, fastmath: bool, cache:
 def _write_code(
     portable: Portable, name: str | None, fastmath: bool, cache: bool, blobs: list[bytes]
 ) -> dict[str, Any]:
-    from varjit.compiler.llvm.matmul import matmul_symbol
     from varjit.compiler.llvm.target import Target
 
-    def add(blob: bytes | None) -> int:
-        assert blob is not None
+    def add(blob: bytes) -> int:
         blobs.append(blob)
         return len(blobs) - 1
 
     target = None if name is None else Target.named(name)
     program = backend.code_for(portable.trace.graph, fastmath, cache, target=target).object_code
-    symbols = (matmul_symbol(np.dtype(kind)) for kind in (np.float32, np.float64))
     return {
         "software": backend.software(),
         "processor": name or backend.processor(),
         "program": add(program),
-        "routines": {s: add(backend.routine_object(s, target)) for s in symbols if s.encode() in program},
+        "routines": {symbol: add(code) for symbol, code in backend.routine_objects(program, target).items()},
         "services": {service: add(code) for service, code in backend.service_objects(target).items()},
     }
 
 
-def read_archive(path: str | os.PathLike[str], native: bool) -> Archive:
-    manifest, blobs = container.unpack(path)
+def read_archive(manifest: dict[str, Any], blobs: Sequence[bytes], native: bool) -> Archive:
     portable = _read_program(manifest, blobs)
     code = _read_code(manifest.get("code"), blobs) if native else None
     return Archive(portable, expect(manifest.get("fastmath"), bool), code)
@@ -78,7 +72,7 @@ def _read_program(manifest: dict[str, Any], blobs: Sequence[bytes]) -> Portable:
     return read_call(manifest.get("call"), read_graph(manifest.get("graph"), blobs), blobs)
 
 
-def _read_code(record: Any, blobs: Sequence[bytes]) -> Code | None:
+def _read_code(record: Any, blobs: Sequence[bytes]) -> StoredCode | None:
     if record is None or expect(record, dict).get("software") != backend.software():
         return None
     processor = expect(record.get("processor"), str)
@@ -88,4 +82,4 @@ def _read_code(record: Any, blobs: Sequence[bytes]) -> Code | None:
         {name: pick(blobs, position, "blob") for name, position in expect(record.get(key), dict).items()}
         for key in ("routines", "services")
     )
-    return Code(pick(blobs, record.get("program"), "blob"), routines, services)
+    return StoredCode(pick(blobs, record.get("program"), "blob"), routines, services)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from varjit.export.portable import Portable, steps_of
+from varjit.export.portable import Portable, order_of, steps_of
 from varjit.graph import boundary, sizes
 from varjit.graph.core import Parameter
 from varjit.graph.sizes import Symbol
@@ -36,9 +36,8 @@ def bind_arguments(portable: Portable, values: Sequence[Any]) -> tuple[Binding, 
             raise ValueError(f"{names[written]} is written, so it may not overlap {names[other]}")
     arguments = [np.asarray(array, order="C") for array in given]
     pairs = zip(graph.parameters, given, arguments)
-    return Binding(values, arguments, symbols), [
-        (a, b) for p, a, b in pairs if p in graph.written and a is not b
-    ]
+    copies = [(array, copy) for var, array, copy in pairs if var in graph.written and copy is not array]
+    return Binding(values, arguments, symbols), copies
 
 
 def _at(portable: Portable, path: boundary.Path, values: Sequence[Any]) -> Any:
@@ -106,10 +105,6 @@ def _input(portable: Portable, guard: boundary.Input, value: Any) -> np.ndarray:
     if is_written and not value.flags.writeable:
         raise ValueError(f"{name} is written, but it is read-only")
     return np.asarray(value).transpose(order_of(guard))
-
-
-def order_of(guard: boundary.Input) -> tuple[int, ...]:
-    return guard.order if isinstance(guard, boundary.ArrayInput) else ()
 
 
 def describe(guard: boundary.Input, parameter: Parameter) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varjit.export.portable import Portable, Record, steps_of
+from varjit.export.portable import Portable, Record, order_of, steps_of
 from varjit.graph import boundary, linear_algebra, ops
 from varjit.graph.builder import Builder
 from varjit.graph.core import Block, Graph, Op, Parameter, Primitive, Type, Var
@@ -77,7 +77,7 @@ class _Flattener:
         inputs, frozen, orders, given = {}, {}, {}, {}
         for guard in portable.inputs:
             old = graph.parameters[guard.parameter]
-            order = guard.order if isinstance(guard, boundary.ArrayInput) else ()
+            order = order_of(guard)
             type = Type(old.dtype, tuple(old.shape[axis] for axis in inverse(order)))
             new = self.parameters[guard.path] = builder.parameter(type, old.name, symbol=old.symbol)
             orders[old], given[old] = (new, order), self.transpose(new, order)

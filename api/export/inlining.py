@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from varjit.export.arguments import is_convertible, is_same, order_of
-from varjit.export.portable import Portable, Record
+from varjit.export.arguments import is_convertible, is_same
+from varjit.export.portable import Portable, Record, order_of
 from varjit.graph import boundary, sizes
 from varjit.graph.core import Parameter
 from varjit.graph.index_map import IndexMap

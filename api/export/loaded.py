@@ -11,12 +11,13 @@ import functools
 import inspect
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from varjit import backend
 from varjit.errors import as_compile_error
+from varjit.export import container
 from varjit.export.archive import Archive, read_archive
 from varjit.export.arguments import bind_arguments
 from varjit.export.portable import Portable
@@ -37,13 +38,11 @@ class Loaded:
     __slots__ = ("__call__", "__dict__", "__weakref__")
     __call__: Any
 
-    def __init__(self, path: str | os.PathLike[str], native: bool) -> None:
-        try:
-            archive = read_archive(path, native)
-            self._stored, self._fastmath = archive.portable.trace, archive.fastmath
-            self._portable = archive.portable if native else _confined(archive.portable)
-        except FormatError as error:
-            raise ValueError(f"cannot load {os.fspath(path)}: {error}") from None
+    def __init__(self, manifest: dict[str, Any], blobs: Sequence[bytes], native: bool) -> None:
+        self._made_from = manifest, blobs, native
+        archive = read_archive(manifest, blobs, native)
+        self._stored, self._fastmath = archive.portable.trace, archive.fastmath
+        self._portable = archive.portable if native else _confined(archive.portable)
         trace, kinds = self._portable.trace, inspect.Parameter
         self.__name__ = self.__qualname__ = trace.graph.name
         self.__signature__ = inspect.Signature(
@@ -91,7 +90,7 @@ class Loaded:
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         binding, copies = bind_arguments(self._portable, self._values(args, kwargs))
         try:
-            return self._specialisation.run(binding, args, kwargs)
+            return self._specialisation.run(binding)
         finally:
             for array, copy in copies:
                 np.copyto(array, copy)
@@ -108,14 +107,25 @@ class Loaded:
             return interpreter.host_call(self, args, kwargs)
         return inliner.run()
 
+    def __copy__(self) -> Loaded:
+        return self
+
     def __deepcopy__(self, memo: Any) -> Loaded:
         return self
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a loaded function cannot be pickled; send its path, and load it there")
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The archive travels, so the receiver needs no file, and compiles if the code does not fit it."""
+        return Loaded, self._made_from
 
     def __repr__(self) -> str:
         return f"<loaded function {self.__name__}{self.__signature__}>"
+
+
+def load_file(path: str | os.PathLike[str], native: bool) -> Loaded:
+    try:
+        return Loaded(*container.unpack(path), native)
+    except FormatError as error:
+        raise ValueError(f"cannot load {os.fspath(path)}: {error}") from None
 
 
 def _confined(portable: Portable) -> Portable:

@@ -23,13 +23,17 @@ import numpy as np
 
 from varjit.graph import boundary, ops
 from varjit.graph.builder import Builder
-from varjit.graph.core import OBJECT, Graph, Type, Var
+from varjit.graph.core import OBJECT, Graph, Op, Type, Var
 from varjit.graph.index_map import IndexMap
 from varjit.graph.rewriter import Rewriter
 from varjit.graph.serialisation import NotExportable
 from varjit.graph.sizes import Symbol
 from varjit.runtime.guards import follow
 from varjit.runtime.templates import inverse
+
+_TO_DATA = ("__dict__", "__self__")
+_COPIED_DEPTH = 8
+"""How far into nested example arguments arrays are told apart. It also ends a cycle."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,11 @@ def _as_assignment(effect: boundary.Template) -> tuple[boundary.Attribute | boun
     )
 
 
+def order_of(guard: boundary.Input) -> tuple[int, ...]:
+    """The transposition that turns the caller's value into the parameter."""
+    return guard.order if isinstance(guard, boundary.ArrayInput) else ()
+
+
 def steps_of(path: boundary.Path) -> list[boundary.Path]:
     """The paths that lead up to this one, from its root."""
     return [*steps_of(path.parent), path] if isinstance(path, (boundary.Attribute, boundary.Item)) else [path]
@@ -103,29 +112,36 @@ def is_argument(path: boundary.Path) -> bool:
 def _is_data(path: boundary.Path) -> bool:
     """Whether a path stays among an argument's contents, without turning to its class or its methods."""
     names = (step.name for step in steps_of(path) if isinstance(step, boundary.Attribute))
-    return is_argument(path) and all(name == "__dict__" or not name.startswith("__") for name in names)
+    return is_argument(path) and all(name in _TO_DATA or not name.startswith("__") for name in names)
 
 
 def prepare_call(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[tuple[str, ...], tuple[Any, ...], dict[str, Any]]:
     """The names of the values in a call, and the call with as many of them positional as can be."""
-    try:
-        signature = inspect.signature(function)
-    except ValueError:
-        signature = inspect.signature(lambda *args, **kwargs: None)
-    bound = signature.bind(*args, **kwargs)
+    bound = _bind(function, args, kwargs)
     names: list[str] = []
     for name, value in bound.arguments.items():
-        is_spread = signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
+        is_spread = bound.signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
         names += [f"{name}_{k}" for k in range(len(value))] if is_spread else [name]
     return (*names[: len(bound.args)], *bound.kwargs), _apart(bound.args), _apart(bound.kwargs)
 
 
-def _apart(value: Any, depth: int = 8) -> Any:
+def _bind(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> inspect.BoundArguments:
+    try:
+        return inspect.signature(function).bind(*args, **kwargs)
+    except (TypeError, ValueError):
+        # A ufunc may have no signature, and a decorator may show one that is not its own. If the call is
+        # simply wrong, tracing it says so.
+        return inspect.signature(lambda *args, **kwargs: None).bind(*args, **kwargs)
+
+
+def _apart(value: Any, depth: int = _COPIED_DEPTH) -> Any:
     """A copy in which arrays are contiguous and distinct, since one example may stand for two arguments."""
-    if type(value) is np.ndarray:
-        return value.copy("K")
+    if type(value) in (np.ndarray, np.memmap):
+        return np.array(value)
     if depth and type(value) in (tuple, list):
         return type(value)(_apart(item, depth - 1) for item in value)
     if depth and type(value) is dict:
@@ -134,11 +150,23 @@ def _apart(value: Any, depth: int = 8) -> Any:
 
 
 def make_portable(trace: boundary.Trace, names: tuple[str, ...]) -> Portable:
+    trace = dataclasses.replace(
+        trace, graph=_WithoutUnwinding(Builder(trace.graph.name)).copy_graph(trace.graph)
+    )
     _refuse_host_calls(trace.graph)
     if trace.needs_rerun_at:
         cause = "an exported function cannot catch an error that depends on the data"
         raise NotExportable(cause, "test for it with `if`", trace.needs_rerun_at)
     return Portable(_Freezer(trace).freeze(), names)
+
+
+class _WithoutUnwinding(Rewriter):
+    """An exported function that fails stores no attribute or item, so it drops the branches that would."""
+
+    def copy_op(self, op: Op) -> None:
+        calls = (inner.primitive for block in op.blocks for inner in block.ops)
+        if not any(isinstance(call, ops.HostCall) and call.before_error for call in calls):
+            super().copy_op(op)
 
 
 def _refuse_host_calls(graph: Graph) -> None:
@@ -166,7 +194,7 @@ class _Freezer:
         for guard in trace.guards:
             if isinstance(guard, boundary.Input):
                 rewriter.vars.update(self.input(guard, graph.parameters[guard.parameter] in used))
-            elif all(map(_is_data, _paths_of(guard))):
+            else:
                 self.guards += _portable_guard(guard)
         for op in graph.body.ops:
             rewriter.copy_op(op)
@@ -196,7 +224,7 @@ class _Freezer:
             cause = f"the function writes to {old.name}, but a captured array is frozen when exported"
             raise NotExportable(cause, "pass it as an argument", value.owner.source if value.owner else None)
         elif is_used:
-            array = np.array(np.transpose(follow(guard.path, ()), getattr(guard, "order", ())), order="C")
+            array = np.array(np.transpose(follow(guard.path, ()), order_of(guard)), order="C")
             self.guards.append(boundary.ArrayInput(boundary.Root(array), position, tuple(range(old.ndim))))
         else:
             return
@@ -325,14 +353,18 @@ def _paths_of(guard: boundary.Guard) -> Sequence[boundary.Path]:
 def _portable_guard(guard: boundary.Guard) -> list[boundary.Guard]:
     """What can be checked of a guard on an argument without the user's classes and functions."""
     match guard:
-        case boundary.Is(path, None | bool() as value):
-            return [boundary.Equals(path, value)]
+        case boundary.Is(boundary.Attribute(method, "__func__"), function):
+            return _portable_guard(boundary.Is(method, function))
+        case _ if not all(map(_is_data, _paths_of(guard))):
+            return []
         case boundary.Is(path, enum.Enum(name=name)):
             return [boundary.Equals(boundary.Attribute(path, "name"), name)]
         case boundary.Is(path, object(__name__=str(name))):
             return [boundary.Equals(boundary.Attribute(path, "__name__"), name)]
+        case boundary.Is(path, value):
+            return [boundary.Equals(path, value)]
         case boundary.TypeIs(_, kind) if kind not in (list, dict):
             return []
-        case boundary.Is() | boundary.Satisfies():
+        case boundary.Satisfies():
             return []
     return [guard]

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from support import native
 from support.exporting import assert_close, graph_of, primitive_samples
-from varjit import backend
 from varjit.graph import ops
 from varjit.graph.builder import Builder
 from varjit.graph.confinement import confine
@@ -101,7 +101,7 @@ def build(make):
 )
 def test_a_broken_promise_raises(make):
     with pytest.raises(ValueError, match="out of range"):
-        backend.build(confine(build(make))).run([np.arange(3.0), FAR])
+        native.build(confine(build(make))).run([np.arange(3.0), FAR])
 
 
 def test_an_allocation_cannot_wrap_round():
@@ -109,14 +109,14 @@ def test_an_allocation_cannot_wrap_round():
         return builder.apply(ops.Reduce("add", (0, 1)), wrapping_allocation(builder, x, k))
 
     with pytest.raises(ValueError, match="out of range"):
-        backend.build(confine(build(first_row))).run([np.arange(3.0), FAR])
+        native.build(confine(build(first_row))).run([np.arange(3.0), FAR])
 
 
 def test_lookups_are_clamped():
     def gather(builder, x, k):
         return builder.view(x, IndexMap((), (3 * lookup(0) // 2,)), k)
 
-    program = backend.build(confine(build(gather)))
+    program = native.build(confine(build(gather)))
     assert [program.run([np.arange(5.0), k])[0] for k in (-FAR, 2, FAR)] == [0, 3, 4]
 
 

@@ -184,7 +184,7 @@ def test_a_captured_array_keeps_its_bytes():
 
 def both_ways(trace, *args):
     """The results of the native script, the safe path and the evaluator."""
-    entry = Specialisation(trace, backend.build(trace.graph))
+    entry = Specialisation(trace, backend.link(trace.graph, backend.code_for(trace.graph).object_code))
     return entry.callable(pytest.fail)(*args), entry._checked(*args), reference.run(trace, args)
 
 

@@ -2,9 +2,13 @@
 
 import numpy as np
 
-from varjit.backend import run_object
+from varjit import backend
 from varjit.compiler import compile_graph
 from varjit.graph.evaluator import evaluate
+
+
+def build(graph):
+    return backend.link(graph, backend.code_for(graph).object_code)
 
 
 def check_graph(graph, arguments, target=None):
@@ -12,7 +16,7 @@ def check_graph(graph, arguments, target=None):
     compilation = compile_graph(graph, target)
     expected_arguments, actual_arguments = ([np.array(a) for a in arguments] for _ in range(2))
     expected = evaluate(graph, expected_arguments)
-    actual = run_object(graph, compilation.object_code, actual_arguments)
+    actual = backend.link(graph, compilation.object_code).run(actual_arguments)
     for want, got in zip([*expected, *expected_arguments], [*actual, *actual_arguments], strict=True):
         assert (want.dtype, want.shape) == (got.dtype, got.shape)
         np.testing.assert_allclose(got, want, rtol=1e-12 if want.dtype.itemsize >= 8 else 1e-5)

@@ -1,10 +1,13 @@
 import copy
 import dataclasses
 import enum
+import functools
 import os
+import pickle
 import types
 import typing
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -222,6 +225,67 @@ def test_a_gradient_a_method_and_a_loaded_function_can_be_exported(round_trip, a
     assert round_trip(Scaler().apply, VECTOR, Spec((), bool))(negate=True, x=np.ones(2)).tolist() == [-3, -3]
     again = round_trip(adder, np.ones(1), np.ones((1, 2)), 1.0)
     assert again(np.ones(1), np.ones((1, 2)), 3.0).tolist() == [7]
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_a_loaded_function_pickles_without_its_file(round_trip, tmp_path, monkeypatch, native):
+    loaded = round_trip(project, Spec(("n", 3)), native=native)
+    (tmp_path / "f.vj").unlink()
+    x = np.ones((2, 3))
+    for dumps in (pickle.dumps, cloudpickle.dumps):
+        arrived = pickle.loads(dumps(loaded))
+        assert (arrived(x) == loaded(x)).all() and (sum(arrived.cache_info()) == 0) == native
+    monkeypatch.setattr(backend, "processor", lambda: str(tmp_path))
+    elsewhere = pickle.loads(pickle.dumps(loaded))
+    assert (elsewhere(x) == loaded(x)).all() and elsewhere.cache_info().compiles == 1
+
+
+class Shifter:
+    def __init__(self, way):
+        self.way = way
+
+    def shift(self, x):
+        return x + 1 if self.way == "up" else x - 1
+
+    def stay(self, x):
+        return x
+
+
+def test_a_fixed_argument_is_checked_or_refused_but_never_ignored(round_trip):
+    loaded = round_trip(lambda method, x: method(x), Shifter("up").shift, np.ones(1))
+    assert loaded(Shifter("up").shift, np.ones(1)) == 2
+    with pytest.raises(ValueError, match="is 'stay' but must be 'shift'"):
+        loaded(Shifter("up").stay, np.ones(1))
+    with pytest.raises(ValueError, match="is 'down' but must be 'up'"):
+        loaded(Shifter("down").shift, np.ones(1))
+    with pytest.raises(varjit.CompileError, match="cannot hold the ellipsis"):
+        round_trip(lambda x, index: x[index], np.ones(2), ...)
+
+
+def test_a_decorator_may_show_a_signature_that_is_not_its_own(round_trip):
+    @functools.wraps(add_into)
+    def unweighted(total, rows):
+        return add_into(total, rows, 1.0)
+
+    assert round_trip(unweighted, np.ones(1), np.ones((1, 2)))(np.ones(1), np.ones((1, 2))) == 3
+
+
+def test_a_mapped_file_is_an_example_like_any_other(round_trip, tmp_path):
+    mapped = np.memmap(tmp_path / "x", np.float64, "w+", shape=2)
+    loaded = round_trip(lambda x: x + 1, mapped)
+    assert loaded(mapped).tolist() == loaded(np.zeros(2)).tolist() == [1, 1]
+
+
+def test_the_options_of_a_jitted_method_hold(round_trip, monkeypatch):
+    class Model:
+        step = varjit.jit(lambda self, x: x * 7, fastmath=True, cache=False)
+
+    asked, code_for = [], backend.code_for
+    monkeypatch.setattr(
+        backend, "code_for", lambda *args, **kw: asked.append(args[1:]) or code_for(*args, **kw)
+    )
+    assert round_trip(Model().step, np.ones(1))(np.ones(1)) == 7
+    assert asked == [(True, False)]
 
 
 def test_one_example_may_stand_for_two_arguments(round_trip):
