@@ -97,6 +97,7 @@ def compare(
     for steady calls and `timeout` seconds in all. `tolerance` is the relative error that still agrees.
     """
     known = {peer.name: peer for peer in PEERS}
+    peers = [peers] if isinstance(peers, str) else peers
     names = list(known if peers is None else dict.fromkeys(peers))
     if unknown := [name for name in names if name not in known]:
         raise ValueError(f"unknown peer {unknown[0]!r}: choose from {', '.join(known)}")

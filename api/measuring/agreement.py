@@ -1,28 +1,39 @@
 """Whether another system's results are NumPy's, allowing for its array type and its rounding."""
 
 import dataclasses
+import enum
+import logging
+import types
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+_SHARED = (types.ModuleType, enum.Enum, logging.Logger)
+"""Objects that lead to much of the process, and hold no result."""
 
-def leaves(value: Any, where: str) -> Iterator[tuple[str, Any]]:
-    """What is inside nested containers and plain objects, each with its path."""
-    if isinstance(value, dict):
-        for key in sorted(value, key=repr):
-            yield from leaves(value[key], f"{where}[{key!r}]")
-    elif isinstance(value, (tuple, list)):
-        for position, item in enumerate(value):
-            yield from leaves(item, f"{where}[{position}]")
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        for field in dataclasses.fields(value):
-            yield from leaves(getattr(value, field.name), f"{where}.{field.name}")
-    elif hasattr(value, "__dict__") and not (hasattr(value, "__array__") or callable(value)):
-        for name, item in vars(value).items():
-            yield from leaves(item, f"{where}.{name}")
-    else:
+
+def leaves(value: Any, where: str, around: frozenset[int] = frozenset()) -> Iterator[tuple[str, Any]]:
+    """What is inside nested containers and plain objects, each with its path. `around` ends cycles."""
+    if id(value) in around:
+        return
+    if (members := _members(value)) is None:
         yield where, value
+    for step, member in members or ():
+        yield from leaves(member, where + step, around | {id(value)})
+
+
+def _members(value: Any) -> list[tuple[str, Any]] | None:
+    if isinstance(value, dict):
+        return [(f"[{key!r}]", value[key]) for key in sorted(value, key=repr)]
+    if isinstance(value, (tuple, list)):
+        return [(f"[{position}]", item) for position, item in enumerate(value)]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [(f".{field.name}", getattr(value, field.name)) for field in dataclasses.fields(value)]
+    is_plain = not (hasattr(value, "__array__") or callable(value) or isinstance(value, _SHARED))
+    if is_plain and hasattr(value, "__dict__"):
+        return [(f".{name}", item) for name, item in vars(value).items()]
+    return None
 
 
 def numbers(value: Any, where: str) -> dict[str, np.ndarray]:

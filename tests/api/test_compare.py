@@ -2,12 +2,13 @@ import json
 import os
 import signal
 import time
+import types
 
 import numpy as np
 import pytest
 
 import varjit
-from varjit.measuring.agreement import difference
+from varjit.measuring.agreement import difference, numbers
 from varjit.measuring.systems import System, rebuild
 from varjit.measuring.timing import Job, measure
 from varjit.measuring.worker import Worker
@@ -42,7 +43,7 @@ def test_compare_reports_each_system_and_leaves_the_arguments_alone(monkeypatch,
 
 def test_bad_requests_are_refused():
     with pytest.raises(ValueError, match="unknown peer 'cython'"):
-        varjit.compare(rescale, np.ones(3), peers=["cython"])
+        varjit.compare(rescale, np.ones(3), peers="cython")
     with pytest.raises(RuntimeError, match="under plain NumPy: ValueError: operands could not be broadcast"):
         varjit.compare(lambda a, b: a + b, np.ones(3), np.ones(4), peers=[])
 
@@ -86,6 +87,12 @@ def test_a_peer_that_goes_wrong_gets_a_row_that_says_how(tmp_path):
 )
 def test_agreement(got, agrees):
     assert (difference(np.array([1, 0, np.nan, np.inf]), np.asarray(got)) is None) == agrees
+
+
+def test_an_argument_may_lead_back_to_itself():
+    node = types.SimpleNamespace(value=1.0, library=np)
+    node.children = [types.SimpleNamespace(parent=node, value=2.0)]
+    assert numbers(node, "node") == {"node.value": 1, "node.children[0].value": 2}
 
 
 def test_rebuilding_wraps_helpers_and_closures_but_not_the_originals():
