@@ -201,7 +201,7 @@ class Facts:
             return []
         if (sample := self.sample(size)) is not None:
             return [size] if sample >= 0 else None
-        if depth == 0:
+        if depth == 0 or sizes.parts(size) > LONG_SIZE:
             return None
         factors = (factor for monomial, _ in sizes.terms_of(size) for factor in monomial)
         factor = max((f for f in factors if self.sample(f) is None), key=lambda f: f.rank)

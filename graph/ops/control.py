@@ -5,6 +5,7 @@ where the declared extent is one of the op's `varying` symbols. That is how an a
 """
 
 import itertools
+import string
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -26,6 +27,16 @@ def _require_fit(declared: Sequence[Type], given: Sequence[Type], varying: Seque
 
     if len(declared) != len(given) or not all(map(fits, declared, given)):
         raise GraphError(f"expected {list(declared)}, got {list(given)}")
+
+
+def message_parts(message: str) -> list[str | int]:
+    """A check's message as its pieces of text and the positions of the details between them."""
+    parts: list[str | int] = []
+    automatic = itertools.count()
+    for text, detail, _, _ in string.Formatter().parse(message):
+        parts += [text] if text else []
+        parts += [] if detail is None else [int(detail) if detail else next(automatic)]
+    return parts
 
 
 @dataclass(frozen=True)

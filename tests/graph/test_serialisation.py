@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 from support.exporting import graph_of, primitive_samples
-from varjit.graph import ops, serialisation, sizes
+from varjit.graph import ops, sizes
 from varjit.graph.builder import Builder
 from varjit.graph.core import BOOL, INDEX, PRIMITIVES, Source, Type
 from varjit.graph.evaluator import evaluate
 from varjit.graph.index_map import IndexMap, axes
-from varjit.graph.ops.functions import FUNCTIONS
 from varjit.graph.printer import print_graph
 from varjit.graph.serialisation import FormatError, NotExportable, read_graph, write_graph
+from varjit.graph.serialisation.vocabulary import MAX_OPS, OPS
 from varjit.graph.sizes import Symbol
 
 
@@ -49,14 +49,12 @@ def test_each_primitive_survives(sample):
     assert print_graph(read_graph(*written(graph)), exact=True) == print_graph(graph, exact=True)
 
 
-def test_the_format_has_a_word_for_every_op_field_and_function():
-    rows = {row.primitive: {field for field, _ in row.fields.values()} for row in serialisation.OPS.values()}
-    kinds = {kind for kind in PRIMITIVES.values() if kind.__module__.startswith("varjit.graph.ops")}
-    assert set(rows) == kinds - {ops.HostCall}
+def test_the_format_has_a_word_for_every_op_and_field():
+    rows = {row.primitive: {field for field, _ in row.fields.values()} for row in OPS.values()}
+    assert set(rows) == set(PRIMITIVES.values()) - {ops.HostCall}
     for kind, fields in rows.items():
         # There is no Python to rerun a call in.
         assert {field.name for field in dataclasses.fields(kind)} - fields <= {"rerun"}
-    assert set(serialisation.FUNCTIONS.values()) == set(FUNCTIONS)
 
 
 def test_symbols_loops_sinks_and_checks_survive():
@@ -143,7 +141,7 @@ def squaring(record):
         (empty(nested(40, 1, lambda size: ["minimum", size, 3])), "32 levels"),
         (empty(["sum", [1, *[["sum", [1], [1, ["symbol", 0]]]] * 60]]), "parts in a size"),
         (append(*nested(40, [], branch)), "32 nested blocks"),
-        (append(*[None] * serialisation.MAX_OPS), "200,000 ops"),
+        (append(*[None] * MAX_OPS), "200,000 ops"),
         (squaring, "too large"),
         (lambda record: record.update(written=[1]), "sink"),
         (lambda record: record.pop("name"), "malformed"),

@@ -10,7 +10,7 @@ import numpy as np
 from varjit import text
 from varjit.export.c.interface import KEPT_BYTES, MESSAGE_SIZE, Argument, Interface, Role, Status
 from varjit.graph import ops, sizes
-from varjit.graph.serialisation import message_parts
+from varjit.graph.ops.control import message_parts
 from varjit.graph.sizes import Size, Symbol
 from varjit.runtime import abi
 

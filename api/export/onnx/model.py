@@ -20,7 +20,8 @@ from varjit.export.onnx.indexing import Indexer
 from varjit.export.onnx.tensors import Nodes, Tensor, Value, declare, part_dtypes
 from varjit.graph import ops, sizes
 from varjit.graph.core import INDEX, Block, Op, Parameter, Var
-from varjit.graph.serialisation import NotExportable, message_parts
+from varjit.graph.ops.control import message_parts
+from varjit.graph.serialisation import NotExportable
 from varjit.graph.sizes import Symbol
 from varjit.runtime.guards import conditions, symbol_sources
 
@@ -195,6 +196,12 @@ class _Scope:
                 return [self.nodes.add("NonZero", [first[0].flatten()], [INDEX])[0].flatten()]
             case ops.SearchSorted(side):
                 return [reductions.search_sorted(indexer, first[0], shape[0], inputs[1][0], side)]
+            case ops.Select() if shape[-1] == 0:
+                return first
+            case ops.Select():
+                order = reductions.sorting_order(indexer, first[0], shape[-1])
+                sources = order.apply("GatherElements", inputs[1][0], axis=-1)
+                return [first[0].apply("GatherElements", sources, axis=-1)]
             case ops.Sort() if shape[-1] == 0:
                 return functions.cast(first, op.outputs[0].dtype)
             case ops.Sort(positions) if len(first) == 1:
