@@ -10,15 +10,16 @@ The program may call the C library and these services, from any thread that it r
     void varjit_release(void *block)          accepts null
     void varjit_parallel(void (*task)(void *closure, int64_t chunk), void *closure, int64_t chunks,
                          int64_t work)
+    int64_t varjit_select(int64_t *keys, int64_t length, int64_t *ranks, int64_t count, int64_t *results)
     int64_t varjit_interrupted(int64_t *frame)
     int64_t varjit_host_call(int64_t *frame, int64_t site, int64_t *words)
 
 `varjit_parallel` returns once every chunk has run; `work` is roughly how many simple operations they make.
 `varjit_interrupted` is polled often and is nonzero when the program should stop.
 
-For a host call, `words` describes each input and then each output as a pointer to C-contiguous data
-followed by its extents. The host fills in the outputs, keeps their data alive until the next host call,
-and returns nonzero if it raised. An object is an 8-byte handle.
+A host call is made on the thread that called the program. `words` describes each input and then each output
+as a pointer to C-contiguous data followed by its extents. The host fills in the outputs, keeps their data
+alive until the next host call, and returns nonzero if it raised. An object is an 8-byte handle.
 """
 
 from dataclasses import dataclass
@@ -35,11 +36,11 @@ ENTRY = "varjit_program"
 
 OUT_OF_MEMORY, INTERRUPTED, HOST_RAISED = -1, -2, -3
 
-CONTEXT = 0
-"""The word that belongs to the caller's services."""
-CHANGED = 1
+HOST, THREAD_STATE = 0, 1
+"""The words that belong to the caller's services."""
+CHANGED = 2
 """The word that the program sets before it first writes to an argument or calls the host."""
-DETAILS = 2
+DETAILS = 3
 """The first of the words that hold a failed check's details."""
 
 

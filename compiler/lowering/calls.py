@@ -208,6 +208,21 @@ def lower_sort(storage: Storage, op: Op, sort: ops.Sort, options: Options) -> Bu
     return result
 
 
+def lower_select(storage: Storage, op: Op) -> Buffer:
+    """For int64 rows, a copy of which the routine reorders."""
+    array, ranks = op.inputs
+    keys, wanted, result = storage.copy(array), _contiguous(storage, ranks), storage.new_buffer(op.outputs[0])
+    nest = Nest(storage, array.shape[:-1])
+    arguments = [
+        *(nest.add(Address(keys, nest.index, writes=True)), nest.position(array.shape[-1])),
+        *(wanted.address(nest, nest.index), nest.position(ranks.shape[-1])),
+        nest.add(Address(result, nest.index, writes=True)),
+    ]
+    nest.add(Call("varjit_select", arguments, work=array.shape[-1] * _LIBRARY_COST))
+    _finish(storage, nest, op, Origin.NEST)
+    return result
+
+
 def lower_host_call(storage: Storage, op: Op, call: ops.HostCall, site: int) -> list[Buffer]:
     inputs = [_contiguous(storage, var).buffer for var in op.inputs]
     first = sum(1 + var.ndim for var in op.inputs)

@@ -13,7 +13,7 @@ from varjit.graph.sizes import Symbol
 
 _ALWAYS_SAFE = (
     ops.ArgReduce, ops.Bitcast, ops.Cast, ops.Concatenate, ops.Constant, ops.Elementwise, ops.Index,
-    ops.MatrixProduct, ops.NativeLoop, ops.Nonzero, ops.Reduce, ops.Scan, ops.Sort,
+    ops.MatrixProduct, ops.NativeLoop, ops.Nonzero, ops.Reduce, ops.Scan, ops.Select, ops.Sort,
 )  # fmt: skip
 
 

@@ -137,7 +137,7 @@ def _cost(op: Op) -> int:
             return FUNCTIONS[function].cost * elements
         case ops.View() | ops.Constant() | ops.Index() | ops.Empty() | ops.Bind():
             return elements if op.inputs[1:] else 0
-        case ops.NativeLoop() | ops.Sort() | ops.SearchSorted():
+        case ops.NativeLoop() | ops.Sort() | ops.Select() | ops.SearchSorted():
             return _ROUTINE_COST * max(elements, estimate(op.inputs[0].size))
     return max(elements, estimate(op.primitive.arithmetic(op)))
 

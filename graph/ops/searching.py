@@ -8,6 +8,7 @@ import numpy as np
 
 from varjit.graph.core import BOOL, INDEX, Block, Primitive, Sample, Type, require
 from varjit.graph.evaluator import Scope
+from varjit.graph.index_map import IndexMap, axes, lookup
 from varjit.graph.ops.terms import Contribution, Step
 from varjit.graph.sizes import Symbol
 
@@ -76,3 +77,28 @@ class Sort(Primitive):
     @classmethod
     def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
         return [Sample(cls(positions), [random.random((3, 19))]) for positions in (False, True)]
+
+
+@dataclass(frozen=True)
+class Select(Primitive):
+    """`select(array, ranks)`: what sorting each real row would put at its ranks, which lie inside it."""
+
+    def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
+        array, ranks = inputs
+        require(array.dtype.kind in "biuf" and ranks.dtype == INDEX, "expected real rows and int64 ranks")
+        has_rows = len(array.shape) == len(ranks.shape) > 0 and array.shape[:-1] == ranks.shape[:-1]
+        require(has_rows, "expected ranks for each row")
+        return [Type(array.dtype, ranks.shape)]
+
+    def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
+        return [np.take_along_axis(np.sort(inputs[0]), inputs[1], -1)]
+
+    def derivative(self, step: Step) -> Sequence[Contribution]:
+        array, ranks = step.inputs
+        order = array.apply(Sort(positions=True, stable=True))
+        sources = order.view(IndexMap(ranks.shape, (*axes(ranks.shape)[:-1], lookup(0))), ranks)
+        return [step.cotangent.scattered(array.ndim - 1, sources), None]
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        return [Sample(cls(), [random.normal(size=(3, 19)), random.integers(0, 19, (3, 4))])]

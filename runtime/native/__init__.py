@@ -5,6 +5,7 @@ import importlib
 SERVICES = {
     "allocator": ("allocate", "release", "keep_at_most", "kept_bytes"),
     "pool": ("parallel", "set_threads", "while_waiting", "forget_workers"),
+    "selection": ("select",),
     "calls": ("run", "interrupted", "poll_signals", "host_call", "call_with_words", "set_main_thread"),
     "dispatcher": (
         "dispatch",
@@ -23,12 +24,12 @@ def service_text(service: str, triple: str) -> str:
 
 
 def standalone_services(triple: str) -> str:
-    """LLVM text for the pool and the allocator, which need only the C library and its threads.
+    """LLVM text for the pool, the allocator and selection, which need only the C library and its threads.
 
     The allocator keeps nothing until `varjit_keep_at_most` is called. Workers outlive calls, so a shared
     library that holds them must be linked with `-z nodelete`.
     """
-    return _translate(["allocator", "pool"], triple)
+    return _translate(["allocator", "pool", "selection"], triple)
 
 
 def _translate(modules: list[str], triple: str) -> str:

@@ -141,8 +141,7 @@ def pointwise(compute: Callable[..., Var], operands: Sequence[Any], dtypes: Sequ
 def assign(target: Array, value: Any, mask: Any = True) -> None:
     """Write a value, broadcast and cast, to all of an array or to where a mask holds."""
     shape, order = target.extents, iteration_order([target], target.ndim)
-    if not target.writeable:
-        raise Raises(ValueError("assignment destination is read-only"))
+    target.require_writeable()
     check_broadcasts(extents_of(value), shape)
     if isinstance(value, Array) and value.storage is target.storage and value.map == target.map:
         return

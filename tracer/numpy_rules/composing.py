@@ -88,6 +88,13 @@ def with_axis(value: Any, axis: Any) -> tuple[Array, int]:
     return array, 0 if axis is None else as_axis(axis, array.ndim)
 
 
+def with_reduced_axes(value: Any, ndim: int, reduced: tuple[int, ...], keepdims: Any) -> Any:
+    """What `keepdims` does to the last axes of a reduction's result. The array had `ndim` axes."""
+    if not static(keepdims) or not ndim:
+        return value
+    return as_array(value)[(..., *(None if k in reduced else slice(None) for k in range(ndim)))].copy("K")
+
+
 def in_c_order(value: Any) -> Any:
     return Array.of(value.read()) if isinstance(value, Array) else value
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from varjit.graph import ops
 from varjit.graph.core import Type
+from varjit.graph.ops.routines import FFT
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
 from varjit.tracer.numpy_rules import call, layout, rule
@@ -18,7 +19,6 @@ from varjit.tracer.numpy_rules.ufuncs import resolve
 from varjit.tracer.numpy_rules.views import moveaxis
 from varjit.tracer.values import Array, from_size
 
-_MODULE = "numpy.fft._pocketfft_umath"
 _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
@@ -44,11 +44,11 @@ def _transform(name: str, a: Any, n: Any = None, axis: Any = -1, norm: Any = Non
     scale = _scale(length, _OPPOSITE[norm] if name.startswith("i") else norm, real)
     if name == "rfft":
         name, length = "rfft_n_odd" if length % 2 else "rfft_n_even", length // 2 + 1
-    ufunc = ops.NativeLoop(_MODULE, name, ()).ufunc
+    ufunc = ops.NativeLoop(FFT, name, ()).ufunc
     loop = resolve(ufunc, (array.dtype, int if type(scale) is int else real, dtype))
     rows = moveaxis(array, axis, -1)
     batch = rows.extents[:-1]
-    native = ops.NativeLoop(_MODULE, name, (Type(loop[2], batch + as_shape(length)),))
+    native = ops.NativeLoop(FFT, name, (Type(loop[2], batch + as_shape(length)),))
     spectrum = builder.apply(native, as_var(rows, loop[0]), builder.broadcast(as_var(scale, loop[1]), batch))
     return layout.copied(moveaxis(cast(Array.of(spectrum), dtype), -1, axis), layout.kept_order(array))
 

@@ -288,8 +288,7 @@ def as_target(container: Any) -> Array:
         raise Raises(TypeError(f"'{type_of(container).__name__}' object does not support item assignment"))
     if not isinstance(container, Array):
         raise NoLowering(f"a write to a {type(container).__name__} that is not traced cannot be compiled")
-    if not container.writeable:
-        raise Raises(ValueError("assignment destination is read-only"))
+    container.require_writeable()
     return container
 
 

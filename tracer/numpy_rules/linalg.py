@@ -13,7 +13,7 @@ from numpy.linalg._linalg import EighResult, SlogdetResult, SVDResult
 from varjit.graph import ops, sizes
 from varjit.graph.core import Type
 from varjit.graph.index_map import IndexMap, axes
-from varjit.graph.linear_algebra import MODULE
+from varjit.graph.ops.routines import LINALG
 from varjit.graph.sizes import Shape, Size
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
@@ -76,7 +76,7 @@ def _run(
         for array, core in inputs
     ]
     types = tuple(Type(_double(core.dtype), batch + core.shape) for core in outputs)
-    results = context.builder.emit(ops.NativeLoop(MODULE, function, types, failure is not None), vars).outputs
+    results = context.builder.emit(ops.NativeLoop(LINALG, function, types, failure is not None), vars).outputs
     if failure is not None:
         context.check(apply("logical_not", results[-1]), LinAlgError, failure, deferrable=True)
     order = layout.iteration_order(batches, len(batch))

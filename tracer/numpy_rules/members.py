@@ -100,6 +100,10 @@ class Reinterpreted(Storage):
         self.owner = Array(self, source.owner.map)
 
     @property
+    def memory(self) -> Storage:
+        return self.source.memory
+
+    @property
     def var(self) -> Var:  # type: ignore[override]
         return self.convert(self.source.var)
 

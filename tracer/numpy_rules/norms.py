@@ -14,6 +14,7 @@ from varjit.tracer.numpy_rules.composing import (
     need_elements,
     one_of,
     refuse,
+    with_reduced_axes,
 )
 from varjit.tracer.numpy_rules.conversion import FLOAT, as_array, as_axes, static
 from varjit.tracer.numpy_rules.linalg import as_matrices, svdvals
@@ -55,12 +56,6 @@ def _matrix_norm(array: Array, order: Any, rows: int, columns: int) -> Any:
     return parts.max(-1, initial=0) if order > 0 else parts.min(-1)
 
 
-def _kept(value: Any, ndim: int, reduced: tuple[int, ...], keepdims: Any) -> Any:
-    if not static(keepdims) or not ndim:
-        return value
-    return as_array(value)[tuple(None if k in reduced else slice(None) for k in range(ndim))].copy("K")
-
-
 @rule(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     array, order = _inexact(x), static(ord)
@@ -73,14 +68,14 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     else:
         refuse(ValueError("Improper number of dimensions to norm."), len(reduced) != 2)
         value = _matrix_norm(array, order, *reduced)
-    return _kept(value, array.ndim, reduced, keepdims)
+    return with_reduced_axes(value, array.ndim, reduced, keepdims)
 
 
 @rule(np.linalg.vector_norm)
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
     array = _inexact(x)
     reduced = as_axes(axis, array.ndim)
-    return _kept(_vector_norm(array, static(ord), reduced), array.ndim, reduced, keepdims)
+    return with_reduced_axes(_vector_norm(array, static(ord), reduced), array.ndim, reduced, keepdims)
 
 
 @rule(np.linalg.matrix_norm)

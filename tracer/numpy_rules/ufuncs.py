@@ -76,8 +76,7 @@ def as_output(out: Any) -> Array:
         raise NoLowering("a write to an array that is not traced cannot be compiled")
     if not isinstance(out, Array):
         raise Raises(TypeError("return arrays must be of ArrayType"))
-    if not out.writeable:
-        raise Raises(ValueError("output array is read-only"))
+    out.require_writeable("output array")
     return out
 
 

@@ -133,7 +133,7 @@ def test_identifiers(name):
 
 
 def ordered(x, keys):
-    return np.sort(x), np.argsort(x, axis=0, stable=True), np.argsort(keys, stable=True)
+    return np.sort(x), np.argsort(x, axis=0, stable=True), np.argsort(keys, stable=True), np.nanmedian(x)
 
 
 def test_sorting_needs_no_numpy(tmp_path):

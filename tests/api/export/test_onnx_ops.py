@@ -97,6 +97,7 @@ def test_reductions_scans_and_sorts(dtype):
         [x[:0]], [(kind(name, at), 1) for name in closed for kind, at in [(ops.Scan, 0), (ops.Scan, 1)]]
     )
     check_each([x[:, :0]], [(ops.Sort(positions), 1) for positions in (False, True)])
+    check_each([x, np.arange(14).reshape(7, 2) % 3], [(ops.Select(), 2)])
     table = np.sort(edge_values(dtype).repeat(2))
     check_each([table, x], [(ops.SearchSorted(side), 2) for side in ("left", "right")])
 
