@@ -16,7 +16,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from varjit.graph.ops.terms import Contribution, Step
 
 BOOL, INDEX, OBJECT = np.dtype(bool), np.dtype(np.int64), np.dtype(object)
-PRIMITIVES: dict[str, type[Primitive]] = {}
+
+T = TypeVar("T")
 
 
 class GraphError(Exception):
@@ -39,6 +40,16 @@ class GraphError(Exception):
 def require(condition: bool, message: str) -> None:
     if not condition:
         raise GraphError(message)
+
+
+def reachable(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> set[T]:
+    found = set(starts)
+    pending = list(found)
+    while pending:
+        fresh = set(neighbours(pending.pop())) - found
+        found |= fresh
+        pending += fresh
+    return found
 
 
 class Source(NamedTuple):
@@ -71,9 +82,6 @@ class Primitive:
     has_effect: ClassVar[bool] = False
     """Whether the op must run, in its place, even if nothing uses its outputs."""
 
-    def __init_subclass__(cls) -> None:
-        PRIMITIVES[cls.kind()] = cls
-
     @classmethod
     def kind(cls) -> str:
         return re.sub(r"(?<=.)(?=[A-Z])", "_", cls.__name__).lower()
@@ -102,6 +110,10 @@ class Primitive:
     def derivative(self, step: Step) -> Sequence[Contribution] | None:
         """What the outputs' cotangents add to those of the leading inputs. None if there is no rule."""
         return None
+
+    def continuations(self, op: Op) -> list[tuple[Var, list[Var]]]:
+        """Each var of the op that is the next version of an array or variable, with those it follows."""
+        return []
 
     def arithmetic(self, op: Op) -> Size:
         """How many arithmetic operations the op performs."""

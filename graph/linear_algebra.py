@@ -18,9 +18,8 @@ from varjit.graph import ops
 from varjit.graph.builder import Builder
 from varjit.graph.core import BOOL, Var
 from varjit.graph.index_map import IndexMap, axes, lookup
+from varjit.graph.ops.routines import LINALG
 from varjit.graph.sizes import Shape, Symbol
-
-MODULE = "numpy.linalg._umath_linalg"
 
 UNROLLED_ORDER = 4
 """Straight-line code grows with the cube of the order."""
@@ -51,7 +50,7 @@ def expand(builder: Builder, primitive: ops.NativeLoop, inputs: Sequence[Var]) -
 
 
 def _is_expandable(primitive: ops.NativeLoop, inputs: Sequence[Var]) -> bool:
-    return primitive.module == MODULE and primitive.function in _ROUTINES and inputs[0].dtype.kind == "f"
+    return primitive.module == LINALG and primitive.function in _ROUTINES and inputs[0].dtype.kind == "f"
 
 
 class _Method:

@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from varjit.graph import ops
-from varjit.graph.core import OBJECT, Block, Var
-from varjit.graph.derivatives.editing import flows, reachable
+from varjit.graph.core import OBJECT, Block, Var, reachable
+from varjit.graph.derivatives.editing import flows
 
 
 def has_cotangent(var: Var) -> bool:

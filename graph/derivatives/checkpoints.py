@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from varjit.graph import ops, sizes
 from varjit.graph.builder import Builder
 from varjit.graph.core import Block, Graph, Op
-from varjit.graph.derivatives.editing import Copier, builder_for, take_over
+from varjit.graph.derivatives.editing import Copier, builder_for, data_symbols, take_over
 from varjit.graph.sizes import Symbol
 
 
@@ -23,11 +23,11 @@ def emit_checkpoint(builder: Builder, block: Block) -> Op:
 
 def is_repeatable(op: Op) -> bool:
     """Whether an op can go into a checkpoint: it gives no later op a size, and takes no value from Python."""
-    defines = op.primitive.varying if isinstance(op.primitive, ops.Loop) else op.primitive.defines
     used = {*op.outputs, *(var for inner in op.walk() for var in inner.inputs)}
     used.update(var for inner in op.walk() for block in inner.blocks for var in block.results)
     calls = (inner for inner in op.walk() if isinstance(inner.primitive, ops.HostCall))
-    return not defines and all(call.parameters["pure"] or used.isdisjoint(call.outputs) for call in calls)
+    harmless = all(call.parameters["pure"] or used.isdisjoint(call.outputs) for call in calls)
+    return harmless and not data_symbols(op)
 
 
 def checkpointed(graph: Graph, run: Sequence[Op]) -> list[Op]:

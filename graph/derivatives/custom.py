@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from varjit.graph import ops
-from varjit.graph.core import PRIMITIVES, Block, Op, Primitive, Type
+from varjit.graph.core import Block, Op, Primitive, Type
 from varjit.graph.derivatives.editing import builder_for, take_over
 from varjit.graph.index_map import IndexMap
 
@@ -14,16 +14,13 @@ class Custom(Primitive):
     """`custom(*inputs)`: the results of the first block, which reads the inputs as free vars.
 
     The second block takes the outputs' cotangents, then the outputs, and gives the inputs' cotangents.
+    It exists only while a gradient is being traced, so it is not among `ops.PRIMITIVES`.
     """
 
     label: str
 
     def infer(self, inputs: Sequence[Type], blocks: Sequence[Block]) -> Sequence[Type]:
         return [var.type for var in blocks[0].results]
-
-
-# It exists only while a gradient is being traced, so no other part has to know it.
-del PRIMITIVES[Custom.kind()]
 
 
 def dissolve(block: Block, start: int = 0) -> None:

@@ -2,16 +2,13 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
 
 from varjit.graph import ops, sizes
 from varjit.graph.builder import Builder
-from varjit.graph.core import Block, Graph, Op, Source, Var
+from varjit.graph.core import Block, Graph, Op, Source, Var, reachable
 from varjit.graph.rewriter import Rewriter
 from varjit.graph.sizes import Symbol
-
-T = TypeVar("T")
 
 
 def builder_for(graph: Graph, source: Source | None = None) -> Builder:
@@ -65,29 +62,17 @@ class Copier(Rewriter):
         super().copy_op(op)
 
 
-def reachable(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> set[T]:
-    found = set(starts)
-    pending = list(found)
-    while pending:
-        fresh = set(neighbours(pending.pop())) - found
-        found |= fresh
-        pending += fresh
-    return found
-
-
-def flows(op: Op) -> Iterator[tuple[Var, list[Var]]]:
+def flows(op: Op) -> list[tuple[Var, list[Var]]]:
     """Each var that an op defines, with the vars whose values it is made from."""
-    if isinstance(op.primitive, ops.Loop):
-        (body,) = op.blocks
-        for carried, first, again, last in zip(body.parameters, op.inputs[1:], body.results[1:], op.outputs):
-            yield carried, [first, again]
-            yield last, [carried]
-    elif isinstance(op.primitive, ops.If):
-        for position, output in enumerate(op.outputs):
-            yield output, [block.results[position] for block in op.blocks]
-    else:
-        used = op.vars_used()
-        yield from ((output, used) for output in op.outputs)
+    if is_control(op):
+        return op.primitive.continuations(op)
+    used = op.vars_used()
+    return [(output, used) for output in op.outputs]
+
+
+def data_symbols(op: Op) -> tuple[Symbol, ...]:
+    """The symbols that an op takes from its data: all that it defines, but for a loop's index."""
+    return op.primitive.varying if isinstance(op.primitive, ops.Loop) else op.primitive.defines
 
 
 def symbols_needed(op: Op) -> frozenset[Symbol]:

@@ -17,7 +17,7 @@ def no_derivative(op: Op) -> NotDifferentiable:
         cause = f"{op.primitive.label} runs in Python, so it has no derivative"
     elif isinstance(op.primitive, ops.Update) and op.primitive.combine:
         cause = f"{op.primitive.combine}.at has no derivative"
-    elif isinstance(op.primitive, ops.NativeLoop):
+    elif any(var.dtype.kind in "fc" for var in op.inputs) and not isinstance(op.primitive, ops.Bitcast):
         cause = f"{op.name} has no derivative"
     else:
         cause = "the bits of a float have no derivative"

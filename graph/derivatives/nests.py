@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from varjit.graph import ops, sizes
 from varjit.graph.core import Block, Op, Var
-from varjit.graph.derivatives.editing import is_control
+from varjit.graph.derivatives.editing import data_symbols, is_control
 from varjit.graph.sizes import Size, Symbol
 
 _TYPICAL_SIZE = 256
@@ -56,13 +56,7 @@ class Nest:
         """The symbols that depend on data computed in the nest, each with the op that defines it."""
         loops = [op for op, _ in self.path if isinstance(op.primitive, ops.Loop)]
         inner = [*loops, *(op for _, block in self.path for op in block.ops)]
-        return {
-            symbol: op
-            for op in inner
-            for symbol in (
-                op.primitive.varying if isinstance(op.primitive, ops.Loop) else op.primitive.defines
-            )
-        }
+        return {symbol: op for op in inner for symbol in data_symbols(op)}
 
     def ceiling(self, size: Size) -> Size | None:
         """A bound on a size that is known before the nest is entered."""

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from varjit.graph import sizes
-from varjit.graph.core import BOOL, INDEX, Block, GraphError, Primitive, Sample, Type, require
+from varjit.graph.core import BOOL, INDEX, Block, GraphError, Op, Primitive, Sample, Type, Var, require
 from varjit.graph.evaluator import Scope
 from varjit.graph.sizes import Size, Symbol
 
@@ -64,6 +64,9 @@ class If(Primitive):
     def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
         return scope.run(blocks[0 if inputs[0] else 1], [])
 
+    def continuations(self, op: Op) -> list[tuple[Var, list[Var]]]:
+        return [(var, [block.results[k] for block in op.blocks]) for k, var in enumerate(op.outputs)]
+
 
 @dataclass(frozen=True)
 class Loop(Primitive):
@@ -98,6 +101,11 @@ class Loop(Primitive):
             scope.bind_extents(blocks[0].parameters, carried, self.varying)
             proceed, *carried = scope.run(blocks[0], carried)
         return carried
+
+    def continuations(self, op: Op) -> list[tuple[Var, list[Var]]]:
+        (body,) = op.blocks
+        entering = [[first, again] for first, again in zip(op.inputs[1:], body.results[1:])]
+        return [*zip(body.parameters, entering), *((o, [p]) for o, p in zip(op.outputs, body.parameters))]
 
 
 @dataclass(frozen=True)

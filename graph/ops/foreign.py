@@ -65,7 +65,7 @@ class NativeLoop(Primitive):
     @classmethod
     def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
         matrices = random.random((2, 3, 3)) + 3 * np.eye(3)
-        inverse = cls("numpy.linalg._umath_linalg", "inv", (Type(matrices.dtype, matrices.shape),), True)
+        inverse = cls(routines.LINALG, "inv", (Type(matrices.dtype, matrices.shape),), True)
         return [Sample(inverse, [matrices])]
 
 
@@ -82,7 +82,8 @@ class HostCall(Primitive):
     A var of dtype `object` is the object itself. Any other is an ndarray of exactly the var's type; one
     that is passed in is only lent, read-only, for the length of the call. The function may write to the
     array behind a parameter, if the graph reads that array afterwards only through an output. A `pure`
-    function changes nothing outside.
+    function changes nothing outside. A call `before_error` is reached only on the way to a check that
+    fails, and has no outputs.
     """
 
     has_effect: ClassVar[bool] = True
@@ -92,6 +93,7 @@ class HostCall(Primitive):
     outputs: tuple[Type, ...] = ()
     varying: tuple[Symbol, ...] = ()
     pure: bool = False
+    before_error: bool = False
 
     @property
     def defines(self) -> tuple[Symbol, ...]:

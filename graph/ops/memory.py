@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from varjit.graph import sizes
-from varjit.graph.core import INDEX, Block, Op, Primitive, Sample, Type, require
+from varjit.graph.core import INDEX, Block, Op, Primitive, Sample, Type, Var, require
 from varjit.graph.evaluator import Scope
 from varjit.graph.index_map import IndexMap, axes, evaluate_shape, lookup
 from varjit.graph.ops.functions import FUNCTIONS, DType
@@ -149,6 +149,9 @@ class Update(Primitive):
         last = blank.apply(Update(self.map), writers, *lookups)
         return last.apply(View(self.map), *lookups)("equal", writers)
 
+    def continuations(self, op: Op) -> list[tuple[Var, list[Var]]]:
+        return [(op.outputs[0], [op.inputs[0]])]
+
     def arithmetic(self, op: Op) -> Size:
         return sizes.product(self.map.shape) if self.combine else 0
 
@@ -183,12 +186,13 @@ class Concatenate(Primitive):
 
     def placements(self, parts: Sequence[Shape]) -> list[IndexMap]:
         """For each input's shape, the map from it to its place in the output."""
-        maps, start = [], 0
+        maps = []
+        start: Size = 0
         for shape in parts:
             indices = list(axes(shape))
             indices[self.axis] += start
             maps.append(IndexMap(shape, tuple(indices)))
-            start += shape[self.axis]  # type: ignore[assignment]
+            start += shape[self.axis]
         return maps
 
     @classmethod

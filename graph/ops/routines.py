@@ -11,12 +11,13 @@ from functools import partial
 from varjit.graph import ops, sizes
 from varjit.graph.core import Type
 from varjit.graph.index_map import IndexMap, axes
-from varjit.graph.ops.terms import Step, Term
+from varjit.graph.ops.elementwise import Elementwise
+from varjit.graph.ops.terms import Contribution, Step, Term
 from varjit.graph.sizes import Size
 
 LINALG, FFT, SPECIAL = "numpy.linalg._umath_linalg", "numpy.fft._pocketfft_umath", "scipy.special"
 
-Rule = Callable[[Step], Sequence[Term] | None]
+Rule = Callable[[Step], Sequence[Contribution] | None]
 
 
 def _call(module: str, function: str, inputs: Sequence[Term], *outputs: Type) -> list[Term]:
@@ -267,8 +268,8 @@ _RULES: dict[str, dict[str, Rule]] = {
         "gamma": _slope(lambda y, x: y * _special("psi", x)),
         "ndtr": _slope(lambda y, x: _density(x)),
         "log_ndtr": _slope(lambda y, x: _density(x, y)),
-        "erf": _slope(lambda y, x: (-x * x)("exp") * (2 / math.sqrt(math.pi))),
-        "erfc": _slope(lambda y, x: (-x * x)("exp") * (-2 / math.sqrt(math.pi))),
+        "erf": Elementwise("erf").derivative,
+        "erfc": Elementwise("erfc").derivative,
     },
 }
 

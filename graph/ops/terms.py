@@ -72,7 +72,7 @@ class Term:
 
     def chain(self, partial: Operand) -> Term:
         """This cotangent times a partial derivative, and zero where it is zero, whatever the partial."""
-        known = self.like(partial).var.value if isinstance(partial, Term) else partial
+        known = partial.var.value if isinstance(partial, Term) else partial
         finite = known is not None and np.isfinite(known).all()
         return self("multiply" if finite else "chain_multiply", partial)
 

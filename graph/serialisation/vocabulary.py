@@ -16,6 +16,7 @@ import numpy as np
 from varjit.graph import ops, sizes
 from varjit.graph.core import Primitive
 from varjit.graph.errors import Refusal
+from varjit.graph.ops.routines import FFT, LINALG, SPECIAL
 
 MAX_OPS = 200_000
 MAX_NESTING = 32
@@ -101,12 +102,7 @@ EXCEPTIONS: dict[str, type[BaseException]] = {
     "LinAlgError": np.linalg.LinAlgError,
 }
 
-LIBRARIES = {
-    "numpy": "numpy",
-    "numpy.linalg": "numpy.linalg._umath_linalg",
-    "numpy.fft": "numpy.fft._pocketfft_umath",
-    "scipy.special": "scipy.special",
-}
+LIBRARIES = {"numpy": "numpy", "numpy.linalg": LINALG, "numpy.fft": FFT, "scipy.special": SPECIAL}
 """The only modules that reading a file may import."""
 
 ALIASES = {"numpy._core.umath": "numpy", "scipy.special._ufuncs": "scipy.special"}

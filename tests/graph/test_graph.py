@@ -5,7 +5,7 @@ import pytest
 
 from varjit.graph import ops
 from varjit.graph.builder import Builder
-from varjit.graph.core import PRIMITIVES, Block, GraphError, Source, Type, Var
+from varjit.graph.core import Block, GraphError, Source, Type, Var
 from varjit.graph.evaluator import evaluate
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.ownership import argument_versions
@@ -66,9 +66,9 @@ def first(graph, name):
     return next(op for op in graph.ordered_ops() if op.name == name)
 
 
-@pytest.mark.parametrize("kind", sorted(set(PRIMITIVES) - WITH_BLOCKS))
+@pytest.mark.parametrize("kind", sorted(set(ops.PRIMITIVES) - WITH_BLOCKS))
 def test_every_primitives_samples_infer_verify_and_evaluate(kind):
-    samples = list(PRIMITIVES[kind].samples(np.random.default_rng(0)))
+    samples = list(ops.PRIMITIVES[kind].samples(np.random.default_rng(0)))
     assert samples
     for primitive, inputs in samples:
         builder, untouched = Builder(kind), [array.copy() for array in inputs]

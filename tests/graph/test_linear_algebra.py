@@ -5,6 +5,7 @@ from varjit.graph import linear_algebra, ops
 from varjit.graph.builder import Builder
 from varjit.graph.core import Type
 from varjit.graph.evaluator import evaluate
+from varjit.graph.ops.routines import LINALG
 from varjit.graph.sizes import Symbol
 from varjit.graph.verifier import verify
 
@@ -22,7 +23,7 @@ def build(function, batch, order, expanded, dtype=np.float64):
     builder, dtype = Builder(function), np.dtype(dtype)
     parameters = [builder.parameter(Type(dtype, shape)) for shape in inputs]
     types = tuple(Type(dtype, shape) for shape in outputs)
-    primitive = ops.NativeLoop(linear_algebra.MODULE, function, types, "det" not in function)
+    primitive = ops.NativeLoop(LINALG, function, types, "det" not in function)
     if expanded:
         results = linear_algebra.expand(builder, primitive, parameters)
         return results and builder.finish(results)

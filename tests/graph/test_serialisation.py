@@ -7,7 +7,7 @@ import pytest
 from support.exporting import graph_of, primitive_samples
 from varjit.graph import ops, sizes
 from varjit.graph.builder import Builder
-from varjit.graph.core import BOOL, INDEX, PRIMITIVES, Source, Type
+from varjit.graph.core import BOOL, INDEX, Source, Type
 from varjit.graph.evaluator import evaluate
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.printer import print_graph
@@ -51,7 +51,7 @@ def test_each_primitive_survives(sample):
 
 def test_the_format_has_a_word_for_every_op_and_field():
     rows = {row.primitive: {field for field, _ in row.fields.values()} for row in OPS.values()}
-    assert set(rows) == set(PRIMITIVES.values()) - {ops.HostCall}
+    assert set(rows) == set(ops.PRIMITIVES.values()) - {ops.HostCall}
     for kind, fields in rows.items():
         # There is no Python to rerun a call in.
         assert {field.name for field in dataclasses.fields(kind)} - fields <= {"rerun"}

@@ -5,7 +5,7 @@ import pytest
 
 from varjit.graph import ops
 from varjit.graph.builder import Builder
-from varjit.graph.core import PRIMITIVES, Type
+from varjit.graph.core import Type
 
 
 def graph_of(primitive, inputs):
@@ -17,8 +17,7 @@ def graph_of(primitive, inputs):
 
 def primitive_samples():
     """The samples of every primitive that has no blocks and does not call Python."""
-    kinds = [kind for kind in PRIMITIVES.values() if kind not in (ops.If, ops.Loop, ops.HostCall)]
-    kinds = [kind for kind in kinds if kind.__module__.startswith("varjit.graph.")]
+    kinds = [kind for kind in ops.PRIMITIVES.values() if kind not in (ops.If, ops.Loop, ops.HostCall)]
     return [sample for kind in kinds for sample in kind.samples(np.random.default_rng(0))]
 
 

@@ -6,7 +6,7 @@ import pytest
 from support.differences import assert_matches_differences, random_like
 from varjit.graph import ops
 from varjit.graph.builder import Builder
-from varjit.graph.core import PRIMITIVES, Sample, Type
+from varjit.graph.core import Sample, Type
 from varjit.graph.derivatives import NotDifferentiable, differentiate
 from varjit.graph.evaluator import evaluate
 from varjit.graph.index_map import IndexMap, axes, lookup
@@ -20,7 +20,7 @@ from varjit.graph.verifier import verify
 RANDOM = np.random.default_rng(8)
 SAMPLES = [
     sample
-    for kind in PRIMITIVES.values()
+    for kind in ops.PRIMITIVES.values()
     if kind not in (ops.If, ops.Loop, ops.HostCall)
     for sample in kind.samples(RANDOM)
 ]
