@@ -150,7 +150,7 @@ class CustomOp(_Marked[P, R]):
         forward = functools.partial(self._forward, interpreter)
         if self.derivative is None:
             return forward(*args)
-        from varjit.gradients import with_derivative
+        from varjit.gradients.rules import with_derivative
 
         return with_derivative(interpreter, forward, self.derivative, args)
 

@@ -102,9 +102,13 @@ class Context:
         """Numbers storages and snapshots in order of creation."""
         self.writes: list[tuple[Storage, Var]] = []
         """Each storage that was written, with the var that it held before."""
+        self.is_differentiating = False
+        """Whether a gradient will be taken of what is being traced."""
         self.before_write: Callable[[Storage, Var], None] = lambda storage, var: None
         self.lock_matters: dict[Storage, None] = {}
         """The storages for which the trace depends on whether they are writeable."""
+        self.may_be_same: Callable[[Storage, Storage], None] = lambda first, second: None
+        """Notes that two storages may be one block of memory when the program runs."""
         self.call_function: Callable[..., Any] = lambda function, *args, **kwargs: function(*args, **kwargs)
         """Traces a call of a function that the user passed to NumPy."""
         self.memmaps: dict[Storage, bool] = {}

@@ -21,6 +21,13 @@ from varjit.tracer.numpy_rules.conversion import as_array, as_axis, as_size, as_
 from varjit.tracer.values import Array, Scalar, Traced, from_size
 
 
+def level_at_zero(length: Any) -> Any:
+    """A norm or deviation whose derivative at zero is zero, like that of `abs`, where a root's gives NaN."""
+    if current().is_differentiating and isinstance(length, Traced):
+        length *= length != 0  # type: ignore[operator]
+    return length
+
+
 def require(holds: Any, exception: type[Exception], message: str, *details: Any) -> None:
     """Check a bool, or all of an array of them. The message is formatted with the integer details."""
     if not isinstance(holds, Traced) and np.all(holds):

@@ -14,7 +14,7 @@ from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules import broadcasting, call, layout, rule
-from varjit.tracer.numpy_rules.composing import repeated
+from varjit.tracer.numpy_rules.composing import level_at_zero, repeated
 from varjit.tracer.numpy_rules.conversion import (
     FLOAT,
     apply,
@@ -317,5 +317,5 @@ def _squared_magnitude(var: Var) -> Var:
 def deviation(*args: Any, **kwargs: Any) -> Any:
     spread = variance(*args, **kwargs)
     if isinstance(spread, Array):
-        return apply_ufunc(np.sqrt, spread, out=spread)
-    return scalar(as_var(apply_ufunc(np.sqrt, spread), dtype_of(spread)))
+        return level_at_zero(apply_ufunc(np.sqrt, spread, out=spread))
+    return level_at_zero(scalar(as_var(apply_ufunc(np.sqrt, spread), dtype_of(spread))))

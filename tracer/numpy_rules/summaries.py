@@ -13,6 +13,7 @@ from varjit.tracer.numpy_rules.composing import (
     cast,
     choice,
     filled,
+    level_at_zero,
     listed_axes,
     refuse,
     replaced,
@@ -96,7 +97,7 @@ def nanvar(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdi
 @rule(np.nanstd)
 def nanstd(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
     variance = nanvar(a, axis, dtype, ddof=ddof, keepdims=keepdims)
-    return cast(call(np.sqrt, variance), variance.dtype)
+    return level_at_zero(cast(call(np.sqrt, variance), variance.dtype))
 
 
 @rule(np.ptp)

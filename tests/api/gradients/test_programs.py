@@ -10,10 +10,12 @@ from support.differences import assert_matches_differences
 from support.differentiable import PROGRAMS, arguments
 from support.programs.gradients import judge
 from support.programs.writer import write_program
+from varjit import tracer
 from varjit.graph import ops
 from varjit.graph.derivatives import Budget
 from varjit.graph.derivatives.schedules import Schedule
 from varjit.graph.verifier import verify
+from varjit.jit import specialisations_of
 from varjit.runtime import reference
 
 SIZES = {"triangular_loops": (7, 5, 9), "gauss_seidel": (7, 5), "broadcasts_and_views": (7, 5)}
@@ -32,7 +34,7 @@ def test_program(function):
 
     # Sizes are symbolic for the evaluator, which checks every index and type.
     args = arguments(size + 1)
-    trace = gradient.trace(args, {})
+    trace = specialisations_of(gradient).trace(args, {})
     verify(trace.graph)
     assert not any(isinstance(op.primitive, ops.HostCall) for op in trace.graph.ordered_ops())
     assert_matches_differences(function, args, dict(enumerate(reference.run(trace, args)[1])))
@@ -48,7 +50,7 @@ SCHEDULES = [
 def test_another_schedule_gives_the_same_gradient(function, monkeypatch):
     schedule, args = SCHEDULES[PROGRAMS.index(function) % 2], arguments()
     monkeypatch.setattr(Budget, "choose", lambda *_: (schedule, 0))
-    trace = varjit.grad(function, (0, 1), memory_budget=0).trace(args, {})
+    trace = tracer.trace(varjit.grad(function, (0, 1), memory_budget=0), args)
     verify(trace.graph)
     assert_matches_differences(function, args, dict(enumerate(reference.run(trace, args))))
 

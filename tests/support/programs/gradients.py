@@ -87,7 +87,9 @@ def judge(program, native=True):
         gradient = gradient or varjit.grad(loss, floats)
         try:
             parts = (
-                gradient(*arguments) if native else reference.run(gradient.trace(arguments, {}), arguments)
+                gradient(*arguments)
+                if native
+                else reference.run(tracer.trace(gradient, arguments), arguments)
             )
         except (varjit.CompileError, tracer.Unsupported, tracer.Raises) as error:
             return f"refused: {error}"

@@ -1,6 +1,6 @@
 """`grad`, `value_and_grad`, `vjp` and `checkpoint`.
 
-The work is done while tracing, in `differentiation`. Called from plain Python, a gradient is a strict
+The work is done while tracing, by `rules`. Called from plain Python, a gradient is a strict
 `jit` of that, since Python has no way to compute it.
 """
 
@@ -8,21 +8,25 @@ from __future__ import annotations
 
 import copy
 import functools
+import numbers
 import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 
-from varjit import differentiation, tracer
-from varjit.differentiation import Gradient, Misuse, with_derivative
+from varjit import tracer
+from varjit.errors import definition_of
+from varjit.gradients import rules
+from varjit.gradients.errors import GradientError, Misuse
+from varjit.gradients.rules import Gradient
 from varjit.jit import Jitted
 from varjit.specialisations import Specialisations
 from varjit.tracer.errors import as_the_function
 from varjit.tracer.numpy_rules.conversion import static
 from varjit.tracer.objects import Partial
 
-__all__ = ["checkpoint", "grad", "value_and_grad", "vjp", "with_derivative"]
+__all__ = ["checkpoint", "grad", "value_and_grad", "vjp"]
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -41,8 +45,7 @@ class _Wrapper:
         self.rule, self.function = rule, function
 
     def __varjit_trace__(self, interpreter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        if code := getattr(self.function, "__code__", None):
-            differentiation.start_at(interpreter, code)
+        interpreter.context.source = interpreter.context.source or definition_of(self.function)
         return self.rule.__varjit_trace__(interpreter, (self.function, *args), kwargs)
 
     def __repr__(self) -> str:
@@ -62,7 +65,8 @@ class _Failing(_Wrapper):
             if isinstance(raised.error, Misuse):
                 raise raised.error from None
         self.function(*_copied(args), **_copied(kwargs))
-        raise OverflowError("a Python int outgrew 64 bits, which a gradient cannot follow")
+        cause = "only Python can finish this call, as when an int outgrows 64 bits or an error is caught"
+        raise GradientError(cause, "avoid that case in a gradient", definition_of(self.function))
 
 
 class _Compiled(_Wrapper):
@@ -127,13 +131,11 @@ def _callable(function: Any) -> Any:
 def _budget(memory_budget: Any) -> int | None:
     if memory_budget is None:
         return None
-    if isinstance(memory_budget, bool) or not isinstance(
-        memory_budget, (int, float, np.integer, np.floating)
-    ):
+    if isinstance(memory_budget, bool) or not isinstance(memory_budget, numbers.Real):
         raise TypeError(f"memory_budget is a number of bytes, not {memory_budget!r}")
-    if not 0 <= memory_budget < np.inf:
+    if not 0 <= float(memory_budget) < np.inf:
         raise ValueError(f"memory_budget is a number of bytes, not {memory_budget!r}")
-    return int(memory_budget)
+    return int(float(memory_budget))
 
 
 def _rule(with_value: bool, argnums: Any = 0, has_aux: Any = False, memory_budget: Any = None) -> Gradient:
@@ -186,18 +188,18 @@ def _traced_vjp(
 ) -> Any:
     with as_the_function():
         budget = _budget(static(memory_budget))
-    return differentiation.vjp(interpreter, function, primals, bool(static(has_aux)), budget)
+    return rules.vjp(interpreter, function, primals, bool(static(has_aux)), budget)
 
 
 def _forward_pass(function: Callable[..., Any], has_aux: bool, memory_budget: int | None) -> _Compiled:
-    return _Compiled(differentiation.ForwardPass(has_aux, memory_budget), function)
+    return _Compiled(rules.ForwardPass(has_aux, memory_budget), function)
 
 
 _remembered_forward_pass = functools.lru_cache(_REMEMBERED_FUNCTIONS)(_forward_pass)
 
 
 @functools.lru_cache(_REMEMBERED_FUNCTIONS)
-def _backward_pass(rule: differentiation.BackwardPass) -> _Compiled:
+def _backward_pass(rule: rules.BackwardPass) -> _Compiled:
     return _Compiled(rule, _pullback)
 
 
@@ -220,7 +222,7 @@ def vjp(
     return (result, pullback, aux) if has_aux else (result, pullback)
 
 
-@_in_traces(lambda interpreter, function: Partial(differentiation.Checkpoint(), (function,)))
+@_in_traces(lambda interpreter, function: Partial(rules.Checkpoint(), (function,)))
 def checkpoint(function: Callable[P, R], /) -> Callable[P, R]:
     """The same function, except that a gradient recomputes what happens inside it instead of keeping it."""
-    return _Checkpointed(differentiation.Checkpoint(), _callable(function))
+    return _Checkpointed(rules.Checkpoint(), _callable(function))

@@ -1,0 +1,171 @@
+"""What each transform does while it is traced. A rule takes the user's function as its first argument."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from varjit.gradients.errors import refuse
+from varjit.gradients.recording import Recording
+from varjit.gradients.trees import Tree, described, flattened, is_numeric, require_floats, widest
+from varjit.graph.core import Block, Var
+from varjit.graph.derivatives import Pullback, custom
+from varjit.graph.derivatives.checkpoints import checkpointed
+from varjit.graph.derivatives.editing import Copier, free_symbols
+from varjit.graph.index_map import IndexMap, axes
+from varjit.graph.sizes import Symbol
+from varjit.tracer.errors import Unsupported
+from varjit.tracer.numpy_rules import conversion
+from varjit.tracer.objects import Partial
+from varjit.tracer.values import Array, Scalar, from_size
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+
+Args = Sequence[Any]
+Keywords = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Gradient:
+    argnums: int | tuple[int, ...]
+    has_aux: bool
+    with_value: bool
+    memory_budget: int | None
+
+    def __varjit_trace__(self, interpreter: Interpreter, given: Args, kwargs: Keywords) -> Any:
+        function, *args = given
+        numbers = self.argnums if isinstance(self.argnums, tuple) else (self.argnums,)
+        if not all(-len(args) <= number < len(args) for number in numbers):
+            cause = f"argnums is {self.argnums}, but the call has {len(args)} positional arguments"
+            refuse(interpreter, cause, "pass what is differentiated by position")
+        positions = [number % len(args) for number in numbers]
+        if len(set(positions)) < len(positions):
+            refuse(interpreter, f"argnums is {self.argnums}, which names an argument twice", "name it once")
+        recording = Recording(interpreter, function, args, kwargs, positions)
+        value, aux = recording.split_aux(self.has_aux)
+        number, builder = widest(interpreter, value), interpreter.context.builder
+        if not is_numeric(number) or conversion.extents_of(number) or conversion.dtype_of(number).kind != "f":
+            made = number.read().owner if isinstance(number, (Array, Scalar)) else None
+            interpreter.context.source = (made and made.source) or interpreter.context.source
+            cause = f"a gradient needs a real scalar result, but this one is {described(number)}"
+            refuse(interpreter, cause, "reduce it to one float, or use has_aux or vjp")
+        result = conversion.as_var(number)
+        pullback = recording.pullback([result], self.memory_budget)
+        gradients = recording.tree.present(pullback(builder, [builder.constant(1, result.dtype)]))
+        gradient = gradients if isinstance(self.argnums, tuple) else gradients[0]
+        if self.with_value:
+            return ((value, aux) if self.has_aux else value), gradient
+        return (gradient, aux) if self.has_aux else gradient
+
+
+@dataclass(frozen=True, eq=False)
+class _PullbackHere:
+    """The pullback of a `vjp` that was taken in this trace."""
+
+    pullback: Pullback
+    results: Tree
+    arguments: Tree
+
+    def __varjit_trace__(self, interpreter: Interpreter, args: Args, kwargs: Keywords) -> Any:
+        if len(args) != 1 or kwargs:
+            refuse(interpreter, "a pullback takes one argument", "pass a cotangent shaped like the result")
+        cotangents = self.results.accept(interpreter, args[0], "the cotangent")
+        return self.arguments.present(self.pullback(interpreter.context.builder, cotangents))
+
+
+def _linearised(
+    interpreter: Interpreter, function: Any, primals: Args, has_aux: bool, memory_budget: int | None
+) -> tuple[Any, Any, _PullbackHere]:
+    recording = Recording(interpreter, function, primals, {}, range(len(primals)))
+    value, aux = recording.split_aux(has_aux)
+    require_floats(interpreter, value, "the result", "biufc")
+    outputs, results = flattened(interpreter, value)
+    return value, aux, _PullbackHere(recording.pullback(outputs, memory_budget), results, recording.tree)
+
+
+def vjp(
+    interpreter: Interpreter, function: Any, primals: Args, has_aux: bool, memory_budget: int | None
+) -> Any:
+    value, aux, pullback = _linearised(interpreter, function, primals, has_aux, memory_budget)
+    return (value, Partial(pullback, ()), aux) if has_aux else (value, Partial(pullback, ()))
+
+
+@dataclass(frozen=True)
+class ForwardPass:
+    """The first half of a `vjp` from Python. Gives the result, aux, the second half and what that needs."""
+
+    has_aux: bool
+    memory_budget: int | None
+
+    def __varjit_trace__(self, interpreter: Interpreter, given: Args, kwargs: Keywords) -> Any:
+        value, aux, here = _linearised(interpreter, given[0], given[1:], self.has_aux, self.memory_budget)
+        backward = here.pullback.backward
+        vars, symbols = [var for var in backward.free_vars() if var.value is None], free_symbols(backward)
+        saved = (*map(Array.of, vars), *map(from_size, symbols))
+        return value, aux, BackwardPass(here, vars, symbols), saved
+
+
+@dataclass(frozen=True, eq=False)
+class BackwardPass:
+    """Copies a pullback into another trace, whose arguments are what `ForwardPass` saved and a cotangent."""
+
+    origin: _PullbackHere
+    vars: Sequence[Var]
+    symbols: Sequence[Symbol]
+
+    def __varjit_trace__(self, interpreter: Interpreter, given: Args, kwargs: Keywords) -> Any:
+        builder, backward = interpreter.context.builder, self.origin.pullback.backward
+        _, saved, *args = given
+        copier = Copier(builder)
+        copier.symbols.update(zip(self.symbols, map(conversion.as_size, saved[len(self.vars) :])))
+        copier.vars.update(
+            (var, builder.constant(var.value)) for var in backward.free_vars() if var.value is not None
+        )
+        for var, array in zip(self.vars, saved):
+            shape = copier.copy_type(var.type).shape
+            copier.vars[var] = builder.view(array.read(), IndexMap(shape, axes(shape)))
+        trees = (tree.substitute(copier.symbols) for tree in (self.origin.results, self.origin.arguments))
+        pullback = Pullback(copier.copy_block(backward))
+        return _PullbackHere(pullback, *trees).__varjit_trace__(interpreter, args, kwargs)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    def __varjit_trace__(self, interpreter: Interpreter, given: Args, kwargs: Keywords) -> Any:
+        builder = interpreter.context.builder
+        start = len(builder.block.ops)
+        value = interpreter.call(given[0], given[1:], kwargs)
+        if interpreter.context.is_differentiating:
+            builder.block.ops[start:] = checkpointed(builder.graph, builder.block.ops[start:])
+        return value
+
+
+def with_derivative(interpreter: Interpreter, forward: Callable[..., Any], backward: Any, args: Args) -> Any:
+    """`forward(*args)`, with `backward(cotangent, result, *args)` giving the arguments' cotangents."""
+    if not interpreter.context.is_differentiating:
+        return forward(*args)
+    builder, label = interpreter.context.builder, getattr(backward, "__name__", "the derivative")
+    inputs, arguments = flattened(interpreter, tuple(args))
+    with builder.inside(Block()) as computing:
+        value = forward(*args)
+        computing.results, results = flattened(interpreter, value)
+    if not inputs or not computing.results:
+        builder.block.ops += computing.ops
+        return value
+    if len(computing.results) < len(results.leaves):
+        raise Unsupported(
+            "a custom op with a derivative has a result that is not a float", "split the op in two"
+        )
+    count = len(computing.results)
+    rule = builder.new_block([var.type for var in computing.results] * 2)
+    with builder.inside(rule):
+        given = results.present(rule.parameters[:count]), results.present(rule.parameters[count:])
+        _, returned = interpreter.subgraph(backward, (*given, *args), {}, rule)
+        is_bare = len(args) == 1 and not isinstance(interpreter.plain(returned), (tuple, list))
+        rule.results = arguments.accept(
+            interpreter, (returned,) if is_bare else returned, f"what {label} returns"
+        )
+    return results.present(builder.emit(custom.Custom(label), inputs, [computing, rule]).outputs)
