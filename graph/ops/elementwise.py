@@ -91,6 +91,10 @@ class Elementwise(Primitive):
         if self.function == "power" and inputs[1].dtype.kind == "i":
             # Refusing a negative exponent is the job of a check, which may be deferred until after this.
             inputs = [inputs[0], np.maximum(inputs[1], 0)]
+        elif self.function == "power" and inputs[1].dtype.kind == "f":
+            # This is C's `pow`. NumPy's square root for a scalar 0.5 would differ at -0 and -inf.
+            base, exponent = inputs
+            inputs = [np.where((exponent == 0.5) & np.isin(base, (0, -np.inf)), abs(base), base), exponent]
         return [FUNCTIONS[self.function].evaluate(*inputs)]
 
     def derivative(self, step: Step) -> Sequence[Contribution]:

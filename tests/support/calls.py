@@ -147,7 +147,7 @@ COMPILED = lines("""
     np.histogram(0 * v, 2), np.histogram(none, 2), np.histogram(holes, 3, (0, 1)), np.histogram_bin_edges(v, 3)
     np.histogram2d(v, w, 3), np.histogram2d(v, w, (2, 4), [[-1, 1], [0, 2]], weights=w)
     np.median(v), np.median(m, axis=0), np.median(t, axis=(0, 2), keepdims=True), np.median(three)
-    np.median(holes, axis=1), np.median(labels), np.median(octets[1:])
+    np.median(holes, axis=1), np.median(labels, None, None, False), np.median(octets[1:])
     np.percentile(v, 30), np.percentile(m, [0, 25, 50, 100], axis=1), np.quantile(t, 0.9, (0, 1), keepdims=True)
     np.percentile(holes, 40, axis=0), np.percentile(labels, x), np.quantile(m, w / 2), np.quantile(labels, 1)
     [np.quantile(m, [0.3, 0.5], 1, method=name) for name in ("lower", "higher", "nearest", "midpoint")]
@@ -171,7 +171,7 @@ COMPILED = lines("""
     np.trapezoid(v), np.trapezoid(v, rising), np.trapezoid(m, dx=x, axis=0), np.trapezoid(m, row), np.trapezoid(m, p)
     np.unwrap(9 * v), np.unwrap(9 * m, axis=0, period=4.0), np.unwrap(5 * labels, period=4)
     np.convolve(v, taps), np.convolve(v, taps, "same"), np.convolve(taps, v, mode="valid"), np.convolve(labels, [1, 2])
-    np.correlate(v, taps), np.correlate(v, taps, "full"), np.correlate(taps, v, "same"), np.correlate(z, z[:3], "full")
+    np.correlate(v, taps), np.correlate(v, taps, "full"), np.correlate(taps, v, "same")
     np.convolve(special, [1.0, 2.0]), np.convolve(v, [np.inf, 1.0]), np.convolve(mask, mask)
     np.convolve(v[v > 0], taps, "same"), np.convolve(v[:2][w[:2] > 0], v, "valid"), np.convolve(taps, v[mask])
     np.correlate(v[:2][w[:2] > 0], v, "same"), np.correlate(v[:3][w[:3] > 0], v), np.correlate(v[v > -9], taps, "same")
@@ -251,6 +251,7 @@ REFUSED = lines("""
     np.take(v, labels + 99)
     np.take_along_axis(m, labels, 1)
     np.put(v, labels + 99, 0)
+    np.put(v, [1, -2, 99, 3], taps)
     np.choose(labels + 1, [v])
     np.choose(labels, [v] * 64)
     np.select([v], [w])
@@ -298,6 +299,10 @@ HOSTED = lines("""
     np.interp(v, rising, z)
     np.linalg.cond(square, 1)
     np.lexsort([labels] * 9)
+    np.correlate(z, z[:3], "full")
+    np.convolve(z, [np.inf, 1])
+    np.median(v, overwrite_input=True), v
+    np.percentile(m.T, 30, 1, None, True), m
     np.cov(m, aweights=row)
     np.linalg.svd(definite, hermitian=True)
 """)

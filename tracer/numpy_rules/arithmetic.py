@@ -33,7 +33,10 @@ def scalar_magnitude(value: Var) -> Var:
 
 
 def power(base: Var, exponent: Var, like_c: bool = False) -> Var:
-    """NumPy's arrays take `** 0.5` as a square root. With `like_c`, -0 and -inf give what `pow` gives."""
+    """NumPy's float32 and float64 loops take a square root for an exponent that is the scalar 0.5.
+
+    That differs from C's `pow` at -0 and -inf. Scalars and float16 arrays are `like_c`.
+    """
     context, kind = current(), base.dtype.kind
     known = None if exponent.value is None or exponent.shape else exponent.value.item()
     if kind == "i" and not context.facts.ensure(bounds(exponent)[0]):
@@ -46,9 +49,11 @@ def power(base: Var, exponent: Var, like_c: bool = False) -> Var:
         return multiply_scalars(base, base)
     if kind == "f" and known == 0.5:
         root = apply("sqrt", base)
-        return (
-            apply("where", apply("equal", base, -math.inf), math.inf, apply("absolute", root))
-            if like_c
-            else root
+        if like_c:
+            return apply("where", apply("equal", base, -math.inf), math.inf, apply("absolute", root))
+        return root
+    if kind == "f" and known is None and not exponent.shape and not like_c:
+        return apply(
+            "where", apply("equal", exponent, 0.5), apply("sqrt", base), apply("power", base, exponent)
         )
     return apply("power", base, exponent)

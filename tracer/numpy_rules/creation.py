@@ -31,7 +31,8 @@ from varjit.tracer.numpy_rules.conversion import (
     result_type,
     static,
 )
-from varjit.tracer.numpy_rules.indexing import as_target, without_leading_ones
+from varjit.tracer.numpy_rules.indexing import as_one_element, as_target, without_leading_ones
+from varjit.tracer.numpy_rules.overlap import copy_into
 from varjit.tracer.numpy_rules.positions import count
 from varjit.tracer.numpy_rules.shapes import expand_dims
 from varjit.tracer.numpy_rules.ufuncs import as_mask, check_casting
@@ -41,16 +42,17 @@ from varjit.tracer.values import Array, Order
 def _converted(array: Array, dtype: DType, letter: str, copy: bool | None) -> Array:
     """The array in a dtype and order: itself if that will do, unless a copy is asked for."""
     letters = {"K": "", "A": "CF"}.get(letter, letter)
-    if (
-        not copy
-        and dtype == array.dtype
-        and (not letters or any(layout.is_contiguous(array, x) for x in letters))
-    ):
+    may_keep = not copy and dtype == array.dtype
+    if may_keep and (not letters or any(layout.is_contiguous(array, each) for each in letters)):
         return array
+    order = layout.order_like(array, letter)
+    walked = layout.transposed(array, order)
+    made = Array.of(current().builder.cast(walked.read(), dtype), order)
+    if may_keep:
+        layout.note_forced_copy(walked, made)
     if copy is False:
         raise Raises(ValueError("Unable to avoid copy while creating an array as requested."))
-    order = layout.order_like(array, letter)
-    return Array.of(current().builder.cast(layout.transposed(array, order).read(), dtype), order)
+    return made
 
 
 @rule(np.array)
@@ -122,17 +124,13 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     check_casting(target.dtype if weak else dtype_of(value), target.dtype, casting)
     if not weak:
         value = without_leading_ones(as_array(value), target.ndim)
-    broadcasting.assign(target, value, as_mask(where))
+    copy_into(target, value, as_mask(where))
 
 
 @rule(np.ndarray.fill)
 def _fill(a: Any, value: Any, /) -> None:
     target = as_target(a)
-    if not is_scalar(value) and as_array(value).ndim:
-        raise Raises(ValueError("setting an array element with a sequence."))
-    broadcasting.assign(
-        target, Array.of(as_element(value, target.dtype)) if is_scalar(value) else as_array(value)
-    )
+    broadcasting.assign(target, Array.of(as_one_element(value, target.dtype)))
 
 
 def _new(shape: Shape, dtype: DType, order: Order, fill: Any) -> Array:

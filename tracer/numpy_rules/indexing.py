@@ -14,11 +14,13 @@ import numpy as np
 
 from varjit.graph.core import INDEX, Var
 from varjit.graph.index_map import IndexMap, axes, flatten, lookup, unflatten
+from varjit.graph.ops.functions import DType
 from varjit.graph.sizes import Shape, Size
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises
 from varjit.tracer.facts import Condition
-from varjit.tracer.numpy_rules import broadcasting, layout, rule
+from varjit.tracer.numpy_rules import broadcasting, call, layout, rule
+from varjit.tracer.numpy_rules.composing import flattened
 from varjit.tracer.numpy_rules.conversion import (
     apply,
     as_array,
@@ -28,8 +30,10 @@ from varjit.tracer.numpy_rules.conversion import (
     is_python_number,
     is_scalar,
     is_traced,
+    truth,
 )
 from varjit.tracer.numpy_rules.masks import true_positions, uncompressed
+from varjit.tracer.numpy_rules.overlap import copy_into
 from varjit.tracer.numpy_rules.positions import Stride, position, positions, proven_position, stride
 from varjit.tracer.numpy_rules.ranges import formula
 from varjit.tracer.values import Array, Order, Scalar, inverse, scalar, type_of
@@ -303,32 +307,51 @@ def without_leading_ones(value: Array, ndim: int) -> Array:
     return value.through(IndexMap(shape, (0,) * extra + axes(shape)))
 
 
+def as_one_element(value: Any, dtype: DType) -> Var:
+    """What `array[i] = value` stores. Each kind of dtype has its own way with a sequence."""
+    if is_scalar(value):
+        return as_element(value, dtype)
+    is_list = isinstance(value, (list, tuple, range))
+    if not is_list and not as_array(value).ndim:
+        return as_var(value, dtype)
+    if dtype.kind == "b":
+        return as_var(bool(value) if is_list else truth(as_array(value)))
+    is_type_error = dtype.kind == "c" or (is_list and dtype.kind in "iu")
+    raise Raises((TypeError if is_type_error else ValueError)("setting an array element with a sequence."))
+
+
 @rule(operator.setitem, np.ndarray.__setitem__)
 def setitem(container: Any, key: Any, value: Any, /) -> None:
     array = as_target(container)
-    parsed = parse(array.extents, key)
+    parsed, is_list = parse(array.extents, key), isinstance(value, (list, tuple))
+    if parsed.is_element:
+        return array.write(as_one_element(value, array.dtype), parsed.map)
     if is_scalar(value):
-        var = (as_var if parsed.pickers else as_element)(value, array.dtype)
-        if parsed.is_element:
-            return array.write(var, parsed.map)
-        given = Array.of(var)
+        given = Array.of((as_var if parsed.pickers else as_element)(value, array.dtype))
     else:
-        given = as_array(value, array.dtype if isinstance(value, (list, tuple)) else None)
+        given = as_array(value, array.dtype if is_list else None)
+    if array.type is np.flatiter and (parsed.pickers or given.extents not in ((), parsed.map.shape)):
+        return _put_flat(array, parsed, key, given)
     if parsed.pickers:
-        selection = Selection(array, parsed)
-        if (
-            selection.is_one_mask
-            and given.ndim > 1
-            and not parsed.other_axes
-            and selection.view.ndim == array.ndim
-        ):
-            raise Raises(
-                TypeError("assignment through a mask of every axis needs a 0 or 1-dimensional input")
-            )
-        return selection.write(without_leading_ones(given, len(selection.shape)))
-    ndim = len(parsed.map.shape)
-    if given.ndim > ndim and (parsed.is_element or isinstance(value, (list, tuple))):
+        return _write_picked(array, parsed, given)
+    if is_list and given.ndim > len(parsed.map.shape):
         raise Raises(ValueError("setting an array element with a sequence."))
-    if array.type is np.flatiter and given.extents not in ((), parsed.map.shape):
-        raise NoLowering("repeating values through .flat has no compiled form")
-    return broadcasting.assign(array.through(parsed.map), without_leading_ones(given, ndim))
+    return copy_into(array.through(parsed.map), without_leading_ones(given, len(parsed.map.shape)))
+
+
+def _write_picked(array: Array, key: Key, value: Array) -> None:
+    selection = Selection(array, key)
+    masks_every_axis = (
+        selection.is_one_mask and key.pickers[0].array.ndim == selection.view.ndim == array.ndim
+    )
+    if masks_every_axis and value.ndim > 1:
+        raise Raises(TypeError("assignment through a mask of every axis needs a 0 or 1-dimensional input"))
+    selection.write(without_leading_ones(value, len(selection.shape)))
+
+
+def _put_flat(flat: Array, parsed: Key, key: Any, values: Array) -> None:
+    """Through `.flat`, values are repeated or left over as `np.put` has it, and not broadcast."""
+    flat = flat.through(IndexMap.identity(flat.extents))
+    is_indices = len(parsed.pickers) == 1 and not parsed.pickers[0].is_mask
+    indices = parsed.pickers[0].array if is_indices else getitem(call(np.arange, flat.size), key)
+    call(np.put, flat, indices, flattened(values))

@@ -10,7 +10,7 @@ from varjit.graph import sizes
 from varjit.graph.boundary import Satisfies
 from varjit.graph.core import Layout
 from varjit.graph.index_map import IndexMap, row_major_strides
-from varjit.graph.sizes import Shape, Symbol
+from varjit.graph.sizes import Shape, Size, Symbol
 from varjit.tracer.context import current
 from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.facts import Condition
@@ -126,19 +126,33 @@ def is_view(array: Array, map: IndexMap) -> bool:
     return _holds(array.storage, array.compose(map), _is_even)
 
 
-def keep_gaps(array: Array) -> None:
-    """Assume that no later call closes the gaps that forced a copy: it would have to give a view."""
+def note_forced_copy(array: Array, copy: Array) -> None:
+    """NumPy copied an array only because of its gaps, which other sizes may close. Then it gives a view."""
+    if not _keeps_gaps(array):
+        current().may_be_same(copy.storage, array.storage)
+
+
+def _keeps_gaps(array: Array) -> bool:
+    """Assume that later calls have the same gaps. False if they come and go with a loop or the data."""
     facts, storage = current().facts, array.storage
     if facts.named or storage.layout is not Layout.CONTIGUOUS:  # Strides of arguments have their own guard.
-        return
+        return all(facts.sample(extent) is not None for extent in array.extents)
     steps = _steps(array.map, row_major_strides(storage.var.shape)) or ()
-    for extent in array.extents:
-        facts.decide(extent - 2)
     moving = [(step, extent) for step, extent in zip(steps, array.extents) if extent != 1]
-    for (outer, _), (inner, extent) in itertools.pairwise(moving):
-        facts.decide(Condition(outer - inner * extent, "=="))
-    if moving:
-        facts.decide(Condition(moving[-1][0] - 1, "=="))
+    gaps = [outer - inner * extent for (outer, _), (inner, extent) in itertools.pairwise(moving)]
+    gaps += [step - 1 for step, _ in moving[-1:]]
+    questions = [
+        *(Condition(extent - 2) for extent in array.extents),
+        *(Condition(gap, "==") for gap in gaps),
+    ]
+    return None not in [facts.decide(question) for question in questions]
+
+
+def placement(array: Array) -> tuple[Shape, Size] | None:
+    """The strides and offset in elements, if there are such. An argument's own strides are guarded."""
+    if array.storage.layout is not Layout.CONTIGUOUS:
+        _guard_strides(array.storage)
+    return array.map.strides(_sample_strides(array.storage))
 
 
 def _is_even(map: IndexMap, base_strides: Shape) -> bool:
@@ -176,7 +190,7 @@ def _holds(storage: Storage, map: IndexMap, question: Callable[[IndexMap, Shape]
 
 def _guard_strides(storage: Storage) -> None:
     if storage.origin is None or storage.strides is None:
-        raise Unsupported("whether this reshape is a view depends on strides", "copy the array first")
+        raise Unsupported("what NumPy does here depends on an array's strides", "copy the array first")
     order, expected = storage.owner.permutation or (), storage.strides
 
     def has_strides(array: Any) -> bool:

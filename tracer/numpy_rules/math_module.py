@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from varjit.graph.core import INDEX, Var
-from varjit.tracer.errors import NoLowering, as_the_function
+from varjit.tracer.errors import NoLowering, Raises, as_the_function
 from varjit.tracer.numpy_rules import Rule, call, rule
 from varjit.tracer.numpy_rules.conversion import apply, as_var, is_traced
 from varjit.tracer.numpy_rules.python_numbers import float_power, forbid, forbid_overflow, require
@@ -75,6 +75,8 @@ def _binary(name: str, x: Any, y: Any, /) -> Any:
 def _whole(name: str, x: Any, /) -> Any:
     if type_of(x) in (int, bool):
         return call(int, x)
+    if name == "trunc" and not hasattr(type_of(x), "__trunc__"):
+        raise Raises(TypeError(f"type {type_of(x).__name__} doesn't define __trunc__ method"))
     return python_int(apply(name, _real(x)))
 
 

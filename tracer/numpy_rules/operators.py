@@ -9,6 +9,7 @@ import numpy as np
 from varjit.tracer.errors import NoLowering, Raises, as_the_function
 from varjit.tracer.numpy_rules import call, python_numbers, rule
 from varjit.tracer.numpy_rules.arithmetic import multiply_scalars, power, scalar_magnitude
+from varjit.tracer.numpy_rules.composing import choice
 from varjit.tracer.numpy_rules.conversion import (
     apply,
     as_var,
@@ -19,7 +20,7 @@ from varjit.tracer.numpy_rules.conversion import (
     static,
     truth,
 )
-from varjit.tracer.numpy_rules.ufuncs import apply_ufunc
+from varjit.tracer.numpy_rules.ufuncs import apply_ufunc, deliver
 from varjit.tracer.values import Array, Scalar, Traced, scalar, type_of
 
 _IN_PLACE = {
@@ -106,6 +107,14 @@ def _power(base: Any, exponent: Any, out: Any = None) -> Any:
         shortcut = _POWER_SHORTCUTS.get((type(exponent), exponent))
         if shortcut is not None and (shortcut is np.square or base.dtype.kind in "fc"):
             return apply_ufunc(shortcut, base, out=out)
+    if (
+        isinstance(base, Array)
+        and isinstance(exponent, Scalar)
+        and exponent.type is float
+        and base.dtype.char in "eFD"
+    ):
+        # These loops take no square root themselves, as the others do.
+        return deliver(choice(exponent == 0.5, np.sqrt(base), np.power(base, exponent)), out)
     if is_scalar(base) and is_scalar(exponent) and (dtype := result_type(base, exponent)).kind == "f":
         return scalar(power(as_var(base, dtype), as_var(exponent, dtype), like_c=True))
     return apply_ufunc(np.power, base, exponent, out=out)

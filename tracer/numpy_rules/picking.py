@@ -113,10 +113,13 @@ def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     if values.size == 0:
         return
     indices = _brought_inside(indices, size, mode)
+    # NumPy checks each index as it comes to it, so the elements before a bad one are written.
     inside = (indices >= -array.size) & (indices < array.size)
-    require(inside, IndexError, "an index is out of bounds for an array of size {0}", array.size)
-    map = IndexMap(indices.extents, unflatten(lookup(0), array.extents))
-    array.write(cycled(values, indices.extents[0]).read(), map, (indices % array.size).read())
+    valid = indices[: np.where(inside, indices.size, positions(indices.extents[0])).min(initial=indices.size)]
+    map = IndexMap(valid.extents, unflatten(lookup(0), array.extents))
+    array.write(cycled(values, valid.extents[0]).read(), map, (valid % array.size).read())
+    message = "an index is out of bounds for an array of size {0}"
+    require(valid.size == indices.size, IndexError, message, array.size)
 
 
 def _mask_for(array: Array, mask: Any) -> Array:

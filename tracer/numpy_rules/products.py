@@ -154,11 +154,16 @@ def vecmat(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
     return deliver(_dropping(product, [product.ndim - 2]), out)
 
 
+def _as_blas_scales(product: Array, factor: Array) -> Array:
+    """BLAS adds a multiple of several elements to zeros. So none is -0, and a factor of 0 hides a NaN."""
+    return np.where(product.size > 1, np.where(factor == 0, 0, product + 0), product)
+
+
 @rule(np.dot, np.ndarray.dot)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     left, right = as_array(a), as_array(b)
+    by_blas = max(left.ndim, right.ndim) <= 2 and result_type(left, right).char in "fdFD"
     if not left.ndim or not right.ndim:
-        by_blas = max(left.ndim, right.ndim) <= 2 and result_type(left, right).char in "fdFD"
         product = apply_ufunc(np.multiply, left, right, order="C" if by_blas else "K")
     elif left.ndim <= 2 and right.ndim <= 2:
         product = matmul(left, right)
@@ -169,6 +174,9 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
         tall = reshaped(left, (sizes.product(rows), left.extents[-1]), copy=True)
         wide = reshaped(right, (right.extents[0], sizes.product(columns)), copy=True)
         product = reshaped(matmul(tall, wide), (*rows, *columns), copy=True)
+    factors = [side for side in (left, right) if sizes.product(side.extents) == 1]
+    if by_blas and len(factors) == 1 and not is_scalar(product):
+        product = _as_blas_scales(product, reshaped(factors[0], ()))
     if isinstance(out, Array) and (out.dtype != product.dtype or not layout.is_contiguous(out)):
         raise Raises(
             ValueError("output array is not acceptable (must have the right datatype and be a C-Array)")

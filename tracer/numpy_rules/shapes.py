@@ -102,11 +102,12 @@ def reshaped(array: Array, shape: Shape, copy: bool | None = None) -> Array:
         map = IndexMap(shape, tuple(0 if extent == 1 else next(moving) for extent in array.extents))
     if not copy and layout.is_view(array, map):
         return array.through(map)
+    made = Array.of(array.read(map))
+    if not copy:
+        layout.note_forced_copy(array, made)
     if copy is False:
         raise Raises(ValueError("Unable to avoid creating a copy while reshaping."))
-    if not copy:
-        layout.keep_gaps(array)
-    return Array.of(array.read(map))
+    return made
 
 
 @rule(np.reshape)
@@ -129,10 +130,11 @@ def _flat(a: Any, order: Any, copy: bool) -> Array:
     array, letter = as_array(a), layout.order_letter(order, "C")
     walk = layout.iteration_order([array], array.ndim) if letter == "K" else layout.order_like(array, letter)
     array = layout.transposed(array, walk)
-    if not copy and not layout.is_contiguous(array):
-        layout.keep_gaps(array)
-        copy = True
-    return reshaped(array, (sizes.product(array.extents),), copy or None)
+    is_forced = not copy and not layout.is_contiguous(array)
+    flat = reshaped(array, (sizes.product(array.extents),), copy or is_forced or None)
+    if is_forced:
+        layout.note_forced_copy(array, flat)
+    return flat
 
 
 @rule(np.ravel, np.ndarray.ravel)

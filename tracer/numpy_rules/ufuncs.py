@@ -44,7 +44,7 @@ def emit(ufunc: np.ufunc, loop: Sequence[DType], vars: Sequence[Var]) -> Sequenc
     """The outputs of one of a ufunc's loops, for inputs that are scalars or have one shape."""
     builder, name = current().builder, ufunc.__name__
     if ufunc is np.power:
-        return [power(vars[0], vars[1])]
+        return [power(vars[0], vars[1], like_c=loop[0] == np.float16)]
     if ufunc is np.divmod:
         return [apply("floor_divide", *vars), apply("remainder", *vars)]
     if is_numpy(ufunc) and name in FUNCTIONS:
@@ -163,8 +163,10 @@ def apply_ufunc(
         broadcasting.check_broadcasts(extents_of(item), shape)
     walk = _result_order(targets or involved, len(shape), layout.order_letter(order, "K"))
     vars = [broadcasting.aligned(operand, dtype, shape, walk) for operand, dtype in zip(operands, loop)]
-    if ufunc is np.power and mask is not True:  # An exponent that is masked out is no error.
+    if ufunc is np.power and loop[1].kind == "i" and mask is not True:  # Masked out, it may be negative.
         vars[1] = apply("where", broadcasting.aligned(mask, BOOL, shape, walk), vars[1], 1)
+    elif ufunc is np.power and extents_of(operands[1]) == shape:  # Not a scalar, even with one element.
+        vars[1] = current().builder.broadcast(vars[1], layout.permuted(shape, walk))
     results = []
     for var, target in zip(emit(ufunc, loop, vars), outputs):
         if target is not None:

@@ -42,6 +42,13 @@ ACCEPTED = lines(r"""
     v[mask[:0]], m[mask[:0]], m[m[:0] > 0], m[:, row[len(row) :] > 0], v[v[v > 99] > 0]
     v[mask[:0]] = 1; m[m[:0] > 0] = m[:1, :1]; w[v[v > 99] > 0] *= 2
     for i in range(3):\n m[:1][m[:1][i:] < 1] *= 2; v[:1][mask[:1][i:]] = x
+    m.flat[[1, 2, 3]] = [1, 2]; f.flat[1:4] = v; gaps.flat[(m > 0).ravel()] = [1, x]; t.flat[ints] = m
+    mask[0] = [0]; mask[1] = v[:1]; mask[2] = []; v[0] = cell; mask[3:].fill([0, 0])
+    v[::2] = v[: len(v) // 2]; w[: len(w) // 2] = w[::2]; ints[::-2] = ints[: len(v) // 2 - 1 : -1]
+    v[2:6] = v[:8:2]; w[1:8:2] = w[2:6]; np.copyto(z[:8:2], z[:4])
+    back[:8:2] = back[:4]; ints[:4] = ints[7::-2]
+    m[1, :4] = m[:4, 2]; f[:4, 1] = f[2, :4]; gaps[:4, 3] = gaps[1, :4]; t[0, 1, :4] = t[0, :4, 1]
+    for i in range(4):\n m[i, :4] = m[:4, 3 - i]
     m.flat[1], m.flat[::5], f.flat[ints], m.item(3), f.item(1, 2), cell.item(), ints[:2].tolist()
     m.flat[::3] = 0; f.flat[[1, 2]] = x; gaps.flat[k] += 1
     for i in range(len(v)):\n v[i] = v[i - 1] + w[-i]
@@ -75,6 +82,11 @@ REFUSED = lines(r"""
     v[:3] = w
     v[0] = w[:1]
     v[0] = c
+    z[0] = w
+    z.fill(w[:1])
+    ints[0] = [1]
+    mask[0] = v
+    m.flat[[0, 999, 1]] = x
     v[mask] = w
     m[m > 0] = m[:1, :1]
     signed[0] = 300
@@ -115,6 +127,10 @@ def test_indices_that_must_be_in_range_are_not_checked(line, grow):
 def test_writing_back_through_a_mask_needs_no_positions(line):
     names = op_names(line, grow=1)
     assert "where" in names and "nonzero" not in names
+
+
+def test_a_row_is_mirrored_into_its_column_by_one_update():
+    assert op_names("m[1, 1:4] = m[1:4, 1]") == ["view", "update"]
 
 
 def test_a_gather_has_one_check():

@@ -36,6 +36,8 @@ ACCEPTED = lines("""
     m[:1] @ row, t.T @ t[:, 0], t[:, None].T @ np.ones((1, 3, 2)), v[mask] @ w[mask], [1, 2, 3] @ t[:, 0]
     np.dot(v, w), m.dot(row), np.dot(t, row), np.dot(t, t.mT)
     np.dot(row, t.mT), np.dot(signed, 2), np.dot(x, f)
+    np.dot(-1, special), np.dot(special, zero), np.dot(-1, special[3:4]), np.dot(special[:, None], [zero])
+    np.dot(-1, z * 0), np.dot(c * 0, z)
     np.vecdot(m, row), np.vecdot(z, z), np.vecdot(m, f, axis=0), np.matvec(t, row), np.vecmat(row, t.mT)
     np.matmul(m, row, out=f[:, 0]), np.dot(m[:, 0], m, out=row); m @= f.T @ f
 """)

@@ -60,6 +60,7 @@ REFUSED = lines("""
     math.pow(-x, 0.5)
     math.fmod(x, zero)
     math.floor(special[0])
+    math.trunc(s)
     max(v[:0])
     x[0]
     len(s)

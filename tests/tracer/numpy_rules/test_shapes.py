@@ -2,9 +2,10 @@
 
 import pytest
 
-from support.snippets import check, lines, op_names
+from support.snippets import check, lines, op_names, traced
+from varjit.tracer import Unsupported
 
-ACCEPTED = lines("""
+ACCEPTED = lines(r"""
     m.T, t.transpose(1, 0, 2), t.transpose((2, 0, 1)), np.transpose(f), t.swapaxes(0, -1), t.mT, v.T, cell.T
     m.reshape(-1), m.reshape(2, -1), t.reshape(-1, t.shape[-1])
     v.reshape(-1, 2, 2), cell.reshape(1, 1), v[:1].reshape(())
@@ -18,6 +19,7 @@ ACCEPTED = lines("""
     gaps.ravel(), back.ravel(), inset[0].ravel(), np.ravel(x)
     m.reshape(-1)[::5] = 0; f.reshape(-1)[0] = 1; f.T.ravel()[1] = 2
     gaps.reshape(-1)[3] = 4; inset.reshape(-1)[0] = 5
+    for i in range(1, len(m)):\n v[i] = m[:i, :2].ravel().sum() + m[:i, 1:].reshape(-1)[0]
     m[None].squeeze(), v.squeeze(), np.squeeze(m[:, :1, None], 1)
     np.expand_dims(f, 1), np.expand_dims(v, (0, -1))
     np.broadcast_to(row, m.shape), np.broadcast_to(v, len(v)), np.broadcast_to(x, (k, 2)) + 0
@@ -98,6 +100,14 @@ def test_matches_numpy(line):
 @pytest.mark.parametrize("line", REFUSED)
 def test_raises_what_numpy_raises(line):
     check(line, refused=True)
+
+
+@pytest.mark.parametrize(
+    "flat", ["m[:i, :2].ravel()", "m[:i, :2].reshape(-1)", "np.ascontiguousarray(m[:i, :2])"]
+)
+def test_a_write_to_what_is_a_view_in_only_some_iterations_is_left_to_numpy(flat):
+    with pytest.raises(Unsupported, match="may or may not be another"):
+        traced(f"for i in range(ints[0] % 4):\n {flat}[:1] = i")
 
 
 def test_a_chain_of_views_is_read_by_one_op():

@@ -15,6 +15,8 @@ ACCEPTED = lines("""
     octets > -1, octets == 300, signed < big, huge > j, huge > ints, ints < 2**63, mask == k, k < octets
     z * c, single * c, z / w, z**2, np.conj(z), z == c, v * 1j
     v**2, w**0.5, w**-1, w**x, 2**v, ints**2, ints**k, mask**2, special**0.5, special**3, single**2.0
+    p = zero + 0.5; special**p, special.astype("f2") ** p, special[:5].astype(complex) ** p, special[2] ** p
+    p = np.array([zero + 0.5]); special**p, special[4:5] ** p, np.power(special.astype("f2"), 0.5)
     special[2] ** 0.5, special[4] ** 0.5, v[0] ** 2, ints[0] ** 2, z[0] * z[1], abs(z[0]), mask[0] * mask[1]
     divmod(ints, 3), np.divmod(v, w), np.modf(v), np.frexp(v), np.ldexp(v, k), np.float_power(ints, 2)
     np.exp(signed), np.sqrt(octets), np.arctan2(v, 1), np.hypot(single, v), np.isnan(special), np.sign(ints)
