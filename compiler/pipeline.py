@@ -13,6 +13,7 @@ from varjit.compiler.llvm.target import Target
 from varjit.compiler.loops import (
     columns,
     dependence,
+    exits,
     fusion,
     jamming,
     memory,
@@ -25,6 +26,7 @@ from varjit.compiler.loops import (
 )
 from varjit.compiler.lowering.accumulators import find_accumulators
 from varjit.compiler.lowering.expand import expand
+from varjit.compiler.lowering.extremes import locate_extremes
 from varjit.compiler.lowering.program import lower
 from varjit.compiler.lowering.selections import reduce_under_masks
 from varjit.compiler.passes import optimise
@@ -50,7 +52,7 @@ def plan(graph: Graph, target: Target, options: Options, watch: _Stopwatch | Non
     watch, unit = watch or _Stopwatch(), vectors.VectorUnit(target.vector_bytes, target.has_masks)
     with watch.stage("graph passes"):
         sites = _Sites(Builder(graph.name))
-        graph = reduce_under_masks(sites.copy_graph(graph))
+        graph = locate_extremes(reduce_under_masks(sites.copy_graph(graph)))
         graph = optimise(find_accumulators(expand(graph, options), options))
     with watch.stage("lowering"):
         program = lower(graph, sites.numbers, options)
@@ -66,6 +68,7 @@ def plan(graph: Graph, target: Target, options: Options, watch: _Stopwatch | Non
         tiling.join_rows(program)
         shaping.flatten(program)
         shaping.lengthen(program)
+        exits.exit_early(program)
         vectors.vectorise(program, unit)  # A first choice, so that chunks hold whole vectors.
         threads.use_threads(program)
         shaping.block_transposes(program)

@@ -186,7 +186,7 @@ class Memory:
         function, buffer, offset = self.function, store.buffer, offset_of(store)
         (value,), lanes, merge = store.operands, function.lanes.count, store.combine
         if merge and (accumulator := self.accumulators.get((buffer, offset))):
-            return accumulator.add(self._active_or_identity(value, merge))
+            return accumulator.add(self._from_flags(value, merge) or self._active_or_identity(value, merge))
         slope = 1 if buffer in self.private else self._slope(offset)
         if slope == 0 and lanes > 1 and merge and self._is_reduction(buffer):
             return self.combine_into(
@@ -351,6 +351,18 @@ class Memory:
             old = self.builder.icmp_unsigned("!=", old, BYTE(0)) if buffer.dtype.kind == "b" else old
             element = combine(self.function, function, buffer.dtype, old, element)
         self._store_scalar(buffer, address, element)
+
+    def _from_flags(self, value: ir.Value, merge: str) -> llvm.Value | None:
+        """All lanes combined, where that is a word of their flags, shifted or counted."""
+        function, builder, count = self.function, self.builder, self.function.lanes.count
+        packs = isinstance(value, ir.Bit) and merge == "bitwise_or" and self._slope(value.indices[0]) == 1
+        counts = isinstance(value, ir.Convert) and merge == "add" and value.dtype == np.int64
+        counts = counts and isinstance(value.operands[0], ir.Load) and value.operands[0].dtype == bool
+        if not (packs or counts) or not 1 < count <= WORD.width:
+            return None
+        flags = function.among_active(function.value(value.operands[0], count))
+        word = builder.zext(builder.bitcast(flags, llvm.IntType(count)), WORD)
+        return builder.shl(word, self._in_first_lane(value.indices[0])) if packs else builder.ctpop(word)
 
     def _active_or_identity(self, value: ir.Value, function: str) -> Element:
         lanes = self.function.lanes

@@ -62,6 +62,11 @@ class Statements:
                 return self.memory.load(value)
             case ir.Position():
                 return function.size(value.indices[0])
+            case ir.Bit():
+                flag, position = function.aligned(
+                    function.value(value.operands[0]), function.size(value.indices[0])
+                )
+                return self.builder.shl(self.builder.zext(flag, position.type), position)
             case ir.Address():
                 return self.builder.ptrtoint(self.memory.address(value.buffer, offset_of(value)), WORD)
             case ir.Frame():

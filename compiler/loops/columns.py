@@ -12,16 +12,14 @@ from varjit.compiler.loops.costs import estimate, trips
 from varjit.compiler.loops.dependence import Iterations, any_collide, shared_accesses
 from varjit.compiler.loops.ir import (
     Access,
-    Apply,
+    Arithmetic,
     Bind,
     Body,
     Check,
-    Convert,
     Dependences,
     For,
     Load,
     Origin,
-    Position,
     Program,
     Writer,
     bodies_of,
@@ -57,7 +55,7 @@ def _columns_of(outer: For) -> For | None:
         return None
     if outer.origin not in (Origin.NEST, Origin.USER) or inner.count is None:
         return None
-    if not all(isinstance(step, (Apply, Bind, Convert, Load, Position)) for step in steps):
+    if not all(isinstance(step, (Arithmetic, Bind, Load)) for step in steps):
         return None
     is_shared_by_rows = not outer.dependences.reductions or not is_wide(outer, inner.count)
     if (outer.dependences.obstacle is None and is_shared_by_rows) or trips(inner) < 2 * _narrowest(
@@ -96,6 +94,6 @@ def _turn(outer: For, inner: For) -> Body:
     )
     inner.trips = width
     blocked = before.add(For(block, blocks, [*each.body, outer], Origin.INTERNAL))
-    blocked.ops, blocked.dependences = outer.ops, Dependences(None)
-    outer.dependences = Dependences()
+    blocked.take_place_of(outer)
+    blocked.dependences, outer.dependences = Dependences(obstacle=None), Dependences()
     return before.body

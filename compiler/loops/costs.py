@@ -1,12 +1,12 @@
 """Rough costs, in units of one simple operation on one element. They guide tuning and never legality."""
 
 import functools
-import itertools
 
 from varjit.compiler.loops.ir import (
     Access,
     Apply,
     Bind,
+    Bit,
     Body,
     Call,
     Convert,
@@ -34,8 +34,7 @@ def estimate(size: Size) -> int:
 
 def is_tangled(expressions: Shape) -> bool:
     """Whether sizes are too large to build on. Each reshape of a transpose, for one, doubles an index."""
-    factors = (factor for size in expressions for factor in sizes.factors_of(size))
-    return next(itertools.islice(factors, MOST_FACTORS, None), None) is not None
+    return sum(map(sizes.parts, expressions)) > MOST_FACTORS
 
 
 def _likely(symbol: Symbol) -> int:
@@ -67,7 +66,7 @@ def own_cost(statement: Statement) -> int:
         return FUNCTIONS[statement.function].cost * (4 if statement.operands[0].dtype.kind == "c" else 1)
     if isinstance(statement, Access):
         return 2 if statement.buffer.shape else 0
-    return 1 if isinstance(statement, (Convert, If)) else 0
+    return 1 if isinstance(statement, (Bit, Convert, If)) else 0
 
 
 def work(body: Body) -> Size:
@@ -76,6 +75,11 @@ def work(body: Body) -> Size:
     for symbol in reversed(defined_symbols(body) if isinstance(total, sizes.Expression) else []):
         total = sizes.substitute(total, {symbol: typical(symbol)})
     return total
+
+
+def iteration_work(loop: For) -> Size:
+    """The cost of a typical run of a loop's body."""
+    return sizes.substitute(work(loop.body), {loop.symbol: typical(loop.symbol)})
 
 
 def typical(symbol: Symbol) -> Size:

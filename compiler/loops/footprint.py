@@ -7,15 +7,13 @@ from dataclasses import dataclass, field
 from varjit.compiler.loops.ir import (
     Access,
     Allocate,
-    Apply,
+    Arithmetic,
     Bind,
     Check,
-    Convert,
     HandOver,
     HostStep,
     Literal,
     Load,
-    Position,
     Role,
     Statement,
     Swap,
@@ -96,6 +94,4 @@ class Footprint:
 def _is_harmless(statement: Statement) -> bool:
     if isinstance(statement, Allocate):
         return isinstance(statement.indices[0], int)
-    return isinstance(statement, (Apply, Convert, Position)) or (
-        isinstance(statement, Load) and not statement.indices
-    )
+    return isinstance(statement, Arithmetic) or (isinstance(statement, Load) and not statement.indices)

@@ -95,7 +95,11 @@ def neutral(function: str, dtype: DType) -> Literal:
     return Literal(-value if function == "add" and dtype.kind in "fc" else value, dtype)
 
 
-class Position(Value):
+class Arithmetic(Value):
+    """A function of operands and indices alone, which cannot go wrong."""
+
+
+class Position(Arithmetic):
     """A size as an int64."""
 
     dtype = INDEX
@@ -104,16 +108,25 @@ class Position(Value):
         self.indices = (size,)
 
 
-class Apply(Value):
+class Apply(Arithmetic):
     def __init__(self, function: str, *operands: Value) -> None:
         dtype = FUNCTIONS[function].result(*(operand.dtype for operand in operands))
         assert dtype is not None, f"{function} has no such loop"
         self.function, self.operands, self.dtype = function, operands, dtype
 
 
-class Convert(Value):
+class Convert(Arithmetic):
     def __init__(self, operand: Value, dtype: DType, keeps_bits: bool = False) -> None:
         self.operands, self.dtype, self.keeps_bits = (operand,), dtype, keeps_bits
+
+
+class Bit(Arithmetic):
+    """`flag << position` as an int64, for a position below 64. One instruction joins those of a vector."""
+
+    dtype = INDEX
+
+    def __init__(self, flag: Value, position: Size) -> None:
+        self.operands, self.indices = (flag,), (position,)
 
 
 class Access(Statement):
@@ -243,6 +256,10 @@ class Dependences:
     reductions: Mapping[Buffer, str] = field(default_factory=dict)
     """The buffers that they share only to combine values into, and the function of each."""
 
+    def renamed(self, buffers: Mapping[Buffer, Buffer]) -> Dependences:
+        reductions = {buffers.get(buffer, buffer): function for buffer, function in self.reductions.items()}
+        return Dependences(self.obstacle, self.lockstep, reductions)
+
 
 class For(Statement):
     """Runs its body for `symbol` from `start` to before `stop`, while the `proceed` register holds."""
@@ -295,6 +312,10 @@ class For(Statement):
     def is_innermost(self) -> bool:
         return not any(isinstance(statement, For) for statement in walk(self.body))
 
+    def take_place_of(self, loop: For) -> None:
+        """Stand for a loop in reports, now that it is inside this one or only finishes its work."""
+        self.ops, self.kernel, loop.kernel = loop.ops, loop.kernel, None
+
 
 @dataclass(frozen=True)
 class Note:
@@ -343,6 +364,13 @@ def substitute(body: Body, values: Mapping[Symbol, Size]) -> None:
             statement.symbol = renamed
 
 
+def redirect_reduction(body: Body, old: Buffer, new: Buffer) -> None:
+    """Record that the loops of a body now combine into `new` what they combined into `old`."""
+    for loop in walk(body):
+        if isinstance(loop, For):
+            loop.dependences = loop.dependences.renamed({old: new})
+
+
 def clone(body: Body, copies: dict[Any, Any] | None = None) -> Body:
     """A copy with values and temporaries of its own. It defines the same symbols."""
     copies = {} if copies is None else copies
@@ -355,9 +383,7 @@ def clone(body: Body, copies: dict[Any, Any] | None = None) -> Body:
         twin.buffers = tuple(copies.get(buffer, buffer) for buffer in statement.buffers)
         twin.bodies = tuple(clone(inner, copies) for inner in statement.bodies)
         if isinstance(twin, For):
-            old = twin.dependences
-            reductions = {copies.get(buffer, buffer): function for buffer, function in old.reductions.items()}
-            twin.dependences = Dependences(old.obstacle, old.lockstep, reductions)
+            twin.dependences = twin.dependences.renamed(copies)
         result.append(twin)
     return result
 

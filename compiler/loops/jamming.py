@@ -89,8 +89,9 @@ def _jam(rest: For) -> Body:
     jammed = writer.add(
         For(group, groups, [s for same in zip(*rows) for s in _together(same)], Origin.INTERNAL)
     )
-    jammed.ops, jammed.kernel, jammed.trips = rest.ops, rest.kernel, trips(rest) // ROWS
-    rest.indices, rest.trips, rest.kernel = (rest.start + groups * ROWS, rest.stop), 1, None
+    jammed.take_place_of(rest)
+    jammed.trips = trips(rest) // ROWS
+    rest.indices, rest.trips = (rest.start + groups * ROWS, rest.stop), 1
     return [*writer.body, rest]
 
 

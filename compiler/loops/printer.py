@@ -55,6 +55,8 @@ class _Printer:
                 return (
                     f"{'bits of ' if statement.keeps_bits else ''}{operands} as {dtype_name(statement.dtype)}"
                 )
+            case ir.Bit():
+                return f"{operands} << ({self.size(*statement.indices)})"
             case ir.Bind():
                 return f"{self.size(statement.symbol)} = {operands}"
             case ir.Check():

@@ -8,6 +8,7 @@ from collections import Counter
 from varjit.compiler.loops.ir import (
     Allocate,
     Apply,
+    Arithmetic,
     Bind,
     Body,
     Buffer,
@@ -61,7 +62,7 @@ def _forward(body: Body, replaced: dict[Value, Value]) -> None:
             held[statement.buffer] = {} if statement.combine else {statement.indices: statement.operands[0]}
         elif isinstance(statement, Allocate):
             held.pop(statement.buffers[0], None)
-        elif not isinstance(statement, (Apply, Bind, Check, Convert, Load, Position)):
+        elif not isinstance(statement, (Arithmetic, Bind, Check, Load)):
             held.clear()
         for inner in statement.bodies:
             _forward(inner, replaced)

@@ -105,12 +105,8 @@ def block_transposes(program: Program) -> None:
                 start = block * BLOCK_COLUMNS
                 inner.indices = start, writer.name(sizes.minimum(start + BLOCK_COLUMNS, inner.stop), "stop")
                 body[place] = blocked = For(block, blocks, [*writer.body, outer], Origin.INTERNAL)
-                blocked.ops, blocked.kernel, outer.kernel, inner.trips = (
-                    outer.ops,
-                    outer.kernel,
-                    None,
-                    BLOCK_COLUMNS,
-                )
+                blocked.take_place_of(outer)
+                inner.trips = BLOCK_COLUMNS
 
 
 def _reads_columns(outer: For, inner: For) -> bool:
@@ -282,7 +278,8 @@ def _split_at_wraps(loop: For) -> Body:
     _replace(loop.body, values)
     length = min(trips(loop), *(estimate(factor.right) // abs(slope) for factor, slope, _ in wraps))
     pieces = outer.add(For(Symbol("piece"), None, piece.body, Origin.INTERNAL, proceed=more))
-    pieces.trips, pieces.ops, pieces.kernel = trips(loop) // length + 1, loop.ops, loop.kernel
-    loop.indices, loop.trips, loop.kernel = (start, piece.bind(stop, "stop", None)), length, None
+    pieces.take_place_of(loop)
+    pieces.trips = trips(loop) // length + 1
+    loop.indices, loop.trips = (start, piece.bind(stop, "stop", None)), length
     piece.add(loop)
     return outer.body

@@ -23,6 +23,7 @@ from varjit.compiler.loops.ir import (
     Writer,
     defined_symbols,
     neutral,
+    redirect_reduction,
     walk,
 )
 from varjit.graph import sizes
@@ -87,7 +88,7 @@ def _known_with(size: Size, other: Size) -> bool:
 
 
 def _work(loop: For) -> Size:
-    each = sizes.substitute(costs.work(loop.body), {loop.symbol: costs.typical(loop.symbol)}) + 1
+    each = costs.iteration_work(loop) + 1
     count = loop.count if loop.trips is None else loop.trips
     assert count is not None
     return count * each * (USER_WEIGHT if loop.origin is Origin.USER else 1)
@@ -123,17 +124,12 @@ def _share(loop: For, work: Size) -> Body | None:
     for partial in partials.values():
         partial.start(outer, task, chunk, chunks)
     threaded = outer.add(For(chunk, chunks, task.body, Origin.INTERNAL))
-    threaded.threaded, threaded.ops, threaded.kernel = True, loop.ops, loop.kernel
-    threaded.work = work
+    threaded.take_place_of(loop)
+    threaded.threaded, threaded.work = True, work
     threaded.trips = chunks if isinstance(chunks, int) else 1
     start, stop = (sizes.minimum(units * k // chunks * unit, count) for k in (chunk, chunk + 1))
-    loop.trips, loop.kernel = (
-        max(costs.trips(loop) // costs.trips(threaded), min(unit, costs.trips(loop))),
-        None,
-    )
+    loop.trips = max(costs.trips(loop) // costs.trips(threaded), min(unit, costs.trips(loop)))
     loop.indices = (task.name(loop.start + start, "start", None), task.name(loop.start + stop, "stop", None))
-    reductions = {partial.copies: partial.function for partial in partials.values()}
-    loop.dependences = Dependences(None, loop.dependences.lockstep, reductions)
     task.add(loop)
     for partial in partials.values():
         partial.finish(outer, chunks)
@@ -171,11 +167,7 @@ class _Partial:
         for store in self.stores:
             offset = self.fixed.index(store.indices[0]) if self.fixed else store.indices[0]
             store.buffers, store.indices = (self.copies,), (chunk * self.pitch + offset,)
-        for inner in walk(self.loop.body):
-            if isinstance(inner, For) and self.buffer in inner.dependences.reductions:
-                old = inner.dependences
-                reductions = {self.copies if b is self.buffer else b: f for b, f in old.reductions.items()}
-                inner.dependences = Dependences(old.obstacle, old.lockstep, reductions)
+        redirect_reduction([self.loop], self.buffer, self.copies)
 
     def finish(self, outer: Writer, chunks: Size) -> None:
         chunk, element, merge = Symbol("chunk", 0, chunks - 1), Symbol("k", 0, self.size - 1), Writer()

@@ -15,6 +15,7 @@ from varjit.compiler.loops.ir import (
     Allocate,
     Apply,
     Bind,
+    Bit,
     Body,
     Buffer,
     Call,
@@ -112,7 +113,9 @@ def _lanes(loop: For, unit: VectorUnit) -> int:
     statements = list(walk(loop.body))
     values = [s.operands[0] if isinstance(s, Store) else s for s in statements]
     widths = {
-        _width(v) for v in values if isinstance(v, Value) and not isinstance(v, Position) and v.dtype != bool
+        _width(v)
+        for v in values
+        if isinstance(v, Value) and not isinstance(v, (Bit, Position)) and v.dtype != bool
     }
     lanes = unit.bytes // max(min(widths, default=1), max(widths, default=1) // 2)
     if not loop.is_innermost and len(widths) == 1 and trips(loop) >= 4 * lanes:

@@ -51,8 +51,8 @@ class _Expander(Rewriter):
         match primitive:
             case ops.Reduce(function, reduced):
                 return [self._reduce(function, inputs[0], reduced)]
-            case ops.ArgReduce(function, axis):
-                return [self._position_of_extreme(function, inputs[0], axis)]
+            case ops.Select():
+                return [self._select(*inputs)]
             case ops.MatrixProduct():
                 return [self._product(op, *inputs)]
             case ops.Elementwise(function) if not supports(function, [var.dtype for var in inputs]):
@@ -63,26 +63,22 @@ class _Expander(Rewriter):
         return super().rewrite(op, primitive, inputs)
 
     def _native(self, op: Op, loop: ops.NativeLoop, inputs: list[Var]) -> Sequence[Var]:
-        if self.standalone or linear_algebra.is_unrolled(loop, inputs):
-            outputs = linear_algebra.expand(self.builder, loop, inputs)
-            if outputs is None:
-                raise NotCompilable(f"{loop.function} needs a routine of NumPy's", source=op.source)
+        if linear_algebra.is_unrolled(loop, inputs) and (
+            outputs := linear_algebra.expand(self.builder, loop, inputs)
+        ):
             return outputs
+        if self.standalone:
+            raise NotCompilable(f"{loop.function} needs a routine of NumPy's", source=op.source)
         return self.builder.emit(loop, inputs).outputs
 
     def _reduce(self, function: str, var: Var, reduced: tuple[int, ...]) -> Var:
         terms = sizes.product(var.shape[axis] for axis in reduced)
         along_row = var.ndim - 1 in reduced
         wider = _WIDER.get(var.dtype.name)
-        if (
-            function == "add"
-            and wider
-            and along_row
-            and (var.dtype.itemsize == 2 or not _at_most(terms, NARROW_SUM))
-        ):
-            return self.builder.cast(
-                self._reduce(function, self.builder.cast(var, wider), reduced), var.dtype
-            )
+        is_long = var.dtype.itemsize == 2 or not _at_most(terms, NARROW_SUM)
+        if function == "add" and wider and along_row and is_long:
+            total = self._reduce(function, self.builder.cast(var, wider), reduced)
+            return self.builder.cast(total, var.dtype)
         short = SHORT_ROW if along_row and var.ndim < 3 else SHORT_AXIS
         if isinstance(terms, int) and terms <= short:
             return self._written_out(function, var, reduced)
@@ -99,25 +95,26 @@ class _Expander(Rewriter):
             )
         return self.builder.broadcast(total, shape)
 
-    def _position_of_extreme(self, function: str, var: Var, axis: int) -> Var:
-        """Two plain reductions, which vectorise: the extreme, then the least position that holds it."""
-        build, index = self.builder, axes(var.shape)
-        extreme = build.view(
-            self._reduce(function, var, (axis,)), IndexMap(var.shape, index[:axis] + index[axis + 1 :])
-        )
-        found = build.elementwise("equal", var, extreme)
-        if var.dtype.kind in "fc":
-            found = build.elementwise("logical_or", found, build.elementwise("isnan", var))
-        # Positions no wider than the values keep the vectors as full as they can be.
-        kind = np.dtype(np.int32) if var.dtype.itemsize <= 4 and _at_most(var.shape[axis], 1 << 31) else INDEX
-        last = build.cast(build.index(sizes.maximum(var.shape[axis] - 1, 0)), kind)
-        candidates = build.elementwise(
-            "where", found, build.cast(build.index(index[axis], var.shape), kind), last
-        )
-        first = self._reduce("minimum", candidates, (axis,))
-        return build.cast(
-            first if sizes.is_less(0, var.shape[axis]) else build.elementwise("minimum", first, last), INDEX
-        )
+    def _select(self, array: Var, ranks: Var) -> Var:
+        """One routine serves every dtype, by selecting among int64 keys that have the elements' order."""
+        build, dtype, limits = self.builder, array.dtype, np.iinfo(INDEX)
+        wide = np.dtype(np.float64) if dtype.kind == "f" else dtype if dtype == np.uint64 else INDEX
+
+        def reordered(bits: Var) -> Var:
+            """Its own inverse. The bits of negative floats count the wrong way, and unsigned ones wrap."""
+            flipped = build.constant(0 if wide == INDEX else limits.min, INDEX)
+            if dtype.kind == "f":
+                is_negative = build.elementwise("less", bits, build.index(0))
+                flipped = build.elementwise("where", is_negative, build.index(limits.max), build.index(0))
+            return build.elementwise("bitwise_xor", bits, flipped)
+
+        keys = reordered(build.apply(ops.Bitcast(INDEX), build.cast(array, wide)))
+        if dtype.kind == "f":  # A NaN of either sign comes last.
+            keys = build.elementwise(
+                "where", build.elementwise("isnan", array), build.index(limits.max), keys
+            )
+        found = reordered(build.apply(ops.Select(), keys, ranks))
+        return build.cast(build.apply(ops.Bitcast(wide), found), dtype)
 
     def _product(self, op: Op, left: Var, right: Var) -> Var:
         *batch, rows, inner = left.shape

@@ -50,7 +50,6 @@ def place(graph: Graph) -> set[Var]:
 class _Placement:
     def __init__(self, graph: Graph) -> None:
         self.stored: set[Var] = set()
-        self.used: set[Var] = set()
         self.accesses: dict[Var, dict[Hashable, float]] = {}
         """For each var, how many elements each access evaluates."""
         self.depths: dict[Var, int] = {}
@@ -91,8 +90,6 @@ class _Placement:
                 self._read(var, {(op, position): estimate(var.size)})
                 if isinstance(op.primitive, (ops.MatrixProduct, ops.NativeLoop, ops.HostCall)):
                     self._store_for_call(var)
-                elif isinstance(op.primitive, ops.Nonzero) and op.outputs[0] in self.used:
-                    self.stored.add(var)  # It is read twice.
 
     def _store_for_call(self, var: Var) -> None:
         """A library takes strides, so a transposed operand is best stored as it was computed."""
@@ -126,7 +123,6 @@ class _Placement:
         return len(accesses) > MOST_ACCESSES or evaluations * (cost - 1) > cost + STORE_COST
 
     def _read(self, var: Var, accesses: dict[Hashable, float], depth: int = 0) -> None:
-        self.used.add(var)
         if var in self.costs:
             self.accesses.setdefault(var, {}).update(accesses)
             self.depths[var] = max(self.depths.get(var, 0), depth)

@@ -1,5 +1,6 @@
 """Walks a graph in program order and writes its loop IR. Scalars are computed where they stand."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from varjit.compiler.compilation import Options
@@ -18,7 +19,7 @@ from varjit.compiler.loops.ir import (
     Role,
     Store,
 )
-from varjit.compiler.lowering import calls, reductions
+from varjit.compiler.lowering import calls, masks, reductions
 from varjit.compiler.lowering.nests import Nest
 from varjit.compiler.lowering.placement import can_inline, place, without_reshapes
 from varjit.compiler.lowering.storage import Storage
@@ -54,7 +55,11 @@ class _Lowering:
     def __init__(self, graph: Graph, sites: Mapping[int, int], options: Options) -> None:
         self.graph, self.sites, self.options = graph, sites, options
         self.storage, self.stored, self.predecessors = Storage(graph), place(graph), predecessors(graph)
-        self.used: set[Var] = set()
+        self.uses = Counter(var for op in graph.body.walk() for var in op.inputs)
+        self.uses.update(var for op in graph.body.walk() for block in op.blocks for var in block.results)
+        self.uses.update(graph.body.results)
+        self.selections = self._direct_selections()
+        self.packed: dict[Var, masks.PackedMask] = {}
         self.parameters = {var: _parameter_buffer(var, k) for k, var in enumerate(graph.parameters)}
 
     def program(self) -> Program:
@@ -66,6 +71,18 @@ class _Lowering:
         self._leave([self.parameters[var] for var in graph.written], [value for _, value in graph.sinks])
         storage.body += filter(None, handed_over)
         return Program(graph, list(self.parameters.values()), storage.body, storage.notes)
+
+    def _direct_selections(self) -> dict[Var, Op]:
+        """The positions of masks that serve one `x[mask]` of an array in memory, each with that op."""
+        selections = {}
+        for op in self.graph.body.walk():
+            if isinstance(op.primitive, ops.View) and len(op.inputs) == 2:
+                base, positions = without_reshapes(op.inputs[0]), op.inputs[1]
+                is_of_mask = positions.owner and isinstance(positions.owner.primitive, ops.Nonzero)
+                in_memory = base in self.stored or not (base.owner and can_inline(base.owner))
+                if is_of_mask and in_memory and self.uses[positions] == 1:
+                    selections[positions] = op
+        return selections
 
     def _result(self, var: Var, position: int) -> HandOver | None:
         """A result's temporary becomes the caller's memory, so that nothing is copied at the end."""
@@ -102,7 +119,6 @@ class _Lowering:
         )
         used = [[var for var in op.vars_used() if var.shape] for op in block.ops]
         last_use = {var: position for position, vars in enumerate([*used, block.results]) for var in vars}
-        self.used.update(last_use)
         defined = {var for op in block.ops for var in op.outputs}
         storage.live = {var: None for var in last_use if var.shape and var not in defined}
         for position, op in enumerate(block.ops):
@@ -124,6 +140,8 @@ class _Lowering:
     def _op(self, op: Op) -> None:
         storage = self.storage
         match op.primitive:
+            case ops.View() if self.selections.get(op.inputs[-1]) is op:
+                self._define(op.outputs, [self.packed[op.inputs[-1]].select(op.outputs[0])])
             case _ if can_inline(op):
                 (var,) = op.outputs
                 if not var.shape:
@@ -141,8 +159,10 @@ class _Lowering:
             case ops.Check() as check:
                 holds, *details = (storage.values[var] for var in op.inputs)
                 storage.add(Check(holds, 1 + self.sites[id(check)], details, check))
-            case ops.Nonzero() as nonzero if op.outputs[0] not in self.used:
-                reductions.lower_count(storage, op, nonzero)
+            case ops.Nonzero() as nonzero if not self.uses[op.outputs[0]]:
+                masks.lower_count(storage, op, nonzero)
+            case ops.Nonzero() as nonzero if op.outputs[0] in self.selections:
+                self.packed[op.outputs[0]] = masks.PackedMask(storage, op, nonzero)
             case ops.If() as branch:
                 self._if(op, branch)
             case ops.Loop() as loop:
@@ -165,11 +185,15 @@ class _Lowering:
             case ops.Scan() as scan:
                 return [reductions.lower_scan(storage, op, scan)]
             case ops.Nonzero() as nonzero:
-                return [reductions.lower_nonzero(storage, op, nonzero)]
+                return [masks.PackedMask(storage, op, nonzero).select(op.outputs[0])]
+            case ops.ArgReduce():
+                return [masks.lower_first_true(storage, op)]
             case ops.MatrixProduct():
                 return [calls.lower_product(storage, op, self.options)]
             case ops.NativeLoop() as loop:
                 return calls.lower_native_loop(storage, op, loop)
+            case ops.Select():
+                return [calls.lower_select(storage, op)]
             case ops.Sort() as sort:
                 return [calls.lower_sort(storage, op, sort, self.options)]
             case ops.HostCall() as call:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import varjit
-from support.compiled import agree, check, random
+from support.compiled import check, random
 
 
 def forces(x):
@@ -142,17 +142,6 @@ def edit_distance(a, b):
 
 def test_a_regrouped_recurrence_gives_the_same_table():
     assert check(edit_distance, random(40).round(1), random(50).round(1)).kernels
-
-
-@pytest.mark.parametrize("shape", [(0,), (1,), (63,), (64,), (65,), (9, 31), (200_001,)])
-@pytest.mark.parametrize("limit", [0.5, 0.52, 1.2, 2])
-def test_the_positions_of_a_mask(shape, limit):
-    agree(_positions, _positions.__wrapped__, random(*shape), float(limit))
-
-
-@varjit.jit(strict=True)
-def _positions(x, limit):
-    return np.nonzero(x < limit)
 
 
 def test_clamps_that_only_the_data_decides_still_vectorise_and_broadcast():

@@ -1,17 +1,19 @@
 """Lowers the compiler's thresholds, so that small arrays are threaded, tiled, blocked and vectorised too."""
 
-from varjit.compiler.loops import columns, jamming, memory, shaping, threads, tiling, vectors
-from varjit.compiler.lowering import expand
+from varjit.compiler.loops import columns, exits, jamming, memory, shaping, threads, tiling, vectors
+from varjit.compiler.lowering import expand, extremes
 
 THRESHOLDS = {
     threads: {"CHUNK_WORK": 10, "WORK_PER_PARTIAL": 0, "MOST_CHUNKS": 4},
     tiling: {"TILE_BYTES": 1, "TILE_GROUP": 1, "ROWS_PER_SHARED_ROW": 0, "PRODUCT_ROWS": 2},
     columns: {"NARROWEST": 2, "NARROWEST_STREAM": 2, "COLUMNS_PER_ROW": 2},
+    exits: {"FIRST_BLOCK_WORK": 1, "WHOLE_VECTORS": 2},
     shaping: {"LONG_LOOP": 2, "BLOCK_COLUMNS": 2},
     jamming: {"ROWS": 2, "LONG_ROW": 2},
     vectors: {"GATHER_COST": 0, "SCATTER_COST": 0, "OUTER_ADVANTAGE": 4},
     memory: {"LARGEST_ON_STACK": 512},
     expand: {"LOOPED_PRODUCT": 8, "SHORT_AXIS": 2, "SHORT_ROW": 2},
+    extremes: {"LONG_ROW": 3, "WINDOW_BYTES": 16, "FEWEST_WINDOWS": 2},
 }
 
 
