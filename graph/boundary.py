@@ -124,6 +124,13 @@ class ArrayInput:
     parameter: int
     order: tuple[int, ...]
     type: type = np.ndarray
+    repeated: frozenset[int] | None = None
+    """If given, exactly the parameter's axes that are longer than 1 and have stride 0."""
+
+
+def repeated_axes(array: np.ndarray) -> frozenset[int]:
+    steps = enumerate(zip(array.shape, array.strides))
+    return frozenset(axis for axis, (extent, stride) in steps if array.size and extent > 1 and not stride)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,10 @@ class NoSuchPath(Exception):
     """A path cannot be followed."""
 
 
+class GuardsFailed(Exception):
+    """A trace is not right for a call."""
+
+
 @dataclass
 class Binding:
     """A call that a trace is right for: its values, and what they give the parameters and symbols."""
@@ -66,6 +70,12 @@ def bind(trace: boundary.Trace, args: Sequence[Any], kwargs: Mapping[str, Any]) 
     )
 
 
+def require_binding(trace: boundary.Trace, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Binding:
+    if (binding := bind(trace, args, kwargs)) is None:
+        raise GuardsFailed(f"the trace of {trace.graph.name} is not right for these arguments")
+    return binding
+
+
 def _holds(guard: boundary.Guard, graph: Graph, binding: Binding) -> bool:
     def at(path: boundary.Path) -> Any:
         return follow(path, binding.values)
@@ -95,6 +105,8 @@ def _holds(guard: boundary.Guard, graph: Graph, binding: Binding) -> bool:
         if type(found) is not guard.type or found.ndim != parameter.ndim or found.dtype != parameter.dtype:
             return False
         found = np.asarray(found).transpose(guard.order)
+        if guard.repeated not in (None, boundary.repeated_axes(found)):
+            return False
         if not _has_layout(found, parameter.layout) or (
             parameter in graph.written and not _is_writable(found)
         ):

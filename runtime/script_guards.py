@@ -32,8 +32,12 @@ def array_form(
     layout: Layout = Layout.CONTIGUOUS,
     written: bool = False,
     kind: type = np.ndarray,
+    repeated: frozenset[int] | None = None,
 ) -> Cell:
-    return writer.words([*map(writer.address, (kind, dtype)), len(order), _LAYOUTS[layout], written, *order])
+    bits = -1 if repeated is None else sum(1 << axis for axis in repeated)
+    return writer.words(
+        [*map(writer.address, (kind, dtype)), len(order), _LAYOUTS[layout], written, bits, *order]
+    )
 
 
 class GuardWriter:
@@ -173,6 +177,7 @@ class GuardWriter:
                     parameter.layout,
                     parameter in graph.written,
                     guard.type,
+                    guard.repeated,
                 )
                 writer.emit(Step.ARRAY, slot.word, cell, form, axes)
                 found += zip(parameter.shape, range(axes, axes + parameter.ndim))

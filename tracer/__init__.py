@@ -7,6 +7,8 @@ Start at `tracing`, which runs one trace from its arguments to its result.
     interpreter       the state of the call being traced, through which the folders below reach each other
     attempts, errors  the limits, and the ways in which a trace stops or starts again
     library           whose code a function is, and whether it is pure
+    memmaps           which arrays are of the class `np.memmap`, which rules never see
+    scalar_forms      a function of scalars applied to whole arrays, for custom ops
 
     language/         Python's syntax
     python_rules/     its builtins and standard functions

@@ -34,7 +34,7 @@ class Restart(BaseException):
     """Not an `Exception`, so that it passes through any code that stands between two parts of the tracer."""
 
 
-class Hints:
+class Attempts:
     def __init__(self) -> None:
         self.caution: Counter[Hashable] = Counter()
         self.causes: dict[Hashable, Unsupported] = {}

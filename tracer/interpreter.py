@@ -11,13 +11,15 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from varjit.graph.core import Block, Var
-from varjit.tracer.attempts import MAX_OPS, Hints, OverLimit
+from varjit.graph.sizes import Size
+from varjit.tracer.attempts import MAX_OPS, Attempts, OverLimit
 from varjit.tracer.context import Context
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.host import host_calls
 from varjit.tracer.language import calls, operations
 from varjit.tracer.objects import Choice, Frame, Mirror, like, parts
 from varjit.tracer.outside.reads import Outside
+from varjit.tracer.outside.unwinding import Unwinding
 from varjit.tracer.regions import branches
 from varjit.tracer.regions.aliases import Aliases
 from varjit.tracer.regions.state import State
@@ -27,9 +29,9 @@ _CONTAINERS = (tuple, list, dict, slice)
 
 
 class Interpreter:
-    def __init__(self, context: Context, outside: Outside, hints: Hints) -> None:
-        self.context, self.outside, self.hints = context, outside, hints
-        self.aliases = Aliases(self)
+    def __init__(self, context: Context, outside: Outside, attempts: Attempts) -> None:
+        self.context, self.outside, self.attempts = context, outside, attempts
+        self.aliases, self.unwinding = Aliases(self), Unwinding(self)
         self.frame: Frame = Frame(None, None, None, frozenset())  # type: ignore[arg-type]
         self.depth = self.missed_rules = 0
         self.known_tags: dict[Var, int] = {}
@@ -44,13 +46,17 @@ class Interpreter:
         """What to raise if the call has effects, which would keep a failed check from starting it again."""
         self.assumes_items = False
         self.held: list[Any] = []
+        self._trips: list[Size] = []
+        """For each block around the code being traced, how often it is sure to run."""
+        context.builder.after_check = self.unwinding.after_check
         context.before_write = self._before_write
+        context.may_be_same = lambda first, second: self.aliases.join(first, second, self.site)
         context.call_function = lambda function, *args, **kwargs: self.plain(
             self.call(function, args, kwargs)
         )
 
-    def _before_write(self, storage: Storage) -> None:
-        self.outside.before_write(storage)
+    def _before_write(self, storage: Storage, var: Var) -> None:
+        self.outside.before_write(storage, var)
         self.aliases.before_write(storage)
 
     def roots(self) -> list[Any]:
@@ -83,8 +89,21 @@ class Interpreter:
                 self.frame = outer
         self.context.source = source
 
+    @contextlib.contextmanager
+    def running(self, trips: Size) -> Iterator[None]:
+        """Trace a block that runs at least this many times."""
+        self._trips.append(trips)
+        try:
+            yield
+        finally:
+            self._trips.pop()
+
+    def is_certain(self) -> bool:
+        """Whether every call gets to the code being traced, short of an error."""
+        return all(self.context.facts.ensure(trips - 1) for trips in self._trips)
+
     def step(self) -> None:
-        self.hints.step()
+        self.attempts.step()
         if self.context.builder.block.ops and self.context.builder.block.ops[-1].id > MAX_OPS:
             raise OverLimit(
                 f"the program has more than {MAX_OPS:,} operations", "loop over arrays, not lists"
@@ -150,7 +169,7 @@ class Interpreter:
         block = block or self.context.builder.new_block()
         with self.holding((args, dict(kwargs))):
             entry = State(self)
-            with self.context.builder.inside(block):
+            with self.context.builder.inside(block), self.unwinding.unguarded():
                 value = self.call(function, args, kwargs)
             if entry.written() or entry.changes():
                 raise Unsupported(

@@ -183,9 +183,17 @@ class Indexed(StandIn):
     """The start, stop and step of a range."""
     is_spent: bool = False
 
+    def __post_init__(self) -> None:
+        self._outlines = [*map(_outline, self.sources)]
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether a source has changed since this was made, in a way that Python's iterator would notice."""
+        return self._outlines != [*map(_outline, self.sources)]
+
     @staticmethod
-    def over(kind: Any, items: Any) -> Indexed:
-        return Indexed(kind, len(items), items.__getitem__, (items,), holds_objects=True)
+    def over(kind: Any, items: Any, sources: tuple[Any, ...] = ()) -> Indexed:
+        return Indexed(kind, len(items), items.__getitem__, (items, *sources), holds_objects=True)
 
     @property
     def is_sized(self) -> bool:
@@ -199,6 +207,25 @@ class Generator(StandIn):
     run: Callable[[Callable[[Any], Any]], Any]
     sources: tuple[Any, ...] = ()
     is_spent: bool = False
+
+
+@dataclass(eq=False)
+class Manager(StandIn):
+    """What a function under `contextlib.contextmanager` gives. The body of a `with` runs at its `yield`."""
+
+    generator: Any
+
+
+def _outline(source: Any) -> Any:
+    """What an iterator takes for granted: a list's length, a dict's keys, or a storage's contents."""
+    source = source.contents if isinstance(source, Mirror) else source
+    if isinstance(source, list):
+        return length_of(source)
+    return list(source) if isinstance(source, dict) else source.var if isinstance(source, Storage) else None
+
+
+def length_of(items: list[Any]) -> Size:
+    return sum(item.length if isinstance(item, Run) else 1 for item in items)
 
 
 def parts(value: Any) -> Sequence[Any]:
@@ -220,6 +247,8 @@ def parts(value: Any) -> Sequence[Any]:
             return value.function, value.args, value.keywords
         case Method():
             return (value.receiver,)
+        case Manager():
+            return (value.generator,)
         case Instance():
             return (value.fields,)
         case Mirror():

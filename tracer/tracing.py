@@ -13,14 +13,13 @@ from varjit.graph.boundary import Argument, Root, Trace
 from varjit.graph.core import Source
 from varjit.graph.sizes import TooLong
 from varjit.tracer import library
-from varjit.tracer.attempts import EMPTY_LISTS, MAX_ATTEMPTS, Hints, OverLimit, Restart
+from varjit.tracer.attempts import EMPTY_LISTS, MAX_ATTEMPTS, Attempts, OverLimit, Restart
 from varjit.tracer.context import Context
 from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.outside.history import History
 from varjit.tracer.outside.reads import Outside
 from varjit.tracer.outside.results import Results
-from varjit.tracer.regions import raising
 
 _OVERLAP_WORK = 1000
 
@@ -36,15 +35,15 @@ def trace(
     `Raises` says that the call itself raises, and `Unsupported` that it cannot be compiled. Either has the
     `.source` where tracing stopped.
     """
-    kwargs, hints, history = kwargs or {}, Hints(), history or History()
+    kwargs, attempts, history = kwargs or {}, Attempts(), history or History()
     name = getattr(function, "__name__", type(function).__name__)
     for attempt in itertools.count(1):
         context = Context(name)
         context.source = _first_line(function)
-        outside = Outside(context, history, hints, [*_positional_names(function, len(args)), *kwargs])
+        outside = Outside(context, history, attempts, [*_positional_names(function, len(args)), *kwargs])
         try:
             with context.active(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-                return _attempt(Interpreter(context, outside, hints), function, args, kwargs)
+                return _attempt(Interpreter(context, outside, attempts), function, args, kwargs)
         except Restart:
             if attempt < MAX_ATTEMPTS:
                 continue
@@ -88,14 +87,14 @@ def _attempt(
     graph.body.ops[:0] = outside.preamble.ops
     _require_disjoint(outside)
     _require_general_sizes(outside)
-    if effects:  # They are stored at the end, so a call that fails has to be made again to store them.
-        raising.leave_to_python(graph.body.ops, (Exception,), may_call_host=True)
+    outside.guard_locks()
     calls = (op.primitive for op in graph.body.walk() if isinstance(op.primitive, ops.HostCall))
     can_rerun = not sinks and all(call.pure for call in calls)
     if interpreter.needs_rerun and not can_rerun:
         raise interpreter.needs_rerun
     if interpreter.assumes_items and not can_rerun:
-        interpreter.hints.retry(EMPTY_LISTS, Unsupported("a list may be empty"))
+        interpreter.attempts.retry(EMPTY_LISTS, Unsupported("a list may be empty"))
+    interpreter.unwinding.finish(graph.body)
     place = interpreter.needs_rerun.source if interpreter.needs_rerun else None
     return Trace(graph, len(args), tuple(kwargs), tuple(context.guards), tuple(effects), result, place)
 

@@ -42,6 +42,8 @@ class Storage:
     """
 
     owner: Array
+    reads = 0
+    """How often its elements have been read, which tells what a piece of code depends on."""
 
     def __init__(
         self,
@@ -53,9 +55,14 @@ class Storage:
         self.var, self.origin, self.layout, self.strides = var, origin, layout, strides
         self.serial = next(current().serials)
 
+    @property
+    def memory(self) -> Storage:
+        """The storage that holds the bytes, which is another one for a view as another dtype."""
+        return self
+
     def assign(self, var: Var) -> None:
         context = current()
-        context.before_write(self)
+        context.before_write(self, var)
         context.writes.append((self, self.var))
         self.var = var
 
@@ -251,14 +258,19 @@ class Array(Traced):
     def read(self, map: IndexMap | None = None, *lookups: Var) -> Var:
         """The elements as they are now: all of them, or those that a map into this array picks."""
         picked = self.map if map is None else self.compose(map)
+        self.storage.memory.reads += 1
         return current().builder.view(self.storage.var, picked, *lookups)
+
+    def require_writeable(self, role: str = "assignment destination") -> None:
+        current().lock_matters[self.storage.memory] = None
+        if not self.writeable:
+            raise Raises(ValueError(f"{role} is read-only"))
 
     def write(
         self, value: Var, map: IndexMap | None = None, *lookups: Var, combine: str | None = None
     ) -> None:
         """Replace all the elements, or those that a map picks, by a var of that shape or a scalar."""
-        if not self.writeable:
-            raise Raises(ValueError("assignment destination is read-only"))
+        self.require_writeable()
         builder, storage = current().builder, self.storage
         picked = self.map if map is None else self.compose(map)
         if sizes.product(picked.shape) == 0:

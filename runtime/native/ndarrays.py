@@ -1,7 +1,8 @@
 """Checks and makes ndarrays for the dispatcher, and lets NumPy own blocks of our allocator.
 
-An array's `form` lists its class, dtype, rank, layout, whether it is written, and then its axes in the
-graph's order. `axes` holds its extents in that order, and then its strides.
+An array's `form` lists its class, dtype, rank, layout, whether it is written, a bit for each axis of stride
+0 (or -1 for any), and then its axes in the graph's order. `axes` holds its extents in that order, and then
+its strides.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from varjit.runtime.native import allocator, libc, python
 from varjit.runtime.native.language import Pointer, at, load_int32, product_overflows, stack, store_int32
 from varjit.runtime.native.python import DATA, EXTENTS, FLAGS, ITEM_SIZE, STRIDES
 
-CLASS, DTYPE, RANK, LAYOUT, WRITTEN, ORDER = range(6)
+CLASS, DTYPE, RANK, LAYOUT, WRITTEN, REPEATED, ORDER = range(7)
 CONTIGUOUS, ROWS, STRIDED = range(3)
 
 
@@ -40,6 +41,8 @@ def has_form(array: Pointer, form: Pointer, axes: Pointer) -> int:
         step = abs(axes[rank + k])
         if axes[k] > 1:
             if step % item or (step and step < previous) or (form[WRITTEN] and step < span):
+                return False
+            if form[REPEATED] >= 0 and (form[REPEATED] >> k) & 1 != (step == 0):
                 return False
             span, previous = span + (axes[k] - 1) * step, max(previous, step)
         axes[rank + k] //= item

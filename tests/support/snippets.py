@@ -128,15 +128,20 @@ def assert_same(actual, expected, actual_arguments=(), expected_arguments=()):
         assert actual == expected
     if isinstance(expected, np.ndarray):
         assert _memory_order(actual) == _memory_order(expected), (actual.strides, expected.strides)
+        # A few results of NumPy's, such as `nonzero`'s, are views with gaps into an array that nobody sees.
+        assert actual.base is None or _steps(actual) == _steps(expected), (actual.strides, expected.strides)
         assert actual.flags.writeable == expected.flags.writeable
         for mine, theirs in zip(actual_arguments, expected_arguments):
             assert (actual is mine) == (expected is theirs)
             assert np.shares_memory(actual, mine) == np.shares_memory(expected, theirs)
 
 
+def _steps(array):
+    return [stride for extent, stride in zip(array.shape, array.strides) if extent > 1 and array.size]
+
+
 def _memory_order(array):
-    moving = [axis for axis, extent in enumerate(array.shape) if extent > 1 and array.size]
-    return sorted(moving, key=lambda axis: -abs(array.strides[axis]))
+    return np.argsort(-np.abs(_steps(array)), kind="stable").tolist()
 
 
 def check(line, refused=False, operands=operands):

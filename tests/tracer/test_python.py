@@ -1,5 +1,6 @@
 import abc
 import collections
+import contextlib
 import copy
 import dataclasses
 import enum
@@ -405,3 +406,35 @@ def test_the_order_of_keys_may_not_depend_on_the_data():
 
     with pytest.raises(Unsupported, match="keys of a dict"):
         trace(f, [X])
+
+
+def test_a_generator_as_a_context_manager():
+    @contextlib.contextmanager
+    def shifted(layer, amount):
+        layer.bias += amount
+        try:
+            yield layer
+        finally:
+            layer.bias -= amount
+
+    def f(x, layer):
+        with shifted(layer, x[0]) as same:
+            y = same(x)
+            if y[0] > 0:
+                return y
+        return layer(y)
+
+    check(f, (X, Dense(X)), (X, Dense(-X * 9)))
+
+
+def test_a_class_that_only_python_knows():
+    assert Traced(lambda k: isinstance(k, __import__("numbers").Real))(1.5) is True
+
+
+def test_sorting_by_the_data():
+    def f(x):
+        ranked = sorted(range(len(x)), key=lambda k: x[k])
+        return ranked, sorted(zip(x, "abcd"), reverse=True), sorted(x, key=abs), sorted(x)
+
+    for x in (X, wave(20)):
+        assert_same(Traced(f)(x), f(x))

@@ -1,5 +1,9 @@
 """Corners of Python in which a tracer easily gives a different answer without a word."""
 
+import collections
+import enum
+import functools
+import itertools
 import math
 import types
 
@@ -142,12 +146,6 @@ def test_a_returned_view_is_locked_only_if_its_base_is():
     assert [tail(x).flags.writeable for x in (locked, X, locked)] == [False, True, False]
 
 
-def stores_then_raises(x, state):
-    state.steps += 1
-    x *= 2
-    assert x[0] > 0
-
-
 def reads_a_message(x, state):
     try:
         return x[9]
@@ -165,7 +163,7 @@ def locks(x, state):
     x.setflags(write=False)
 
 
-@pytest.mark.parametrize("function", [stores_then_raises, reads_a_message, grows_a_dict, locks])
+@pytest.mark.parametrize("function", [reads_a_message, grows_a_dict, locks])
 def test_what_only_python_can_do_is_refused(function):
     with pytest.raises(Unsupported):
         trace(function, (X.copy(), types.SimpleNamespace(steps=0)))
@@ -177,3 +175,158 @@ def test_patching_numpy_or_math_is_noticed(monkeypatch):
     monkeypatch.setattr(np, "sin", np.cos)
     monkeypatch.setattr(math, "pi", 3.0)
     assert np.allclose(jitted(x), np.cos(1) * 3)
+
+
+def test_a_write_that_changes_nothing_still_needs_a_writeable_array():
+    def f(x):
+        x[:] = x
+
+    jitted, locked = varjit.jit(f, strict=True), X.copy()
+    locked.flags.writeable = False
+    jitted(X.copy())
+    with pytest.raises(ValueError, match="read-only"):
+        jitted(locked)
+
+
+def test_a_write_that_was_skipped_on_a_locked_array_is_made_on_an_open_one():
+    def f(x, y):
+        y[0] = 1
+        if y[1] > 0:
+            x[0] = 5
+
+    traced, locked, x = Traced(f), X.copy(), X.copy()
+    locked.flags.writeable = False
+    traced(locked, -np.ones(2))
+    traced(x, np.ones(2))
+    assert x[0] == 5
+
+
+def test_a_broadcast_argument_does_not_get_the_order_of_a_strided_one():
+    def f(x):
+        return x + 1, x.copy("K")
+
+    jitted, strided = varjit.jit(f, strict=True), wave(24).reshape(4, 6)[:, ::2]
+    for x in (strided.T, np.broadcast_to(wave(8)[::2], (3, 4)), strided.T):
+        assert [each.strides for each in jitted(x)] == [each.strides for each in f(x)]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda m: (m + 1)[::2, ::-1], lambda m: (m + 1)[:, 1], lambda m: (m * 1j).imag, lambda m: (m + 1).T],
+)
+def test_a_view_of_a_local_array_has_its_strides(function):
+    traced = Traced(function)
+    for m in (wave(12).reshape(4, 3), wave(20).reshape(5, 4)):
+        assert_same(traced(m), function(m))
+        assert traced(m).strides == function(m).strides
+
+
+def test_two_results_are_one_array_if_the_data_says_so():
+    def f(x):
+        first = last = x * 2
+        while last[0] > 2:
+            last = last / 2
+        return first, last
+
+    traced = Traced(f)
+    assert [first is last for first, last in (traced(X), traced(-X))] == [False, True]
+
+
+def test_each_side_raises_its_own_error():
+    def f(x):
+        x[3] = 0
+        if x[0] > 0:
+            if x[1] > 0:
+                x[2] = 1
+                raise KeyError("both")
+            raise ValueError("first")
+
+    check(f, -X, X, np.abs(X))
+
+
+def test_a_memoised_function_is_not_called_on_a_branch_not_taken():
+    @functools.cache
+    def gain(n):
+        return 2.0
+
+    traced = Traced(lambda x: x * gain(len(x)) if x[0] > 0 else x)
+    traced(-X)
+    assert gain.cache_info().misses == 0
+    assert_same(traced(X), X * 2)
+
+
+def test_what_an_enums_member_holds_is_never_stale():
+    shift = 1.0
+
+    class Filter(enum.Enum):
+        SHORT = [1.0, 2.0]  # noqa: RUF012
+
+        @property
+        def shifted(self):
+            return self.gain + shift
+
+    def f(x):
+        return x * Filter.SHORT.value[0] + Filter.SHORT.shifted, Filter.SHORT.name
+
+    traced = Traced(f)
+    for shift in (1.0, 2.0, 3.0):
+        Filter.SHORT.gain = Filter.SHORT.value[0] = shift * 5
+        assert_same(traced(X), f(X))
+
+
+def keeps_values(x):
+    table = {"a": x}
+    values = table.values()
+    table["b"] = -x
+    return sum(values)
+
+
+def keeps_an_enumeration(x):
+    items = [x]
+    numbered = enumerate(items)
+    items.append(x)
+    return [k for k, _ in numbered]
+
+
+def writes_under_a_zipped_generator(x):
+    for k, value in zip(range(1, 4), (2 * each for each in x)):
+        x[k] = value
+
+
+@pytest.mark.parametrize("function", [keeps_values, keeps_an_enumeration, writes_under_a_zipped_generator])
+def test_an_iterator_that_has_read_ahead_is_not_used_stale(function):
+    with pytest.raises(Unsupported, match="read ahead"):
+        trace(function, (X.copy(),))
+
+
+def test_a_slice_of_an_iterator_sees_writes():
+    def f(x):
+        for k, value in enumerate(itertools.islice(x, 1, len(x) - 1), 2):
+            x[k] += value
+        return list(itertools.islice(itertools.count(3), 1, 6, 2))
+
+    check(f, X, wave(30))
+
+
+def test_a_defaultdict_gains_only_the_keys_that_are_asked_for():
+    def f(x, totals):
+        totals["sum"] += x.sum()
+        return totals.get("other")
+
+    check(lambda x, totals: totals.get("other"), (X, collections.defaultdict(float)))
+    check(f, (X, collections.defaultdict(float)), (X, collections.defaultdict(int, other=1)))
+
+
+def test_deleting_what_is_not_there():
+    def attribute(x, state):
+        if x[0] > 0:
+            state.value = 1
+        del state.value
+
+    def variable(x):
+        if x[0] > 0:
+            y = 2
+        del y
+
+    check(attribute, *((x, types.SimpleNamespace()) for x in (X, -X)))
+    check(variable, X, -X)

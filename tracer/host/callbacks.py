@@ -40,9 +40,11 @@ def is_users_code(value: Any) -> bool:
     if isinstance(value, Instance):
         return any("__call__" in vars(base) for base in value.type.__mro__[:-1])
     function = getattr(value, "__func__", value) if inspect.ismethod(value) else value
-    return isinstance(value, (Closure, Partial)) or (
-        inspect.isfunction(function) and not library.is_library(function)
-    )
+    if inspect.isfunction(function):
+        return not library.is_library(function) and not library.module_of(function).startswith(
+            "varjit.tracer"
+        )
+    return isinstance(value, (Closure, Partial))
 
 
 def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:

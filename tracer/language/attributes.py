@@ -95,10 +95,24 @@ def _of_constant(interpreter: Interpreter, owner: Any, name: str) -> Any:
         if isinstance(owner, type):
             return _of_class(interpreter, owner.__mro__, name, None, owner)
         return outside.field(outside.namespace(owner), name)
+    if isinstance(owner, enum.Enum) and not library.is_library(type(owner)) and not name.startswith("__"):
+        return _of_member(interpreter, owner, name)
     found = getattr(owner, name, UNBOUND)
-    if isinstance(owner, enum.Enum) and inspect.ismethod(found):
-        return Partial(found.__func__, (owner,))
     return as_array(found.copy()) if isinstance(found, np.ndarray) else found
+
+
+def _of_member(interpreter: Interpreter, member: enum.Enum, name: str) -> Any:
+    """An enum's member keeps its name and its value. What it holds besides, or in that value, may change."""
+    declared, kind = _declared(type(member).__mro__, name), type(member)
+    if isinstance(declared, enum.property) and name in ("name", "value"):
+        name = f"_{name}_"
+        if type(vars(member)[name]) in (int, float, str):
+            return vars(member)[name]
+    if name in vars(member) or declared is UNBOUND:
+        return interpreter.outside.read(Attribute(Root(member), name), getattr(member, name, UNBOUND))
+    if isinstance(declared, enum.property):
+        return interpreter.call(declared.fget, [member]) if declared.fget else getattr(member, name, UNBOUND)
+    return _of_class(interpreter, kind.__mro__, name, member, kind)
 
 
 def _is_settable(owner: Any, name: str) -> bool:
@@ -267,4 +281,8 @@ def store_plainly(interpreter: Interpreter, instance: Instance, name: str, value
         raise Unsupported(f"the attribute {name} cannot be set")
     else:
         interpreter.outside.require_unlent(instance)
+        if value is UNBOUND:
+            is_stored = is_slot or name in instance.fields or name in getattr(instance.real, "__dict__", ())
+            stored = interpreter.outside.field(instance, name) if is_stored else UNBOUND
+            names.require_bound(interpreter, stored, AttributeError, f"no attribute '{name}'")
         instance.fields[name] = value

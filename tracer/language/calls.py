@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import enum
 import functools
 import inspect
@@ -31,6 +32,7 @@ from varjit.tracer.objects import (
     Generator,
     Indexed,
     Instance,
+    Manager,
     Opaque,
     Partial,
     StandIn,
@@ -66,6 +68,7 @@ _NUMPY_CONSTANTS = (
     type,
 )
 _CACHED = type(functools.cache(len))
+_MANAGER_WRAPPER = contextlib.contextmanager(iter).__code__
 _ERRSTATE_WRAPPER = np.errstate()(len).__code__
 
 
@@ -113,6 +116,8 @@ def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords)
             return _instantiate(interpreter, function, args, kwargs)
         if isinstance(function, _CACHED):
             return _call_cached(interpreter, function, args, kwargs)
+        if (generator := _managing_generator(function)) is not None:
+            return Manager(interpret(interpreter, generator, args, kwargs))
         inner = getattr(function, "_implementation", function) if interpreter.open_package else function
         if isinstance(inner, types.FunctionType) and _is_interpreted(interpreter, inner):
             is_helper = library.is_library(inner) and library.is_pure(inner) and interpreter.depth > 0
@@ -126,6 +131,15 @@ def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords)
     if not kwargs and (value := mixed_numbers.attempt(interpreter, function, args)) is not NotImplemented:
         return value
     return call_native(interpreter, function, args, kwargs)
+
+
+def _managing_generator(function: Any) -> Any:
+    """The user's generator function that `contextlib.contextmanager` made this of, or None."""
+    inner = function.__wrapped__ if getattr(function, "__code__", None) is _MANAGER_WRAPPER else None
+    is_own = (
+        inspect.isfunction(inner) and inspect.isgeneratorfunction(inner) and not library.is_library(inner)
+    )
+    return inner if is_own else None
 
 
 def _is_compound(function: Any) -> bool:
@@ -283,6 +297,8 @@ class _Memo:
 
 def _call_cached(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) -> Any:
     args, values = containers.as_key(interpreter, (args, tuple(kwargs.values())))
+    if not interpreter.is_certain():  # Guards would make the call on every path.
+        return interpreter.host_call(function, args, dict(zip(kwargs, values)))
     memo = _Memo(function, args, dict(zip(kwargs, values)))
     with as_the_function():
         found = memo.result

@@ -5,6 +5,7 @@ These only move their items, so Python's own do the work once positions and keys
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
 import operator
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from varjit.graph.boundary import Attribute
 from varjit.tracer.attempts import MAX_ITEMS, UNROLLED, OverLimit
 from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
@@ -105,9 +107,7 @@ def _load(interpreter: Interpreter, container: Any, key: Any) -> Any:
         return calls.call_native(interpreter, operator.getitem, (container, key), {})
     if kind_of(container) is dict:
         if (value := entry(interpreter, container, key)) is UNBOUND:
-            if hasattr(attributes.class_of(container), "__missing__"):
-                raise Unsupported("a defaultdict lacks a key", "add the key beforehand")
-            raise Raises(KeyError(key))
+            return _missing(interpreter, container, key)
         return value
     if method := attributes.special_method(interpreter, container, "__getitem__"):
         return interpreter.call(method, [key])
@@ -129,6 +129,18 @@ def _load(interpreter: Interpreter, container: Any, key: Any) -> Any:
     key = as_key(interpreter, key)
     with as_the_function():
         return container[key]
+
+
+def _missing(interpreter: Interpreter, mapping: Any, key: Any) -> Any:
+    """The item that a defaultdict makes for a key that it lacks."""
+    factory = None
+    if attributes.class_of(mapping) is collections.defaultdict:
+        path = Attribute(mapping.path, "default_factory")
+        factory = interpreter.outside.read(path, mapping.real.default_factory)
+    if factory is None:
+        raise Raises(KeyError(key))
+    store(interpreter, mapping, key, value := interpreter.call(factory))
+    return value
 
 
 def _varies(interpreter: Interpreter, key: Scalar) -> bool:
@@ -214,7 +226,7 @@ def combine(interpreter: Interpreter, function: Any, left: Any, right: Any) -> A
             type(items) is list and len(items) == 1 and is_scalar(items[0]) and function is operator.mul
         )
         is_long = isinstance(count, Scalar) or (type(count) is int and count > _LONG_LIST)
-        if is_table and is_long and interpreter.hints.caution[interpreter.site] < UNROLLED:
+        if is_table and is_long and interpreter.attempts.caution[interpreter.site] < UNROLLED:
             return buffered_lists.repeated(interpreter, items[0], count)
         count = as_key(interpreter, count)
         if isinstance(count, int) and count * len(items) > MAX_ITEMS:
@@ -255,7 +267,7 @@ def call_method(interpreter: Interpreter, method: Any, args: tuple[Any, ...], kw
     if name in ("__getitem__", "__setitem__"):
         return interpreter.call(getattr(operator, name), args)
     is_closed = isinstance(receiver, Mirror) and receiver.contents is None
-    if name == "append" and is_closed and not interpreter.hints.caution[key_of(receiver.path)]:
+    if name == "append" and is_closed and not interpreter.attempts.caution[key_of(receiver.path)]:
         # Such a list is usually a log, and reading it would tie the trace to its length.
         return interpreter.host_call(method, args, kwargs)
     target = outside.open(receiver)

@@ -11,33 +11,18 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from varjit.graph import ops
 from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.language import attributes, expressions, names, statements
-from varjit.tracer.objects import EXIT, RESULT, UNBOUND, Exit, Instance, Opaque
+from varjit.tracer.objects import EXIT, RESULT, UNBOUND, Exit, Generator, Instance, Manager, Opaque
 from varjit.tracer.regions import raising
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
 
 
-def _has_had_effects(interpreter: Interpreter) -> bool:
-    outside, builder = interpreter.outside, interpreter.context.builder
-    emitted = (op.primitive for block in (builder.graph.body, builder.block) for op in block.walk())
-    has_called = any(isinstance(call, ops.HostCall) and not call.pure for call in emitted)
-    return has_called or any(map(outside.is_written, outside.arrays))
-
-
 def _throw(interpreter: Interpreter, exception: Any) -> NoReturn:
     if isinstance(exception, type):
         exception = interpreter.call(exception)
-    if interpreter.outside.changed() and (isinstance(exception, Opaque) or _has_had_effects(interpreter)):
-        # Stores wait for the end of the call, so only a rerun in Python makes them before the error.
-        interpreter.needs_rerun = Unsupported(
-            "an error may be raised after an attribute or global is set, in a function with other effects",
-            "raise it before anything is set",
-            interpreter.context.source,
-        )
     if isinstance(exception, BaseException):
         raise raising.Thrown(exception, exception)
     if isinstance(exception, Opaque) and exception.type and issubclass(exception.type, BaseException):
@@ -128,8 +113,6 @@ def _run_handled(interpreter: Interpreter, node: ast.Try) -> None:
         handler = next((h for h, kind in zip(node.handlers, kinds) if isinstance(raised.error, kind)), None)
         if handler is None:
             raise
-        for storage in interpreter.outside.arrays:
-            interpreter.outside.keep_locked(storage)
         if handler.name:
             if not isinstance(raised, raising.Thrown) and _reads_exception(handler):
                 cause = "the message of a caught error is known only to Python"
@@ -164,7 +147,7 @@ def run_with(interpreter: Interpreter, items: Sequence[ast.withitem], body: Sequ
     if not items:
         return statements.run_block(interpreter, body)
     manager = expressions.evaluate(interpreter, items[0].context_expr)
-    if not isinstance(manager, (Instance, contextlib.nullcontext)):
+    if not isinstance(manager, (Instance, Manager, contextlib.nullcontext)):
         raise Unsupported("this context manager cannot be compiled", "move the `with` out of the function")
 
     def inside(entered: Any) -> None:
@@ -178,5 +161,38 @@ def run_with(interpreter: Interpreter, items: Sequence[ast.withitem], body: Sequ
     if isinstance(manager, contextlib.nullcontext):
         return inside(manager.enter_result)
     with interpreter.holding(manager):
+        if isinstance(manager, Manager):
+            return WithBody(interpreter, inside).run_in(manager.generator)
         entered = method("__enter__")
         return _finally(interpreter, lambda: inside(entered), lambda: method("__exit__", None, None, None))
+
+
+class WithBody:
+    """The consumer of a manager's generator. Unlike a loop's body, it is inside a `try` at the `yield`."""
+
+    def __init__(self, interpreter: Interpreter, run: Callable[[Any], None]) -> None:
+        self._interpreter, self._run, self._frame = interpreter, run, interpreter.frame
+        self._block, self._count = interpreter.context.builder.block, 0
+
+    def run_in(self, generator: Any) -> None:
+        if isinstance(generator, Generator) and not generator.is_spent:
+            generator.is_spent = True
+            generator.run(self)
+        if self._count != 1:
+            self._refuse()
+
+    def __call__(self, entered: Any) -> bool:
+        self._count += 1
+        if self._count > 1 or self._interpreter.context.builder.block is not self._block:
+            self._refuse()
+        try:
+            with self._interpreter.within(self._frame):
+                self._run(entered)
+        except Raises:
+            raise Unsupported("an exception passes through `finally` or `with`") from None
+        return True
+
+    def _refuse(self) -> NoReturn:
+        raise Unsupported(
+            "a context manager may not yield exactly once", "move the `with` out of the function"
+        )

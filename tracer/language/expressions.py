@@ -159,8 +159,9 @@ def _call(interpreter: Interpreter, node: ast.Call) -> Any:
 
 def closure(interpreter: Interpreter, node: FunctionNode) -> Closure:
     signature = node.args
+    positional = signature.posonlyargs + signature.args
     given = [
-        *zip(reversed(signature.posonlyargs + signature.args), reversed(signature.defaults)),
+        *zip(positional[len(positional) - len(signature.defaults) :], signature.defaults),
         *zip(signature.kwonlyargs, signature.kw_defaults),
     ]
     defaults = {parameter.arg: evaluate(interpreter, value) for parameter, value in given if value}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any
@@ -13,9 +14,8 @@ from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.facts import Condition
 from varjit.tracer.language import attributes, containers
 from varjit.tracer.numpy_rules.conversion import as_size
-from varjit.tracer.objects import Generator, Indexed, Instance, Opaque, StandIn, has_run
+from varjit.tracer.objects import Generator, Indexed, Instance, Opaque, StandIn, has_run, length_of
 from varjit.tracer.regions import buffered_lists, loops
-from varjit.tracer.regions.list_forms import length_of
 from varjit.tracer.regions.state import State
 from varjit.tracer.values import Array, Scalar, Traced, from_size
 
@@ -24,10 +24,11 @@ if TYPE_CHECKING:
 
 
 def as_iterable(interpreter: Interpreter, value: Any) -> Indexed | Generator:
-    value = interpreter.outside.open(interpreter.settle(value))
+    source = value = interpreter.outside.open(interpreter.settle(value))
     if isinstance(value, (Indexed, Generator)):
         if value.is_spent:
             raise Unsupported("an iterator is used more than once", "make a list of it")
+        _require_fresh(value)
         value.is_spent = isinstance(value, Generator) or not value.is_sized
         return value
     if isinstance(value, range):
@@ -47,7 +48,7 @@ def as_iterable(interpreter: Interpreter, value: Any) -> Indexed | Generator:
             raise Raises(
                 TypeError(f"'{getattr(value, 'type', type(value)).__name__}' object is not iterable")
             )
-        value = listed(value)
+        value = listed(source)
     count = length(interpreter, value)
     if isinstance(value, Array):
         holds_objects = (
@@ -57,8 +58,14 @@ def as_iterable(interpreter: Interpreter, value: Any) -> Indexed | Generator:
         is_fixed = isinstance(value, (tuple, list)) and not has_run(value)
         holds_objects = is_fixed and (len(value) <= loops.SHORT_LOOP or containers.number_type(value) is None)
     return Indexed(
-        list, count, lambda k: containers.load(interpreter, value, from_size(k)), (value,), holds_objects
+        list, count, lambda k: containers.load(interpreter, value, from_size(k)), (source,), holds_objects
     )
+
+
+def _require_fresh(items: Indexed | Generator) -> None:
+    if isinstance(items, Indexed) and items.is_stale:
+        cause = "a list, dict or array changes under an iterator or view that has read ahead of it"
+        raise Unsupported(cause, "make a list of the iterator first, or loop with `while`")
 
 
 def listed(items: Iterable[Any]) -> list[Any]:
@@ -74,6 +81,7 @@ def length(interpreter: Interpreter, value: Any) -> Size:
     if isinstance(value, Array) and value.extents:
         return value.extents[0]
     if isinstance(value, Indexed) and value.is_sized:
+        _require_fresh(value)
         return interpreter.context.facts.maximum(value.length, 0)  # type: ignore[arg-type]
     if has_run(value):
         return length_of(value)
@@ -91,17 +99,12 @@ def for_each(interpreter: Interpreter, value: Any, body: Callable[[Any], Any], s
 
     def over(settled: Any) -> Any:
         items = as_iterable(interpreter, settled)
-        sources = map(interpreter.outside.open, (settled, *items.sources))
-        lists = [(each, length(interpreter, each)) for each in sources if type(each) in (list, dict)]
         with interpreter.holding(items):
             if isinstance(items, Generator):
                 return items.run(body)
             run = loops.unroll if items.holds_objects and isinstance(items.length, int) else loops.loop
             proceed = run(interpreter, items.length, lambda k: body(items.item(k)), site)
-        if any(length(interpreter, each) != count for each, count in lists):
-            raise Unsupported(
-                "a list or dict changes length while a loop iterates over it", "use an array and `while`"
-            )
+        _require_fresh(items)
         return proceed
 
     return interpreter.using([value], over)
@@ -165,11 +168,23 @@ def as_indexed(interpreter: Interpreter, value: Any) -> Indexed:
     if isinstance(items, Indexed):
         return items
     items.is_spent = False
+    collected, sources = read_ahead(interpreter, items, collect)
+    return dataclasses.replace(as_indexed(interpreter, collected), sources=(collected, *sources))
+
+
+def read_ahead(
+    interpreter: Interpreter, value: Any, take: Callable[[Interpreter, Any], list[Any]] = expand
+) -> tuple[list[Any], tuple[Any, ...]]:
+    """The items that Python would take one by one, taken now, and the sources that must then not change."""
     entry, block = State(interpreter), interpreter.context.builder.block
-    start, collected = len(block.ops), collect(interpreter, items)
+    with interpreter.holding(value):
+        reads = {storage: storage.reads for storage in interpreter.aliases.reachable()}
+    start, items = len(block.ops), take(interpreter, value)
     calls = (op.primitive for outer in block.ops[start:] for op in outer.walk())
-    if entry.written() or any(isinstance(call, ops.HostCall) and not call.pure for call in calls):
+    has_called = any(isinstance(call, ops.HostCall) and not call.pure for call in calls)
+    if entry.written() or entry.stores() or has_called:
         raise Unsupported(
             "a generator with side effects is run in step with another iterable", "make a list of it"
         )
-    return as_indexed(interpreter, collected)
+    reads = dict.fromkeys(interpreter.outside.arrays, 0) | reads
+    return items, (value, *(storage for storage, count in reads.items() if storage.reads > count))

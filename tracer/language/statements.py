@@ -190,7 +190,7 @@ def _return(frame: Frame, value: Any) -> None:
 def _yield(interpreter: Interpreter, node: ast.Yield | ast.YieldFrom) -> None:
     frame = interpreter.frame
     value = expressions.evaluate(interpreter, node.value) if node.value else None
-    if frame.consumer is None or frame.protected:
+    if frame.consumer is None or (frame.protected and not isinstance(frame.consumer, exceptions.WithBody)):
         _refuse("a `yield` inside `try`")
     more = (
         frame.consumer(value)
@@ -263,6 +263,8 @@ def assign(interpreter: Interpreter, target: ast.expr, value: Any) -> None:
     """Store a value, or with `UNBOUND` delete."""
     match target:
         case ast.Name(name):
+            if value is UNBOUND:
+                names.load(interpreter, name)  # Which fails if there is nothing to delete.
             names.store(interpreter, name, value)
         case ast.Subscript(owner, key):
             container = expressions.evaluate(interpreter, owner)

@@ -73,10 +73,13 @@ def joined_order(parts: Sequence[Array]) -> Order:
 
 def kept_order(array: Array) -> Order:
     """The order of a copy that keeps the layout."""
-    if array.ndim < 2 or array.is_plain or is_contiguous(array):
+    is_broadcast = 0 in (array.storage.strides or ())
+    if array.ndim < 2 or (array.is_plain and not is_broadcast) or is_contiguous(array):
         return tuple(range(array.ndim))
+    if array.permutation and not is_broadcast:
+        return array.permutation
     steps = strides(array)
-    return array.permutation or tuple(sorted(range(array.ndim), key=lambda axis: -steps[axis]))
+    return tuple(sorted(range(array.ndim), key=lambda axis: -steps[axis]))
 
 
 def order_letter(order: Any, default: str) -> str:

@@ -266,8 +266,9 @@ class Outside:
     def entry(self, mirror: Mirror, key: Hashable) -> Any:
         """One item of a mirror, or `UNBOUND`, depending on no other item."""
         self.require_unlent(mirror)
-        if mirror.contents is not None:
-            return mirror.contents.get(key, UNBOUND)
+        # A guard that asked a defaultdict for a missing key would add it.
+        if mirror.contents is not None or mirror.type is collections.defaultdict:
+            return self.open(mirror).get(key, UNBOUND)
         return self.read(Item(mirror.path, key), mirror.real.get(key, UNBOUND))
 
     def _require_short(self, path: Path, real: Any) -> None:
@@ -352,11 +353,11 @@ class Outside:
             )
         order = _memory_order(real)
         ordered = real.transpose(order)
-        layout = _layout(ordered)
-        self._has_changed(path, "the layout of {}", f"{layout.value} {order}")
+        layout, repeated = _layout(ordered), boundary.repeated_axes(ordered)
+        self._has_changed(path, "the layout of {}", f"{layout.value} {order}{' broadcast' * bool(repeated)}")
         shape = tuple(self._extent(path, axis, real.shape[axis]) for axis in order)
         parameter = self._parameter(
-            boundary.ArrayInput, path, Type(real.dtype, shape), order, type(real), layout=layout
+            boundary.ArrayInput, path, Type(real.dtype, shape), order, type(real), repeated, layout=layout
         )
         strides = None if layout is Layout.CONTIGUOUS else tuple(s // real.itemsize for s in ordered.strides)
         storage = Storage(parameter, path, layout, strides)

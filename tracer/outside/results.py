@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
+from collections.abc import KeysView
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from varjit.graph import boundary, sizes
 from varjit.graph.boundary import Call, Collection, Existing, Literal, Template
 from varjit.graph.core import Var
-from varjit.graph.index_map import IndexMap
+from varjit.graph.index_map import IndexMap, row_major_strides
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.host.host_calls import make_instance
 from varjit.tracer.memmaps import as_memmap, file_under, is_memmap
@@ -34,7 +35,7 @@ from varjit.tracer.objects import (
 from varjit.tracer.outside import stores
 from varjit.tracer.regions import buffered_lists
 from varjit.tracer.regions.forms import ArrayForm, ScalarForm
-from varjit.tracer.values import Array, Method, Scalar
+from varjit.tracer.values import Array, Method, Order, Scalar
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
@@ -50,7 +51,7 @@ class Results:
         """The effects and the result of a call that returns this value."""
         changed = self.outside.changed()
         leaving = {id(each): each for each in references([value, *changed]) if isinstance(each, Array)}
-        self._views = Counter(array.storage for array in leaving.values())
+        self._views = Counter(array.storage.memory for array in leaving.values())
         self._guard_distinct(changed)
         return [*map(self._effect, stores.pending(self.outside))], self.template(value)
 
@@ -119,7 +120,7 @@ class Results:
                 return Call(set, (Literal(frozenset(value)),))
             case Indexed(bounds=tuple(bounds)):
                 return Call(range, tuple(map(self.template, bounds)))
-            case StandIn() | Method():
+            case StandIn() | Method() | KeysView():
                 raise Unsupported(
                     "a function or iterator that the function made outlives the call", "return a list"
                 )
@@ -142,24 +143,22 @@ class Results:
         storage, aliases = array.storage, self.interpreter.aliases
         if array.type is np.flatiter:
             raise Unsupported("an array's `flat` outlives the call", "use ravel()")
-        if isinstance(storage, Reinterpreted) and (storage.source.origin or self._views[storage.source]):
+        if isinstance(storage, Reinterpreted):
             return self._view(array, Call(storage.take, (self.template(storage.source.owner),)))
         identity = aliases.identities.get(storage.owner)
         known = {origin.storage for origin in identity.alternatives[1:]} if identity else set()
         for other, site in aliases.links.get(storage, {}).items() if storage.origin is None else ():
-            if other.origin is not None and (
-                other not in known - aliases.viewed or array is not storage.owner
-            ):
+            is_told_apart = array is storage.owner and other in known - aliases.viewed
+            if (other.origin is not None or self._views[other]) and not is_told_apart:
                 aliases.conflict(site)
         if array in aliases.objects:
             return boundary.ScalarResult(self._result(aliases.objects[array]), object)
         if array is storage.owner and storage.origin is not None:
             return Existing(storage.origin)
-        # A view that is all that remains of its base is computed alone.
-        if array is storage.owner or (
-            storage.origin is None and self._views[storage] == 1 and array.writeable
-        ):
-            order = array.permutation or layout.kept_order(array)
+        order = array.permutation or layout.kept_order(array)
+        is_alone = storage.origin is None and self._views[storage] == 1 and array.writeable
+        # A view that is all that remains of its base is computed alone, if that gives it the same strides.
+        if array is storage.owner or (is_alone and _has_no_gaps(array, order)):
             made = boundary.ArrayResult(
                 self._result(array.read(IndexMap.transpose(array.extents, order))), order
             )
@@ -180,3 +179,13 @@ class Results:
         if not array.storage.memory.owner.writeable:  # Otherwise the view takes its base's flag in each call.
             self.context.lock_matters[array.storage.memory] = None
         return boundary.ViewResult(base, order, array.map, varying, array.writeable)
+
+
+def _has_no_gaps(array: Array, order: Order) -> bool:
+    """Whether `array.transpose(order)` is C-contiguous for all sizes."""
+    map = array.compose(IndexMap.transpose(array.extents, order))
+    found = map.strides(row_major_strides(array.storage.var.shape))
+    if found is None:  # Only reshaping, which leaves no gaps, hides the strides.
+        return sizes.product(map.shape) == array.storage.var.size
+    steps = zip(map.shape, found[0], row_major_strides(map.shape))
+    return all(extent == 1 or step == dense for extent, step, dense in steps)

@@ -14,7 +14,7 @@ import numpy as np
 from varjit.graph import sizes
 from varjit.graph.sizes import Size
 from varjit.tracer.context import Context
-from varjit.tracer.errors import NoLowering, Raises, as_the_function
+from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
 from varjit.tracer.language import attributes, containers, iteration
 from varjit.tracer.numpy_rules import ranges, rule_for
@@ -23,12 +23,16 @@ from varjit.tracer.objects import (
     Blend,
     Generator,
     Indexed,
+    Instance,
+    Mirror,
     Opaque,
+    has_run,
     is_concrete,
+    references,
 )
 from varjit.tracer.python_rules import written_out
 from varjit.tracer.python_rules.table import SPECIALS, stands_for
-from varjit.tracer.values import Traced, from_size
+from varjit.tracer.values import Array, Storage, Traced, from_size
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
@@ -52,7 +56,6 @@ _REARRANGING = (
     itertools.combinations,
     itertools.combinations_with_replacement,
     itertools.permutations,
-    itertools.islice,
 )
 
 
@@ -182,6 +185,21 @@ def _pairwise(interpreter: Interpreter, iterable: Any, /) -> Any:
     )
 
 
+@stands_for(itertools.islice, settles=1)
+def _islice(interpreter: Interpreter, iterable: Any, /, *bounds: Any) -> Any:
+    bounds = containers.as_key(interpreter, bounds)
+    with as_the_function():
+        itertools.islice((), *bounds)
+    picked, items = slice(*bounds), iteration.as_indexed(interpreter, iterable)
+    start, step = picked.start or 0, picked.step or 1
+    ends = [end for end in (items.length, picked.stop) if end is not None]
+    stop = functools.reduce(interpreter.context.facts.minimum, ends) if ends else None
+    count = None if stop is None else (stop - start + step - 1) // step
+    return Indexed(
+        itertools.islice, count, lambda k: items.item(start + k * step), items.sources, items.holds_objects
+    )
+
+
 @stands_for(itertools.product)
 def _product(interpreter: Interpreter, *iterables: Any, repeat: Any = 1) -> Any:
     def pool(items: Any) -> Any:
@@ -213,15 +231,49 @@ def _repeat(interpreter: Interpreter, object: Any, times: Any = None) -> Any:
 
 @stands_for(itertools.cycle, settles=1)
 def _cycle(interpreter: Interpreter, iterable: Any, /) -> Any:
-    items = tuple(iteration.expand(interpreter, iterable))
+    items, sources = iteration.read_ahead(interpreter, iterable)
 
     def item(position: Size) -> Any:
         return containers.load(interpreter, items, from_size(position % len(items)))
 
-    return Indexed(itertools.cycle, None if items else 0, item, (items,))
+    return Indexed(itertools.cycle, None if items else 0, item, (items, *sources))
 
 
 @stands_for(itertools.zip_longest)
 def _zip_longest(interpreter: Interpreter, *iterables: Any, fillvalue: Any = None) -> Any:
-    columns = [iteration.expand(interpreter, each) for each in iterables]
-    return Indexed.over(itertools.zip_longest, list(itertools.zip_longest(*columns, fillvalue=fillvalue)))
+    taken = [iteration.read_ahead(interpreter, each) for each in iterables]
+    rows = itertools.zip_longest(*(column for column, _ in taken), fillvalue=fillvalue)
+    return Indexed.over(itertools.zip_longest, list(rows), sum((sources for _, sources in taken), ()))
+
+
+@stands_for(sorted, settles=1)
+def _sorted(interpreter: Interpreter, items: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+    if isinstance(items, (Array, Opaque)) and key is None:
+        return NotImplemented
+    take = iteration.collect if isinstance(items, Array) or has_run(items) else iteration.expand
+    found = take(interpreter, items)
+    marks = found if key is None else _mapped(interpreter, key, found)
+    if all(is_concrete(mark) or isinstance(mark, tuple) for mark in marks):
+        # Tuples may differ in their known items. Traced ones refuse to be compared.
+        with contextlib.suppress(NoLowering), as_the_function():
+            return _sorted_by(iteration.expand(interpreter, found), marks, reverse)
+    if any(map(_is_mutable, references(found))):  # The host call would give back copies.
+        raise Unsupported("the order of arrays or objects depends on the data", "sort their positions")
+    if key is None:
+        return interpreter.host_call(sorted, [found], {"reverse": reverse})
+    return interpreter.host_call(_sorted_by, [found, marks, reverse], {})
+
+
+def _mapped(interpreter: Interpreter, function: Any, items: list[Any]) -> list[Any]:
+    if has_run(items):
+        return iteration.collect(interpreter, interpreter.call(map, [function, items]))
+    return [interpreter.call(function, [item]) for item in items]
+
+
+def _is_mutable(value: Any) -> bool:
+    holds_arrays = isinstance(value, Storage) and value.var.ndim > 1  # One of a run's buffers.
+    return holds_arrays or isinstance(value, (Array, list, dict, Instance, Mirror))
+
+
+def _sorted_by(items: list[Any], marks: list[Any], reverse: bool) -> list[Any]:
+    return [items[k] for k in sorted(range(len(items)), key=marks.__getitem__, reverse=reverse)]

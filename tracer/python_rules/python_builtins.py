@@ -94,9 +94,9 @@ def _bool(interpreter: Interpreter, value: Any = False, /) -> Any:
     return interpreter.truth(value)
 
 
-@stands_for(isinstance, settles=1)
+@stands_for(isinstance, settles=2)
 def _isinstance(interpreter: Interpreter, value: Any, classes: Any, /) -> Any:
-    if (kind := attributes.class_of(value)) is None:
+    if (kind := attributes.class_of(value)) is None or not is_concrete(classes):
         return interpreter.host_call(isinstance, [value, classes], {})
     with as_the_function():
         return issubclass(kind, classes)
@@ -197,18 +197,6 @@ def _dict(interpreter: Interpreter, items: Any = (), /, **named: Any) -> Any:
         return interpreter.outside.open(items) | named
     pairs = (iteration.unpack(interpreter, pair, 2, None) for pair in iteration.expand(interpreter, items))
     return {containers.as_key(interpreter, key): value for key, value in pairs} | named
-
-
-@stands_for(sorted, settles=1)
-def _sorted(interpreter: Interpreter, items: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
-    if isinstance(items, (Array, Opaque)) and key is None:
-        return NotImplemented
-    found = iteration.expand(interpreter, items)
-    marks = found if key is None else [interpreter.call(key, [item]) for item in found]
-    if key is None and not all(isinstance(mark, tuple) or is_concrete(mark) for mark in marks):
-        return interpreter.host_call(sorted, [found], {"reverse": reverse})
-    with as_the_function():  # Comparing values that depend on the data is refused by those values.
-        return [found[k] for k in sorted(range(len(found)), key=marks.__getitem__, reverse=reverse)]
 
 
 @stands_for(functools.partial)

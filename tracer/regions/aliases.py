@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from varjit.graph.core import Var
 from varjit.tracer.errors import Unsupported
-from varjit.tracer.numpy_rules.members import Reinterpreted
 from varjit.tracer.objects import Choice, references
 from varjit.tracer.regions.state import State
 from varjit.tracer.values import Array, Storage
@@ -22,10 +21,6 @@ if TYPE_CHECKING:
 
 Pair = tuple[int, int | Storage]
 """A merged array, by its position among the merged vars, and another such or an older storage."""
-
-
-def _memory(storage: Storage) -> Storage:
-    return _memory(storage.source) if isinstance(storage, Reinterpreted) else storage
 
 
 class Aliases:
@@ -44,12 +39,12 @@ class Aliases:
     def reachable(self) -> set[Storage]:
         found = references(self._interpreter.roots())
         storages = (value.storage if isinstance(value, Array) else value for value in found)
-        return {*self._interpreter.outside.arrays, *(_memory(s) for s in storages if isinstance(s, Storage))}
+        return {*self._interpreter.outside.arrays, *(s.memory for s in storages if isinstance(s, Storage))}
 
     def pairs(self, sources: Sequence[tuple[int, Storage]], entry: State) -> set[Pair]:
         """What may be one array after a merge, given the storage that goes into each position."""
         found: set[Pair] = set()
-        sources = [(position, _memory(storage)) for position, storage in sources]
+        sources = [(position, storage.memory) for position, storage in sources]
         for position, storage in sources:
             same = {storage, *self.links.get(storage, ())}
             found.update((position, other) for other in same if entry.is_old_storage(other))
@@ -61,6 +56,7 @@ class Aliases:
             self.join(merged[position], merged[other] if isinstance(other, int) else other, site)
 
     def join(self, first: Storage, second: Storage, site: Hashable) -> None:
+        first, second = first.memory, second.memory
         self.links.setdefault(first, {})[second] = site
         self.links.setdefault(second, {})[first] = site
 
@@ -75,4 +71,4 @@ class Aliases:
 
     def conflict(self, site: Hashable) -> None:
         cause = "an array is written or returned that may or may not be another one, depending on the data"
-        self._interpreter.hints.retry(site, Unsupported(cause, "copy it where it is assigned"))
+        self._interpreter.attempts.retry(site, Unsupported(cause, "copy it where it is assigned"))

@@ -42,6 +42,11 @@ class _Side:
     narrowed: dict[Place, Any] = field(default_factory=dict)
     written: dict[Storage, Var] = field(default_factory=dict)
 
+    @property
+    def only_raises(self) -> bool:
+        has_effects = self.written or self.changes or any(op.has_effect for op in self.block.ops)
+        return self.raised is not None and not has_effects
+
 
 def branch(
     interpreter: Interpreter,
@@ -59,17 +64,18 @@ def branch(
     test = condition.read()
     sides = [_trace(interpreter, entry, then, test, True), _trace(interpreter, entry, otherwise, test, False)]
     context.source = source
-    if sides[0].raised and sides[1].raised:
-        raise Raises(sides[0].raised.error)
     for failed, other in (sides, sides[::-1]):
-        if failed.raised and not failed.written and not any(op.has_effect for op in failed.block.ops):
+        if failed.raised and failed.only_raises and not other.raised:
             holds = condition.read() if failed is sides[1] else apply("logical_not", condition.read())
             if raising.check(interpreter, holds, failed.raised, failed.source):
                 context.builder.block.ops += other.block.ops
                 entry.install(other.changes, other.written)
                 return other.value
-    is_careful = is_careful or interpreter.hints.caution[site] > 0
-    return _merge(Joiner(interpreter, entry, is_careful), condition.read(), sides, site)
+    is_careful = is_careful or interpreter.attempts.caution[site] > 0
+    value = _merge(Joiner(interpreter, entry, is_careful), condition.read(), sides, site)
+    if sides[0].raised and sides[1].raised:  # Each has its own check by now, so nothing follows.
+        raise Raises(sides[0].raised.error)
+    return value
 
 
 def _trace(interpreter: Interpreter, entry: State, action: Action, test: Var, holds: bool) -> _Side:
@@ -79,11 +85,13 @@ def _trace(interpreter: Interpreter, entry: State, action: Action, test: Var, ho
         _narrow(interpreter, test, holds)
         side.narrowed = entry.changes() if interpreter.identity_tests else {}
         try:
-            side.value = action()
+            with interpreter.running(0):
+                side.value = action()
             side.changes = entry.changes()
             require_unshared(entry, [side.value, *side.changes.values()])
         except Raises as raised:
             side.raised, side.source = raised, context.source
+            side.changes = entry.stores() if interpreter.outside.changed() else {}
     side.written = entry.written()
     entry.restore()
     interpreter.frame.statement = statement
@@ -124,14 +132,17 @@ def require_unshared(entry: State, values: list[Any]) -> None:
 def _merge(joiner: Joiner, condition: Var, sides: list[_Side], site: Hashable) -> Any:
     interpreter, entry = joiner.interpreter, joiner.entry
     builder, aliases = interpreter.context.builder, interpreter.aliases
+    going_on = [side for side in sides if not side.raised]
     # A variable that each side only knew more about is still what it was.
     places = [
         place
-        for place in sides[0].changes | sides[1].changes
-        if any(side.changes.get(place, side) is not side.narrowed.get(place, side) for side in sides)
+        for place in dict.fromkeys(place for side in going_on for place in side.changes)
+        if any(side.changes.get(place, side) is not side.narrowed.get(place, side) for side in going_on)
     ]
-    added = [[p for p in side.changes if entry.is_item(p) and entry.original(p) is UNBOUND] for side in sides]
-    if all(added) and added[0] != added[1]:
+    added = [
+        [p for p in side.changes if entry.is_item(p) and entry.original(p) is UNBOUND] for side in going_on
+    ]
+    if len(added) == 2 and all(added) and added[0] != added[1]:
         raise Unsupported("the keys of a dict depend on the data", "give it all its keys beforehand")
     joiner.changed.update(place.container for place in places)
     storages = list(sides[0].written | sides[1].written)

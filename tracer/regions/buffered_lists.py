@@ -20,7 +20,7 @@ from varjit.tracer.errors import Unsupported
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules import call
 from varjit.tracer.numpy_rules.conversion import apply, as_axis, as_size, from_condition
-from varjit.tracer.objects import Mirror, Run, has_run, is_concrete, like, references
+from varjit.tracer.objects import Mirror, Run, has_run, is_concrete, length_of, like, references
 from varjit.tracer.regions.branches import branch
 from varjit.tracer.regions.forms import (
     ArrayForm,
@@ -34,7 +34,7 @@ from varjit.tracer.regions.forms import (
     Unpacking,
 )
 from varjit.tracer.regions.joins import Joiner
-from varjit.tracer.regions.list_forms import ListForm, Rows, length_of, rows_of
+from varjit.tracer.regions.list_forms import ListForm, Rows, rows_of
 from varjit.tracer.regions.state import State
 from varjit.tracer.values import Array, Storage, from_size, inverse
 

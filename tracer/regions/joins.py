@@ -14,7 +14,18 @@ from varjit.graph.sizes import Size
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.conversion import is_scalar
-from varjit.tracer.objects import NOTHING, UNBOUND, Blend, Choice, Instance, Opaque, Run, parts, references
+from varjit.tracer.objects import (
+    NOTHING,
+    UNBOUND,
+    Blend,
+    Choice,
+    Instance,
+    Opaque,
+    Run,
+    length_of,
+    parts,
+    references,
+)
 from varjit.tracer.regions.forms import (
     ArrayForm,
     BlendForm,
@@ -27,7 +38,7 @@ from varjit.tracer.regions.forms import (
     ViewForm,
     starts_of,
 )
-from varjit.tracer.regions.list_forms import ListForm, capacity_of, length_of
+from varjit.tracer.regions.list_forms import ListForm, capacity_of
 from varjit.tracer.regions.state import Place, State
 from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, type_of
 

@@ -16,7 +16,7 @@ from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.context import current
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.facts import Condition
-from varjit.tracer.objects import Run
+from varjit.tracer.objects import Run, length_of
 from varjit.tracer.regions.forms import Form, Packing, Slot, Unpacking, emit_if, slots_of
 
 _LEAST_GROWTH = 8
@@ -69,10 +69,6 @@ class ListForm(Form):
             current().bind(counted, 0, capacity_of(run), "length") if self.length is None else self.length
         )
         return [*items, run]
-
-
-def length_of(items: list[Any]) -> Size:
-    return sum(item.length if isinstance(item, Run) else 1 for item in items)
 
 
 def capacity_of(run: Run) -> Size | None:

@@ -66,12 +66,12 @@ def loop(
     interpreter: Interpreter, count: Size | None, iteration: Iteration, site: Hashable, proceed: Truth = True
 ) -> Truth:
     """Iterate `count` times, or with None without limit, while `proceed`. Gives its last value."""
-    context, hints = interpreter.context, interpreter.hints
+    context, attempts = interpreter.context, interpreter.attempts
     if proceed is False or (count is not None and context.facts.proves(-count)):
         return proceed
     if count == 1 or (site, count) in interpreter.unrolled:
         return unroll(interpreter, count, iteration, site, proceed)
-    cause = hints.causes.get(site) if hints.caution[site] >= UNROLLED else None
+    cause = attempts.causes.get(site) if attempts.caution[site] >= UNROLLED else None
     if cause is None:
         entry = State(interpreter)
         try:
@@ -118,13 +118,13 @@ def _as_region(
     site: Hashable,
     proceed: Truth,
 ) -> Truth:
-    if not interpreter.hints.caution[site]:
+    if not interpreter.attempts.caution[site]:
         try:
             return _Region(interpreter, entry, count, iteration, site, proceed, may_peel=True).trace()
         except _Peel:
             entry.restore()
             interpreter.context.restore(entry.snapshot)
-            interpreter.hints.caution[site] = CAREFUL
+            interpreter.attempts.caution[site] = CAREFUL
 
     def peeled() -> Truth:
         again = iteration(0)
@@ -247,7 +247,10 @@ class _Region:
         for choice in swapped:
             if choice.tag not in self.interpreter.known_tags:
                 return split(self.interpreter, choice, lambda: self._iterate(swapped))
-        return self.iteration(self.index)
+        with self.interpreter.running(
+            0 if self.proceed is not True else 1 if self.count is None else self.count
+        ):
+            return self.iteration(self.index)
 
     def _as_var(self, truth: Truth) -> Var:
         return truth.read() if isinstance(truth, Scalar) else self.context.builder.constant(truth, BOOL)

@@ -36,11 +36,12 @@ def check(interpreter: Interpreter, holds: Var, raised: Raises, source: Source |
     is_message = len(error.args) <= 1 and all(type(argument) is str for argument in error.args)
     if isinstance(raised, Thrown) and (raised.value is not error or not is_message):
         return False
-    # An error that the tracer foresaw is left for Python to raise whenever the call can start again.
     kind = next(base for base in type(error).__mro__ if takes_a_message(base))
     message = str(error.args[0] if is_message and error.args else error).replace("{", "{{").replace("}", "}}")
+    # Python knows the wording of an error that the tracer foresaw. After stores, `unwinding` decides.
+    rerun = not is_thrown and not interpreter.outside.changed()
     outer, context.source = context.source, source
-    context.builder.emit(ops.Check(kind, message, rerun=not is_thrown), [holds])
+    context.builder.emit(ops.Check(kind, message, rerun), [holds])
     context.source = outer
     return True
 

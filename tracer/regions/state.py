@@ -83,6 +83,11 @@ class State:
                 found[Place(id(now), None)] = now.copy()
         return found
 
+    def stores(self) -> dict[Place, Any]:
+        """The changes to anything but local variables."""
+        changes = self.changes().items()
+        return {p: value for p, value in changes if not isinstance(self._owners.get(p.container), Frame)}
+
     def written(self) -> dict[Storage, Var]:
         """The old storages that were written, with their vars now."""
         return {storage: storage.var for storage in self.context.written_since(self.snapshot)}
