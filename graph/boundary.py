@@ -16,6 +16,7 @@ import numpy as np
 
 from varjit.graph.core import Graph, Source
 from varjit.graph.index_map import IndexMap
+from varjit.graph.sizes import Symbol
 
 
 @dataclass(frozen=True)
@@ -192,7 +193,7 @@ class ViewResult:
     base: Template
     order: tuple[int, ...]
     map: IndexMap
-    sizes: tuple[tuple[Any, int], ...] = ()
+    sizes: tuple[tuple[Symbol, int], ...] = ()
     writeable: bool = True
 
 

@@ -25,6 +25,7 @@ from varjit.specialisations import Specialisations
 from varjit.tracer.errors import as_the_function
 from varjit.tracer.numpy_rules.conversion import static
 from varjit.tracer.objects import Partial
+from varjit.wrappers import Wrapper
 
 __all__ = ["checkpoint", "grad", "value_and_grad", "vjp"]
 
@@ -36,12 +37,12 @@ _REMEMBERED_FUNCTIONS = 64
 """`vjp` is given its function on every call, so it keeps the compiled forms of this many."""
 
 
-class _Wrapper:
+class _Transformed:
     """`function`, traced by a rule that takes it as its first argument."""
 
     def __init__(self, rule: Any, function: Callable[..., Any]) -> None:
         functools.update_wrapper(cast(Any, self), function, updated=())
-        del self.__wrapped__  # type: ignore[attr-defined]
+        del self.__wrapped__  # type: ignore[attr-defined]  # Unwrapping must not lead to another function.
         self.rule, self.function = rule, function
 
     def __varjit_trace__(self, interpreter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -55,7 +56,7 @@ class _Wrapper:
         return type(self), (self.rule, self.function)
 
 
-class _Failing(_Wrapper):
+class _Failing(_Transformed):
     """Python is left only the calls that fail, so as to raise the right error."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -69,7 +70,7 @@ class _Failing(_Wrapper):
         raise GradientError(cause, "avoid that case in a gradient", definition_of(self.function))
 
 
-class _Compiled(_Wrapper):
+class _Compiled(_Transformed):
     """Stays compiled where `jit` would turn to Python: under `VARJIT_DISABLE` or `np.errstate`."""
 
     _call: Callable[..., Any] | None = None
@@ -84,12 +85,15 @@ class _Compiled(_Wrapper):
             return self._call(*args, **kwargs)
 
 
-class _Checkpointed(_Wrapper):
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.function(*args, **kwargs)
+class _Checkpointed(Wrapper[P, R]):
+    def __init__(self, function: Callable[P, R]) -> None:
+        functools.update_wrapper(cast(Any, self), function, updated=())
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else functools.partial(self, instance)
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.__wrapped__(*args, **kwargs)
+
+    def __varjit_trace__(self, interpreter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        return rules.Checkpoint().__varjit_trace__(interpreter, (self.__wrapped__, *args), kwargs)
 
 
 def _copied(value: Any) -> Any:
@@ -98,7 +102,7 @@ def _copied(value: Any) -> Any:
     return type(value)(map(_copied, value)) if type(value) in (tuple, list) else copy.deepcopy(value)
 
 
-class _Transform:
+class _Traceable:
     """A public function that traced code may call too, where `traced` takes its place."""
 
     def __init__(self, plain: Callable[..., Any], traced: Callable[..., Any]) -> None:
@@ -119,7 +123,7 @@ class _Transform:
 
 
 def _in_traces(traced: Callable[..., Any]) -> Callable[[F], F]:
-    return lambda plain: cast(Any, _Transform(plain, traced))
+    return lambda plain: cast(Any, _Traceable(plain, traced))
 
 
 def _callable(function: Any) -> Any:
@@ -225,4 +229,4 @@ def vjp(
 @_in_traces(lambda interpreter, function: Partial(rules.Checkpoint(), (function,)))
 def checkpoint(function: Callable[P, R], /) -> Callable[P, R]:
     """The same function, except that a gradient recomputes what happens inside it instead of keeping it."""
-    return _Checkpointed(rules.Checkpoint(), _callable(function))
+    return _Checkpointed(_callable(function))

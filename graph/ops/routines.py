@@ -237,7 +237,16 @@ def _density(x: Term, log_divisor: Term | float = 0) -> Term:
     return (-0.5 * x * x - log_divisor)("exp") / math.sqrt(math.tau)
 
 
+def _fraction(step: Step) -> list[Contribution]:
+    return [step.cotangents[0]]
+
+
+def _mantissa(step: Step) -> list[Term]:
+    return [step.cotangent("ldexp", -step.outputs[1])]
+
+
 _RULES: dict[str, dict[str, Rule]] = {
+    "numpy": {"modf": _fraction, "frexp": _mantissa},
     LINALG: {
         "solve": _solve,
         "solve1": _solve,

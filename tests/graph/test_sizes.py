@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from varjit.graph import sizes
-from varjit.graph.sizes import Symbol, is_at_most, is_less, is_nonnegative, maximum, minimum
+from varjit.graph.sizes import Symbol, is_at_most, is_less, is_nonnegative, maximum, minimum, proofs
 
 n, m = Symbol("n", 1), Symbol("m", 0)
 i, shift = Symbol("i", 0, n - 1), Symbol("shift", None)
@@ -115,6 +115,22 @@ def test_unknown_is_neither_true_nor_false():
     assert Symbol("n", 1) != n
     with pytest.raises(TypeError, match="no truth value"):
         bool(n)
+
+
+def test_a_size_that_keeps_doubling_is_refused():
+    size = m
+    with pytest.raises(sizes.TooLong, match="5,000 parts"):
+        for _ in range(20):
+            size = minimum(size, n) + (size + 1) // 2
+
+
+def test_a_proof_that_branches_gives_up(monkeypatch):
+    """Each maximum offers two bounds, of which neither will do."""
+    steps, split = itertools.count(), proofs.divide_terms
+    size = sum(maximum(Symbol("a"), Symbol("b")) for _ in range(12)) - 1
+    monkeypatch.setattr(proofs, "divide_terms", lambda *args: (next(steps), split(*args))[1])
+    assert not is_nonnegative(size)
+    assert 0 < next(steps) < 300
 
 
 def test_sizes_print_as_python():

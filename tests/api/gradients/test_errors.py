@@ -48,7 +48,7 @@ def through_bits(x):
     return y.sum()
 
 
-def through_eigenvalues(x):
+def through_a_routine(x):
     y = np.linalg.qr(np.outer(x, x))[1]
     return y.sum()
 
@@ -58,7 +58,7 @@ def through_text(x):
     return y
 
 
-@pytest.mark.parametrize("function", [through_python, through_bits, through_eigenvalues, through_text])
+@pytest.mark.parametrize("function", [through_python, through_bits, through_a_routine, through_text])
 def test_no_derivative_on_the_path(function):
     with pytest.raises(varjit.CompileError, match=place(function, 1) + ".*no derivative"):
         varjit.grad(function)(X)
@@ -81,6 +81,20 @@ def test_the_functions_own_errors_keep_their_type():
         varjit.grad(lambda x: np.sum(x + x[1:]))(X)
     with pytest.raises(IndexError):
         varjit.grad(lambda x: x[int(x[2] * 2)])(X)
+
+
+def caught(x):
+    try:
+        return 1 / x
+    except ZeroDivisionError:
+        return x
+
+
+def test_a_call_that_only_python_can_finish():
+    gradient = varjit.grad(caught)
+    assert gradient(2.0) == -0.25
+    with pytest.raises(varjit.CompileError, match=place(caught, 0) + "only Python can finish"):
+        gradient(0.0)
 
 
 @pytest.mark.parametrize(

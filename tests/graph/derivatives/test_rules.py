@@ -146,6 +146,11 @@ def test_special_function(function):
     check(routine(routines.SPECIAL, function, [RANDOM.uniform(0.1, 0.9, 5)], (float, (5,))), orders=(1,))
 
 
+@pytest.mark.parametrize(("function", "second"), [("modf", float), ("frexp", np.intc)])
+def test_splitting_a_float(function, second):
+    check(routine("numpy", function, [np.array([0.3, -2.7, 90.1])], (float, (3,)), (second, (3,))))
+
+
 @pytest.mark.parametrize(
     "primitive", [ops.Reduce("multiply", (0, 1)), ops.Reduce("multiply", (1,)), ops.Scan("multiply", 1)]
 )

@@ -1,0 +1,35 @@
+"""A size that is built from itself again and again does not grow exponentially."""
+
+import numpy as np
+import pytest
+
+from varjit import tracer
+from varjit.runtime import reference
+
+
+def shuffled(x, count):
+    return np.concatenate([x[::2], x[1::3]]), count
+
+
+def smoothed(x, count):
+    return np.convolve(x, x[::40], "valid"), count
+
+
+def counted_down(x, count):
+    return x, count // 2 + count // 3
+
+
+@pytest.mark.parametrize("step", [shuffled, smoothed, counted_down])
+def test_the_tracer_keeps_sizes_short(step):
+    def function(x):
+        x = x[x > 0]
+        count = len(x)
+        for _ in [None] * 12:
+            x, count = step(x, count)
+        return x, count
+
+    x = np.random.default_rng(0).normal(size=1000) / 9
+    trace = tracer.trace(function, [x])
+    assert len(str(trace.graph)) < 50_000
+    for got, expected in zip(reference.run(trace, [x]), function(x), strict=True):
+        np.testing.assert_allclose(got, expected)
