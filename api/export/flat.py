@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from varjit.export.portable import Portable, Record, order_of, steps_of
-from varjit.graph import boundary, linear_algebra, ops
+from varjit.graph import boundary, ops
 from varjit.graph.builder import Builder
 from varjit.graph.core import Block, Graph, Op, Parameter, Primitive, Type, Var
+from varjit.graph.expansions import linear_algebra
 from varjit.graph.index_map import IndexMap
 from varjit.graph.rewriter import Rewriter
 from varjit.graph.serialisation import NotExportable

@@ -129,7 +129,7 @@ def load_file(path: str | os.PathLike[str], native: bool) -> Loaded:
 
 
 def _confined(portable: Portable) -> Portable:
-    from varjit.graph.confinement import confine
+    from varjit.graph.serialisation.confinement import confine
 
     trace = portable.trace
     selects = [template for template in templates.walk(trace) if isinstance(template, boundary.Select)]

@@ -10,9 +10,10 @@ import numpy as np
 from varjit.compiler.compilation import NotCompilable, Options
 from varjit.compiler.llvm.elements import supports
 from varjit.compiler.loops.costs import estimate
-from varjit.graph import linear_algebra, ops, sizes
+from varjit.graph import ops, sizes
 from varjit.graph.builder import Builder
 from varjit.graph.core import INDEX, Graph, Op, Primitive, Var
+from varjit.graph.expansions import linear_algebra
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.ops.functions import DType, identity
 from varjit.graph.rewriter import Rewriter

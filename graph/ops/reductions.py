@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from varjit.graph import sizes
-from varjit.graph.core import INDEX, Block, Op, Primitive, Sample, Type, require
+from varjit.graph.core import INDEX, Block, Op, Primitive, Sample, Type, Var, require
 from varjit.graph.evaluator import Scope
 from varjit.graph.index_map import IndexMap, axes
-from varjit.graph.ops.control import Loop
 from varjit.graph.ops.functions import ASSOCIATIVE, FUNCTIONS, identity
 from varjit.graph.ops.memory import Update
 from varjit.graph.ops.terms import Contribution, Step, Term
-from varjit.graph.sizes import Shape, Size, Symbol
+from varjit.graph.sizes import Shape, Size
 
 
 def _without(shape: Shape, axes: Sequence[int]) -> Shape:
@@ -128,20 +127,19 @@ class Scan(Primitive):
         if self.function == "add":
             return [step.cotangent.flip(axis).apply(self).flip(axis)]
         builder, length, across = operand.builder, operand.shape[axis], _without(operand.shape, [axis])
-        index = Symbol("back", 0, length - 2)
-        earlier, later = (
-            IndexMap(across, (*axes(across)[:axis], position - index, *axes(across)[axis:]))
-            for position in (length - 2, length - 1)
-        )
-        proceed, body = builder.constant(True), builder.new_block([operand.var.type])
-        with builder.inside(body):
-            total = Term(builder, body.parameters[0])
+
+        def step_back(index: Size, sums: Var) -> list[Var]:
+            earlier, later = (
+                IndexMap(across, (*axes(across)[:axis], position - index, *axes(across)[axis:]))
+                for position in (length - 2, length - 1)
+            )
+            total = Term(builder, sums)
             values = total.view(later), result.view(later), result.view(earlier), operand.view(later)
             of_earlier, of_operand = (rule(*values) for rule in FUNCTIONS[self.function].partials)
             total = total.apply(Update(later), of_operand or 0).apply(Update(earlier, "add"), of_earlier or 0)
-            body.results = [proceed, total.var]
-        loop = builder.emit(Loop(index, length - 1), [proceed, step.cotangent.var], [body])
-        return [Term(builder, loop.outputs[0])]
+            return [total.var]
+
+        return [Term(builder, builder.loop("back", length - 1, [step.cotangent.var], step_back)[0])]
 
     def arithmetic(self, op: Op) -> Size:
         return op.inputs[0].size

@@ -7,11 +7,11 @@ from support import native
 from support.exporting import assert_close, graph_of, primitive_samples
 from varjit.graph import ops
 from varjit.graph.builder import Builder
-from varjit.graph.confinement import confine
 from varjit.graph.core import INDEX, Type
 from varjit.graph.evaluator import evaluate
 from varjit.graph.index_map import IndexMap, axes, lookup
 from varjit.graph.serialisation import FormatError
+from varjit.graph.serialisation.confinement import confine
 from varjit.graph.sizes import Symbol
 from varjit.graph.verifier import verify
 

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from varjit.graph import linear_algebra, ops
+from varjit.graph import ops
 from varjit.graph.builder import Builder
 from varjit.graph.core import Type
 from varjit.graph.evaluator import evaluate
+from varjit.graph.expansions import linear_algebra
 from varjit.graph.ops.routines import LINALG
 from varjit.graph.sizes import Symbol
 from varjit.graph.verifier import verify

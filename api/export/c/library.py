@@ -16,7 +16,7 @@ from varjit.compiler.llvm.target import Target
 from varjit.export.c.interface import Interface
 from varjit.export.c.wrapper import FUNCTIONS, write_wrapper
 from varjit.export.flat import Flat, identifier
-from varjit.graph.sorting import expand_sorts
+from varjit.graph.expansions.sorting import expand_sorts
 from varjit.runtime.native import standalone_services
 
 

@@ -27,7 +27,7 @@ from varjit.graph.builder import Builder
 from varjit.graph.core import BOOL, INDEX, Block, Graph, GraphError, Op, Primitive, Type, Var, require
 from varjit.graph.index_map import IndexMap, axes, lookup
 from varjit.graph.rewriter import Rewriter
-from varjit.graph.serialisation import FormatError
+from varjit.graph.serialisation.checks import FormatError
 from varjit.graph.sizes import Compound, Expression, Placeholder, Shape, Size, Symbol
 from varjit.graph.verifier import verify
 
@@ -44,7 +44,7 @@ def confine(graph: Graph, selectors: Iterable[tuple[int, int]] = ()) -> Graph:
     try:
         confined = _Confiner(graph.name).confine(graph, selectors)
         verify(confined)
-    except (GraphError, ArithmeticError) as error:
+    except (GraphError, ArithmeticError, sizes.TooLong) as error:
         raise FormatError(f"its graph is not safe to run: {error!s:.300}") from error
     return confined
 
