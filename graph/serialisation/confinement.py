@@ -119,6 +119,9 @@ class _Confiner(Rewriter):
                 own = 1 if isinstance(primitive, ops.View) else 2
                 map, lookups = self.confine_map(map, inputs[0].shape, inputs[own:])
                 primitive, inputs = dataclasses.replace(primitive, map=map), [*inputs[:own], *lookups]
+            case ops.Select():
+                array, ranks = inputs
+                inputs = [array, self.clamp(ranks, array.shape[-1], ranks.shape)]
             case ops.NativeLoop():
                 self.check_core_axes(primitive, inputs)
         return self.builder.emit(primitive, inputs).outputs
@@ -160,7 +163,6 @@ class _Confiner(Rewriter):
         return self.builder.emit(ops.Bind(fresh), [value]).outputs
 
     def confine_map(self, map: IndexMap, base: Shape, lookups: Sequence[Var]) -> tuple[IndexMap, list[Var]]:
-        builder = self.builder
         self.check_shape(map.shape)
         indices: list[Size] = []
         clamped: list[Var] = []
@@ -176,13 +178,16 @@ class _Confiner(Rewriter):
                         self.check_nonnegative(self.checked_size(room), unless_empty=map.shape)
                     indices.append(index)
                     continue
-            self.check_nonnegative(extent - 1, unless_empty=map.shape)
-            position = builder.elementwise(
-                "minimum", self.as_data(index, map.shape, given), builder.index(extent - 1)
-            )
             indices.append(lookup(len(clamped)))
-            clamped.append(builder.elementwise("maximum", position, builder.index(0)))
+            clamped.append(self.clamp(self.as_data(index, map.shape, given), extent, map.shape))
         return IndexMap(map.shape, tuple(indices)), clamped
+
+    def clamp(self, positions: Var, extent: Size, shape: Shape) -> Var:
+        """The nearest positions inside an extent, for picking an array of this shape."""
+        builder = self.builder
+        self.check_nonnegative(extent - 1, unless_empty=shape)
+        below = builder.elementwise("minimum", positions, builder.index(extent - 1))
+        return builder.elementwise("maximum", below, builder.index(0))
 
     def as_data(self, size: Size, shape: Shape, lookups: Mapping[Symbol, Var]) -> Var:
         """A size by ordinary int64 arithmetic, which may wrap, and about which nothing is assumed."""

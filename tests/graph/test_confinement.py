@@ -120,6 +120,14 @@ def test_lookups_are_clamped():
     assert [program.run([np.arange(5.0), k])[0] for k in (-FAR, 2, FAR)] == [0, 3, 4]
 
 
+def test_ranks_are_clamped():
+    def select(builder, x, k):
+        return builder.apply(ops.Select(), x, builder.broadcast(k, (1,)))
+
+    program = native.build(confine(build(select)))
+    assert [program.run([np.arange(5.0), k])[0].item() for k in (-FAR, 2, FAR)] == [0, 2, 4]
+
+
 def test_one_symbol_cannot_stand_for_two_extents():
     def branch(builder, x, k):
         blocks, extent = (builder.new_block(), builder.new_block()), Symbol("m")
