@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
 from varjit import backend
+from varjit.pickling import TWIN, named, source_texts, twin_of
 from varjit.runtime.vectorcall import Redirected, fast_subclass
 from varjit.specialisations import CacheInfo, Specialisations, unsupported_platform
 from varjit.wrappers import Wrapper
@@ -66,7 +67,7 @@ class Jitted(Wrapper[P, R], Redirected):
     def __reduce__(self) -> tuple[Any, ...]:
         """No machine code travels: the receiver compiles for its own processor."""
         own = self._specialisations
-        return _restore, (self._twin, own.strict, own.fastmath, own.cache)
+        return _restore, (self._twin, source_texts(self.__wrapped__), own.strict, own.fastmath, own.cache)
 
     @functools.cached_property
     def _twin(self) -> Any:
@@ -76,41 +77,21 @@ class Jitted(Wrapper[P, R], Redirected):
         attribute, which `pickle` can follow, while cloudpickle still sends one from `__main__` by value.
         """
         function = self.__wrapped__
-        if (
-            not isinstance(function, types.FunctionType)
-            or _named(function, function.__qualname__) is not self
-        ):
-            return function
-        twin = types.FunctionType(
-            function.__code__,
-            function.__globals__,
-            function.__name__,
-            function.__defaults__,
-            function.__closure__,
-        )
-        for name in ("__kwdefaults__", "__dict__", "__doc__", "__module__"):
-            setattr(twin, name, getattr(function, name))
-        twin.__qualname__ = function.__qualname__ + _TWIN
-        return twin
+        if isinstance(function, types.FunctionType) and named(function, function.__qualname__) is self:
+            return twin_of(function)
+        return function
 
 
-_TWIN = "._twin"
+def _restore(function: Any, texts: Mapping[str, str], *options: bool) -> Jitted[Any, Any]:
+    from varjit.tracer.language.source import receive
 
-
-def _named(function: Any, name: str) -> Any:
-    try:
-        return operator.attrgetter(name)(sys.modules[function.__module__])
-    except (AttributeError, KeyError):
-        return None
-
-
-def _restore(function: Any, strict: bool, fastmath: bool, cache: bool) -> Jitted[Any, Any]:
-    if getattr(function, "__qualname__", "").endswith(_TWIN):
-        name = function.__qualname__.removesuffix(_TWIN)
-        if isinstance(owner := _named(function, name), Jitted) and owner._twin is function:
+    receive(texts)
+    if getattr(function, "__qualname__", "").endswith(TWIN):
+        name = function.__qualname__.removesuffix(TWIN)
+        if isinstance(owner := named(function, name), Jitted) and owner._twin is function:
             return owner
         function.__qualname__ = name
-    return jit(function, strict, fastmath, cache)
+    return jit(function, *options)
 
 
 @overload

@@ -5,12 +5,15 @@ Between requests the process is stopped, so that its spinning threads take no ti
 """
 
 import contextlib
+import io
+import marshal
 import os
 import re
 import signal
 import subprocess
 import sys
 import textwrap
+import types
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, Self, TypeVar
@@ -28,6 +31,14 @@ class WorkerError(Exception):
     def __init__(self, status: str, detail: str) -> None:
         super().__init__(detail)
         self.status = status
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """cloudpickle would drop the name of a code's file, where compilers look for its source."""
+        if isinstance(value, types.CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
 
 
 class Worker:
@@ -51,11 +62,11 @@ class Worker:
             )
 
     def call(self, function: Callable[..., Result], *args: Any, timeout: float) -> Result:
-        request = cloudpickle.dumps((function, args))
+        _Pickler(request := io.BytesIO()).dump((function, args))
         process = self._process = self._process or self._start()
         os.killpg(process.pid, signal.SIGCONT)
         try:
-            self._connection.send_bytes(request)
+            self._connection.send_bytes(request.getbuffer())
             if not self._connection.poll(timeout):
                 self.close()
                 raise WorkerError("hung", f"no answer in {timeout:g} s")

@@ -17,7 +17,8 @@ SCALE = 1.0
 
 
 def rescale(x):
-    x *= SCALE
+    if x[0] > 0:  # A branch on data compiles only if the worker finds this text.
+        x *= SCALE
     return {"total": x.sum(), "copy": x + 1}
 
 

@@ -7,12 +7,13 @@ candidate is compiled again and accepted only if it gives the instructions that 
 import __future__
 
 import ast
+import collections
 import copy
 import dis
 import functools
 import linecache
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import CodeType
 from typing import Any
 
@@ -22,6 +23,9 @@ from varjit.tracer.language.scopes import Definition, FunctionNode
 _IGNORED = frozenset({"NOP", "EXTENDED_ARG", "PUSH_NULL", "RESUME", "NOT_TAKEN"})
 _SAME_AS = {"LOAD_METHOD": "LOAD_ATTR"}
 _JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
+_RECEIVED_TEXTS = 256
+
+_received: collections.deque[tuple[str, str]] = collections.deque(maxlen=_RECEIVED_TEXTS)
 
 
 def find_definition(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
@@ -31,7 +35,13 @@ def find_definition(code: CodeType, namespace: dict[str, Any]) -> Definition | N
         if text and (definition := _match(code, code.co_filename, text)):
             return definition
         linecache.checkcache(code.co_filename)  # A reloaded module is newer than the cached lines.
-    return None
+    candidates = (_match(code, file, text) for file, text in reversed([*_received]))
+    return next(filter(None, candidates), None)
+
+
+def receive(texts: Mapping[str, str]) -> None:
+    """Offer the text of each file to unpickled code, which may not even know the name of its own."""
+    _received.extend(pair for pair in texts.items() if pair not in [*_received])
 
 
 @functools.lru_cache(maxsize=16)
