@@ -2,12 +2,17 @@
 
 import argparse
 import ast
+import contextlib
+import importlib.machinery
 import importlib.metadata
-import importlib.util
+import itertools
+import os
 import platform
 import re
 import sys
-from collections.abc import Callable, Sequence
+import traceback
+import types
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,21 +33,46 @@ class UsageError(Exception):
     """The command line names something that is missing or malformed."""
 
 
+@contextlib.contextmanager
+def _checking_options() -> Iterator[None]:
+    """Around a call that wraps the function's own errors, so that a `ValueError` is about an option."""
+    try:
+        yield
+    except ValueError as error:
+        raise UsageError(error) from None
+
+
+def _import_file(path: Path) -> types.ModuleType:
+    """A file in a package is imported under its full name, and any other as Python would run it."""
+    packages = [*itertools.takewhile(lambda folder: (folder / "__init__.py").is_file(), path.parents)][::-1]
+    sys.path[:0] = [str((packages[0] if packages else path).parent), os.getcwd()]
+    if packages:
+        return importlib.import_module(".".join([*(folder.name for folder in packages), path.stem]))
+    loader = importlib.machinery.SourceFileLoader(path.stem, str(path))
+    module = types.ModuleType(path.stem)
+    module.__file__ = str(path)
+    sys.modules.setdefault(path.stem, module)
+    loader.exec_module(module)
+    return module
+
+
 def _load_function(target: str) -> Jitted:
     file, _, name = target.rpartition(":")
     if not file or not name:
         raise UsageError(f"expected FILE.py:FUNCTION, got {target!r}")
-    path = Path(file)
+    path = Path(os.path.abspath(file))
     if not path.is_file():
         raise UsageError(f"no such file: {file}")
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    if spec is None or spec.loader is None:
+    if path.suffix.lower() not in (".py", ""):
         raise UsageError(f"{file} is not a Python file")
-    module = importlib.util.module_from_spec(spec)
-    sys.modules.setdefault(spec.name, module)
-    sys.path.insert(0, str(path.resolve().parent))
-    spec.loader.exec_module(module)
-    function: Any = module
+    try:
+        function: Any = _import_file(path)
+    except SystemExit:
+        raise UsageError(f'{file} exits when imported; put that under `if __name__ == "__main__"`') from None
+    except Exception as error:
+        lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == str(path)]
+        place = f"{file}:{lines[-1]}" if lines else file
+        raise varjit.CompileError(f"importing {place} raises {type(error).__name__}: {error}") from None
     for part in name.split("."):
         function = getattr(function, part, None)
     if not callable(function):
@@ -63,7 +93,7 @@ def _parse_spec(word: str) -> "varjit.Spec":
 
 
 def _parse_argument(word: str) -> Any:
-    if word.endswith(".npy"):
+    if word.lower().endswith(".npy"):
         try:
             return np.load(word)
         except (OSError, ValueError, EOFError) as error:
@@ -104,7 +134,8 @@ def _profile(options: argparse.Namespace, function: Jitted, args: list[Any]) -> 
 
 def _compare(options: argparse.Namespace, function: Jitted, args: list[Any]) -> int:
     peers = None if options.peers is None else list(filter(None, options.peers.split(",")))
-    comparison = varjit.compare(function, *_with_values(args), peers=peers, timeout=options.timeout)
+    with _checking_options():
+        comparison = varjit.compare(function, *_with_values(args), peers=peers, timeout=options.timeout)
     print(comparison)
     if options.json:
         options.json.write_text(comparison.to_json())
@@ -116,13 +147,16 @@ def _compare(options: argparse.Namespace, function: Jitted, args: list[Any]) -> 
 def _draw(options: argparse.Namespace, function: Jitted, args: list[Any]) -> int:
     graph = varjit.trace(function, *args)
     path = options.output or Path(re.sub(r"\W", "", graph.name) + ".html")
-    graph.draw(path)
+    with _checking_options():
+        graph.draw(path)
     print(f"wrote {path}")
     return 0
 
 
 def _export(options: argparse.Namespace, function: Jitted, args: list[Any]) -> int:
-    varjit.export(function, *args).save(options.output, options.target, cblas=options.cblas)
+    exported = varjit.export(function, *args)
+    with _checking_options():
+        exported.save(options.output, options.target, cblas=options.cblas)
     print(f"wrote {options.output}")
     return 0
 

@@ -25,6 +25,8 @@ def run(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "cli_model.py").write_text(MODEL)
     (tmp_path / "broken.py").write_text("def f(:\n")
+    (tmp_path / "failing.py").write_text("x = 1\ny = z\n")
+    (tmp_path / "leaving.py").write_text("raise SystemExit\n")
     (tmp_path / "text.npy").write_text("not an array")
     np.save("x.npy", np.ones((30, 40)))
 
@@ -32,8 +34,9 @@ def run(tmp_path, monkeypatch, capsys):
         return main(command.split()), *capsys.readouterr()
 
     yield run
-    sys.modules.pop("cli_model", None)
-    sys.modules.pop("broken", None)
+    for name, module in list(sys.modules.items()):
+        if str(vars(module).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
 
 
 def test_explain(run):
@@ -42,6 +45,25 @@ def test_explain(run):
     assert "f32[n, 64]" in run("explain cli_model.py:norms f32[n,64] --show graph")[1]
     status, out, _ = run("explain cli_model.py:mismatched f64[3]")
     assert status == 1 and "runs in Python" in out
+
+
+@pytest.mark.parametrize("name", ["MODEL.PY", "script", "model.v2.py"])
+def test_a_file_may_have_any_name_that_python_would_run(run, tmp_path, name):
+    (tmp_path / name).write_text(MODEL, encoding="utf-8-sig", newline="\r\n")
+    (tmp_path / "x.npy").rename("X.NPY")
+    status, out, _ = run(f"explain {name}:norms X.NPY")
+    assert status == 0 and f"{name}:5  return (np.abs(x)" in out
+
+
+def test_a_file_in_a_package_can_import_its_neighbours(run, tmp_path):
+    package = tmp_path / "source" / "cli_package"
+    package.mkdir(parents=True)
+    (package / "__init__.py").write_text("SCALE = 2\nfrom .scaling import f")
+    (package / "scaling.py").write_text(
+        "from . import SCALE\nfrom cli_model import norms\nf = lambda x: norms(x) * SCALE"
+    )
+    assert run("export source/cli_package/scaling.py:f f64[1,2] -o f.vj")[0] == 0
+    assert varjit.load("f.vj")(np.ones((1, 2))) == 4
 
 
 def test_profile(run, tmp_path):
@@ -95,7 +117,11 @@ def test_info_through_python_dash_m():
         ("profile cli_model.py:norms f32[n,3]", 2, "the size 'n' must be a number"),
         ("explain broken.py:f", 1, "SyntaxError"),
         ("profile cli_model.py:mismatched f64[3]", 1, "ValueError"),
-        ("draw cli_model.py:norms f64[3,3] -o graph.png", 1, "must end in"),
+        ("draw cli_model.py:norms f64[3,3] -o graph.png", 2, "must end in"),
+        ("export cli_model.py:norms f64[3,3] -o f.vj --target z80", 2, "unknown target"),
+        ("compare cli_model.py:norms f64[3,3] --peers cython", 2, "unknown peer"),
+        ("explain failing.py:f", 1, "failing.py:2 raises NameError"),
+        ("explain leaving.py:f", 2, "exits when imported"),
     ],
 )
 def test_errors_are_one_line(run, command, status, message):
