@@ -85,7 +85,7 @@ def _obtain(description: str, make: Callable[[], bytes], cache: bool = True) -> 
 
 def _service_object(name: str, target: Target | None = None) -> bytes:
     def make() -> bytes:
-        from varjit.compiler.llvm.quick import emit_quickly
+        from varjit.compiler.llvm.emit import emit_quickly
         from varjit.compiler.llvm.target import Target
 
         chosen = target or Target.host()

@@ -1,1 +1,12 @@
-"""The CPU back end: loop IR to LLVM IR to an object file."""
+"""The CPU back end: loop IR to LLVM IR to an object file.
+
+Start at `program`, which writes the entry point, and then `statements`.
+
+    function                 one LLVM function under construction, with its sizes and masks
+    accesses, accumulators   loads and stores; the registers that reductions combine into
+    tasks, imports           threaded loops; calls of what the runtime offers
+    elements/                NumPy's elementwise functions and casts
+    matmul, routines         the matrix product, and the tools that it is written with
+    instructions             types and helpers that all of those share
+    target, emit             the processor, and LLVM's own passes
+"""

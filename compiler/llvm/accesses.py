@@ -13,15 +13,15 @@ import numpy as np
 from llvmlite import ir as llvm
 
 from varjit.compiler.llvm.accumulators import Accumulator, combine, fold, neutral
-from varjit.compiler.llvm.elements import Element, element_type
-from varjit.compiler.llvm.function import (
+from varjit.compiler.llvm.elements import element_type
+from varjit.compiler.llvm.function import Function, Lanes
+from varjit.compiler.llvm.instructions import (
     BIT,
     BYTE,
     LANE,
     VOID,
     WORD,
-    Function,
-    Lanes,
+    Element,
     joined,
     lanes_of,
     parts,
@@ -290,10 +290,7 @@ class Memory:
             for part in range(count)
         }
         lane_at = {position: lane for row in positions.values() for lane, position in enumerate(row)}
-        mask, owners = (
-            lanes.mask,
-            [lane_at.get(position, lanes.count) for position in range(max(lane_at) + 1)],
-        )
+        mask, owners = lanes.mask, [lane_at.get(k, lanes.count) for k in range(max(lane_at) + 1)]
         if mask is not None or (exact and len(lane_at) < len(owners)):
             mask = shuffle(self.builder, self._every_lane(), owners)
         return self.address(buffer, moving + first), positions, mask

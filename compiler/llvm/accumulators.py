@@ -7,8 +7,9 @@ pairwise sum.
 
 from llvmlite import ir as llvm
 
-from varjit.compiler.llvm.elements import Element, constant, element_type
-from varjit.compiler.llvm.function import LANE, WORD, Function, joined, lanes_of, parts, shuffle
+from varjit.compiler.llvm.elements import constant, element_type
+from varjit.compiler.llvm.function import Function
+from varjit.compiler.llvm.instructions import LANE, WORD, Element, joined, lanes_of, parts, shuffle
 from varjit.compiler.loops import ir
 from varjit.graph.ops.functions import DType
 
@@ -93,20 +94,12 @@ class Accumulator:
             builder.store(builder.fadd(builder.load(error, typ=term.type), lost), error)
 
     def result(self) -> Element:
-        function, builder = self.function, self.function.builder
+        builder, operation = self.function.builder, (self.function, self.name, self.dtype)
         total = None
         for lanes in sorted(self.totals, reverse=True):
             held = self._held(lanes)
-            if total is not None:
-                held = combine(
-                    function, self.name, self.dtype, fold(function, self.name, self.dtype, total, lanes), held
-                )
-            total = held
-        total = (
-            neutral(self.name, self.dtype, 1)
-            if total is None
-            else fold(function, self.name, self.dtype, total)
-        )
+            total = held if total is None else combine(*operation, fold(*operation, total, lanes), held)
+        total = neutral(self.name, self.dtype, 1) if total is None else fold(*operation, total)
         if not self.settled:
             return total
         sums = []

@@ -2,23 +2,47 @@
 
 import llvmlite.binding as llvm
 from llvmlite import ir
+from llvmlite.binding.newpassmanagers import NewPassManager
 
 from varjit.compiler.llvm.target import Target
 
 
 def optimise_module(module: ir.Module | str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
     """Parse and verify, then run LLVM's standard pipeline without its vectorisers."""
-    parsed = llvm.parse_assembly(str(module), llvm.create_context())
-    parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
+    parsed = _parse(module, machine)
     parsed.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
     options.loop_unrolling = False
     builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(parsed, builder)
+    _run(builder.getModulePassManager(), parsed, builder)
     return parsed
 
 
 def emit_object(module: ir.Module | str, target: Target) -> bytes:
     machine = target.machine()
     return machine.emit_object(optimise_module(module, machine))
+
+
+def emit_quickly(text: str, target: Target, level: int) -> bytes:
+    """For code that gains little from optimising: put locals in registers, then generate at this level."""
+    machine = target.machine(level)
+    parsed, passes = _parse(text, machine), llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    _run(passes, parsed, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(0)))
+    return machine.emit_object(parsed)
+
+
+def _parse(module: ir.Module | str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    # A context of its own is freed with the module. The global one would keep every constant for good.
+    parsed = llvm.parse_assembly(str(module), llvm.create_context())
+    parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
+    return parsed
+
+
+def _run(passes: llvm.ModulePassManager, module: llvm.ModuleRef, builder: llvm.PassBuilder) -> None:
+    passes.run(module, builder)
+    # llvmlite never frees a pass manager: the empty `_dispose` of its first base class hides this one.
+    NewPassManager._dispose(passes)
+    passes.detach()

@@ -7,7 +7,6 @@ vector. Nothing marks which: an operation on scalars gives a scalar.
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,48 +14,25 @@ from typing import Any
 from llvmlite import ir as llvm
 
 from varjit.compiler.compilation import Options
-from varjit.compiler.llvm.elements import Element, Elements, constant, intrinsic, splat
-from varjit.compiler.llvm.elements.value import SpelledConstant
+from varjit.compiler.llvm.elements import Elements, constant
+from varjit.compiler.llvm.instructions import (
+    BYTE,
+    POINTER,
+    VOID,
+    WORD,
+    Element,
+    SpelledConstant,
+    integers,
+    intrinsic,
+    joined,
+    lanes_of,
+    parts,
+    splat,
+)
 from varjit.compiler.llvm.target import Target
 from varjit.compiler.loops import ir
 from varjit.graph import sizes
 from varjit.graph.sizes import Compound, Expression, Factor, Minimum, Quotient, Size, Symbol
-
-BIT, BYTE, LANE, WORD = (llvm.IntType(bits) for bits in (1, 8, 32, 64))
-POINTER, VOID = llvm.PointerType(), llvm.VoidType()
-
-
-_lane = functools.cache(LANE.__call__)
-
-
-def parts(element: Element) -> tuple[llvm.Value, ...]:
-    return element if isinstance(element, tuple) else (element,)
-
-
-def joined(values: Sequence[llvm.Value]) -> Element:
-    return (values[0], values[1]) if len(values) == 2 else values[0]
-
-
-def lanes_of(element: Element) -> int:
-    kind = parts(element)[0].type
-    return kind.count if isinstance(kind, llvm.VectorType) else 1
-
-
-def integers(kind: llvm.IntType, values: Sequence[int]) -> llvm.Constant:
-    text = ", ".join(f"{kind} {value}" for value in values)
-    return SpelledConstant(llvm.VectorType(kind, len(values)), f"<{text}>")
-
-
-def shuffle(
-    builder: llvm.IRBuilder, vector: llvm.Value, positions: Sequence[int], other: llvm.Value = None
-) -> llvm.Value:
-    """Positions past the end of `vector` are in `other`, by default zeros."""
-    if list(positions) == list(range(lanes_of(vector))):
-        return vector
-    second = vector.type(None) if other is None else other
-    return builder.shuffle_vector(
-        vector, second, llvm.VectorType(LANE, len(positions))([*map(_lane, positions)])
-    )
 
 
 @dataclass
@@ -162,12 +138,6 @@ class Function:
         self.cache, self.lanes = {}, lanes or self.lanes
         yield
         self.cache, self.lanes = outer
-
-    def any_lane(self, mask: llvm.Value) -> llvm.Value:
-        if lanes_of(mask) == 1:
-            return mask
-        packed = self.builder.bitcast(mask, llvm.IntType(lanes_of(mask)))
-        return self.builder.icmp_unsigned("!=", packed, packed.type(0))
 
     def among_active(self, condition: llvm.Value) -> llvm.Value:
         """The lanes that are active and for which a condition holds. A uniform condition stays as it is."""

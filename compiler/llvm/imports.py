@@ -4,7 +4,8 @@ import numpy as np
 from llvmlite import ir as llvm
 
 from varjit.compiler.llvm.elements import element_type
-from varjit.compiler.llvm.function import POINTER, VOID, WORD, Function
+from varjit.compiler.llvm.function import Function
+from varjit.compiler.llvm.instructions import POINTER, VOID, WORD
 from varjit.compiler.llvm.matmul import define_matmul, matmul_symbol
 from varjit.compiler.loops import ir
 

@@ -30,9 +30,9 @@ from varjit.compiler.llvm.elements.value import (
     element_type,
     multiply_add,
     select,
-    splat,
 )
-from varjit.compiler.llvm.routines import LANE, POINTER, WORD, Matrix, Routine, keep_as_written
+from varjit.compiler.llvm.instructions import BIT, BYTE, LANE, POINTER, WORD, shuffle, splat
+from varjit.compiler.llvm.routines import Matrix, Routine, keep_as_written
 from varjit.compiler.llvm.target import Target
 
 TILE_HEIGHTS = (2, 4, 6)
@@ -320,13 +320,7 @@ class _Product:
         m, n, k, threaded = code.parameters[8:]
         with code.when((m == 0) | (n == 0) | (k == 0)):
             with code.count(0, m) as i:
-                code.call(
-                    "llvm.memset",
-                    c.address(i, 0),
-                    ir.IntType(8)(0),
-                    n * self.dtype.itemsize,
-                    ir.IntType(1)(0),
-                )
+                code.call("llvm.memset", c.address(i, 0), BYTE(0), n * self.dtype.itemsize, BIT(0))
             builder.ret(WORD(0))
 
         # `x @ x.T` needs only the squares on and above the diagonal; a short sum is cheaper than a mirror.
@@ -383,9 +377,9 @@ def _transpose(builder: ir.IRBuilder, rows: Sequence[ir.Value]) -> list[ir.Value
     rows, lanes = list(rows), len(rows)
     for bit in (1 << shift for shift in range(lanes.bit_length() - 1)):
         low = [lanes + lane - bit if lane & bit else lane for lane in range(lanes)]
-        masks = [ir.VectorType(LANE, lanes)([lane + offset for lane in low]) for offset in (0, bit)]
+        high = [lane + bit for lane in low]
         for row in range(lanes):
             if not row & bit:
-                pair = rows[row], rows[row + bit]
-                rows[row], rows[row + bit] = (builder.shuffle_vector(*pair, mask) for mask in masks)
+                first, second = rows[row], rows[row + bit]
+                rows[row], rows[row + bit] = (shuffle(builder, first, half, second) for half in (low, high))
     return rows

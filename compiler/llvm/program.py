@@ -3,7 +3,8 @@
 from llvmlite import ir as llvm
 
 from varjit.compiler.compilation import Options
-from varjit.compiler.llvm.function import POINTER, WORD, Function, Unit
+from varjit.compiler.llvm.function import Function, Unit
+from varjit.compiler.llvm.instructions import POINTER, WORD
 from varjit.compiler.llvm.statements import Statements
 from varjit.compiler.llvm.target import Target
 from varjit.compiler.loops import ir
@@ -15,11 +16,8 @@ def generate(program: ir.Program, target: Target, options: Options) -> llvm.Modu
     module = llvm.Module("varjit")
     module.triple = target.triple
     entry = llvm.Function(module, llvm.FunctionType(WORD, [POINTER]), abi.ENTRY)
-    function, (frame,), layout = (
-        Function(Unit(module, target, options), entry),
-        entry.args,
-        abi.Frame(program.graph),
-    )
+    function = Function(Unit(module, target, options), entry)
+    (frame,), layout = entry.args, abi.Frame(program.graph)
     builder, known = function.builder, function.known
 
     def read(word: int, kind: llvm.Type) -> llvm.Value:

@@ -9,11 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from llvmlite import ir
 
-from varjit.compiler.llvm.elements.value import INT64, Emitter, Operand, Value, element_type, intrinsic, splat
+from varjit.compiler.llvm.elements.value import INT64, Emitter, Operand, Value, element_type
+from varjit.compiler.llvm.instructions import LANE, VOID, WORD, intrinsic, splat
 from varjit.compiler.llvm.target import Target
-
-WORD, POINTER, VOID = ir.IntType(64), ir.PointerType(), ir.VoidType()
-LANE = ir.IntType(32)
 
 
 @dataclass(frozen=True, eq=False)

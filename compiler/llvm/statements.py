@@ -11,9 +11,10 @@ from llvmlite import ir as llvm
 from varjit.compiler.llvm import tasks
 from varjit.compiler.llvm.accesses import Memory, offset_of
 from varjit.compiler.llvm.accumulators import Accumulator
-from varjit.compiler.llvm.elements import Element, element_type
-from varjit.compiler.llvm.function import BIT, POINTER, VOID, WORD, Function, Lanes, lanes_of
+from varjit.compiler.llvm.elements import element_type
+from varjit.compiler.llvm.function import Function, Lanes
 from varjit.compiler.llvm.imports import call_import
+from varjit.compiler.llvm.instructions import BIT, POINTER, VOID, WORD, Element, any_lane, lanes_of
 from varjit.compiler.loops import costs, ir, vectors
 from varjit.graph import sizes
 from varjit.graph.core import BOOL
@@ -24,6 +25,8 @@ UNROLLED_STATEMENTS = 400
 """A tiny loop that makes no more is written out, so that the arrays it indexes can become registers."""
 POLL_WORK = 1 << 24
 """Work between two looks for Ctrl-C: some milliseconds."""
+LONGEST_SCHEDULED, SCHEDULED_PIECE = 1500, 200
+"""LLVM's schedulers take time in the square of what they are given. A longer body is fenced into pieces."""
 UNBRANCHED_COST = 12
 """A masked body this cheap costs less than a branch that skips it."""
 
@@ -37,7 +40,9 @@ class Statements:
     def body(self, body: ir.Body, lanes: Lanes | None = None) -> None:
         with self.function.scope(lanes):
             self.memory.find_groups(body)
-            for statement in body:
+            for position, statement in enumerate(body, 1):
+                if len(body) > LONGEST_SCHEDULED and position % SCHEDULED_PIECE == 0:
+                    self.builder.fence("seq_cst", "singlethread")
                 if isinstance(statement, ir.Value):
                     self.function.known[statement] = self._value(statement)
                 else:
@@ -172,7 +177,7 @@ class Statements:
         function, builder = self.function, self.builder
         holds, *details = (function.value(operand) for operand in check.operands)
         failing = function.among_active(builder.xor(*function.aligned(holds, BIT(1))))
-        with builder.if_then(function.any_lane(failing), likely=False):
+        with builder.if_then(any_lane(builder, failing), likely=False):
             if any(lanes_of(detail) > 1 for detail in details):
                 packed = builder.bitcast(
                     function.widen(failing, function.lanes.count), llvm.IntType(function.lanes.count)
@@ -196,7 +201,7 @@ class Statements:
             if self._is_harmless(body):
                 self.body(body, lanes)
             else:
-                with builder.if_then(function.any_lane(lanes.mask)):
+                with builder.if_then(any_lane(builder, lanes.mask)):
                     self.body(body, lanes)
 
     def _is_harmless(self, body: ir.Body) -> bool:
@@ -271,7 +276,7 @@ class Statements:
     def _serial_loop(self, loop: ir.For) -> None:
         """Inside a vector loop, it runs until no lane wants to go on."""
         function, builder, lanes = self.function, self.builder, self.function.lanes
-        stop, burn = None if loop.stop is None else function.size(loop.stop), self._work_per_iteration(loop)
+        stop, work = None if loop.stop is None else function.size(loop.stop), self._work_per_iteration(loop)
         inside = lanes
 
         def test(index: llvm.Value) -> llvm.Value:
@@ -283,23 +288,20 @@ class Statements:
             if lanes_of(going) > 1:
                 going = function.among_active(going)
                 inside = Lanes(lanes.loop, lanes.count, going)
-            return function.any_lane(going)
+            return any_lane(builder, going)
 
         def iterate(index: llvm.Value) -> None:
             function.known[loop.symbol] = index
             self.body(loop.body, inside)
-            self._poll(burn)
+            self._poll(work)
 
         function.repeat(function.size(loop.start), 1, test, iterate)
 
     def _vector_loop(self, loop: ir.For) -> None:
         function, builder = self.function, self.builder
         assert loop.stop is not None
-        index, stop, burn = (
-            function.size(loop.start),
-            function.size(loop.stop),
-            self._work_per_iteration(loop),
-        )
+        index, stop = function.size(loop.start), function.size(loop.stop)
+        work = self._work_per_iteration(loop)
         for count, masked in vectors.stages(loop, function.unit.target.has_masks):
             limit = stop if masked else builder.sub(stop, WORD(count - 1))
 
@@ -310,7 +312,7 @@ class Statements:
                 function.known[loop.symbol] = first
                 mask = self._first_lanes(builder.sub(stop, first), count) if masked else None
                 self.body(loop.body, Lanes(loop, count, mask) if count > 1 else None)
-                self._poll(burn)
+                self._poll(work)
 
             index = function.repeat(index, count, test, iterate)
 

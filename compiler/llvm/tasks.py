@@ -9,7 +9,8 @@ from typing import Any
 
 from llvmlite import ir as llvm
 
-from varjit.compiler.llvm.function import POINTER, VOID, WORD, Function, joined, parts
+from varjit.compiler.llvm.function import Function
+from varjit.compiler.llvm.instructions import POINTER, VOID, WORD, joined, parts
 from varjit.compiler.loops import ir
 from varjit.compiler.loops.threads import MOST_CHUNKS
 from varjit.graph.ops.control import MAX_DETAILS
@@ -81,14 +82,8 @@ def launch(function: Function, loop: ir.For, write_body: Callable[[Function], No
         with alone:
             builder.call(task.function, [closure, WORD(0)])
         with together:
-            function.call(
-                "varjit_parallel",
-                VOID,
-                builder.bitcast(task.function, POINTER),
-                closure,
-                chunks,
-                work,
-            )
+            address = builder.bitcast(task.function, POINTER)
+            function.call("varjit_parallel", VOID, address, closure, chunks, work)
     if task.can_fail:
         first = builder.load(function.word(closure, _FIRST_FAILED), typ=WORD)
         with builder.if_then(builder.icmp_signed("<", first, WORD(MOST_CHUNKS)), likely=False):

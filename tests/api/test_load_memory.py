@@ -11,9 +11,12 @@ import numpy as np
 import pytest
 
 import varjit
+from support.processes import LARGE
 from varjit.backend import services
+from varjit.compiler.llvm.emit import emit_object
+from varjit.compiler.llvm.target import Target
+from varjit.runtime import limits
 
-LARGE = bool(os.environ.get("VARJIT_TEST_LARGE"))
 MEGABYTE = 1 << 20
 
 
@@ -75,6 +78,11 @@ def test_functions_made_and_dropped_leave_memory_flat():
     assert_flat(lambda: varjit.jit(lambda x: x + 1, strict=True)(x), 5000 if LARGE else 300, x)
 
 
+def test_llvm_gives_back_its_memory():
+    module = "define i64 @same(i64 %x) { ret i64 %x }"
+    assert_flat(lambda: emit_object(module, Target.host()), 1000 if LARGE else 150)
+
+
 def test_code_is_freed_with_its_function():
     f = varjit.jit(lambda x: x + 1, strict=True)
     f(np.ones(4))
@@ -115,7 +123,7 @@ def test_an_impossible_allocation_raises_memory_error(function):
 def test_a_large_result_is_an_ordinary_array_on_reused_pages():
     f, x = varjit.jit(lambda x: x + 1, strict=True), np.zeros(MEGABYTE)
     services.call("varjit_keep_at_most", 0)
-    services.call("varjit_keep_at_most", varjit.runtime.limits.idle_bytes())
+    services.call("varjit_keep_at_most", limits.idle_bytes())
     address = f(x).ctypes.data
     tracemalloc.start()
     try:
@@ -136,12 +144,11 @@ def test_memory_mapped_files_are_read_and_written(tmp_path):
 
     np.save(tmp_path / "x.npy", np.arange(100_000.0))
     total = np.memmap(tmp_path / "total", np.float64, "w+", shape=100_000)
-    accumulate(np.asarray(total), np.asarray(np.load(tmp_path / "x.npy", mmap_mode="r")))
+    accumulate(total, np.load(tmp_path / "x.npy", mmap_mode="r"))
     total.flush()
     assert np.array_equal(np.fromfile(tmp_path / "total"), 2 * np.arange(100_000.0))
-    with pytest.warns(varjit.FallbackWarning, match="asarray"):
-        varjit.jit(accumulate)(total, total)
-    assert np.array_equal(total, 6 * np.arange(100_000.0))
+    with pytest.raises(ValueError, match="read-only"):
+        accumulate(np.load(tmp_path / "x.npy", mmap_mode="r"), total)
 
 
 def test_positions_beyond_32_bits():

@@ -5,6 +5,9 @@ import subprocess
 import sys
 import textwrap
 
+LARGE = bool(os.environ.get("VARJIT_TEST_LARGE"))
+"""Whether to run at full scale, which takes minutes."""
+
 _PRELUDE = "import os, sys, threading, time\nimport numpy as np\nimport varjit\n"
 _THREAD_LIMITS = ("VARJIT_NUM_THREADS", "OMP_NUM_THREADS", "OMP_THREAD_LIMIT")
 

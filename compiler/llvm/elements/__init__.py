@@ -23,18 +23,14 @@ from varjit.compiler.llvm.elements.value import (
     Emitter,
     Value,
     element_type,
-    intrinsic,
     part_dtype,
     real_constant,
     select,
-    splat,
 )
+from varjit.compiler.llvm.instructions import Element
 from varjit.compiler.llvm.target import Target
 
-__all__ = ["Element", "Elements", "constant", "element_type", "intrinsic", "splat", "supports"]
-
-Element: TypeAlias = ir.Value | tuple[ir.Value, ir.Value]
-"""A complex number is its real and imaginary parts."""
+__all__ = ["Elements", "constant", "element_type", "supports"]
 
 _Number: TypeAlias = Value | Complex
 

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
-from varjit.compiler.llvm.elements.value import Value, intrinsic
+from varjit.compiler.llvm.elements.value import Value
+from varjit.compiler.llvm.instructions import LANE, intrinsic, shuffle
 
-_LANE = ir.IntType(32)
-_CURRENT_ROUNDING = _LANE(4)
-_NAN_IF_NEGATIVE = _LANE(0b1100)  # and a mantissa from 1 to 2
+_CURRENT_ROUNDING = LANE(4)
+_NAN_IF_NEGATIVE = LANE(0b1100)  # and a mantissa from 1 to 2
 
 
 def applies(x: Value) -> bool:
@@ -39,13 +39,11 @@ def _call(x: Value, name: str, vectors: Sequence[ir.Value], *options: ir.Value) 
     builder, of_type = x.builder, vectors[0].type
     lanes, bits = of_type.count, of_type.count * x.width
 
-    def pick(first: ir.Value, second: ir.Value, chosen: range) -> ir.Value:
-        return builder.shuffle_vector(first, second, ir.VectorType(_LANE, len(chosen))(list(chosen)))
-
     if bits > 512:
         halves = range(lanes // 2), range(lanes // 2, lanes)
-        low, high = (_call(x, name, [pick(v, v, half) for v in vectors], *options) for half in halves)
-        return pick(low, high, range(lanes))
+        pieces = ([shuffle(builder, vector, half) for vector in vectors] for half in halves)
+        low, high = (_call(x, name, piece, *options) for piece in pieces)
+        return shuffle(builder, low, range(lanes), high)
     arguments = [*vectors, *options, of_type(None), ir.IntType(max(8, lanes))(-1)]
     arguments += [_CURRENT_ROUNDING] * (bits == 512)
     symbol = f"llvm.x86.avx512.mask.{name}.{'ps' if x.width == 32 else 'pd'}.{bits}"

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 
 from llvmlite import ir
 
-from varjit.compiler.llvm.elements.value import FLOAT64, Emitter, Value, intrinsic
+from varjit.compiler.llvm.elements.value import FLOAT64, Emitter, Value
+from varjit.compiler.llvm.instructions import LANE, any_lane, intrinsic
 
 _DOUBLE = ir.DoubleType()
-_LANE = ir.IntType(32)
 
 
 def _define(module: ir.Module, name: str, signature: ir.FunctionType, *attributes: str) -> ir.IRBuilder:
@@ -43,11 +43,6 @@ def shared(formula: Callable[..., Value]) -> Callable[..., Value]:
     return emit_call
 
 
-def _any_lane(mask: Value) -> ir.Value:
-    packed = ir.IntType(mask.emitter.lanes)
-    return mask.builder.icmp_unsigned("!=", mask.builder.bitcast(mask.llvm, packed), packed(0))
-
-
 def repeat(step: Callable[..., tuple[Value, Sequence[Value]]], *state: Value) -> Sequence[Value]:
     """Runs `unfinished, state = step(*state)` until no lane is unfinished, and at least once.
 
@@ -62,7 +57,7 @@ def repeat(step: Callable[..., tuple[Value, Sequence[Value]]], *state: Value) ->
     for phi, first, later in zip(carried, state, following):
         phi.llvm.add_incoming(first.llvm, before)
         phi.llvm.add_incoming(later.llvm, builder.block)
-    builder.cbranch(_any_lane(unfinished), body, after)
+    builder.cbranch(any_lane(builder, unfinished.llvm), body, after)
     builder.position_at_end(after)
     return following
 
@@ -70,7 +65,7 @@ def repeat(step: Callable[..., tuple[Value, Sequence[Value]]], *state: Value) ->
 def either(rare: Value, general: Callable[[], Value], usual: Callable[[], Value]) -> Value:
     """`general()` if any lane is `rare`, otherwise `usual()`. The two must agree on the other lanes."""
     builder, arrivals = rare.builder, []
-    with builder.if_else(_any_lane(rare)) as arms:
+    with builder.if_else(any_lane(builder, rare.llvm)) as arms:
         for arm, formula in zip(arms, (general, usual)):
             with arm:
                 arrivals.append((formula(), builder.block))
@@ -94,7 +89,7 @@ def defer_to_libm(rare: Value, name: str, operands: Sequence[Value], usual: Sequ
         signature = ir.FunctionType(results_type, [argument.type for argument in arguments])
         _emit_lane_loop(_define(builder.module, symbol, signature, "noinline", "cold"), name, usual)
     before = builder.block
-    with builder.if_then(_any_lane(rare), likely=False):
+    with builder.if_then(any_lane(builder, rare.llvm), likely=False):
         results = builder.call(builder.module.globals[symbol], arguments)
         mended = [builder.extract_value(results, index) for index in range(len(usual))]
         cold = builder.block
@@ -112,7 +107,7 @@ def _emit_lane_loop(builder: ir.IRBuilder, name: str, usual: Sequence[Value]) ->
     entry, body, done = builder.block, builder.append_basic_block(), builder.append_basic_block()
     builder.branch(body)
     builder.position_at_end(body)
-    lane = builder.phi(_LANE)
+    lane = builder.phi(LANE)
     carried = [builder.phi(parameter.type) for parameter in parameters[-count:]]
 
     def read(vector: ir.Value) -> ir.Value:
@@ -131,9 +126,9 @@ def _emit_lane_loop(builder: ir.IRBuilder, name: str, usual: Sequence[Value]) ->
         phi.add_incoming(initial, entry)
         phi.add_incoming(updated, body)
         results = builder.insert_value(results, updated, index)
-    following = builder.add(lane, _LANE(1))
-    lane.add_incoming(_LANE(0), entry)
+    following = builder.add(lane, LANE(1))
+    lane.add_incoming(LANE(0), entry)
     lane.add_incoming(following, body)
-    builder.cbranch(builder.icmp_unsigned("<", following, _LANE(lanes)), body, done)
+    builder.cbranch(builder.icmp_unsigned("<", following, LANE(lanes)), body, done)
     builder.position_at_end(done)
     builder.ret(results)

@@ -21,9 +21,9 @@ from varjit.compiler.llvm.elements.value import (
     at_most,
     call,
     element_type,
-    intrinsic,
     select,
 )
+from varjit.compiler.llvm.instructions import intrinsic
 
 # Below this size, the floor of a float64 quotient is the integer quotient.
 _SMALL = 2**50

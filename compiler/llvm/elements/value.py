@@ -8,7 +8,6 @@ fast-math flag, so a formula rounds exactly as it is written.
 from __future__ import annotations
 
 import functools
-import itertools
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,12 +16,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 
+from varjit.compiler.llvm.instructions import SpelledConstant, intrinsic
 from varjit.compiler.llvm.target import Target
 
 BOOL = np.dtype(np.bool_)
 FLOAT16, FLOAT32, FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
-_LANE = ir.IntType(32)
 
 Operand: TypeAlias = "Value | float"
 
@@ -41,16 +40,6 @@ def element_type(dtype: np.dtype, lanes: int) -> ir.Type:
     else:
         scalar = ir.IntType(1 if dtype.kind == "b" else 8 * dtype.itemsize)
     return scalar if lanes == 1 else ir.VectorType(scalar, lanes)
-
-
-class SpelledConstant(ir.Constant):
-    """A constant given as text. llvmlite's `FormattedConstant` would repeat the text for each lane."""
-
-    def __init__(self, of_type: ir.Type, text: str) -> None:
-        self.type, self.constant = of_type, text
-
-    def _get_reference(self) -> str:
-        return self.constant
 
 
 def real_constant(value: Any, dtype: np.dtype, lanes: int) -> ir.Constant:
@@ -74,29 +63,6 @@ def real_constant(value: Any, dtype: np.dtype, lanes: int) -> ir.Constant:
     if lanes > 1:
         text = f"splat ({element_type(dtype, 1)} {text})"
     return SpelledConstant(element_type(dtype, lanes), text)
-
-
-def splat(builder: ir.IRBuilder, value: ir.Value, lanes: int) -> ir.Value:
-    """A scalar repeated in every lane."""
-    if lanes == 1:
-        return value
-    empty = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
-    first = builder.insert_element(empty, value, _LANE(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_LANE, lanes), None))
-
-
-def intrinsic(
-    module: ir.Module, name: str, result_type: ir.Type, argument_types: Sequence[ir.Type]
-) -> ir.Function:
-    """Declares a function once. An overloaded intrinsic needs no type suffix: LLVM's parser adds it."""
-    signature = ir.FunctionType(result_type, argument_types)
-    overloads = itertools.count()
-    symbol = name
-    while (declared := module.globals.get(symbol)) is not None:
-        if declared.ftype == signature:
-            return declared
-        symbol = f"{name}.overload{next(overloads)}"
-    return ir.Function(module, signature, symbol)
 
 
 @dataclass(frozen=True)
