@@ -1,1 +1,13 @@
-"""Loads native code and calls it. Internal."""
+"""Loads native code and calls it. Internal.
+
+Start at `abi`, the contract of a compiled program, and then `specialisation`, which makes one callable.
+
+    loader, services, numpy_loops   map an object file, and find what it imports
+    disk_cache, limits              keep object files; how many threads and idle bytes the process may have
+    program, host                   run a program from Python, and serve its host calls
+    guards, templates, reference    what a trace's guards and results mean, in plain Python
+    script*, dispatch, vectorcall   the same as a script for the native dispatcher, and the way to that
+    layouts                         whether objects are laid out as the dispatcher assumes
+    c_api, memory                   C functions and raw memory, from Python
+    native/                         the dispatcher, allocator and thread pool themselves
+"""

@@ -8,27 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from varjit.runtime import layouts
-from varjit.runtime.arrays import python_function, retain
+from varjit.runtime import c_api, layouts
+from varjit.runtime.c_api import ADDRESS, OBJECT, retain
 from varjit.runtime.script import Script
 from varjit.runtime.services import Services
 
-_ADDRESS, _OBJECT = ctypes.c_void_p, ctypes.py_object
 _FASTCALL_WITH_KEYWORDS = 0x82
-_new_function = python_function("PyCFunction_NewEx", _OBJECT, _ADDRESS, _OBJECT, _ADDRESS)
-_new_capsule = python_function("PyCapsule_New", _OBJECT, _ADDRESS, ctypes.c_char_p, _ADDRESS)
+_new_function = c_api.function("PyCFunction_NewEx", OBJECT, ADDRESS, OBJECT, ADDRESS)
+_new_capsule = c_api.function("PyCapsule_New", OBJECT, ADDRESS, ctypes.c_char_p, ADDRESS)
 
 
 class _Method(ctypes.Structure):
-    _fields_ = (("name", ctypes.c_char_p), ("code", _ADDRESS), ("flags", ctypes.c_int), ("help", _ADDRESS))
+    _fields_ = (("name", ctypes.c_char_p), ("code", ADDRESS), ("flags", ctypes.c_int), ("help", ADDRESS))
 
 
 class _MemoryHandler(ctypes.Structure):
     _fields_ = (
         ("name", ctypes.c_char * 127),
         ("version", ctypes.c_uint8),
-        ("context", _ADDRESS),
-        ("functions", _ADDRESS * 4),
+        ("context", ADDRESS),
+        ("functions", ADDRESS * 4),
     )
 
 

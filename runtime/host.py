@@ -1,9 +1,8 @@
 """The Python side of host calls, and of failed checks."""
 
-import ctypes
 import itertools
 import traceback
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Mapping
 from types import FunctionType, TracebackType
 from typing import Any
 
@@ -12,34 +11,13 @@ import numpy as np
 from varjit.graph import ops
 from varjit.graph.core import OBJECT, Graph, Op, Source, Var
 from varjit.runtime import abi, layouts
-from varjit.runtime.arrays import address_of, python_function
+from varjit.runtime.memory import address_of, array_at, object_at, word_at, words_at
 from varjit.runtime.native import python
-
-_READ, _WRITE = 0x100, 0x200
-_view = python_function("PyMemoryView_FromMemory", ctypes.py_object, *[ctypes.c_ssize_t] * 2, ctypes.c_int)
-# Views of the whole address space, from its second word, make arrays over native memory cheaply.
-_ORIGIN = 8
-_BYTES = _view(_ORIGIN, 1 << 62, _READ)
-_WORDS = _view(_ORIGIN, 1 << 62, _WRITE).cast("q")
-
-
-def words_at(address: int, count: int) -> memoryview:
-    start = (address - _ORIGIN) // 8
-    return _WORDS[start : start + count]
-
-
-def borrow(address: int, dtype: np.dtype[Any], shape: Sequence[int]) -> np.ndarray:
-    """A read-only array over contiguous memory that the caller keeps alive."""
-    return np.ndarray(shape, dtype, _BYTES, max(address - _ORIGIN, 0))
-
-
-def object_at(address: int) -> Any:
-    """The object whose handle, which is its address, lies here."""
-    return ctypes.py_object.from_address(address).value
 
 
 def _data_address(array: np.ndarray) -> int:
-    return _WORDS[(id(array) - _ORIGIN) // 8 + python.DATA]
+    """A quicker `address_of`, for when arrays are laid out as assumed."""
+    return word_at(id(array), python.DATA)
 
 
 class Site:
@@ -88,8 +66,8 @@ class Host:
         words = words_at(address, site.words)
         given = words.tolist()
         inputs = [
-            object_at(given[start]) if dtype is None else borrow(given[start], dtype, given[start + 1 : stop])
-            for dtype, start, stop in site.inputs
+            object_at(given[k]) if dtype is None else array_at(given[k], dtype, given[k + 1 : stop])
+            for dtype, k, stop in site.inputs
         ]
         try:
             outputs = site.function(*inputs)

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy._core import _multiarray_umath
 
-from varjit.runtime.arrays import address_of, api_address, python_function
+from varjit.runtime import c_api
+from varjit.runtime.memory import address_of, word_at
 from varjit.runtime.native import python
+from varjit.runtime.native.language import WORD
 
 ERROR_STATE_NAME = b"numpy.ufunc.extobj"
-_ADDRESS = ctypes.c_void_p
 
 
 def error_state() -> Any:
@@ -30,22 +31,18 @@ def are_as_assumed() -> bool:
         return False
 
 
-def word_at(address: int, position: int) -> int:
-    return ctypes.c_int64.from_address(address + 8 * position).value
-
-
 def field_word(kind: type, name: str) -> int | None:
     """The word in which every function or cell keeps this attribute, for the few that guards often check."""
     if not ((kind is FunctionType and name == "__code__") or (kind is CellType and name == "cell_contents")):
         return None
-    sample = word_at if kind is FunctionType else CellType(kind)
-    words = range(python.TYPE + 1, kind.__basicsize__ // 8)
+    sample = error_state if kind is FunctionType else CellType(kind)
+    words = range(python.TYPE + 1, kind.__basicsize__ // WORD)
     return next((k for k in words if word_at(id(sample), k) == id(getattr(sample, name))), None)
 
 
 def _holds(value: Any, position: int, data: bytes) -> bool:
-    end = 8 * position + len(data)
-    return end <= sys.getsizeof(value) and ctypes.string_at(id(value) + 8 * position, len(data)) == data
+    end = WORD * position + len(data)
+    return end <= sys.getsizeof(value) and ctypes.string_at(id(value) + WORD * position, len(data)) == data
 
 
 def _check_python() -> bool:
@@ -69,10 +66,10 @@ def _check_arrays() -> bool:
     view = owner[::2, 1:]
     at = id(view)
     scalars = [np.dtype(code).type(3) for code in "?bHiLefdFD"]
-    is_capsule = python_function("PyCapsule_IsValid", ctypes.c_int, _ADDRESS, ctypes.c_char_p)
+    is_capsule = c_api.function("PyCapsule_IsValid", ctypes.c_int, c_api.ADDRESS, ctypes.c_char_p)
     return (
-        api_address("PyArray_Type") == id(np.ndarray)
-        and np.ndarray.__basicsize__ >= 8 * (python.MEMORY_HANDLER + 1)
+        c_api.address("PyArray_Type") == id(np.ndarray)
+        and np.ndarray.__basicsize__ >= WORD * (python.MEMORY_HANDLER + 1)
         and word_at(at, python.DATA) == address_of(view)
         and _holds(view, python.RANK, struct.pack("i", 2))
         and _holds(view, python.BASE, struct.pack("2qi", id(owner), id(view.dtype), view.flags.num))
@@ -87,11 +84,10 @@ def _check_arrays() -> bool:
 
 
 def _check_error_state() -> bool:
-    unwrap = python_function("PyCapsule_GetPointer", _ADDRESS, ctypes.py_object, ctypes.c_char_p)
-
     def interrupts(**modes: Any) -> bool:
         with np.errstate(**{"all": "ignore", **modes}):
-            return bool(word_at(unwrap(error_state().get(), ERROR_STATE_NAME), 0) & python.ERRORS_INTERRUPT)
+            state = c_api.capsule_pointer(error_state().get(), ERROR_STATE_NAME)
+            return bool(word_at(state) & python.ERRORS_INTERRUPT)
 
     loud = {"divide": "raise", "over": "call", "under": "print", "invalid": "log"}
     return not interrupts(all="warn") and all(interrupts(**{kind: mode}) for kind, mode in loud.items())

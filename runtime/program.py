@@ -11,10 +11,10 @@ from varjit.graph.core import OBJECT, Graph, Layout, Parameter
 from varjit.graph.index_map import evaluate_shape
 from varjit.graph.sizes import Symbol
 from varjit.runtime import abi
-from varjit.runtime.arrays import address_of
 from varjit.runtime.guards import bind_symbols
-from varjit.runtime.host import Host, at_line, borrow, host_sites, object_at, words_at
+from varjit.runtime.host import Host, at_line, host_sites
 from varjit.runtime.loader import Image
+from varjit.runtime.memory import address_of, array_at, object_at, words_at
 from varjit.runtime.services import Services
 
 
@@ -52,7 +52,7 @@ class Program:
         """The results for arguments that have passed their guards."""
         graph, host = self.graph, Host(self.host_sites)
         frame = (ctypes.c_int64 * self.frame.words)()
-        frame[abi.CONTEXT] = id(host)
+        frame[abi.HOST] = id(host)
         for symbol, word in self.frame.symbols.items():
             frame[word] = symbols[symbol]
         inputs = [
@@ -66,13 +66,13 @@ class Program:
             shape = () if slot.extra else evaluate_shape(var.shape, symbols)
             results.append(np.empty(shape, np.int64 if var.dtype == OBJECT else var.dtype))
             frame[slot.word] = 0 if slot.extra else address_of(results[-1])
-        if status := self.services.call("varjit_run", self.entry, ctypes.addressof(frame)):
-            raise self.failure(status, ctypes.addressof(frame))
-        try:
+        try:  # A signal's handler may raise even though the program has handed over its blocks.
+            if status := self.services.call("varjit_run", self.entry, ctypes.addressof(frame)):
+                raise self.failure(status, ctypes.addressof(frame))
             for k, (var, slot) in enumerate(zip(graph.results, self.frame.results)):
                 if slot.extra:
                     shape = tuple(frame[slot.word + 1 : slot.word + 1 + slot.extra])
-                    results[k] = borrow(frame[slot.word], var.dtype, shape).copy()
+                    results[k] = array_at(frame[slot.word], var.dtype, shape).copy()
         finally:
             for slot in self.frame.results:
                 if slot.extra:

@@ -8,7 +8,7 @@ import numpy as np
 
 from varjit.graph import sizes
 from varjit.graph.sizes import Shape, Size
-from varjit.runtime.arrays import address_of
+from varjit.runtime.memory import address_of
 from varjit.runtime.native import dispatcher
 from varjit.runtime.native.dispatcher import Step
 

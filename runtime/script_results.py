@@ -67,7 +67,7 @@ class ResultWriter:
             elif not slot.extra:
                 self._new_array(k, writer.gather([writer.size(extent) for extent in var.shape]))
         if program.host_sites:
-            writer.emit(Step.COPY, abi.CONTEXT, writer.call(Host, writer.constant(program.host_sites)))
+            writer.emit(Step.COPY, abi.HOST, writer.call(Host, writer.constant(program.host_sites)))
         writer.may_reject = False
         estimate = writer.size(work(graph.body, frozenset(graph.symbols)))
         writer.emit(Step.RUN, program.entry, estimate, writer.address(on_failure))

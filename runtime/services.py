@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
-from varjit.runtime import limits
-from varjit.runtime.arrays import api_address, retain
+from varjit.runtime import c_api, limits
+from varjit.runtime.c_api import retain
 from varjit.runtime.loader import Image, LoadError
 from varjit.runtime.native import SERVICES
 from varjit.runtime.numpy_loops import find_loop, find_sort
@@ -72,7 +72,7 @@ class Services:
         if name in _HOMES:
             return self._start(_HOMES[name]).symbols[name]
         if name.startswith("Py"):
-            return api_address(name)
+            return c_api.address(name)
         if name.startswith("varjit_") and (code := self._toolchain.routine(name)):
             retain(image := self.load(code))
             return image.symbols[name]

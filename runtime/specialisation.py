@@ -9,10 +9,9 @@ import numpy as np
 from varjit.graph import boundary
 from varjit.runtime import layouts
 from varjit.runtime.dispatch import dispatcher, memory_handler
-from varjit.runtime.guards import Binding, bind
+from varjit.runtime.guards import Binding, require_binding
 from varjit.runtime.native.dispatcher import Step
 from varjit.runtime.program import Program, Rerun
-from varjit.runtime.reference import GuardsFailed
 from varjit.runtime.script import Script, ScriptWriter
 from varjit.runtime.script_guards import GuardWriter
 from varjit.runtime.script_results import ResultWriter
@@ -46,9 +45,7 @@ class Specialisation:
         return dispatcher(self.program.services, [self.script] if self.script else [], miss or self._checked)
 
     def _checked(self, /, *args: Any, **kwargs: Any) -> Any:
-        if (binding := bind(self.trace, args, kwargs)) is None:
-            raise GuardsFailed(f"the trace of {self.trace.graph.name} is not right for these arguments")
-        return self.run(binding, *args, **kwargs)
+        return self.run(require_binding(self.trace, args, kwargs), *args, **kwargs)
 
     def run(self, binding: Binding, /, *args: Any, **kwargs: Any) -> Any:
         """The slow, safe way to make a call."""

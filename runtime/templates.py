@@ -10,8 +10,8 @@ import numpy as np
 from varjit.graph import boundary, sizes
 from varjit.graph.index_map import IndexMap, evaluate_shape
 from varjit.graph.sizes import Symbol
-from varjit.runtime.arrays import strided_view
 from varjit.runtime.guards import Binding, follow
+from varjit.runtime.memory import strided_view
 
 
 def parts(template: boundary.Template) -> Sequence[boundary.Template]:

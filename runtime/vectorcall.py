@@ -11,13 +11,14 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from varjit.runtime import layouts
-from varjit.runtime.arrays import python_function, retain
+from varjit.runtime import c_api
+from varjit.runtime.c_api import ADDRESS, OBJECT, retain
+from varjit.runtime.memory import word_at
 from varjit.runtime.native import python
 from varjit.runtime.native.language import WORD
 from varjit.runtime.services import Services
 
-_ADDRESS, _INT = ctypes.c_void_p, ctypes.c_int
+_INT = ctypes.c_int
 _HAS_VECTORCALL, _BINDS_LIKE_A_FUNCTION = 1 << 11, 1 << 17
 _MEMBERS_SLOT, _SIZE_MEMBER, _READ_ONLY = 72, 19, 1
 
@@ -30,8 +31,8 @@ class Redirected:
         self.__call__ = target
         offset = getattr(type(self), "_vectorcall_offset", 0)
         is_native = isinstance(target, types.BuiltinFunctionType)
-        if offset and is_native and layouts.word_at(id(self), python.CALL_TARGET) == id(target):
-            _ADDRESS.from_address(id(self) + offset).value = services.address("varjit_vectorcall")
+        if offset and is_native and word_at(id(self), python.CALL_TARGET) == id(target):
+            ADDRESS.from_address(id(self) + offset).value = services.address("varjit_vectorcall")
 
 
 class _Member(ctypes.Structure):
@@ -40,19 +41,19 @@ class _Member(ctypes.Structure):
         ("kind", _INT),
         ("offset", ctypes.c_ssize_t),
         ("flags", _INT),
-        ("help", _ADDRESS),
+        ("help", ADDRESS),
     )
 
 
 class _Slot(ctypes.Structure):
-    _fields_ = (("slot", _INT), ("value", _ADDRESS))
+    _fields_ = (("slot", _INT), ("value", ADDRESS))
 
 
 class _Spec(ctypes.Structure):
     _fields_ = (
         ("name", ctypes.c_char_p),
         *((n, _INT) for n in ("size", "item", "flags")),
-        ("slots", _ADDRESS),
+        ("slots", ADDRESS),
     )
 
 
@@ -63,7 +64,7 @@ def fast_subclass(base: type[Redirected]) -> Any:
     slots = (_Slot * 2)(_Slot(_MEMBERS_SLOT, ctypes.addressof(members)))
     name, flags = f"{base.__module__}.{base.__name__}".encode(), _HAS_VECTORCALL | _BINDS_LIKE_A_FUNCTION
     retain(spec := _Spec(name, base.__basicsize__ + WORD, 0, flags, ctypes.addressof(slots)))
-    make = python_function("PyType_FromSpecWithBases", ctypes.py_object, _ADDRESS, ctypes.py_object)
+    make = c_api.function("PyType_FromSpecWithBases", OBJECT, ADDRESS, OBJECT)
     subclass = make(ctypes.addressof(spec), (base,))
     subclass._vectorcall_offset = base.__basicsize__
     return subclass

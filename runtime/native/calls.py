@@ -27,9 +27,9 @@ def varjit_run(program: Pointer, frame: Pointer) -> int:
     outer = FOREGROUND[FRAME]
     if in_foreground:
         FOREGROUND[FRAME], FOREGROUND[NEXT_POLL] = frame, 0
-    state = python.PyEval_SaveThread()
+    frame[abi.THREAD_STATE] = python.PyEval_SaveThread()
     status = call_program(program, frame)
-    python.PyEval_RestoreThread(state)
+    python.PyEval_RestoreThread(frame[abi.THREAD_STATE])
     if in_foreground:
         FOREGROUND[FRAME], FOREGROUND[STOPPED] = outer, False
     return status
@@ -59,10 +59,16 @@ def varjit_poll_signals() -> None:
 
 
 def varjit_host_call(frame: Pointer, site: int, words: Pointer) -> int:
-    """Call the frame's `Host` with the site and the address of the words."""
-    state = python.PyGILState_Ensure()
-    raised = python.PyErr_Occurred() or not varjit_call_with_words(frame[abi.CONTEXT], site, words)
-    python.PyGILState_Release(state)
+    """Call the frame's `Host` with the site and the address of the words.
+
+    A frame with no thread state belongs to a program that kept the GIL. `PyGILState_Ensure` would spare
+    that word, but it crashes in a daemon thread once the interpreter is gone.
+    """
+    if frame[abi.THREAD_STATE]:
+        python.PyEval_RestoreThread(frame[abi.THREAD_STATE])
+    raised = python.PyErr_Occurred() or not varjit_call_with_words(frame[abi.HOST], site, words)
+    if frame[abi.THREAD_STATE]:
+        python.PyEval_SaveThread()
     return raised
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import enum
 
-from varjit.runtime.native import calls, libc, ndarrays, python
+from varjit.runtime.native import allocator, calls, libc, ndarrays, python
 from varjit.runtime.native.language import (
     WORD,
     Pointer,
@@ -213,7 +213,7 @@ def execute(step: Pointer, cells: Pointer) -> Pointer:
                 tiny = cells[b] >= 0 and cells[b] < TINY_WORK
                 status = call_program(a, cells) if tiny else calls.varjit_run(a, cells)
                 if python.PyErr_Occurred():
-                    return FAILED
+                    return abandon(step, cells)
                 if status:
                     return FORWARDED if calls.varjit_call_with_words(c, status, cells) else FAILED
             case Step.FORWARD:
@@ -237,10 +237,18 @@ def execute(step: Pointer, cells: Pointer) -> Pointer:
             case Step.VIEW:
                 made = cells[a] = ndarrays.new_view(cells[b], d, at(cells, c))
         if not made:
-            return FAILED
+            return abandon(step, cells) if step[0] == Step.NEW_ARRAY else FAILED
         if not holds:
             return REJECTED if forgive() else FAILED
         step = at(step, STEP_WORDS)
+
+
+def abandon(step: Pointer, cells: Pointer) -> Pointer:
+    """Fail, releasing the blocks that the program has handed over for the next steps to make arrays of."""
+    while step[STEP_WORDS] == Step.NEW_ARRAY:
+        step = at(step, STEP_WORDS)
+        allocator.varjit_release(cells[step[4]])
+    return FAILED
 
 
 def forgive() -> int:

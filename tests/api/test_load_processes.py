@@ -116,13 +116,13 @@ def test_fork_while_other_threads_call_and_compile(tmp_path):
     assert processes.run(tmp_path, WAVES + program, VARJIT_NUM_THREADS=3) == "000"
 
 
-def test_joblib_workers_get_functions_by_value_and_keep_to_their_limit(tmp_path):
+def test_joblib_workers_compile_for_mapped_arrays_and_keep_to_their_limit(tmp_path):
     pytest.importorskip("joblib")
     program = """
         import joblib
+        task = joblib.delayed(lambda x: (threads_started(), type(x), waves(x), waves.cache_info().fallbacks))
         with joblib.parallel_config("loky", inner_max_num_threads=1):
-            task = joblib.delayed(lambda: (threads_started(), waves(X), waves.cache_info().fallbacks))()
-            print(joblib.Parallel(2, max_nbytes=None)([task, task]) == [(0, waves(X), 0)] * 2)
+            print(joblib.Parallel(2)([task(X), task(X)]) == [(0, np.memmap, waves(X), 0)] * 2)
     """
     assert processes.run(tmp_path, WAVES + program) == "True"
 
@@ -137,16 +137,26 @@ def test_the_dask_example_runs_on_a_local_cluster():
     assert "matches NumPy" in ran.stdout and "0 of 16 blocks ran in Python" in ran.stdout
 
 
+@pytest.mark.skipif(not processes.LARGE, reason="needs VARJIT_TEST_LARGE=1")
+def test_dask_workers_keep_to_their_limit_and_run_loaded_functions(tmp_path):
+    program = """
+        if __name__ == "__main__":
+            from distributed import Client
+            varjit.export(waves, X).save(sys.argv[1])
+            with Client(n_workers=1, host="127.0.0.1", dashboard_address=None) as client:
+                total = client.submit(varjit.load(sys.argv[1]), X).result()
+                print(client.submit(lambda: varjit.backend.services.threads).result(), total == waves(X))
+    """
+    assert processes.run(tmp_path, WAVES + program, tmp_path / "waves.vj") == "1 True"
+
+
 def test_a_pickle_holds_the_function_and_its_options_but_no_code():
     f = varjit.jit(np.hanning, fastmath=True, cache=False)
     before = pickle.dumps(f)
     f(5)
     copy = pickle.loads(before)
-    assert pickle.dumps(f) == before and (copy.__wrapped__, copy.fastmath, copy.cache) == (
-        np.hanning,
-        True,
-        False,
-    )
+    assert pickle.dumps(f) == pickle.dumps(copy) == before != pickle.dumps(varjit.jit(np.hanning))
+    assert copy.__wrapped__ is np.hanning
 
 
 def test_cloudpickle_sends_closures_and_recursion():

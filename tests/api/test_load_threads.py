@@ -109,6 +109,29 @@ def test_exit_is_clean_while_daemon_threads_call(tmp_path):
     assert processes.run(tmp_path, program) == "done"
 
 
+def test_a_daemon_thread_may_reach_a_host_call_after_the_interpreter_is_gone(tmp_path):
+    program = """
+        import ctypes
+
+        @varjit.jit(strict=True)
+        def late(flags):
+            flags[0], steps = 1, 0
+            while flags[steps % 7 + 1] == 0:
+                steps += 1
+            return np.unique(flags)
+
+        flags, libc = np.zeros(8, np.int64), ctypes.CDLL(None)
+        # After Python has finished, C's exit handlers set a flag and then give the thread time to see it.
+        libc.__cxa_atexit(libc.usleep, ctypes.c_void_p(200_000), None)
+        libc.__cxa_atexit(libc.time, ctypes.c_void_p(flags[1:].ctypes.data), None)
+        threading.Thread(target=late, args=(flags,), daemon=True).start()
+        while not flags[0]:
+            time.sleep(0.01)
+        print("done")
+    """
+    assert processes.run(tmp_path, program) == "done"
+
+
 def test_ctrl_c_stops_endless_loops_and_leaves_them_usable(tmp_path):
     program = """
         import signal

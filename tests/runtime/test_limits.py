@@ -39,6 +39,13 @@ def test_variables(machine, monkeypatch, variables, threads):
     assert limits.default_threads() == threads
 
 
+def test_what_dask_sets_for_its_workers_means_one_thread(machine, monkeypatch):
+    dask, _ = map(pytest.importorskip, ("dask", "distributed"))
+    for name, value in dask.config.get("distributed.nanny.pre-spawn-environ").items():
+        monkeypatch.setenv(name, str(value))
+    assert limits.default_threads() == 1
+
+
 def test_a_bad_setting_is_named_and_ignored(machine, monkeypatch):
     monkeypatch.setenv("VARJIT_NUM_THREADS", "-1")
     with pytest.warns(UserWarning, match="VARJIT_NUM_THREADS"):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from varjit import backend
+from varjit import backend, tracer
 from varjit.compiler.llvm.emit import emit_object
 from varjit.compiler.llvm.target import Target
 from varjit.graph import boundary as b
@@ -18,7 +18,7 @@ from varjit.graph.builder import Builder
 from varjit.graph.core import INDEX, Layout, Type
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.sizes import Symbol
-from varjit.runtime import layouts, reference
+from varjit.runtime import abi, layouts, limits, reference
 from varjit.runtime.specialisation import Specialisation
 
 FLOAT = np.dtype(np.float64)
@@ -213,6 +213,33 @@ def test_scalars_go_in_and_come_out():
     trace = b.Trace(graph, len(values), (), tuple(guards), (), b.Collection(list, tuple(results)))
     for result in both_ways(trace, *values):
         assert result == values and list(map(type, result)) == list(map(type, values))
+
+
+@pytest.mark.parametrize("way", ["callable", "plain"])
+def test_an_interrupt_as_the_program_ends_loses_no_block(way):
+    graph = tracer.trace(lambda x: x[x > 0], [np.ones(2)], {}).graph
+    (slot,), size = abi.Frame(graph).results, 1 << 20
+    text = f"""
+        declare ptr @varjit_allocate(i64)
+        declare i32 @PyGILState_Ensure()
+        declare void @PyErr_SetNone(i64)
+        declare void @PyGILState_Release(i32)
+        define i64 @varjit_program(ptr %frame) {{
+          %block = call ptr @varjit_allocate(i64 {size})
+          %word = getelementptr i64, ptr %frame, i64 {slot.word}
+          store ptr %block, ptr %word
+          %state = call i32 @PyGILState_Ensure()
+          call void @PyErr_SetNone(i64 {id(TimeoutError)})
+          call void @PyGILState_Release(i32 %state)
+          ret i64 0
+        }}"""
+    trace = b.Trace(graph, 1, (), (b.ArrayInput(FIRST, 0, (0,)),), (), b.ArrayResult(0, (0,)))
+    entry = Specialisation(trace, backend.link(graph, emit_object(text, Target.host())))
+    for bound in (0, limits.idle_bytes()):
+        backend.services.call("varjit_keep_at_most", bound)
+    with pytest.raises(TimeoutError):
+        (entry.callable(pytest.fail) if way == "callable" else entry._checked)(np.ones(2))
+    assert backend.services.call("varjit_kept_bytes") == size
 
 
 class Pair(NamedTuple):
