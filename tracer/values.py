@@ -307,18 +307,9 @@ class Method:
         return call(listed_as(self.function), self.receiver, *args, **kwargs)
 
 
-_SAME_AS_FUNCTION = frozenset(
-    "argsort choose diagonal nonzero put repeat round searchsorted take trace".split()  # noqa: SIM905
-)
-"""The methods that take the arguments of the NumPy function of their name."""
-
-
 def listed_as(member: Any) -> Any:
     """The key of a member's rule. Scalars share the members of arrays."""
-    name = member.__name__
-    if rule_for(member) is not None:
-        return member
-    return getattr(np, name) if name in _SAME_AS_FUNCTION else getattr(np.ndarray, name, member)
+    return member if rule_for(member) else getattr(np.ndarray, member.__name__, member)
 
 
 def attribute(value: Traced, name: str) -> Any:

@@ -24,7 +24,7 @@ from varjit.tracer.errors import Unsupported
 from varjit.tracer.host import callbacks, result_types
 from varjit.tracer.host.rehearsal import Expectation, expect
 from varjit.tracer.numpy_rules import layout
-from varjit.tracer.numpy_rules.members import Reinterpreted
+from varjit.tracer.numpy_rules.reinterpreting import Reinterpreted
 from varjit.tracer.objects import (
     UNBOUND,
     Choice,

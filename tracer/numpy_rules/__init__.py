@@ -5,7 +5,22 @@ every array as an `Array`, and a scalar as a `Scalar` or, if its value is known,
 raises `Raises` for what NumPy would refuse and `NoLowering` for what it cannot express.
 
 Operators are listed under the `operator` module's functions, and an array's methods and attributes under
-their descriptors, such as `np.ndarray.T`. Each module of this package adds its rules when first needed.
+their descriptors, such as `np.ndarray.T`. The modules add their rules when the first one is needed.
+
+    elementwise/     ufuncs, operators, where, clip, round, isclose
+    scalars/         arithmetic on Python's numbers, int(), min(), math
+    creation/        array, astype, zeros, arange, meshgrid, eye
+    shapes/          transpose, reshape, concatenate, split, roll, pad, diagonal
+    indexing/        array[key], take, put, nonzero, ufunc.at
+    reductions/      sum, cumsum, argmax, mean, median, histogram
+    sequences/       sort, interp, diff, convolve, polyval, fft
+    linalg/          @, dot, einsum, np.linalg
+    attributes       shape, dtype, len, item, flat
+    reinterpreting   real, imag, view
+
+The other modules hold no rule, only what rules are made of: `conversion` reads arguments, `outputs` handles
+`out`, `broadcasting` and `layout` give a result its shape and memory order, `integer_bounds` saves checks,
+and `composing` lets a rule be NumPy code on traced arrays.
 """
 
 import functools
@@ -38,8 +53,8 @@ def rule(*functions: Any) -> Callable[[AnyRule], AnyRule]:
 
 @functools.cache
 def all_rules() -> dict[Any, Rule]:
-    for module in pkgutil.iter_modules(__path__):
-        importlib.import_module(f"{__name__}.{module.name}")
+    for module in pkgutil.walk_packages(__path__, f"{__name__}."):
+        importlib.import_module(module.name)
     return _RULES
 
 

@@ -8,24 +8,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
-from varjit.graph import ops, sizes
-from varjit.graph.core import BOOL, Var
+from varjit.graph import sizes
+from varjit.graph.core import BOOL
 from varjit.graph.index_map import IndexMap, axes
-from varjit.graph.sizes import Shape, Size, Symbol
+from varjit.graph.sizes import Shape, Size
 from varjit.tracer.context import current
-from varjit.tracer.errors import NoLowering, Raises, as_the_function
+from varjit.tracer.errors import NoLowering, Raises
 from varjit.tracer.numpy_rules import call
-from varjit.tracer.numpy_rules.conversion import as_array, as_axis, as_size, as_var, static
+from varjit.tracer.numpy_rules.conversion import as_array, as_axis, as_size, as_var, decayed, static
 from varjit.tracer.values import Array, Scalar, Traced, from_size
-
-
-def level_at_zero(length: Any) -> Any:
-    """A norm or deviation whose derivative at zero is zero, like that of `abs`, where a root's gives NaN."""
-    if current().is_differentiating and isinstance(length, Traced):
-        length *= length != 0  # type: ignore[operator]
-    return length
 
 
 def require(holds: Any, exception: type[Exception], message: str, *details: Any) -> None:
@@ -36,7 +28,7 @@ def require(holds: Any, exception: type[Exception], message: str, *details: Any)
     current().check(condition or as_var(holds, BOOL), exception, message, *map(as_size, details))
 
 
-def refuse(error: Exception, when: bool = True) -> None:
+def refuse(error: Exception, when: bool) -> None:
     if when:
         raise Raises(error)
 
@@ -53,12 +45,6 @@ def one_of(value: Any, name: str, *handled: Any) -> Any:
     if isinstance(value, np.ndarray) or value not in handled:
         raise NoLowering(f"{name}={value!r} has no compiled form")
     return value
-
-
-def listed_axes(axis: Any, ndim: int, repeats: bool = False) -> tuple[int, ...]:
-    """Axes in the order given."""
-    with as_the_function():
-        return normalize_axis_tuple(static(axis), ndim, allow_duplicate=repeats)
 
 
 def replaced(items: Shape, axis: int, *new: Size) -> Shape:
@@ -138,22 +124,29 @@ def clamped(index: Any, extent: Size) -> Any:
 
 def choice(condition: Any, chosen: Any, other: Any) -> Any:
     """`np.where` that gives a scalar for scalars, and takes plain values too."""
-    picked = as_array(call(np.where, condition, chosen, other))
-    return picked if picked.ndim else picked[()]
-
-
-def repeated(count: Size, start: Var, advance: Callable[[Size, Var], Var]) -> Var:
-    """A var after `advance(step, var)` has replaced it for each step in turn, as a loop in the graph."""
-    if count in (0, 1):
-        return advance(0, start) if count else start
-    builder, step = current().builder, Symbol("step", 0, count - 1)
-    proceed, body = builder.constant(True), builder.new_block([start.type])
-    with builder.inside(body):
-        body.results = [proceed, advance(step, body.parameters[0])]
-    return builder.emit(ops.Loop(step, count), [proceed, start], [body]).outputs[0]
+    return decayed(as_array(call(np.where, condition, chosen, other)))
 
 
 def cast(value: Any, dtype: Any) -> Any:
     """An array or scalar as this dtype, not copied if it has it."""
     converted = as_array(as_array(value), dtype)
-    return converted if converted.ndim or isinstance(value, Array) else converted[()]
+    return converted if isinstance(value, Array) else decayed(converted)
+
+
+def level_at_zero(length: Any) -> Any:
+    """A norm or deviation whose derivative at zero is zero, like that of `abs`, where a root's gives NaN."""
+    if current().is_differentiating and isinstance(length, Traced):
+        length *= length != 0  # type: ignore[operator]
+    return length
+
+
+def cycled(vector: Array, length: Size) -> Array:
+    """The elements of a vector that has some, over and over."""
+    return rearranged(vector, IndexMap((length,), (axes((length,))[0] % vector.extents[0],)))
+
+
+def having_axes(value: Any, ndim: int) -> Array:
+    """An array for a function that refuses one of fewer axes."""
+    array = as_array(value)
+    refuse(ValueError(f"the array must have at least {ndim} dimensions"), array.ndim < ndim)
+    return array

@@ -16,11 +16,13 @@ from varjit.graph.sizes import Shape, Size
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises, as_the_function
 from varjit.tracer.facts import Condition
-from varjit.tracer.numpy_rules.ranges import bounds, formula, limits
+from varjit.tracer.numpy_rules.integer_bounds import bounds, formula, limits
 from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, Traced, scalar, type_of
 
-FLOAT = np.dtype(np.float64)
+HALF, SINGLE, FLOAT = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 PYTHON_DTYPES = {bool: BOOL, int: INDEX, float: FLOAT, complex: np.dtype(np.complex128)}
+NO_VALUE: Any = np._NoValue
+"""NumPy's default for an argument to which None means something."""
 _LARGEST_SIZE = 2**60
 
 
@@ -36,6 +38,11 @@ def apply(function: str, *operands: Any) -> Var:
 def result(var: Var, order: Sequence[int] | None = None) -> Any:
     """A var as most NumPy functions give it: a scalar if it has no axes, otherwise a new array."""
     return Array.of(var, order) if var.shape else scalar(var)
+
+
+def decayed(array: Array) -> Any:
+    """An array, or its element if it has no axes."""
+    return array if array.ndim else scalar(array.read())
 
 
 def is_traced(value: Any) -> bool:
@@ -286,12 +293,22 @@ def as_axis(axis: Any, ndim: int) -> int:
         return normalize_axis_index(static(axis), ndim)
 
 
-def as_axes(axis: Any, ndim: int) -> tuple[int, ...]:
-    """The axes in ascending order. None means all."""
+def as_shape_index(axis: Any, ndim: int) -> int:
+    """An axis for a function that looks it up in `.shape`, and so raises a plain `IndexError`."""
+    with as_the_function():
+        return range(ndim)[static(axis)]
+
+
+def listed_axes(axis: Any, ndim: int, repeats: bool = False) -> tuple[int, ...]:
+    """The axes in the order given. None means all."""
     if axis is None:
         return tuple(range(ndim))
     with as_the_function():
-        return tuple(sorted(normalize_axis_tuple(static(axis), ndim)))
+        return normalize_axis_tuple(static(axis), ndim, allow_duplicate=repeats)
+
+
+def as_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    return tuple(sorted(listed_axes(axis, ndim)))
 
 
 def truth(value: Any) -> Any:

@@ -17,7 +17,7 @@ from varjit.tracer.errors import Unsupported
 from varjit.tracer.host.host_calls import make_instance
 from varjit.tracer.memmaps import as_memmap, file_under, is_memmap
 from varjit.tracer.numpy_rules import layout
-from varjit.tracer.numpy_rules.members import Reinterpreted
+from varjit.tracer.numpy_rules.reinterpreting import Reinterpreted
 from varjit.tracer.objects import (
     NOTHING,
     UNBOUND,

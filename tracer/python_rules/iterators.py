@@ -17,7 +17,7 @@ from varjit.tracer.context import Context
 from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
 from varjit.tracer.language import attributes, containers, iteration
-from varjit.tracer.numpy_rules import ranges, rule_for
+from varjit.tracer.numpy_rules import integer_bounds, rule_for
 from varjit.tracer.numpy_rules.conversion import apply, as_size, is_scalar
 from varjit.tracer.objects import (
     Blend,
@@ -123,7 +123,7 @@ def _range_length(context: Context, span: Size, step: Size) -> Size:
     if is_rising is not None:
         return rising if is_rising else falling
     count = apply("where", context.test(Condition(step)), context.index(rising), context.index(falling))
-    return context.bind(count, *ranges.bounds(count))
+    return context.bind(count, *integer_bounds.bounds(count))
 
 
 @stands_for(itertools.count)

@@ -11,7 +11,7 @@ from varjit.tracer.errors import NoLowering, Unsupported
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.composing import flattened, reshaped
 from varjit.tracer.numpy_rules.conversion import as_array
-from varjit.tracer.numpy_rules.views import broadcast_arrays
+from varjit.tracer.numpy_rules.shapes.reshaping import broadcast_arrays
 from varjit.tracer.objects import Partial
 from varjit.tracer.values import Array
 

@@ -1,0 +1,1 @@
+"""Functions that make an array from a shape, a range or other values."""

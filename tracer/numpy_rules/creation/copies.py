@@ -1,0 +1,113 @@
+"""Arrays from other values: `array`, `asarray`, `copy`, `astype` and `copyto`."""
+
+from typing import Any
+
+import numpy as np
+
+from varjit.graph.ops.functions import DType
+from varjit.tracer.context import current
+from varjit.tracer.errors import Raises
+from varjit.tracer.numpy_rules import call, layout, rule
+from varjit.tracer.numpy_rules.conversion import (
+    as_array,
+    as_dtype,
+    as_operand,
+    dtype_of,
+    is_python_number,
+    is_scalar,
+    result_type,
+    static,
+)
+from varjit.tracer.numpy_rules.indexing.overlap import copy_into
+from varjit.tracer.numpy_rules.indexing.subscripts import as_target, without_leading_ones
+from varjit.tracer.numpy_rules.outputs import as_mask, check_casting
+from varjit.tracer.numpy_rules.shapes.reshaping import expand_dims
+from varjit.tracer.values import Array
+
+
+def _converted(array: Array, dtype: DType, letter: str, copy: bool | None) -> Array:
+    """The array in a dtype and order: itself if that will do, unless a copy is asked for."""
+    letters = {"K": "", "A": "CF"}.get(letter, letter)
+    may_keep = not copy and dtype == array.dtype
+    if may_keep and (not letters or any(layout.is_contiguous(array, each) for each in letters)):
+        return array
+    order = layout.order_like(array, letter)
+    walked = layout.transposed(array, order)
+    made = Array.of(current().builder.cast(walked.read(), dtype), order)
+    if may_keep:
+        layout.note_forced_copy(walked, made)
+    if copy is False:
+        raise Raises(ValueError("Unable to avoid copy while creating an array as requested."))
+    return made
+
+
+@rule(np.array)
+def array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: Any = False, ndmin: Any = 0
+) -> Array:
+    letter, copy = layout.order_letter(order, "K"), static(copy)
+    if isinstance(copy, np._CopyMode):
+        copy = None if copy is np._CopyMode.IF_NEEDED else bool(copy)
+    if isinstance(object, Array):
+        source = object if object.type is np.ndarray else layout.copied(object, (0,))
+        letter = "K" if letter == "A" and not copy else letter
+    elif copy is False:
+        raise Raises(ValueError("Unable to avoid copy while creating an array as requested."))
+    else:
+        source, copy = as_array(object, dtype), True
+    made = _converted(source, source.dtype if dtype is None else as_dtype(dtype), letter, copy)
+    missing = static(ndmin) - made.ndim
+    return expand_dims(made, tuple(range(missing))) if missing > 0 else made
+
+
+@rule(np.asarray, np.asanyarray)
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Array:
+    return array(a, dtype, copy=copy, order=order)
+
+
+@rule(np.ascontiguousarray)
+def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@rule(np.asfortranarray)
+def asfortranarray(a: Any, dtype: Any = None) -> Array:
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@rule(np.copy)
+def _copy(a: Any, order: Any = "K", subok: Any = False) -> Array:
+    return array(a, order=order)
+
+
+@rule(np.ndarray.copy)
+def _copy_method(a: Any, /, order: Any = "C") -> Any:
+    return a if is_scalar(a) else array(a, order=order)
+
+
+@rule(np.ndarray.astype)
+def astype(
+    a: Any, /, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True
+) -> Any:
+    dtype = as_dtype(dtype)
+    check_casting(dtype_of(a), dtype, casting)
+    if is_scalar(a):
+        return call(dtype.type, a)
+    return _converted(as_array(a), dtype, layout.order_letter(order, "K"), static(copy) or None)
+
+
+@rule(np.astype)
+def _astype_function(x: Any, dtype: Any, /, *, copy: Any = True) -> Any:
+    if is_python_number(x) or isinstance(x, (list, tuple)):
+        raise Raises(TypeError("Input should be a NumPy array or scalar."))
+    return astype(x, dtype, copy=copy)
+
+
+@rule(np.copyto)
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    target, value = as_target(dst), as_operand(src)
+    weak = is_python_number(value) and result_type(target, value) == target.dtype
+    check_casting(target.dtype if weak else dtype_of(value), target.dtype, casting)
+    if not weak:
+        value = without_leading_ones(as_array(value), target.ndim)
+    copy_into(target, value, as_mask(where))

@@ -1,0 +1,1 @@
+"""Ufuncs, operators, and other functions that treat each element alone."""

@@ -1,0 +1,59 @@
+"""Powers, products and magnitudes of vars, where scalars and arrays do not compute them alike."""
+
+import math
+from collections.abc import Callable
+
+from varjit.graph.core import Var
+from varjit.tracer.context import current
+from varjit.tracer.numpy_rules.conversion import apply
+from varjit.tracer.numpy_rules.integer_bounds import bounds
+
+
+def by_squaring(base: Var, exponent: int, multiply: Callable[[Var, Var], Var]) -> Var:
+    """A positive whole power."""
+    if exponent == 1:
+        return base
+    half = by_squaring(base, exponent // 2, multiply)
+    return multiply(multiply(half, half), base) if exponent % 2 else multiply(half, half)
+
+
+def multiply_scalars(left: Var, right: Var) -> Var:
+    """Complex scalars round each product, where NumPy's loops for arrays fuse one into the sum."""
+    if left.dtype.kind != "c":
+        return apply("multiply", left, right)
+    a, b, c, d = (apply(part, side) for side in (left, right) for part in ("real", "imag"))
+    real = apply("subtract", apply("multiply", a, c), apply("multiply", b, d))
+    return apply("complex", real, apply("add", apply("multiply", a, d), apply("multiply", b, c)))
+
+
+def scalar_magnitude(value: Var) -> Var:
+    if value.dtype.kind != "c":
+        return apply("absolute", value)
+    return apply("hypot", apply("real", value), apply("imag", value))
+
+
+def power(base: Var, exponent: Var, like_c: bool = False) -> Var:
+    """NumPy's float32 and float64 loops take a square root for an exponent that is the scalar 0.5.
+
+    That differs from C's `pow` at -0 and -inf. Scalars and float16 arrays are `like_c`.
+    """
+    context, kind = current(), base.dtype.kind
+    known = None if exponent.value is None or exponent.shape else exponent.value.item()
+    if kind == "i" and not context.facts.ensure(bounds(exponent)[0]):
+        allowed = apply("greater_equal", exponent, 0)
+        if base.shape and not exponent.shape:
+            allowed = apply("logical_or", allowed, apply("equal", context.index(base.size), 0))
+        message = "Integers to negative integer powers are not allowed."
+        context.check(allowed, ValueError, message, deferrable=True)
+    if known == 2:
+        return multiply_scalars(base, base)
+    if kind == "f" and known == 0.5:
+        root = apply("sqrt", base)
+        if like_c:
+            return apply("where", apply("equal", base, -math.inf), math.inf, apply("absolute", root))
+        return root
+    if kind == "f" and known is None and not exponent.shape and not like_c:
+        return apply(
+            "where", apply("equal", exponent, 0.5), apply("sqrt", base), apply("power", base, exponent)
+        )
+    return apply("power", base, exponent)

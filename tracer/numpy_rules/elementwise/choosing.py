@@ -1,0 +1,128 @@
+"""Choosing among values element by element: `where`, `clip`, `select` and `piecewise`."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from varjit.graph.core import BOOL, Var
+from varjit.tracer.context import current
+from varjit.tracer.errors import NoLowering, Raises
+from varjit.tracer.numpy_rules import broadcasting, call, rule
+from varjit.tracer.numpy_rules.composing import cast, in_c_order, refuse
+from varjit.tracer.numpy_rules.conversion import (
+    NO_VALUE,
+    apply,
+    as_array,
+    as_operand,
+    decayed,
+    is_python_number,
+    is_scalar,
+    result_type,
+)
+from varjit.tracer.numpy_rules.elementwise.ufuncs import apply_ufunc
+from varjit.tracer.numpy_rules.indexing.index_arrays import nonzero
+from varjit.tracer.numpy_rules.integer_bounds import limits
+from varjit.tracer.numpy_rules.outputs import as_output, check_casting
+from varjit.tracer.values import Array, type_of
+
+
+@rule(np.where)
+def where(condition: Any, /, *choices: Any) -> Any:
+    if not choices:
+        return nonzero(condition)
+    if len(choices) != 2:
+        raise Raises(ValueError("either both or neither of x and y should be given"))
+    operands = [as_operand(choice) for choice in choices]
+    dtype = result_type(*operands)
+    # Unlike a ufunc, `where` lets a Python int wrap around.
+    operands = [
+        as_array(item) if is_python_number(item) and dtype.kind in "iu" else item for item in operands
+    ]
+    return broadcasting.pointwise(
+        functools.partial(apply, "where"), [condition, *operands], [BOOL, dtype, dtype]
+    )
+
+
+@rule(np.clip)
+def clip(
+    a: Any, a_min: Any = NO_VALUE, a_max: Any = NO_VALUE, out: Any = None, *, min: Any = None, max: Any = None
+) -> Any:
+    if (a_min is NO_VALUE) != (a_max is NO_VALUE):
+        raise Raises(TypeError("clip() needs both of a_min and a_max, or neither"))
+    if a_min is NO_VALUE:
+        return _clip_method(a, min, max, out)
+    if min is not None or max is not None:
+        raise Raises(ValueError("Passing `min` or `max` when `a_min` and `a_max` are provided is forbidden."))
+    return _clip_method(a, a_min, a_max, out)
+
+
+@rule(np.ndarray.clip)
+def _clip_method(a: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Any:
+    array = as_array(a)
+    low, high = _within(array, min, 0), _within(array, max, 1)
+    if low is None and high is None:
+        return apply_ufunc(np.positive, array, out=out)
+    if low is None or high is None:
+        return apply_ufunc(
+            np.minimum if low is None else np.maximum, array, high if low is None else low, out=out
+        )
+    operands = [array, as_operand(low), as_operand(high)]
+
+    def compute(x: Var, least: Var, most: Var) -> Var:
+        if least.shape or most.shape:
+            return apply("minimum", apply("maximum", x, least), most)
+        return apply("minimum", most, apply("maximum", least, x))  # NumPy keeps the sign of a zero here.
+
+    clipped = broadcasting.pointwise(compute, operands, [result_type(*operands)] * 3)
+    if out is None:
+        return decayed(clipped)
+    check_casting(clipped.dtype, as_output(out).dtype, "same_kind")
+    broadcasting.assign(out, clipped)
+    return out
+
+
+def _within(array: Array, bound: Any, side: int) -> Any:
+    """A Python int beyond the array's dtype is no bound at all."""
+    if array.dtype.kind not in "iu" or type_of(bound) is not int:
+        return bound
+    limit = limits(array.dtype)[side]
+    if type(bound) is int:
+        return None if (bound >= limit if side else bound <= limit) else bound
+    return bound if array.dtype.itemsize == 8 and limit else call(min if side else max, bound, limit)
+
+
+@rule(np.select)
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
+    masks, options = [as_array(mask) for mask in condlist], [as_operand(option) for option in choicelist]
+    refuse(ValueError("select needs as many choices as conditions"), not masks or len(masks) != len(options))
+    refuse(TypeError("conditions should be boolean ndarrays"), any(mask.dtype != BOOL for mask in masks))
+    dtype = result_type(*options, as_operand(default))
+    picked = cast(as_array(default), dtype)
+    for mask, option in zip(reversed(masks), reversed(options)):
+        check_casting(as_array(option).dtype, dtype, "same_kind")
+        picked = np.where(mask, cast(as_array(option), dtype), picked)
+    return in_c_order(picked)
+
+
+@rule(np.piecewise)
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Array:
+    array = as_array(x)
+    if not array.ndim or not isinstance(condlist, (list, tuple)) or not all(map(np.ndim, condlist)):
+        raise NoLowering("piecewise needs an array and a list of masks")
+    masks = list(as_array(condlist, BOOL))
+    if len(funclist) == len(masks) + 1:
+        masks.append(~np.any(as_array(masks), axis=0))
+    refuse(ValueError("expected one function for each condition, or one more"), len(funclist) != len(masks))
+    values = call(np.zeros_like, array)
+    for mask, piece in zip(masks, funclist):
+        if is_scalar(piece):
+            values[mask] = piece
+            continue
+        chosen, before = array[mask], current().snapshot()
+        part = current().call_function(piece, chosen, *args, **kw)
+        # NumPy does not call a function whose mask is all false.
+        if any(op.has_effect for op in current().builder.block.ops[before.ops :]):
+            raise NoLowering("a piece that may fail or has effects has no compiled form")
+        values[mask] = part
+    return values

@@ -1,0 +1,141 @@
+"""Elementwise functions that are not ufuncs, from `round` to `isclose`, and comparisons of whole arrays."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from varjit.graph.core import Var
+from varjit.tracer.context import current
+from varjit.tracer.errors import NoLowering
+from varjit.tracer.numpy_rules import broadcasting, call, rule
+from varjit.tracer.numpy_rules.composing import cast, choice, filled, one_of, refuse, require
+from varjit.tracer.numpy_rules.conversion import (
+    FLOAT,
+    HALF,
+    apply,
+    as_array,
+    as_operand,
+    as_var,
+    decayed,
+    is_python_number,
+    result_type,
+    static,
+    truth,
+)
+from varjit.tracer.numpy_rules.outputs import deliver
+from varjit.tracer.values import Array
+
+_EXACT_POWERS_OF_TEN = 22
+"""Beyond it, NumPy's own power of ten need not be Python's."""
+
+
+@rule(np.round, np.around, np.ndarray.round)
+def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
+    builder, array, digits = current().builder, as_array(a), static(decimals)
+    if type(digits) is not int or abs(digits) > _EXACT_POWERS_OF_TEN or (digits and array.dtype.kind == "b"):
+        raise NoLowering("rounding to these digits has no compiled form")
+
+    def rounded(x: Var) -> Var:
+        if x.dtype.kind == "c":
+            return apply("complex", rounded(apply("real", x)), rounded(apply("imag", x)))
+        if x.dtype.kind in "iu":
+            return x if digits >= 0 else builder.cast(rounded(builder.cast(x, FLOAT)), x.dtype)
+        if not digits:
+            return apply("rint", x)
+        there, back = ("multiply", "divide") if digits > 0 else ("divide", "multiply")
+        scale = as_var(10.0 ** abs(digits), x.dtype)
+        return apply(back, apply("rint", apply(there, x, scale)), scale)
+
+    dtype = HALF if array.dtype.kind == "b" else array.dtype
+    return deliver(decayed(broadcasting.pointwise(rounded, [array], [dtype])), out)
+
+
+@rule(np.angle)
+def angle(z: Any, deg: Any = False) -> Any:
+    array = as_array(z)
+    turn = np.arctan2(array.imag, array.real) if array.dtype.kind == "c" else np.arctan2(0, array)
+    return turn * (180 / np.pi) if static(deg) else turn
+
+
+@rule(np.sinc)
+def sinc(x: Any) -> Any:
+    turn = np.pi * as_array(x)
+    tiny = np.finfo(turn.dtype).eps if turn.dtype.kind == "f" else 1e-20
+    turn = choice(turn != 0, turn, tiny)
+    return call(np.sin, turn) / turn
+
+
+@rule(np.fix)
+def fix(x: Any, out: Any = None) -> Any:
+    return np.trunc(as_array(x), out=out)
+
+
+def _is_infinity(is_negative: bool, x: Any) -> Any:
+    array = as_array(x)
+    refuse(TypeError("the sign of a complex infinity is ambiguous"), array.dtype.kind == "c")
+    return np.isinf(array) & (np.signbit(array) == is_negative)
+
+
+rule(np.isposinf)(functools.partial(_is_infinity, False))
+rule(np.isneginf)(functools.partial(_is_infinity, True))
+
+
+@rule(np.isreal)
+def isreal(x: Any) -> Any:
+    return as_operand(x).imag == 0
+
+
+@rule(np.iscomplex)
+def iscomplex(x: Any) -> Any:
+    array = as_array(x)
+    return array.imag != 0 if array.dtype.kind == "c" else filled(array.extents, False, bool)[()].copy()
+
+
+@rule(np.nan_to_num)
+def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    def finite(part: Array) -> Array:
+        limits, mended = np.finfo(part.dtype), part.copy("K")
+        np.copyto(mended, nan, where=np.isnan(part))
+        np.copyto(mended, limits.max if posinf is None else posinf, where=part == np.inf)
+        np.copyto(mended, limits.min if neginf is None else neginf, where=part == -np.inf)
+        return mended
+
+    if not one_of(copy, "copy", True, False) and not isinstance(x, Array):
+        raise NoLowering("copy=False needs a traced array")
+    array = as_array(x).copy("K") if copy else x
+    if array.dtype.kind == "f":
+        array[...] = finite(array)
+    elif array.dtype.kind == "c":
+        array[...] = Array.of(apply("complex", finite(array.real).read(), finite(array.imag).read()))
+    return decayed(array)
+
+
+@rule(np.asarray_chkfinite)
+def asarray_chkfinite(a: Any, dtype: Any = None) -> Array:
+    array = as_array(a, dtype)
+    require(np.isfinite(array), ValueError, "array must not contain infs or NaNs")
+    return array
+
+
+@rule(np.isclose)
+def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
+    a, b, rtol, atol = map(as_operand, (a, b, rtol, atol))
+    b = b * 1.0 if is_python_number(b) else cast(b, result_type(b, 1.0))
+    near = call(np.less_equal, abs(a - b), atol + rtol * abs(b)) & call(np.isfinite, b)
+    near = near | (a == b)
+    return near | (call(np.isnan, a) & call(np.isnan, b)) if static(equal_nan) else near
+
+
+@rule(np.allclose)
+def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
+    return truth(call(np.all, isclose(a, b, rtol, atol, equal_nan)))
+
+
+@rule(np.array_equal)
+def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+    left, right = as_array(a1), as_array(a2)
+    if left.ndim != right.ndim or any(mine != theirs for mine, theirs in zip(left.shape, right.shape)):
+        return False
+    same = (left == right) | (np.isnan(left) & np.isnan(right)) if static(equal_nan) else left == right
+    return truth(call(np.all, same))

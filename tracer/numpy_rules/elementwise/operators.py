@@ -1,0 +1,164 @@
+"""Python's operators: on Python numbers by Python's rules, and on anything of NumPy's as a ufunc."""
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from varjit.tracer.errors import NoLowering, Raises, as_the_function
+from varjit.tracer.numpy_rules import call, rule
+from varjit.tracer.numpy_rules.composing import choice
+from varjit.tracer.numpy_rules.conversion import (
+    apply,
+    as_var,
+    from_condition,
+    is_python_number,
+    is_scalar,
+    result_type,
+    static,
+    truth,
+)
+from varjit.tracer.numpy_rules.elementwise.arithmetic import multiply_scalars, power, scalar_magnitude
+from varjit.tracer.numpy_rules.elementwise.ufuncs import apply_ufunc
+from varjit.tracer.numpy_rules.outputs import deliver
+from varjit.tracer.numpy_rules.scalars import python_numbers
+from varjit.tracer.values import Array, Scalar, Traced, scalar, type_of
+
+_IN_PLACE = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+}
+_BINARY = _IN_PLACE | {
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+}
+_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+_POWER_SHORTCUTS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
+
+
+def _is_known(*operands: Any) -> bool:
+    return not any(isinstance(operand, (Traced, np.ndarray)) for operand in operands)
+
+
+def _evaluate(function: Any, *operands: Any) -> Any:
+    with as_the_function():
+        return function(*operands)
+
+
+def _unary(name: str, value: Any) -> Any:
+    if _is_known(value):
+        return _evaluate(getattr(operator, name), value)
+    if is_python_number(value):
+        return python_numbers.unary(_UNARY[name].__name__, value)
+    if name == "abs" and isinstance(value, Scalar):
+        return scalar(scalar_magnitude(value.read()))
+    return apply_ufunc(_UNARY[name], value)
+
+
+def _binary(name: str, left: Any, right: Any) -> Any:
+    ufunc, function = _BINARY[name], getattr(operator, f"__{name}__")
+    if _is_known(left, right):
+        return _evaluate(function, left, right)
+    if is_python_number(left) and is_python_number(right):
+        return python_numbers.binary(ufunc.__name__, left, right)
+    if type_of(left) is complex and type_of(right) is np.float64:  # Which is a float to Python's complex.
+        return _binary(name, left, call(float, right))
+    for mine, other in ((left, right), (right, left)):
+        if isinstance(mine, Scalar) and isinstance(other, (list, tuple, str, type(None))):
+            if name == "mul" and other is not None:
+                return other * static(call(operator.index, mine))
+            if is_python_number(mine) or not isinstance(other, (list, tuple)):
+                return _with_object(name, mine, other)
+    if ufunc is np.power:
+        return _power(left, right)
+    if name == "mul" and is_scalar(left) and is_scalar(right):
+        dtype = result_type(left, right)
+        return scalar(multiply_scalars(as_var(left, dtype), as_var(right, dtype)))
+    return apply_ufunc(ufunc, left, right)
+
+
+def _with_object(name: str, number: Scalar, other: Any) -> bool:
+    if name in ("eq", "ne"):
+        return name == "ne"
+    if isinstance(other, str):
+        raise NoLowering("text that depends on the data cannot be compiled")
+    names = f"'{number.type.__name__}' and '{type(other).__name__}'"
+    raise Raises(TypeError(f"unsupported operand type(s) for {name}: {names}"))
+
+
+def _power(base: Any, exponent: Any, out: Any = None) -> Any:
+    """The operator differs from `np.power` for some exponents, and again for scalars."""
+    if isinstance(base, Array) and base.dtype.kind == "b" and type_of(exponent) is int:
+        exponent = static(exponent)  # Only squaring gives int8.
+    if isinstance(base, Array) and type(exponent) in (int, float):
+        shortcut = _POWER_SHORTCUTS.get((type(exponent), exponent))
+        if shortcut is not None and (shortcut is np.square or base.dtype.kind in "fc"):
+            return apply_ufunc(shortcut, base, out=out)
+    if (
+        isinstance(base, Array)
+        and isinstance(exponent, Scalar)
+        and exponent.type is float
+        and base.dtype.char in "eFD"
+    ):
+        # These loops take no square root themselves, as the others do.
+        return deliver(choice(exponent == 0.5, np.sqrt(base), np.power(base, exponent)), out)
+    if is_scalar(base) and is_scalar(exponent) and (dtype := result_type(base, exponent)).kind == "f":
+        return scalar(power(as_var(base, dtype), as_var(exponent, dtype), like_c=True))
+    return apply_ufunc(np.power, base, exponent, out=out)
+
+
+def _in_place(name: str, target: Any, value: Any) -> Any:
+    if not isinstance(target, (Array, np.ndarray)):
+        if isinstance(target, list):
+            raise NoLowering("extending a list by an array cannot be compiled")
+        return _binary(name, target, value)
+    if name == "pow":
+        return _power(target, value, out=target)
+    return apply_ufunc(_IN_PLACE[name], target, value, out=target)
+
+
+for _name in _BINARY:
+    rule(getattr(operator, f"__{_name}__"))(functools.partial(_binary, _name))
+for _name in _IN_PLACE:
+    rule(getattr(operator, f"__i{_name}__"))(functools.partial(_in_place, _name))
+for _name in _UNARY:
+    rule(getattr(operator, _name))(functools.partial(_unary, _name))
+rule(abs)(functools.partial(_unary, "abs"))
+rule(pow)(functools.partial(_binary, "pow"))
+
+
+@rule(divmod)
+def _divmod(left: Any, right: Any, /) -> tuple[Any, Any]:
+    return _binary("floordiv", left, right), _binary("mod", left, right)
+
+
+@rule(operator.not_)
+def _not(value: Any, /) -> Any:
+    holds = truth(value)
+    if not isinstance(holds, Scalar):
+        return not holds
+    if holds.condition is not None:
+        return from_condition(holds.condition.negated())
+    return scalar(apply("logical_not", holds.read()), bool)
+
+
+@rule(operator.contains)
+def _contains(container: Any, item: Any, /) -> Any:
+    if not isinstance(container, (Array, np.ndarray)):
+        raise NoLowering("only membership of an array has a rule")
+    return truth(call(np.any, _binary("eq", container, item)))

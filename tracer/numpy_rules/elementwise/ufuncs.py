@@ -1,0 +1,157 @@
+"""Calling a ufunc: NumPy resolves the loop, and the graph's own function or the native loop computes it."""
+
+import functools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from varjit.graph import ops
+from varjit.graph.core import BOOL, INDEX, Type, Var
+from varjit.graph.ops.functions import FUNCTIONS, DType
+from varjit.tracer.context import current
+from varjit.tracer.errors import NoLowering, Raises, as_the_function
+from varjit.tracer.numpy_rules import broadcasting, layout, rule
+from varjit.tracer.numpy_rules.conversion import (
+    apply,
+    as_dtype,
+    as_operand,
+    dtype_of,
+    extents_of,
+    is_python_number,
+    static,
+)
+from varjit.tracer.numpy_rules.elementwise.arithmetic import power
+from varjit.tracer.numpy_rules.integer_bounds import limits
+from varjit.tracer.numpy_rules.outputs import as_mask, as_output
+from varjit.tracer.values import Array, Scalar, Traced, scalar, type_of
+
+_COMPARISONS = frozenset([np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal])
+
+
+def is_numpy(ufunc: np.ufunc) -> bool:
+    return vars(np).get(ufunc.__name__) is ufunc
+
+
+def resolve(ufunc: np.ufunc, operands: tuple[Any, ...], **options: Any) -> tuple[DType, ...]:
+    """The dtypes of the loop that NumPy picks. A Python number's type stands for a weak scalar."""
+    with as_the_function():
+        loop = ufunc.resolve_dtypes(operands, **{k: v for k, v in options.items() if v is not None})
+    return tuple(map(as_dtype, loop))
+
+
+def emit(ufunc: np.ufunc, loop: Sequence[DType], vars: Sequence[Var]) -> Sequence[Var]:
+    """The outputs of one of a ufunc's loops, for inputs that are scalars or have one shape."""
+    builder, name = current().builder, ufunc.__name__
+    if ufunc is np.power:
+        return [power(vars[0], vars[1], like_c=loop[0] == np.float16)]
+    if ufunc is np.divmod:
+        return [apply("floor_divide", *vars), apply("remainder", *vars)]
+    if is_numpy(ufunc) and name in FUNCTIONS:
+        return [builder.elementwise(name, *vars)]
+    if not any(tuple(map(np.dtype, types.replace("->", ""))) == tuple(loop) for types in ufunc.types):
+        raise NoLowering(f"{name} has no native loop that can be called for these dtypes")
+    shape = max((var.shape for var in vars), key=len)
+    native = ops.NativeLoop(_home(ufunc), name, tuple(Type(dtype, shape) for dtype in loop[ufunc.nin :]))
+    return builder.emit(native, [builder.broadcast(var, shape) for var in vars]).outputs
+
+
+@functools.cache
+def _home(ufunc: np.ufunc) -> str:
+    """The most public module that offers a ufunc, within the package whose extension module defines it."""
+    name = ufunc.__name__
+    homes = [
+        key for key, module in list(sys.modules.items()) if getattr(module, "__dict__", {}).get(name) is ufunc
+    ]
+    built = [key for key in homes if not str(getattr(sys.modules[key], "__file__", ".py")).endswith(".py")]
+    packages = {key.partition(".")[0] for key in built}
+    homes = [key for key in homes if key.partition(".")[0] in packages]
+    if not homes:
+        raise NoLowering(f"the ufunc {name} cannot be imported from a compiled module")
+    return min(homes, key=len)
+
+
+def _promotion_key(operand: Any, all_weak: bool) -> Any:
+    is_weak = type_of(operand) in (int, float, complex) and not all_weak
+    return type_of(operand) if is_weak else dtype_of(operand)
+
+
+def _widen_comparison(operands: Sequence[Any], keys: Sequence[Any]) -> list[Any]:
+    """Integers are compared with a Python int by value, even with one that their dtype cannot hold."""
+    widened = list(keys)
+    for mine, theirs in ((0, 1), (1, 0)):
+        if keys[mine] is int and isinstance(keys[theirs], np.dtype):
+            value, dtype = operands[mine], keys[theirs]
+            if dtype.kind in "iu" and isinstance(value, Scalar):
+                widened[mine] = INDEX
+            elif dtype.kind in "iu" and not limits(dtype)[0] <= value <= limits(dtype)[1]:
+                widened[mine] = dtype_of(value)
+    return widened
+
+
+@rule(np.ufunc.__call__)
+def apply_ufunc(
+    ufunc: np.ufunc,
+    /,
+    *args: Any,
+    out: Any = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: str = "same_kind",
+    order: Any = None,
+    subok: bool = True,
+) -> Any:
+    if ufunc.signature is not None:
+        raise NoLowering(f"the generalised ufunc {ufunc.__name__} has no compiled form")
+    outputs = _outputs(ufunc, args, None if out is ... else out)
+    operands = [as_operand(operand) for operand in args[: ufunc.nin]]
+    targets, mask = [item for item in outputs if item is not None], as_mask(where)
+    is_known = not any(isinstance(item, Traced) for item in operands)
+    if is_known and out is None and not targets and mask is True and is_numpy(ufunc):
+        with as_the_function():
+            return ufunc(*operands, dtype=dtype, casting=casting)
+
+    all_weak = dtype is None and all(map(is_python_number, operands))
+    keys = [_promotion_key(operand, all_weak) for operand in operands]
+    if ufunc in _COMPARISONS and not all_weak:
+        keys = _widen_comparison(operands, keys)
+    signature = None if dtype is None else (None,) * ufunc.nin + (as_dtype(dtype),) * ufunc.nout
+    wanted = [None if item is None else item.dtype for item in outputs]
+    loop = resolve(ufunc, (*keys, *wanted), signature=signature, casting=static(casting))
+
+    involved = [*operands, mask, *targets]
+    shape = targets[0].extents if targets else broadcasting.broadcast_shapes(*map(extents_of, involved))
+    for item in involved if targets else ():
+        broadcasting.check_broadcasts(extents_of(item), shape)
+    walk = _result_order(targets or involved, len(shape), layout.order_letter(order, "K"))
+    vars = [broadcasting.aligned(operand, dtype, shape, walk) for operand, dtype in zip(operands, loop)]
+    if ufunc is np.power and loop[1].kind == "i" and mask is not True:  # Masked out, it may be negative.
+        vars[1] = apply("where", broadcasting.aligned(mask, BOOL, shape, walk), vars[1], 1)
+    elif ufunc is np.power and extents_of(operands[1]) == shape:  # Not a scalar, even with one element.
+        vars[1] = current().builder.broadcast(vars[1], layout.permuted(shape, walk))
+    results = []
+    for var, target in zip(emit(ufunc, loop, vars), outputs):
+        if target is not None:
+            broadcasting.assign(target, broadcasting.spread(var, shape, walk), mask)
+            results.append(target)
+        else:
+            results.append(broadcasting.spread(var, shape, walk) if shape or out is ... else scalar(var))
+    return results[0] if ufunc.nout == 1 else tuple(results)
+
+
+def _outputs(ufunc: np.ufunc, args: Sequence[Any], out: Any) -> list[Array | None]:
+    """The array that was given for each output, by position or by keyword."""
+    given = args[ufunc.nin :] if out is None else out if isinstance(out, tuple) else (out,)
+    fits = out is None or (len(args), len(given)) == (ufunc.nin, ufunc.nout)
+    if not fits or not ufunc.nin <= len(args) <= ufunc.nargs:
+        raise Raises(TypeError(f"{ufunc.__name__}() takes {ufunc.nin} inputs and {ufunc.nout} outputs"))
+    return [None if item is None else as_output(item) for item in given] + [None] * (ufunc.nout - len(given))
+
+
+def _result_order(operands: Sequence[Any], ndim: int, letter: str) -> tuple[int, ...]:
+    if letter == "K":
+        return layout.iteration_order(operands, ndim)
+    if letter == "A" and all(layout.is_contiguous(item, "F") for item in operands if isinstance(item, Array)):
+        letter = "F"
+    return layout.named_order(letter, ndim)

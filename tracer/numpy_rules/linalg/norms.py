@@ -1,0 +1,92 @@
+"""Vector and matrix norms."""
+
+from typing import Any
+
+import numpy as np
+
+from varjit.graph import sizes
+from varjit.tracer.numpy_rules import call, rule
+from varjit.tracer.numpy_rules.composing import (
+    cast,
+    choice,
+    flattened,
+    level_at_zero,
+    need_elements,
+    one_of,
+    refuse,
+    with_reduced_axes,
+)
+from varjit.tracer.numpy_rules.conversion import FLOAT, as_array, as_axes, listed_axes, static
+from varjit.tracer.numpy_rules.linalg.factorisations import as_matrices, svdvals
+from varjit.tracer.numpy_rules.shapes.transposing import moveaxis
+from varjit.tracer.values import Array
+
+
+def _inexact(x: Any) -> Array:
+    array = as_array(x)
+    return array if array.dtype.kind in "fc" else cast(array, FLOAT)
+
+
+def _vector_norm(array: Array, order: Any, axis: tuple[int, ...]) -> Any:
+    refuse(ValueError(f"Invalid norm order '{order}' for vectors"), isinstance(order, str))
+    if order is None or order == 2:
+        squares = (
+            array.real * array.real + array.imag * array.imag if array.dtype.kind == "c" else array * array
+        )
+        return level_at_zero(call(np.sqrt, as_array(squares).sum(axis)))
+    lengths = as_array(abs(array))
+    if order in (np.inf, -np.inf):
+        return lengths.max(axis, initial=0) if order > 0 else lengths.min(axis)
+    if order in (0, 1):
+        return (lengths if order else cast(as_array(array != 0), lengths.dtype)).sum(axis)
+    total = cast(as_array(lengths**order), lengths.dtype).sum(axis)
+    return level_at_zero(total ** np.reciprocal(order, dtype=lengths.dtype))
+
+
+def _matrix_norm(array: Array, order: Any, rows: int, columns: int) -> Any:
+    if order in (None, "fro", "f"):
+        return _vector_norm(array, 2, (rows, columns))
+    refuse(
+        ValueError("Invalid norm order for matrices."), order not in ("nuc", 1, -1, 2, -2, np.inf, -np.inf)
+    )
+    matrices = moveaxis(array, (rows, columns), (-2, -1))
+    if order == "nuc":
+        return svdvals(matrices).sum(-1)
+    parts = svdvals(matrices) if abs(order) == 2 else abs(matrices).sum(-2 if abs(order) == 1 else -1)
+    return parts.max(-1, initial=0) if order > 0 else parts.min(-1)
+
+
+@rule(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    array, order = _inexact(x), static(ord)
+    reduced = listed_axes(axis, array.ndim)
+    is_euclidean = axis is None and (order is None or (order, array.ndim) in ((2, 1), ("fro", 2), ("f", 2)))
+    if is_euclidean and array.dtype == np.float16:  # A dot product, which accumulates in float32.
+        value = level_at_zero(call(np.sqrt, np.dot(flattened(array), flattened(array))))
+    elif is_euclidean or len(reduced) == 1:
+        value = _vector_norm(array, 2 if is_euclidean else order, reduced)
+    else:
+        refuse(ValueError("Improper number of dimensions to norm."), len(reduced) != 2)
+        value = _matrix_norm(array, order, *reduced)
+    return with_reduced_axes(value, array.ndim, reduced, keepdims)
+
+
+@rule(np.linalg.vector_norm)
+def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
+    array = _inexact(x)
+    reduced = as_axes(axis, array.ndim)
+    return with_reduced_axes(_vector_norm(array, static(ord), reduced), array.ndim, reduced, keepdims)
+
+
+@rule(np.linalg.matrix_norm)
+def matrix_norm(x: Any, /, *, keepdims: Any = False, ord: Any = "fro") -> Any:
+    return norm(x, ord, (-2, -1), keepdims)
+
+
+@rule(np.linalg.cond)
+def cond(x: Any, p: Any = None) -> Any:
+    matrices, order = as_matrices(x), one_of(p, "p", None, 2, -2)
+    need_elements(sizes.product(matrices.extents), "a condition number")
+    values = svdvals(matrices)
+    ratio = values[..., -1] / values[..., 0] if order == -2 else values[..., 0] / values[..., -1]
+    return choice(np.isnan(ratio), np.inf, ratio)

@@ -1,0 +1,79 @@
+"""`nansum`, `nanmean` and the like, as the plain reductions of a masked copy. See also `quantiles`."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from varjit.tracer.numpy_rules import call, rule
+from varjit.tracer.numpy_rules.composing import cast, choice, level_at_zero, refuse, require
+from varjit.tracer.numpy_rules.conversion import as_array, as_dtype
+from varjit.tracer.values import Array
+
+
+def _nan_as(value: Any, a: Any) -> Array:
+    array = as_array(a)
+    return (
+        call(np.where, np.isnan(array), array.dtype.type(value), array) if array.dtype.kind in "fc" else array
+    )
+
+
+def _skipping_nan(function: Any, neutral: int, a: Any, *args: Any, **kwargs: Any) -> Any:
+    return call(function, _nan_as(neutral, a), *args, **kwargs)
+
+
+rule(np.nansum)(functools.partial(_skipping_nan, np.sum, 0))
+rule(np.nanprod)(functools.partial(_skipping_nan, np.prod, 1))
+rule(np.nancumsum)(functools.partial(_skipping_nan, np.cumsum, 0))
+rule(np.nancumprod)(functools.partial(_skipping_nan, np.cumprod, 1))
+
+
+def _nan_extreme(ufunc: np.ufunc, a: Any, axis: Any = None, out: Any = None, **options: Any) -> Any:
+    return ufunc.reduce(as_array(a), axis=axis, out=out, **options)
+
+
+rule(np.nanmin)(functools.partial(_nan_extreme, np.fmin))
+rule(np.nanmax)(functools.partial(_nan_extreme, np.fmax))
+
+
+def _nan_position(function: Any, worst: float, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    array = as_array(a)
+    found = function(_nan_as(worst, array), axis=axis, keepdims=keepdims)
+    require(~np.isnan(array).all(axis=axis), ValueError, "All-NaN slice encountered")
+    return found
+
+
+rule(np.nanargmin)(functools.partial(_nan_position, np.argmin, np.inf))
+rule(np.nanargmax)(functools.partial(_nan_position, np.argmax, -np.inf))
+
+
+def _shared_out(total: Any, count: Any) -> Any:
+    return cast(call(np.divide, total, count), total.dtype)
+
+
+@rule(np.nanmean)
+def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
+    array = as_array(a)
+    if array.dtype.kind not in "fc":
+        return array.mean(axis, dtype, keepdims=keepdims)
+    refuse(TypeError("If a is inexact, then dtype must be inexact"), as_dtype(dtype).kind not in "fc")
+    count = call(np.count_nonzero, ~np.isnan(array), axis, keepdims=keepdims)
+    return _shared_out(_nan_as(0, array).sum(axis, dtype, keepdims=keepdims), count)
+
+
+@rule(np.nanvar)
+def nanvar(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    array = as_array(a)
+    if array.dtype.kind not in "fc":
+        return array.var(axis, dtype, ddof=ddof, keepdims=keepdims)
+    deviations = cast(array - nanmean(array, axis, dtype, keepdims=True), array.dtype)
+    deviations = np.where(np.isnan(array), array.dtype.type(0), deviations)
+    squares = as_array((deviations * deviations.conj()).real).sum(axis, dtype, keepdims=keepdims)
+    freedom = call(np.count_nonzero, ~np.isnan(array), axis, keepdims=keepdims) - ddof
+    return choice(freedom > 0, _shared_out(squares, freedom), squares.dtype.type(np.nan))
+
+
+@rule(np.nanstd)
+def nanstd(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    variance = nanvar(a, axis, dtype, ddof=ddof, keepdims=keepdims)
+    return level_at_zero(cast(call(np.sqrt, variance), variance.dtype))

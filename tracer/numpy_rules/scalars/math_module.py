@@ -1,0 +1,175 @@
+"""The `math` and `cmath` modules, which raise where NumPy's functions give NaN or infinity."""
+
+import cmath
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from varjit.graph.core import INDEX, Var
+from varjit.tracer.errors import NoLowering, Raises, as_the_function
+from varjit.tracer.numpy_rules import Rule, call, rule
+from varjit.tracer.numpy_rules.conversion import apply, as_var, is_traced
+from varjit.tracer.numpy_rules.scalars.constructors import python_int
+from varjit.tracer.numpy_rules.scalars.python_numbers import float_power, forbid, forbid_overflow, insist
+from varjit.tracer.values import scalar, type_of
+
+_DOMAIN = "math domain error"
+
+
+def _above_one(x: Var) -> Var:
+    return apply("greater", apply("absolute", x), 1)
+
+
+_OUTSIDE_DOMAIN: dict[str, Callable[[Var], Var]] = {
+    "sqrt": lambda x: apply("less", x, 0),
+    **dict.fromkeys(["log", "log2", "log10"], lambda x: apply("less_equal", x, 0)),
+    "log1p": lambda x: apply("less_equal", x, -1),
+    **dict.fromkeys(["sin", "cos", "tan"], lambda x: apply("isinf", x)),
+    **dict.fromkeys(["arcsin", "arccos"], _above_one),
+    "arccosh": lambda x: apply("less", x, 1),
+    "arctanh": lambda x: apply("greater_equal", apply("absolute", x), 1),
+}
+_OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh")
+_TOTAL = ("tanh", "arctan", "arcsinh", "cbrt", "erf", "erfc", "fabs", "isnan", "isinf", "isfinite")
+
+
+def _math_rule(function: Callable[..., Any]) -> Callable[[Rule], Rule]:
+    """Declare a rule that needs to handle only traced arguments."""
+
+    def declare(lowering: Rule) -> Rule:
+        @functools.wraps(lowering)
+        def fold_or_lower(*args: Any, **kwargs: Any) -> Any:
+            if is_traced([*args, *kwargs.values()]):
+                return lowering(*args, **kwargs)
+            with as_the_function():
+                return function(*args, **kwargs)
+
+        return rule(function)(fold_or_lower)
+
+    return declare
+
+
+def _real(value: Any) -> Var:
+    if isinstance(value, str):
+        raise NoLowering("math takes no text")
+    return as_var(call(float, value))
+
+
+def _number(var: Var) -> Any:
+    return scalar(var, bool if var.dtype.kind == "b" else float)
+
+
+def _unary(name: str, x: Any, /) -> Any:
+    var = _real(x)
+    if name in _OUTSIDE_DOMAIN:
+        forbid(_OUTSIDE_DOMAIN[name](var), ValueError, _DOMAIN)
+    return _number(forbid_overflow(apply(name, var), var) if name in _OVERFLOWING else apply(name, var))
+
+
+def _binary(name: str, x: Any, y: Any, /) -> Any:
+    return _number(apply(name, _real(x), _real(y)))
+
+
+def _whole(name: str, x: Any, /) -> Any:
+    if type_of(x) in (int, bool):
+        return call(int, x)
+    if name == "trunc" and not hasattr(type_of(x), "__trunc__"):
+        raise Raises(TypeError(f"type {type_of(x).__name__} doesn't define __trunc__ method"))
+    return python_int(apply(name, _real(x)))
+
+
+for _name in (*_OUTSIDE_DOMAIN, *_OVERFLOWING, *_TOTAL):
+    _math_rule(getattr(math, _name.replace("arc", "a")))(functools.partial(_unary, _name))
+for _name in ("arctan2", "copysign", "nextafter"):
+    _math_rule(getattr(math, _name.replace("arc", "a")))(functools.partial(_binary, _name))
+for _name in ("floor", "ceil", "trunc"):
+    _math_rule(getattr(math, _name))(functools.partial(_whole, _name))
+
+
+def _complex(name: str, z: Any, /) -> Any:
+    var = apply(name, as_var(call(complex, z)))
+    # Every error and special case of `cmath` comes with a result that is not finite.
+    insist(apply("isfinite", var), ValueError, _DOMAIN, rerun=True)
+    return scalar(var, complex)
+
+
+for _name in ("exp", "log", "sqrt", "sin", "cos"):
+    _math_rule(getattr(cmath, _name))(functools.partial(_complex, _name))
+
+
+@_math_rule(cmath.phase)
+def _phase(z: Any, /) -> Any:
+    z = call(complex, z)
+    return _binary("arctan2", z.imag, z.real)
+
+
+@_math_rule(math.log)
+def _log(x: Any, base: Any = None, /) -> Any:
+    if base is None:
+        return _unary("log", x)
+    return call(operator.truediv, call(math.log, x), call(math.log, base))
+
+
+@_math_rule(math.pow)
+def _pow(x: Any, y: Any, /) -> Any:
+    return _number(float_power(_real(x), _real(y), in_math=True))
+
+
+@_math_rule(math.hypot)
+def _hypot(*coordinates: Any) -> Any:
+    first, *rest = map(_real, coordinates)
+    return _number(functools.reduce(functools.partial(apply, "hypot"), rest, apply("absolute", first)))
+
+
+@_math_rule(math.fmod)
+def _fmod(x: Any, y: Any, /) -> Any:
+    a, b = _real(x), _real(y)
+    var = apply("fmod", a, b)
+    given_nan = apply("logical_or", apply("isnan", a), apply("isnan", b))
+    insist(apply("equal", apply("isnan", var), given_nan), ValueError, _DOMAIN)
+    return _number(var)
+
+
+@_math_rule(math.degrees)
+def _degrees(x: Any, /) -> Any:
+    return _number(apply("multiply", _real(x), 180 / math.pi))
+
+
+@_math_rule(math.radians)
+def _radians(x: Any, /) -> Any:
+    return _number(apply("multiply", _real(x), math.pi / 180))
+
+
+@_math_rule(math.gcd)
+def _gcd(*integers: Any) -> Any:
+    first, *rest = (as_var(call(abs, call(operator.index, value)), INDEX) for value in integers)
+    return scalar(functools.reduce(functools.partial(apply, "gcd"), rest, first), int)
+
+
+@_math_rule(math.isqrt)
+def _isqrt(n: Any, /) -> Any:
+    n = call(operator.index, n)
+    guess = call(int, call(math.sqrt, n))
+    # The float root is never too small, and too large by at most one.
+    return guess - (guess * guess > n)
+
+
+@_math_rule(math.prod)
+def _prod(iterable: Any, /, *, start: Any = 1) -> Any:
+    if not isinstance(iterable, (tuple, list)):
+        raise NoLowering("math.prod of this iterable has no compiled form")
+    return functools.reduce(functools.partial(call, operator.mul), iterable, start)
+
+
+@_math_rule(math.isclose)
+def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    x, y, relative, least = map(_real, (a, b, rel_tol, abs_tol))
+    forbid(apply("less", apply("fmin", relative, least), 0), ValueError, "tolerances must be non-negative")
+    larger = apply("maximum", apply("absolute", x), apply("absolute", y))
+    allowed = apply("fmax", apply("multiply", relative, larger), least)
+    near = apply("less_equal", apply("absolute", apply("subtract", x, y)), allowed)
+    return _number(
+        apply("logical_or", apply("equal", x, y), apply("logical_and", near, apply("isfinite", larger)))
+    )

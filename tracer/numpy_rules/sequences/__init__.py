@@ -1,0 +1,1 @@
+"""Functions of elements in their order along an axis."""

@@ -1,0 +1,129 @@
+"""`np.fft`, through NumPy's own native loops, which also pad or cut the input to the transform's length."""
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from varjit.graph import ops
+from varjit.graph.core import Type
+from varjit.graph.ops.routines import FFT
+from varjit.tracer.context import current
+from varjit.tracer.errors import NoLowering
+from varjit.tracer.numpy_rules import call, layout, rule
+from varjit.tracer.numpy_rules.composing import cast, one_of, positions, refuse, require, tabulated
+from varjit.tracer.numpy_rules.conversion import (
+    as_array,
+    as_shape,
+    as_shape_index,
+    as_size,
+    as_var,
+    dtype_of,
+    static,
+)
+from varjit.tracer.numpy_rules.elementwise.ufuncs import resolve
+from varjit.tracer.numpy_rules.shapes.repeating import roll
+from varjit.tracer.numpy_rules.shapes.transposing import moveaxis
+from varjit.tracer.values import Array, from_size
+
+_OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
+
+
+def _extent(array: Array, axis: Any) -> Any:
+    return array.shape[as_shape_index(axis, array.ndim)]
+
+
+def _scale(length: Any, norm: Any, dtype: Any) -> Any:
+    """What a forward transform multiplies by."""
+    if norm in (None, "backward"):
+        return 1
+    return call(np.reciprocal, call(np.sqrt, length, dtype=dtype) if norm == "ortho" else length, dtype=dtype)
+
+
+def _transform(name: str, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
+    array, builder, norm = as_array(a), current().builder, one_of(norm, "norm", *_OPPOSITE)
+    given = _extent(array, axis)
+    length = from_size(as_size(n)) if n is not None else 2 * (given - 1) if name == "irfft" else given
+    require(length >= 1, ValueError, "Invalid number of FFT data points ({0}) specified.", length)
+    real = np.result_type(np.finfo(array.dtype).dtype if array.dtype.kind == "c" else array.dtype, 1.0)
+    dtype = real if name == "irfft" else np.result_type(array.dtype, 1j)
+    scale = _scale(length, _OPPOSITE[norm] if name.startswith("i") else norm, real)
+    if name == "rfft":
+        name, length = "rfft_n_odd" if length % 2 else "rfft_n_even", length // 2 + 1
+    ufunc = ops.NativeLoop(FFT, name, ()).ufunc
+    loop = resolve(ufunc, (array.dtype, int if type(scale) is int else real, dtype))
+    rows = moveaxis(array, axis, -1)
+    batch = rows.extents[:-1]
+    native = ops.NativeLoop(FFT, name, (Type(loop[2], batch + as_shape(length)),))
+    spectrum = builder.apply(native, as_var(rows, loop[0]), builder.broadcast(as_var(scale, loop[1]), batch))
+    return layout.copied(moveaxis(cast(Array.of(spectrum), dtype), -1, axis), layout.kept_order(array))
+
+
+for _name in ("fft", "ifft", "rfft", "irfft"):
+    rule(getattr(np.fft, _name))(functools.partial(_transform, _name))
+
+
+@rule(np.fft.hfft)
+def hfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
+    return _transform("irfft", np.conj(as_array(a)), n, axis, _OPPOSITE[one_of(norm, "norm", *_OPPOSITE)])
+
+
+@rule(np.fft.ihfft)
+def ihfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
+    return call(np.conj, _transform("rfft", a, n, axis, _OPPOSITE[one_of(norm, "norm", *_OPPOSITE)]))
+
+
+def _transform_axes(name: str, a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Array:
+    array = as_array(a)
+    if s is not None and (axes is None or any(length is None for length in s)):
+        raise NoLowering("NumPy warns about lengths without axes, and about None among them")
+    axes = list(range(array.ndim) if axes is None else static(axes))
+    if not axes:
+        raise NoLowering("a transform along no axes has no compiled form")
+    whole = [_extent(array, axis) for axis in axes]
+    if s is None:
+        s = [*whole[:-1], None if name == "irfft" else whole[-1]]
+    refuse(ValueError("Shape and axes have different lengths."), len(s) != len(axes))
+    lengths = [extent if isinstance(n, int) and n == -1 else n for n, extent in zip(s, whole)]
+    # Only the last axis is real, so it comes first on the way there and last on the way back.
+    steps = list(zip([name.replace("r", "")] * (len(axes) - 1) + [name], lengths, axes))
+    for step, length, axis in steps if name == "irfft" else reversed(steps):
+        array = _transform(step, array, length, axis, norm)
+    return array
+
+
+def _transform_plane(name: str, a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Array:
+    return _transform_axes(name, a, s, axes, norm)
+
+
+for _name in ("fft", "ifft", "rfft", "irfft"):
+    rule(getattr(np.fft, f"{_name}n"))(functools.partial(_transform_axes, _name))
+    rule(getattr(np.fft, f"{_name}2"))(functools.partial(_transform_plane, _name))
+
+
+def _count(n: Any) -> Any:
+    refuse(ValueError("n should be an integer"), dtype_of(n).kind not in "iu")
+    return as_shape(n)[0]
+
+
+@rule(np.fft.fftfreq)
+def fftfreq(n: Any, d: Any = 1.0) -> Array:
+    count = _count(n)
+    cycles = tabulated((count,), lambda position: (position + count // 2) % count - count // 2)
+    return cycles * call(operator.truediv, 1.0, n * d)
+
+
+@rule(np.fft.rfftfreq)
+def rfftfreq(n: Any, d: Any = 1.0) -> Array:
+    return positions(_count(n) // 2 + 1) * call(operator.truediv, 1.0, n * d)
+
+
+def _shifted(direction: int, x: Any, axes: Any = None) -> Array:
+    array, axes = as_array(x), static(axes)
+    axes = range(array.ndim) if axes is None else axes if np.iterable(axes) else [axes]
+    return roll(array, [direction * (_extent(array, axis) // 2) for axis in axes], tuple(axes))
+
+
+rule(np.fft.fftshift)(functools.partial(_shifted, 1))
+rule(np.fft.ifftshift)(functools.partial(_shifted, -1))

@@ -1,0 +1,1 @@
+"""Functions that move, repeat, join or split elements without computing new ones."""
