@@ -133,6 +133,14 @@ def cast(value: Any, dtype: Any) -> Any:
     return converted if isinstance(value, Array) else decayed(converted)
 
 
+def takes_shortcut(is_special: Any, general: Any) -> Any:
+    """Where to give NumPy's answer for a special value in place of the `general` one.
+
+    A shortcut holds at one value alone, so its derivative is wrong. A gradient takes it only if it must.
+    """
+    return is_special & ~np.isfinite(general) if current().is_differentiating else is_special
+
+
 def level_at_zero(length: Any) -> Any:
     """A norm or deviation whose derivative at zero is zero, like that of `abs`, where a root's gives NaN."""
     if current().is_differentiating and isinstance(length, Traced):

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import inspect
 import pickle
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import varjit
+from support.differences import assert_matches_differences
 
 X = np.array([0.5, -1.0, 2.0])
 Pair = collections.namedtuple("Pair", "first second")
@@ -114,6 +116,39 @@ def test_branches_not_taken_and_ties(function, x, expected):
     assert_array_equal(varjit.grad(function)(np.array(x, float)), expected)
 
 
+@pytest.mark.parametrize(
+    "length",
+    [
+        np.linalg.norm,
+        np.std,
+        np.nanstd,
+        lambda x: np.linalg.norm(x, 3) + np.linalg.norm(1j * x),
+        lambda x: np.sum(np.linalg.norm(np.outer(x, X), axis=1) + np.outer(x, X).std(axis=0)),
+    ],
+)
+def test_a_length_of_zero_has_a_gradient_of_zero(length):
+    gradient = varjit.value_and_grad(length)
+    assert_array_equal(gradient(np.zeros(3))[1], np.zeros(3))
+    value, slope = gradient(X)
+    assert_allclose([value, slope @ X], length(X))  # Each is proportional to the scale of x.
+
+
+@pytest.mark.parametrize(
+    ("function", "at"),
+    [
+        (lambda p: np.sum((X + 3 + p) ** p), 0.5),
+        (lambda p: np.sum((X + 1j) ** p).real, 0.5),
+        (lambda p: np.dot(p, X).sum(), 0.0),
+        (lambda p: np.interp(p, [0, 1, 2], [0, 3, 6]), 1.0),
+        (lambda p: np.gradient(X, np.array([0, 1 + p, 2]))[1], 0.0),
+    ],
+)
+def test_a_value_for_which_numpy_takes_a_shortcut(function, at):
+    value, slope = varjit.value_and_grad(function)(at)
+    assert_allclose(value, function(at), rtol=1e-14)
+    assert_matches_differences(function, [at], {0: slope})
+
+
 def test_second_derivatives():
     def root(x):
         return np.where(x > 0, x * np.sqrt(x), 0)[()]
@@ -209,6 +244,16 @@ def test_stays_compiled_where_jit_would_not(monkeypatch):
     monkeypatch.setenv("VARJIT_DISABLE", "1")
     with np.errstate(all="raise"):
         assert_array_equal(varjit.grad(cube)(X), 3 * X**2)
+
+
+def test_a_checkpoint_is_a_method_like_any_other():
+    class Model:
+        @varjit.checkpoint
+        def loss(self, x):
+            return cube(x)
+
+    assert Model().loss(X) == cube(X) and list(inspect.signature(Model().loss).parameters) == ["x"]
+    assert_array_equal(varjit.grad(Model().loss)(X), 3 * X**2)
 
 
 def test_pickles():

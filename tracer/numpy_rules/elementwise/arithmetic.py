@@ -5,8 +5,10 @@ from collections.abc import Callable
 
 from varjit.graph.core import Var
 from varjit.tracer.context import current
-from varjit.tracer.numpy_rules.conversion import apply
+from varjit.tracer.numpy_rules.composing import takes_shortcut
+from varjit.tracer.numpy_rules.conversion import apply, as_var
 from varjit.tracer.numpy_rules.integer_bounds import bounds
+from varjit.tracer.values import Array, scalar
 
 
 def by_squaring(base: Var, exponent: int, multiply: Callable[[Var, Var], Var]) -> Var:
@@ -53,7 +55,7 @@ def power(base: Var, exponent: Var, like_c: bool = False) -> Var:
             return apply("where", apply("equal", base, -math.inf), math.inf, apply("absolute", root))
         return root
     if kind == "f" and known is None and not exponent.shape and not like_c:
-        return apply(
-            "where", apply("equal", exponent, 0.5), apply("sqrt", base), apply("power", base, exponent)
-        )
+        general = apply("power", base, exponent)
+        is_root = takes_shortcut(scalar(apply("equal", exponent, 0.5)), Array.of(general))
+        return apply("where", as_var(is_root), apply("sqrt", base), general)
     return apply("power", base, exponent)

@@ -8,7 +8,7 @@ import numpy as np
 
 from varjit.tracer.errors import NoLowering, Raises, as_the_function
 from varjit.tracer.numpy_rules import call, rule
-from varjit.tracer.numpy_rules.composing import choice
+from varjit.tracer.numpy_rules.composing import choice, takes_shortcut
 from varjit.tracer.numpy_rules.conversion import (
     apply,
     as_var,
@@ -116,7 +116,8 @@ def _power(base: Any, exponent: Any, out: Any = None) -> Any:
         and base.dtype.char in "eFD"
     ):
         # These loops take no square root themselves, as the others do.
-        return deliver(choice(exponent == 0.5, np.sqrt(base), np.power(base, exponent)), out)
+        general = np.power(base, exponent)
+        return deliver(choice(takes_shortcut(exponent == 0.5, general), np.sqrt(base), general), out)
     if is_scalar(base) and is_scalar(exponent) and (dtype := result_type(base, exponent)).kind == "f":
         return scalar(power(as_var(base, dtype), as_var(exponent, dtype), like_c=True))
     return apply_ufunc(np.power, base, exponent, out=out)
