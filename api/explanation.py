@@ -18,6 +18,8 @@ from varjit.specialisations import Specialisations, require_native_platform
 if TYPE_CHECKING:
     from varjit.compiler.compilation import Compilation, Kernel
 
+_ROUTINES = (ops.MatrixProduct, ops.NativeLoop, ops.Select, ops.Sort)
+
 
 class HostCall(NamedTuple):
     name: str
@@ -30,8 +32,12 @@ class Note(NamedTuple):
 
 
 def host_calls(graph: Graph) -> list[HostCall]:
-    calls = (op for op in graph.body.walk() if isinstance(op.primitive, ops.HostCall))
-    return [HostCall(op.parameters["label"], op.source) for op in calls]
+    """Those of a call that succeeds."""
+    return [
+        HostCall(op.primitive.label, op.source)
+        for op in graph.body.walk()
+        if isinstance(op.primitive, ops.HostCall) and not op.primitive.before_error
+    ]
 
 
 def moves_no_data(op: Op) -> bool:
@@ -41,7 +47,7 @@ def moves_no_data(op: Op) -> bool:
 
 
 def execution(kernel: Kernel) -> str:
-    calls = any(isinstance(op.primitive, (ops.MatrixProduct, ops.NativeLoop, ops.Sort)) for op in kernel.ops)
+    calls = any(isinstance(op.primitive, _ROUTINES) for op in kernel.ops)
     width = f"{kernel.lanes} lanes" if kernel.lanes > 1 else "library routine" if calls else "scalar"
     return f"{width}, {'threaded' if kernel.parallel else 'one thread'}"
 

@@ -166,7 +166,7 @@ class CustomOp(_Marked[P, R]):
         is_plain = all(isinstance(value, (Array, Scalar)) or is_concrete(value) for value in args)
         inferred = self._infer_traced(args) if is_plain else None
         if inferred is None:
-            return interpreter.host_call(self.__call__, args, {})
+            return interpreter.host_call(self, args, {})
         results = self._fuse(interpreter, args, inferred) if self.scalar else self._call_host(args, inferred)
         return inferred.join([conversion.result(var) for var in results])
 

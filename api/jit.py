@@ -11,10 +11,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
 from varjit import backend
-from varjit.pickling import TWIN, named, source_texts, twin_of
+from varjit.pickling import source_texts
 from varjit.runtime.vectorcall import Redirected, fast_subclass
 from varjit.specialisations import CacheInfo, Specialisations, unsupported_platform
-from varjit.wrappers import Wrapper
+from varjit.wrappers import TWIN, Wrapper, named
 
 if TYPE_CHECKING:
     from varjit.explanation import Explanation
@@ -68,18 +68,6 @@ class Jitted(Wrapper[P, R], Redirected):
         """No machine code travels: the receiver compiles for its own processor."""
         own = self._specialisations
         return _restore, (self._twin, source_texts(self.__wrapped__), own.strict, own.fastmath, own.cache)
-
-    @functools.cached_property
-    def _twin(self) -> Any:
-        """The function in a form that pickles as it would have undecorated.
-
-        Its own name now leads to this object, so `pickle` would refuse it. The twin is named after this
-        attribute, which `pickle` can follow, while cloudpickle still sends one from `__main__` by value.
-        """
-        function = self.__wrapped__
-        if isinstance(function, types.FunctionType) and named(function, function.__qualname__) is self:
-            return twin_of(function)
-        return function
 
 
 def _restore(function: Any, texts: Mapping[str, str], *options: bool) -> Jitted[Any, Any]:

@@ -1,4 +1,4 @@
-"""What a jitted function needs in order to travel: a name that `pickle` can follow, and its source.
+"""The source that a pickled function takes with it.
 
 cloudpickle sends a function from a script, a notebook or a closure as bytecode alone, perhaps to a machine
 that lacks its file. The tracer needs the text for loops and branches, so the text goes along.
@@ -6,38 +6,12 @@ that lacks its file. The tracer needs the text for loops and branches, so the te
 
 import inspect
 import linecache
-import operator
 import sys
 import types
 from collections.abc import Iterator
 from typing import Any
 
 from varjit.wrappers import Wrapper
-
-TWIN = "._twin"
-
-
-def named(function: Any, name: str) -> Any:
-    """What has this qualified name in the function's module, or None."""
-    try:
-        return operator.attrgetter(name)(sys.modules[function.__module__])
-    except (AttributeError, KeyError):
-        return None
-
-
-def twin_of(function: types.FunctionType) -> types.FunctionType:
-    """A copy that is named as the attribute `_twin` of whatever has the function's name."""
-    twin = types.FunctionType(
-        function.__code__,
-        function.__globals__,
-        function.__name__,
-        function.__defaults__,
-        function.__closure__,
-    )
-    for name in ("__kwdefaults__", "__dict__", "__doc__", "__module__"):
-        setattr(twin, name, getattr(function, name))
-    twin.__qualname__ = function.__qualname__ + TWIN
-    return twin
 
 
 def source_texts(function: Any) -> dict[str, str]:

@@ -27,6 +27,7 @@ from varjit.explanation import host_calls
 from varjit.graph import sizes
 from varjit.graph.core import Source
 from varjit.graph.sizes import Size, Symbol
+from varjit.runtime.dispatch import errors_interrupt
 from varjit.runtime.guards import Binding, bind
 from varjit.runtime.loader import Image
 from varjit.runtime.native import stopwatch
@@ -123,6 +124,8 @@ def _typical(size: Size, symbols: Mapping[Symbol, int]) -> int | None:
 
 def profile(subject: Specialisations, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Profile:
     require_native_platform()
+    if errors_interrupt():
+        raise CompileError("under this np.errstate the call runs in Python", "profile it outside")
     trace = subject.trace(args, kwargs)
     binding = bind(trace, args, kwargs)
     if binding is None:

@@ -1,7 +1,10 @@
-"""What decorators return: an object that binds as its function would, at run time and for type checkers."""
+"""What decorators return: an object that binds, pickles and type-checks as its function would."""
 
 from __future__ import annotations
 
+import functools
+import operator
+import sys
 import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, Self, TypeVar, overload
@@ -10,6 +13,7 @@ P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R", covariant=True)
 S = TypeVar("S")
+TWIN = "._twin"
 
 
 class _TakesSelf(Protocol[P, R]):
@@ -42,3 +46,32 @@ class Wrapper(Generic[P, R]):
     def __get__(self: Any, instance: Any, owner: type | None = None) -> Any:
         binds = instance is not None and hasattr(self.__wrapped__, "__get__")
         return types.MethodType(self, instance) if binds else self
+
+    @functools.cached_property
+    def _twin(self) -> Any:
+        """The function in a form that pickles as it would have undecorated.
+
+        Its own name now leads to this object, so `pickle` would refuse it. The twin is named after this
+        attribute, which `pickle` can follow, while cloudpickle still sends one from `__main__` by value.
+        """
+        plain = self.__wrapped__
+        if not isinstance(plain, types.FunctionType) or named(plain, plain.__qualname__) is not self:
+            return plain
+        twin = types.FunctionType(
+            plain.__code__, plain.__globals__, plain.__name__, plain.__defaults__, plain.__closure__
+        )
+        for name in ("__kwdefaults__", "__dict__", "__doc__", "__module__"):
+            setattr(twin, name, getattr(plain, name))
+        twin.__qualname__ = plain.__qualname__ + TWIN
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "__wrapped__": self._twin}
+
+
+def named(function: Any, name: str) -> Any:
+    """What has this qualified name in the function's module, or None."""
+    try:
+        return operator.attrgetter(name)(sys.modules[function.__module__])
+    except (AttributeError, KeyError):
+        return None

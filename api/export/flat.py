@@ -12,7 +12,7 @@ import numpy as np
 from varjit.export.portable import Portable, Record, order_of, steps_of
 from varjit.graph import boundary, ops
 from varjit.graph.builder import Builder
-from varjit.graph.core import Block, Graph, Op, Parameter, Primitive, Type, Var
+from varjit.graph.core import OBJECT, Block, Graph, Op, Parameter, Primitive, Type, Var
 from varjit.graph.expansions import linear_algebra
 from varjit.graph.index_map import IndexMap
 from varjit.graph.rewriter import Rewriter
@@ -119,6 +119,10 @@ class _Flattener:
             case boundary.ScalarResult(result):
                 yield name, self.results[result]
             case boundary.Literal(value) if isinstance(value, (int, float, complex, np.number, np.bool_)):
+                if np.asarray(value).dtype == OBJECT:
+                    raise NotExportable(
+                        f"the result {value} is past 64 bits, so only a .vj archive can hold it"
+                    )
                 yield name, self.builder.constant(value)
             case boundary.Literal(tuple(values)):
                 yield from members(range(len(values)), map(boundary.Literal, values))

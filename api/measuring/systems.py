@@ -49,6 +49,7 @@ def rebuild(
             cells = tuple(types.CellType() for _ in value.__closure__ or ())
             copy = types.FunctionType(value.__code__, names, value.__name__, value.__defaults__, cells)
             copy.__kwdefaults__ = value.__kwdefaults__
+            vars(copy).update((name, item) for name, item in vars(value).items() if name != "__wrapped__")
             copies[value] = wrap(copy)
             used = value.__globals__.keys() & _names(value.__code__)
             names.update({name: convert(value.__globals__[name]) for name in used})

@@ -1,3 +1,4 @@
+import functools
 import json
 import os
 import signal
@@ -102,9 +103,11 @@ def test_rebuilding_wraps_helpers_and_closures_but_not_the_originals():
         return x + SCALE
 
     def outer(x):
-        return helper(x) * 10
+        return helper(x) * outer.factor
 
-    plus_one = rebuild(outer, wrap=lambda function: lambda x: function(x) + 1)
+    outer.factor = 10
+
+    plus_one = rebuild(outer, wrap=lambda function: functools.wraps(function)(lambda x: function(x) + 1))
     assert plus_one(0) == 21
     assert rebuild(outer, replace=lambda value: 5.0)(0) == 50
     assert SCALE == 1

@@ -116,6 +116,8 @@ def test_profile_is_one_call_and_counts_runs_in_a_loop():
     assert "varjit_profile" not in fast.explain(ours, 30).llvm_ir
 
 
-def test_profile_refuses_specs():
+def test_profile_refuses_specs_and_calls_that_run_in_python():
+    with np.errstate(all="raise"), pytest.raises(varjit.CompileError, match="errstate"):
+        varjit.jit(softmax).profile(np.ones(3))
     with pytest.raises(TypeError, match="real arguments"):
         varjit.jit(softmax).profile(varjit.Spec((3, 4)))

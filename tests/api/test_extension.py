@@ -1,4 +1,6 @@
+import copy
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -74,6 +76,22 @@ def test_unknown_sizes_and_several_results():
 def test_inference_may_answer_unknown():
     shifted = varjit.custom_op(lambda x: x + 1, infer=lambda x: None)
     assert (compiled(lambda x: shifted(2 * x))(X) == 2 * X + 1).all()
+    assert host_calls(lambda x: shifted(x), X) == ["<lambda>"]
+
+
+@varjit.host_call
+def doubled(x):
+    return 2 * x
+
+
+@varjit.custom_op(infer=copy.copy)
+def halved(x):
+    return x / 2
+
+
+def test_marked_functions_pickle_though_their_names_are_taken():
+    first, second = pickle.loads(pickle.dumps((doubled, halved)))
+    assert (compiled(lambda x: first(second(x)))(X) == X).all()
 
 
 @pytest.mark.parametrize("wrap", [lambda function: function, compiled])

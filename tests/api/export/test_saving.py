@@ -69,6 +69,11 @@ def test_an_op_that_a_format_lacks_leaves_the_earlier_file(tmp_path, name):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "earlier"}
 
 
+def test_a_result_past_64_bits_is_refused(tmp_path):
+    with pytest.raises(CompileError, match="past 64 bits"):
+        varjit.export(lambda x: (x, 2**70), np.ones(3)).save(tmp_path / "f.o")
+
+
 @pytest.fixture(scope="module")
 def exported():
     return varjit.export(lambda x: -x, np.ones(3))
