@@ -1,15 +1,17 @@
 """Divides a program into the kernels that reports name and the profiler times."""
 
+import dataclasses
 from collections.abc import Iterator
 
 from varjit.compiler.compilation import Kernel
 from varjit.compiler.loops import costs, ir
-from varjit.graph import ops, sizes
+from varjit.graph import ops
 from varjit.graph.core import Op
 from varjit.graph.sizes import Size
 
 SEPARATE_WORK = 20_000
 """A serial loop of the user's is reported by its parts once one of them does this much work."""
+MOST_NAMES = 4
 
 _PLUMBING = (ops.Bind, ops.Cast, ops.Check, ops.Constant, ops.Index, ops.View)
 _REDUCTIONS = {
@@ -22,38 +24,42 @@ _REDUCTIONS = {
 }
 
 
-def number_kernels(program: ir.Program) -> list[tuple[list[Op], Size, Size]]:
-    """Mark each kernel's loop. Returns their ops, arithmetic and traffic, which later steps would blur."""
-    measured = []
+def number_kernels(program: ir.Program) -> list[Kernel]:
+    """Mark each kernel's loop, and measure it before later passes blur its size."""
+    kernels = []
     for number, loop in enumerate(_kernel_loops(program.body)):
         loop.kernel = number
-        inside = [inner for op in loop.ops for inner in op.walk()]
-        measured.append((list(dict.fromkeys(inside)), _arithmetic(loop), _traffic(loop)))
-    return measured
+        members = dict.fromkeys(inner for op in loop.ops for inner in op.walk())
+        kernels.append(_kernel(list(members), _arithmetic(loop), _traffic(loop)))
+    return kernels
 
 
-def describe_kernels(program: ir.Program, measured: list[tuple[list[Op], Size, Size]]) -> list[Kernel]:
-    loops = {s.kernel: s for s in ir.walk(program.body) if isinstance(s, ir.For) and s.kernel is not None}
-    kernels = []
-    for number, (members, arithmetic, traffic) in enumerate(measured):
-        inside = [s for s in ir.walk([loops[number]]) if isinstance(s, ir.For)]
-        parallel = any(loop.threaded for loop in inside) or any(
-            isinstance(op.primitive, ops.MatrixProduct) for op in members
+def describe_kernels(program: ir.Program, numbered: list[Kernel]) -> list[Kernel]:
+    """Add how each kernel has come to run. A program without loops is one kernel, if it computes at all."""
+    if not numbered:
+        computing = [op for op in program.graph.body.walk() if op.primitive.arithmetic(op) != 0]
+        return [_kernel(computing, len(computing), 0)] if computing else []
+    loops, kernels = {loop.kernel: loop for loop in ir.loops_in(program.body)}, []
+    for number, kernel in enumerate(numbered):
+        inside = list(ir.loops_in([loops[number]]))
+        has_product = any(isinstance(op.primitive, ops.MatrixProduct) for op in kernel.ops)
+        lanes, parallel = (
+            max(loop.lanes for loop in inside),
+            has_product or any(loop.threaded for loop in inside),
         )
-        kernels.append(_kernel(members, max(loop.lanes for loop in inside), parallel, arithmetic, traffic))
-    computing = [op for op in program.graph.body.walk() if op.primitive.arithmetic(op) != 0]
-    return kernels or ([_kernel(computing, 1, False, len(computing), 0)] if computing else [])
+        kernels.append(dataclasses.replace(kernel, lanes=lanes, parallel=parallel))
+    return kernels
 
 
-def _kernel(members: list[Op], lanes: int, parallel: bool, arithmetic: Size, traffic: Size) -> Kernel:
+def _kernel(members: list[Op], arithmetic: Size, traffic: Size) -> Kernel:
     telling = [op for op in members if not isinstance(op.primitive, _PLUMBING)]
     names = list(dict.fromkeys(map(_name, sorted(telling, key=lambda op: not op.blocks))))
+    if len(names) > MOST_NAMES:
+        names[MOST_NAMES:] = ["..."]
     reads = any(var.shape for op in members for var in op.inputs)
-    name = (
-        ", ".join(names[:4]) + (", ..." if len(names) > 4 else "") if names else "copy" if reads else "fill"
-    )
+    name = ", ".join(names) or ("copy" if reads else "fill")
     sources = sorted({op.source for op in members if op.source})
-    return Kernel(name, tuple(members), tuple(sources), lanes, parallel, arithmetic, traffic)
+    return Kernel(name, tuple(members), tuple(sources), 1, False, arithmetic, traffic)
 
 
 def _name(op: Op) -> str:
@@ -67,22 +73,24 @@ def _kernel_loops(body: ir.Body) -> Iterator[ir.For]:
         if not isinstance(statement, ir.For):
             for inner in statement.bodies:
                 yield from _kernel_loops(inner)
-        elif statement.origin is ir.Origin.USER and statement.dependences.obstacle and _has_parts(statement):
+        elif _is_serial(statement) and _has_parts(statement):
             yield from _kernel_loops(statement.body)
         elif statement.ops and not isinstance(statement.ops[-1].primitive, ops.HostCall):
             yield statement
 
 
+def _is_serial(loop: ir.For) -> bool:
+    return loop.origin is ir.Origin.USER and loop.dependences.obstacle is not None
+
+
 def _has_parts(loop: ir.For) -> bool:
-    inner = (
-        s
-        for s in ir.walk(loop.body)
-        if isinstance(s, ir.For) and not (s.origin is ir.Origin.USER and s.dependences.obstacle)
-    )
-    return any(costs.estimate(costs.work([part])) >= SEPARATE_WORK for part in inner)
+    parts = (inner for inner in ir.loops_in(loop.body) if not _is_serial(inner))
+    return any(costs.estimate(costs.work([part])) >= SEPARATE_WORK for part in parts)
 
 
 def _total(loop: ir.For, counts: dict[ir.Statement, Size]) -> Size:
+    """The sum of each statement's count, times how often it runs."""
+
     def visit(body: ir.Body) -> Size:
         return sum(
             counts.get(s, 0)
@@ -90,13 +98,7 @@ def _total(loop: ir.For, counts: dict[ir.Statement, Size]) -> Size:
             for s in body
         )
 
-    return visit([loop])
-
-
-def _known_at_entry(size: Size, loop: ir.For) -> Size:
-    for symbol in reversed(ir.defined_symbols([loop])):
-        size = sizes.substitute(size, {symbol: costs.typical(symbol)})
-    return size
+    return costs.on_entry(visit([loop]), [loop])
 
 
 def _arithmetic(loop: ir.For) -> Size:
@@ -106,7 +108,7 @@ def _arithmetic(loop: ir.For) -> Size:
             counts[statement] = 2 * statement.indices[0]
         elif isinstance(statement, ir.Apply) or (isinstance(statement, ir.Store) and statement.combine):
             counts[statement] = 1
-    return _known_at_entry(_total(loop, counts), loop)
+    return _total(loop, counts)
 
 
 def _traffic(loop: ir.For) -> Size:
@@ -118,7 +120,7 @@ def _traffic(loop: ir.For) -> Size:
             uses.setdefault((access.buffer, access.writes), {})[access] = (
                 access.buffer.size if isinstance(access, ir.Address) else 1
             )
-    touched = ((buffer, _known_at_entry(_total(loop, counts), loop)) for (buffer, _), counts in uses.items())
+    touched = ((buffer, _total(loop, counts)) for (buffer, _), counts in uses.items())
     return sum(
         min(buffer.size, count, key=costs.estimate) * buffer.dtype.itemsize for buffer, count in touched
     )

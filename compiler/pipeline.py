@@ -1,9 +1,8 @@
 """The compiler's stages, in order."""
 
 import contextlib
-import dataclasses
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from varjit.compiler.compilation import Compilation, Options, Plan
 from varjit.compiler.kernels import describe_kernels, number_kernels
@@ -11,6 +10,7 @@ from varjit.compiler.llvm.emit import optimise_module
 from varjit.compiler.llvm.program import generate
 from varjit.compiler.llvm.target import Target
 from varjit.compiler.loops import (
+    borders,
     columns,
     dependence,
     exits,
@@ -29,11 +29,9 @@ from varjit.compiler.lowering.expand import expand
 from varjit.compiler.lowering.extremes import locate_extremes
 from varjit.compiler.lowering.program import lower
 from varjit.compiler.lowering.selections import reduce_under_masks
+from varjit.compiler.lowering.sites import Sites
 from varjit.compiler.passes import optimise
-from varjit.graph import ops
-from varjit.graph.builder import Builder
-from varjit.graph.core import Graph, Op, Primitive, Var
-from varjit.graph.rewriter import Rewriter
+from varjit.graph.core import Graph
 
 
 class _Stopwatch:
@@ -51,11 +49,11 @@ def plan(graph: Graph, target: Target, options: Options, watch: _Stopwatch | Non
     """Everything up to LLVM."""
     watch, unit = watch or _Stopwatch(), vectors.VectorUnit(target.vector_bytes, target.has_masks)
     with watch.stage("graph passes"):
-        sites = _Sites(Builder(graph.name))
-        graph = locate_extremes(reduce_under_masks(sites.copy_graph(graph)))
+        sites = Sites(graph)
+        graph = locate_extremes(reduce_under_masks(sites.graph))
         graph = optimise(find_accumulators(expand(graph, options), options))
     with watch.stage("lowering"):
-        program = lower(graph, sites.numbers, options)
+        program = lower(graph, sites, options)
     with watch.stage("loop passes"):
         fusion.fuse(program)
         fusion.contract(program)
@@ -64,7 +62,7 @@ def plan(graph: Graph, target: Target, options: Options, watch: _Stopwatch | Non
         recurrences.shorten_recurrences(program)
         tiling.tile_stencils(program)
         columns.block_columns(program)
-        measured = number_kernels(program)
+        kernels = number_kernels(program)
         tiling.join_rows(program)
         shaping.flatten(program)
         shaping.lengthen(program)
@@ -72,11 +70,11 @@ def plan(graph: Graph, target: Target, options: Options, watch: _Stopwatch | Non
         vectors.vectorise(program, unit)  # A first choice, so that chunks hold whole vectors.
         threads.use_threads(program)
         shaping.block_transposes(program)
-        shaping.straighten(program)
+        borders.straighten(program)
         jamming.jam_rows(program)
         vectors.vectorise(program, unit)
         temporary_bytes = memory.plan_memory(program)
-    return Plan(program, describe_kernels(program, measured), temporary_bytes)
+    return Plan(program, describe_kernels(program, kernels), temporary_bytes)
 
 
 def run(graph: Graph, target: Target, options: Options) -> Compilation:
@@ -96,21 +94,3 @@ def run(graph: Graph, target: Target, options: Options) -> Compilation:
     return Compilation(
         planned.program, planned.kernels, planned.temporary_bytes, object_code, watch.seconds, text, assembly
     )
-
-
-class _Sites(Rewriter):
-    """Gives each check and host call a primitive of its own, by which it is known after any pass."""
-
-    def __init__(self, builder: Builder) -> None:
-        super().__init__(builder)
-        self.primitives: list[Primitive] = []
-
-    @property
-    def numbers(self) -> dict[int, int]:
-        return {id(primitive): number for number, primitive in enumerate(self.primitives)}
-
-    def rewrite(self, op: Op, primitive: Primitive, inputs: list[Var]) -> Sequence[Var]:
-        if isinstance(primitive, (ops.Check, ops.HostCall)):
-            primitive = dataclasses.replace(primitive)
-            self.primitives.append(primitive)
-        return super().rewrite(op, primitive, inputs)

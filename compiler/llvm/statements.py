@@ -350,8 +350,7 @@ class Statements:
         builder.store(fuel, function.fuel)
         with builder.if_then(builder.icmp_unsigned(">", fuel, WORD(POLL_WORK)), likely=False):
             builder.store(WORD(0), function.fuel)
-            stopped = function.call("varjit_interrupted", WORD, function.lookup(ir.Frame))
-            with builder.if_then(builder.icmp_unsigned("!=", stopped, WORD(0)), likely=False):
+            with builder.if_then(function.should_stop(), likely=False):
                 function.fail(WORD(abi.INTERRUPTED))
 
 

@@ -35,12 +35,18 @@ NARROWEST, WIDEST = 64, 2048
 NARROWEST_STREAM = 512
 """Shorter pieces of successive rows defeat the processor's prefetching."""
 COLUMNS_PER_ROW = 8
+"""With this many, a copy of the row for each chunk would cost as much as summing the rows."""
 
 
 def block_columns(program: Program) -> None:
     for body in list(bodies_of(program.body)):
         for place, outer in reversed(list(enumerate(body))):
-            if isinstance(outer, For) and (inner := _columns_of(outer)):
+            if (
+                isinstance(outer, For)
+                and (inner := _columns_of(outer))
+                and _pays(outer, inner)
+                and _may_turn(outer, inner)
+            ):
                 body[place : place + 1] = _turn(outer, inner)
 
 
@@ -50,26 +56,31 @@ def is_wide(rows: For, columns: Size) -> bool:
 
 
 def _columns_of(outer: For) -> For | None:
-    steps, inner = outer.body[:-1], outer.body[-1] if outer.body else None
-    if not isinstance(inner, For) or inner.origin is not Origin.NEST or outer.count is None:
+    """The nest that is all of a step, but for some scalars before it."""
+    *scalars, inner = outer.body or [None]
+    if not isinstance(inner, For) or inner.origin is not Origin.NEST:
         return None
-    if outer.origin not in (Origin.NEST, Origin.USER) or inner.count is None:
-        return None
-    if not all(isinstance(step, (Arithmetic, Bind, Load)) for step in steps):
-        return None
-    is_shared_by_rows = not outer.dependences.reductions or not is_wide(outer, inner.count)
-    if (outer.dependences.obstacle is None and is_shared_by_rows) or trips(inner) < 2 * _narrowest(
+    is_counted = outer.origin in (Origin.NEST, Origin.USER) and outer.count is not None
+    return inner if is_counted and all(isinstance(s, (Arithmetic, Bind, Load)) for s in scalars) else None
+
+
+def _pays(outer: For, inner: For) -> bool:
+    assert inner.count is not None
+    is_wide_sum = bool(outer.dependences.reductions) and is_wide(outer, inner.count)
+    return (outer.dependences.obstacle is not None or is_wide_sum) and trips(inner) >= 2 * _narrowest(
         outer, inner
-    ):
-        return None
+    )
+
+
+def _may_turn(outer: For, inner: For) -> bool:
+    """Whether every step has the same columns, and no column ever touches another's elements."""
     changing = [symbol for symbol in defined_symbols([outer]) if symbol is not inner.symbol]
     if not sizes.symbols_of(inner.indices).isdisjoint(changing) or any(
         isinstance(s, Check) for s in walk([inner])
     ):
-        return None
+        return False
     columns = Iterations(inner.symbol, changing)
-    accesses = shared_accesses(outer.body).values()
-    return None if any(any_collide(columns, found, found) for found in accesses) else inner
+    return not any(any_collide(columns, found, found) for found in shared_accesses(outer.body).values())
 
 
 def _narrowest(outer: For, inner: For) -> int:

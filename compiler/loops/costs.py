@@ -21,6 +21,7 @@ from varjit.graph.sizes import Shape, Size, Symbol
 
 UNKNOWN_EXTENT = 512
 UNKNOWN_TRIPS = 32
+"""Guesses for the length of an axis, and for a loop whose end the data decides."""
 MOST_FACTORS = 64
 
 
@@ -71,10 +72,14 @@ def own_cost(statement: Statement) -> int:
 
 def work(body: Body) -> Size:
     """The cost of a body, in terms of the symbols that are known before it runs."""
-    total = _work(body)
-    for symbol in reversed(defined_symbols(body) if isinstance(total, sizes.Expression) else []):
-        total = sizes.substitute(total, {symbol: typical(symbol)})
-    return total
+    return on_entry(_work(body), body)
+
+
+def on_entry(size: Size, body: Body) -> Size:
+    """A size with typical values for the symbols that a body defines."""
+    for symbol in reversed(defined_symbols(body) if isinstance(size, sizes.Expression) else []):
+        size = sizes.substitute(size, {symbol: typical(symbol)})
+    return size
 
 
 def iteration_work(loop: For) -> Size:

@@ -24,6 +24,7 @@ from varjit.compiler.loops.ir import (
     Store,
     Swap,
     defined_symbols,
+    loops_in,
     walk,
 )
 from varjit.graph import sizes
@@ -39,10 +40,9 @@ class Iterations:
         self.later: dict[Symbol, Size] = {}
 
     def may_meet(self, earlier: Shape, later: Shape) -> bool:
-        pairs = list(zip(earlier, later))
-        if any(first == second and self._identifies_iteration(first) for first, second in pairs):
+        if self.keeps_apart([earlier, later]):
             return False
-        for first, second in pairs:
+        for first, second in zip(earlier, later):
             difference = sizes.substitute(second, self._later_symbols()) - first
             if sizes.is_less(0, difference) or sizes.is_less(difference, 0):
                 return False
@@ -52,8 +52,11 @@ class Iterations:
         """Whether they may meet in either order."""
         return self.may_meet(first, second) or (first != second and self.may_meet(second, first))
 
+    def keeps_apart(self, places: Sequence[Shape]) -> bool:
+        """The common case, which needs no proof: on some axis all have one index that names the iteration."""
+        return any(len(set(along)) == 1 and self._identifies_iteration(along[0]) for along in zip(*places))
+
     def _identifies_iteration(self, index: Size) -> bool:
-        """The common case, which needs no proof."""
         slope, offset = sizes.split_linear(index, self.symbol) or (0, 0)
         return isinstance(slope, int) and slope != 0 and sizes.symbols_of([offset]).isdisjoint(self.inner)
 
@@ -87,6 +90,8 @@ def shared_accesses(body: Iterable[Statement]) -> dict[Buffer, list[Access]]:
 def any_collide(iterations: Iterations, first: Iterable[Access], second: Iterable[Access]) -> bool:
     """Whether, in different iterations, a write in one list may meet an access in the other."""
     left, right = ({(access.indices, access.writes) for access in side} for side in (first, second))
+    if iterations.keeps_apart([indices for indices, _ in left | right]):
+        return False
     return any(
         iterations.may_collide(a, b) for a, a_writes in left for b, b_writes in right if a_writes or b_writes
     )
@@ -158,18 +163,17 @@ def _keeps_order(iterations: Iterations, accesses: list[Access]) -> bool:
 
 def analyse_loops(program: Program) -> None:
     """Record every loop's dependences, while its indices still have their axes."""
-    for statement in walk(program.body):
-        if isinstance(statement, For) and statement.origin is not Origin.INTERNAL:
-            statement.dependences = analyse(statement)
+    for loop in loops_in(program.body):
+        if loop.origin is not Origin.INTERNAL:
+            loop.dependences = analyse(loop)
 
 
 def overwrites_its_input(nest: Body, target: Buffer) -> list[Access]:
     """The loads of a nest that may read what another of its iterations stores to `target`."""
     hazards: list[Access] = []
-    for loop in walk(nest):
-        if isinstance(loop, For):
-            accesses = shared_accesses(loop.body).get(target, [])
-            stores = [access for access in accesses if access.writes]
-            iterations = Iterations(loop.symbol, defined_symbols(loop.body))
-            hazards += [a for a in accesses if not a.writes and any_collide(iterations, [a], stores)]
+    for loop in loops_in(nest):
+        accesses = shared_accesses(loop.body).get(target, [])
+        stores = [access for access in accesses if access.writes]
+        iterations = Iterations(loop.symbol, defined_symbols(loop.body))
+        hazards += [a for a in accesses if not a.writes and any_collide(iterations, [a], stores)]
     return hazards

@@ -60,7 +60,7 @@ def _deciding_store(loop: For) -> Store | None:
     if loop.origin is not Origin.NEST or not any(b.dtype == BOOL for b in loop.dependences.reductions):
         return None
     writes = [access for found in shared_accesses(loop.body).values() for access in found if access.writes]
-    if len(writes) > 1 or any(isinstance(statement, (Check, If)) for statement in walk(loop.body)):
+    if len(writes) != 1 or any(isinstance(statement, (Check, If)) for statement in walk(loop.body)):
         return None
     (store,) = writes
     assert isinstance(store, Store)

@@ -11,13 +11,14 @@ merge first and their bodies after, so nests fuse as deeply as their dependences
 from __future__ import annotations
 
 import functools
+import itertools
 from collections import Counter
+from typing import TypeGuard
 
 from varjit.compiler.loops import dependence
 from varjit.compiler.loops.columns import is_wide
 from varjit.compiler.loops.footprint import Footprint
 from varjit.compiler.loops.ir import (
-    Access,
     Allocate,
     Body,
     Buffer,
@@ -36,8 +37,8 @@ from varjit.compiler.loops.ir import (
 )
 from varjit.graph import sizes
 
-WINDOW = 400
-"""How many statements back a nest looks for a partner. This keeps compile time linear."""
+WINDOW, MOST_PARTNERS = 400, 8
+"""How many statements back a nest looks, and how many nests it tries. These keep compile time linear."""
 LARGEST_NEST = 1200
 """Statements in one merged nest. Past this, register spills and LLVM's time outweigh the saved traffic."""
 SHORT_AXIS = 32
@@ -45,24 +46,27 @@ SHORT_AXIS = 32
 
 
 class _Node:
+    """A statement of the body in which nests merge."""
+
     def __init__(self, statement: Statement) -> None:
         self.statement, self.footprint = statement, Footprint.of(statement)
-        self.nest = statement if _is_nest(statement) and isinstance(statement, For) else None
 
-    @functools.cached_property
-    def accesses(self) -> dict[Buffer, list[Access]]:
-        return dependence.shared_accesses(self.statement.bodies[0])
+
+class _Nest(_Node):
+    def __init__(self, loop: For) -> None:
+        super().__init__(loop)
+        self.loop, self.accesses = loop, dependence.shared_accesses(loop.body)
+        self.arrays = {buffer for buffer in self.accesses if buffer.shape}
 
     @functools.cached_property
     def is_parallel(self) -> bool:
-        assert self.nest
-        found = dependence.analyse(self.nest)
+        found = dependence.analyse(self.loop)
         return found.obstacle is None and not any(
-            is_wide(self.nest, buffer.size) for buffer in found.reductions
+            is_wide(self.loop, buffer.size) for buffer in found.reductions
         )
 
 
-def _is_nest(statement: Statement) -> bool:
+def _is_nest(statement: Statement) -> TypeGuard[For]:
     return isinstance(statement, For) and statement.origin is Origin.NEST
 
 
@@ -74,9 +78,10 @@ def _fuse(body: Body) -> None:
     if sum(map(_is_nest, body)) > 1:
         nodes: list[_Node] = []
         for statement in body:
-            nodes.append(_Node(statement))
-            position: int | None = len(nodes) - 1
-            while position is not None and nodes[position].nest:
+            node = _Nest(statement) if _is_nest(statement) else _Node(statement)
+            nodes.append(node)
+            position: int | None = len(nodes) - 1 if isinstance(node, _Nest) else None
+            while position is not None:
                 merged = _merge_upwards(nodes, position, past_checks=False)
                 position = _merge_upwards(nodes, position, past_checks=True) if merged is None else merged
         body[:] = [node.statement for node in nodes]
@@ -91,29 +96,31 @@ def _merge_upwards(nodes: list[_Node], position: int, past_checks: bool) -> int 
     A check cannot move above a write to an argument. The nest can still go `past_checks`, to run only if they
     are going to hold.
     """
-    node, needs = nodes[position], Footprint()
-    window = range(position - 1, max(position - WINDOW, -1), -1)
-    if past_checks and (node.footprint.raises or not any(nodes[k].footprint.has_effect for k in window)):
-        return None
+    nest, needs = nodes[position], Footprint()
+    assert isinstance(nest, _Nest)
+    partners = _partners(nodes, position, nest)
+    if past_checks:
+        partners = (
+            {} if nest.footprint.raises else {k: p for k, p in partners.items() if p.footprint.has_effect}
+        )
     needed: list[_Node] = []
     passed: list[_Node] = []
     conditions: list[Value] = []
-    for place in window:
-        other = nodes[place]
-        shared = [b for b in node.accesses if b.shape and b in other.accesses] if other.nest else []
-        if shared and (not past_checks or (conditions and other.footprint.has_effect)):
-            blocked = needs.follows(other.footprint)
-            refusal = "it needs a value computed from all of that one" if blocked else _refusal(other, node)
+    for place in reversed(range(min(partners, default=position), position)):
+        other, partner = nodes[place], partners.get(place)
+        if partner and (conditions or not past_checks):
+            blocked = needs.follows(partner.footprint)
+            refusal = "it needs a value computed from all of that one" if blocked else _refusal(partner, nest)
             if refusal is None:
-                _merge(other, node, conditions)
-                nodes[place : position + 1] = [*reversed(needed), other, *reversed(passed)]
+                _merge(partner, nest, conditions)
+                nodes[place : position + 1] = [*reversed(needed), partner, *reversed(passed)]
                 return place + len(needed)
-            _record(refusal, other, node, shared)
+            _record(refusal, partner, nest)
         if past_checks and isinstance(other.statement, Check) and not needs.follows(other.footprint):
             conditions.append(other.statement.operands[0])
             needs.reads.add(conditions[-1])
             passed.append(other)
-        elif node.footprint.follows(other.footprint) or needs.follows(other.footprint):
+        elif nest.footprint.follows(other.footprint) or needs.follows(other.footprint):
             needed.append(other)
             needs.absorb(other.footprint)
         else:
@@ -121,65 +128,79 @@ def _merge_upwards(nodes: list[_Node], position: int, past_checks: bool) -> int 
     return None
 
 
-def _refusal(first: _Node, second: _Node) -> str | None:
-    """Why two nests cannot merge. If they can, they are left running over the same symbol."""
-    earlier, later = first.nest, second.nest
-    assert earlier and later
-    if earlier.count != later.count and not (
-        _sink_short_axis(second, earlier) or _sink_short_axis(first, later)
+def _partners(nodes: list[_Node], position: int, nest: _Nest) -> dict[int, _Nest]:
+    """The nearest earlier nests that use an array of this one's, by their positions."""
+    sharing = (
+        (place, other)
+        for place in range(position - 1, max(position - WINDOW, -1), -1)
+        if isinstance(other := nodes[place], _Nest) and not other.arrays.isdisjoint(nest.arrays)
+    )
+    return dict(itertools.islice(sharing, MOST_PARTNERS))
+
+
+def _refusal(first: _Nest, second: _Nest) -> str | None:
+    """Why two nests do not merge. If they do, they are left running over the same symbol."""
+    earlier, later = first.loop, second.loop
+    if not (
+        earlier.count == later.count or _sink_short_axis(second, earlier) or _sink_short_axis(first, later)
     ):
         return "their outer axes differ in length"
-    if first.footprint.statements + second.footprint.statements > LARGEST_NEST:
-        return "the kernel would be too large"
-    if first.is_parallel != second.is_parallel:
-        return "only one of them can run in parallel"
+    if drawback := _drawback(first, second):
+        return drawback
     if earlier.symbol is not later.symbol:
         substitute([later], {later.symbol: earlier.symbol, earlier.symbol: later.symbol})
-    iterations = dependence.Iterations(earlier.symbol, defined_symbols([*earlier.body, *later.body]))
-    for buffer, accesses in second.accesses.items():
+    return _conflict(first, second)
+
+
+def _drawback(first: _Nest, second: _Nest) -> str | None:
+    """Why merging would not pay."""
+    if first.footprint.statements + second.footprint.statements > LARGEST_NEST:
+        return "the kernel would be too large"
+    return None if first.is_parallel == second.is_parallel else "only one of them can run in parallel"
+
+
+def _conflict(first: _Nest, second: _Nest) -> str | None:
+    """Why merging would be wrong."""
+    inner = defined_symbols([*first.loop.body, *second.loop.body])
+    iterations = dependence.Iterations(first.loop.symbol, inner)
+    for buffer, after in second.accesses.items():
         before = first.accesses.get(buffer, [])
-        if dependence.any_collide(iterations, before, accesses) and not dependence.only_combined(
-            before + accesses
-        ):
+        if dependence.any_collide(iterations, before, after) and not dependence.only_combined(before + after):
             return f"it uses {buffer.name or 'an array'} at other positions"
     return None
 
 
-def _merge(first: _Node, second: _Node, conditions: list[Value]) -> None:
-    earlier, later = first.nest, second.nest
-    assert earlier and later
-    body = earlier.body
+def _merge(first: _Nest, second: _Nest, conditions: list[Value]) -> None:
+    body = first.loop.body
     for condition in reversed(conditions):
         if not isinstance(body[-1] if body else None, If) or body[-1].operands[0] is not condition:
             body.append(If(condition, [], []))
         body = body[-1].bodies[0]
-    body += later.body
-    earlier.ops += later.ops
+    body += second.loop.body
+    first.loop.ops += second.loop.ops
     first.footprint.absorb(second.footprint)
     first.footprint.reads.update(conditions)
+    first.arrays |= second.arrays
     for buffer, accesses in second.accesses.items():
         first.accesses.setdefault(buffer, []).extend(accesses)
 
 
-def _record(refusal: str, first: _Node, second: _Node, shared: list[Buffer]) -> None:
-    assert first.nest and second.nest
-    if source := first.nest.source:
-        note = Note(second.nest.source, f"not fused with the kernel of line {source.line}: {refusal}")
-        for buffer in first.footprint.writes.intersection(shared):
-            assert isinstance(buffer, Buffer)
+def _record(refusal: str, first: _Nest, second: _Nest) -> None:
+    if source := first.loop.source:
+        note = Note(second.loop.source, f"not fused with the kernel of line {source.line}: {refusal}")
+        for buffer in first.arrays & second.arrays & first.footprint.writes:
             buffer.reason = buffer.reason or note
 
 
-def _sink_short_axis(node: _Node, partner: For) -> bool:
+def _sink_short_axis(nest: _Nest, partner: For) -> bool:
     """Turn a nest over (9, h, w) into one over (h, 9, w), if that matches its partner's outer loop."""
-    outer = node.nest
-    assert outer and outer.count is not None
-    inner = outer.body[0] if len(outer.body) == 1 else None
-    if not isinstance(inner, For) or inner.count != partner.count or inner.is_innermost:
+    outer, inner = nest.loop, nest.loop.sole_inner
+    assert outer.count is not None
+    if inner is None or inner.count != partner.count or inner.is_innermost:
         return False
     if (
         sizes.interval(outer.count)[1] > SHORT_AXIS
-        or not node.is_parallel
+        or not nest.is_parallel
         or dependence.analyse(inner).obstacle
     ):
         return False

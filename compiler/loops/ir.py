@@ -14,7 +14,7 @@ import copy
 import enum
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from varjit.graph.ops.functions import FUNCTIONS, DType, identity
 from varjit.graph.sizes import Shape, Size, Symbol
 
 Body: TypeAlias = list["Statement"]
+_Statement = TypeVar("_Statement", bound="Statement")
 
 
 class Role(enum.Enum):
@@ -70,7 +71,7 @@ class Buffer:
 
 
 class Statement:
-    """Everything that a statement depends on is in these four fields."""
+    """Everything that a statement depends on is in these four fields, so passes need not know its kind."""
 
     operands: tuple[Value, ...] = ()
     indices: Shape = ()
@@ -240,7 +241,9 @@ class If(Statement):
 
 class Origin(enum.Enum):
     USER = enum.auto()
-    NEST = enum.auto()  # An axis of an array operation: it may be merged and reordered.
+    NEST = (
+        enum.auto()
+    )  # An axis of an array operation, lowered to start at 0. It may be merged and reordered.
     ROWS = enum.auto()  # The rows of a matrix product, until `tiling.join_rows` makes them one call.
     INTERNAL = enum.auto()
 
@@ -312,6 +315,11 @@ class For(Statement):
     def is_innermost(self) -> bool:
         return not any(isinstance(statement, For) for statement in walk(self.body))
 
+    @property
+    def sole_inner(self) -> For | None:
+        """The loop that is this one's whole body."""
+        return self.body[0] if len(self.body) == 1 and isinstance(self.body[0], For) else None
+
     def take_place_of(self, loop: For) -> None:
         """Stand for a loop in reports, now that it is inside this one or only finishes its work."""
         self.ops, self.kernel, loop.kernel = loop.ops, loop.kernel, None
@@ -341,6 +349,10 @@ def walk(body: Iterable[Statement]) -> Iterator[Statement]:
             yield from walk(inner)
 
 
+def loops_in(body: Iterable[Statement]) -> Iterator[For]:
+    return (statement for statement in walk(body) if isinstance(statement, For))
+
+
 def bodies_of(body: Body) -> Iterator[Body]:
     """Every body, those inside a statement before the one that holds it."""
     for statement in body:
@@ -366,9 +378,8 @@ def substitute(body: Body, values: Mapping[Symbol, Size]) -> None:
 
 def redirect_reduction(body: Body, old: Buffer, new: Buffer) -> None:
     """Record that the loops of a body now combine into `new` what they combined into `old`."""
-    for loop in walk(body):
-        if isinstance(loop, For):
-            loop.dependences = loop.dependences.renamed({old: new})
+    for loop in loops_in(body):
+        loop.dependences = loop.dependences.renamed({old: new})
 
 
 def clone(body: Body, copies: dict[Any, Any] | None = None) -> Body:
@@ -394,7 +405,7 @@ class Writer:
     def __init__(self) -> None:
         self.body: Body = []
 
-    def add(self, statement: Any) -> Any:
+    def add(self, statement: _Statement) -> _Statement:
         self.body.append(statement)
         return statement
 

@@ -43,13 +43,12 @@ def jam_rows(program: Program) -> None:
 
 
 def _may_jam(outer: For) -> bool:
+    """Whether the rows are independent, and each is scalars and plain loops over the same range."""
     if outer.origin is not Origin.NEST or outer.dependences.obstacle:
         return False
     for statement in walk(outer.body):
         if isinstance(statement, For) and statement.is_innermost and statement.origin is Origin.NEST:
             if statement.dependences.obstacle or outer.symbol in sizes.symbols_of(statement.indices):
-                return False
-            if statement not in outer.body:
                 return False
         elif statement.bodies or isinstance(statement, Bind):
             return False

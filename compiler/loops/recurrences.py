@@ -8,13 +8,13 @@ integer extremes are regrouped, since their result does not depend on it.
 
 from collections import Counter
 
-from varjit.compiler.loops.ir import Apply, For, Load, Program, Statement, Store, walk
+from varjit.compiler.loops.ir import Apply, For, Load, Program, Statement, Store, loops_in, walk
 from varjit.graph import sizes
 
 
 def shorten_recurrences(program: Program) -> None:
-    for loop in walk(program.body):
-        if isinstance(loop, For) and not loop.dependences.lockstep and loop.is_innermost:
+    for loop in loops_in(program.body):
+        if not loop.dependences.lockstep and loop.is_innermost:
             _regroup(loop)
 
 

@@ -50,41 +50,41 @@ def use_threads(program: Program) -> None:
 
 
 def _visit(body: Body, notes: list[Note]) -> None:
-    loops = [statement for statement in body if isinstance(statement, For)]
-    works = {loop: _work(loop) for loop in loops if not loop.dependences.obstacle}
-    heaviest: dict[Buffer, Size] = {}
-    touched = {
-        loop: dict.fromkeys(b for s in walk(loop.body) for b in s.buffers if b.shape) for loop in works
-    }
-    for loop, buffers in touched.items():
-        heaviest.update((b, max(heaviest.get(b, 0), works[loop], key=costs.estimate)) for b in buffers)
+    works = _deciding_works([s for s in body if isinstance(s, For) and not s.dependences.obstacle])
     result: Body = []
     for statement in body:
-        shared = None
-        if isinstance(statement, For) and statement in works:
-            beside = max((heaviest[buffer] for buffer in touched[statement]), key=costs.estimate, default=0)
-            own = works[statement]
-            is_lighter = (
-                costs.estimate(own) < costs.estimate(beside) <= costs.estimate(own) * NEIGHBOUR_FACTOR
-            )
-            shared = _share(
-                statement,
-                sizes.maximum(own, sizes.minimum(beside, 2 * CHUNK_WORK))
-                if is_lighter and _known_with(beside, own)
-                else own,
-            )
-        elif isinstance(statement, For) and statement.origin is Origin.USER:
-            notes.append(Note(statement.source, f"the loop stays serial: {statement.dependences.obstacle}"))
-        result += shared or [statement]
-        for inner in (
-            () if shared or (isinstance(statement, For) and statement.lanes > 1) else statement.bodies
-        ):
+        if isinstance(statement, For):
+            if obstacle := statement.dependences.obstacle:
+                if statement.origin is Origin.USER:
+                    notes.append(Note(statement.source, f"the loop stays serial: {obstacle}"))
+            elif _can_copy_reductions(statement) and (shared := _share(statement, works[statement])):
+                result += shared
+                continue
+        result.append(statement)
+        for inner in () if isinstance(statement, For) and statement.lanes > 1 else statement.bodies:
             _visit(inner, notes)
     body[:] = result
 
 
-def _known_with(size: Size, other: Size) -> bool:
-    return sizes.symbols_of([size]) <= sizes.symbols_of([other])
+def _deciding_works(loops: list[For]) -> dict[For, Size]:
+    """The work of each loop, raised to what is worth threading where a heavier neighbour's is."""
+    works = {loop: _work(loop) for loop in loops}
+    arrays = {loop: dict.fromkeys(b for s in walk(loop.body) for b in s.buffers if b.shape) for loop in loops}
+    heaviest: dict[Buffer, Size] = {}
+    for loop in loops:
+        heaviest.update((b, max(heaviest.get(b, 0), works[loop], key=costs.estimate)) for b in arrays[loop])
+    for loop, own in works.items():
+        beside = max((heaviest[buffer] for buffer in arrays[loop]), key=costs.estimate, default=0)
+        is_lighter = costs.estimate(own) < costs.estimate(beside) <= costs.estimate(own) * NEIGHBOUR_FACTOR
+        if is_lighter and sizes.symbols_of([beside]) <= sizes.symbols_of([own]):
+            works[loop] = sizes.maximum(own, sizes.minimum(beside, 2 * CHUNK_WORK))
+    return works
+
+
+def _can_copy_reductions(loop: For) -> bool:
+    """The offsets into a strided argument are not positions in a copy of it."""
+    strided = (buffer for buffer in loop.dependences.reductions if buffer.given_strides is not None)
+    return all(_Partial(buffer, loop).fixed for buffer in strided)
 
 
 def _work(loop: For) -> Size:
@@ -95,6 +95,7 @@ def _work(loop: For) -> Size:
 
 
 def _share(loop: For, work: Size) -> Body | None:
+    """The loop in chunks, if that pays."""
     if any(isinstance(s, Product) and s.function.startswith("cblas") for s in walk(loop.body)):
         return None  # A CBLAS has threads of its own.
     count = loop.count
@@ -102,12 +103,8 @@ def _share(loop: For, work: Size) -> Body | None:
     is_short = sizes.interval(count)[1] < FEW_ITERATIONS and _has_inner_work(loop)
     if is_short or sizes.interval(work)[1] < 2 * CHUNK_WORK:
         return None
-    partials = {
-        buffer: _Partial(buffer, function, loop) for buffer, function in loop.dependences.reductions.items()
-    }
-    if any(not partial.fixed and partial.buffer.given_strides is not None for partial in partials.values()):
-        return None  # The offsets into a strided argument are not positions in a copy of it.
-    copied = sum(partial.size for partial in partials.values())
+    partials = [_Partial(buffer, loop) for buffer in loop.dependences.reductions]
+    copied = sum(partial.size for partial in partials)
     is_light = loop.is_innermost and costs.estimate(work) * _LINE < CHUNK_WORK * costs.trips(loop)
     unit = _LINE if is_light else loop.lanes
     units = (count + unit - 1) // unit
@@ -121,7 +118,7 @@ def _share(loop: For, work: Size) -> Body | None:
     chunks = outer.name(chunks, "chunks", None, MOST_CHUNKS)
     chunks = outer.name(sizes.maximum(chunks // 2 * 2, 1), "chunks", 1, MOST_CHUNKS)
     units, chunk = outer.name(units, "units", None), Symbol("chunk", 0, chunks - 1)
-    for partial in partials.values():
+    for partial in partials:
         partial.start(outer, task, chunk, chunks)
     threaded = outer.add(For(chunk, chunks, task.body, Origin.INTERNAL))
     threaded.take_place_of(loop)
@@ -131,7 +128,7 @@ def _share(loop: For, work: Size) -> Body | None:
     loop.trips = max(costs.trips(loop) // costs.trips(threaded), min(unit, costs.trips(loop)))
     loop.indices = (task.name(loop.start + start, "start", None), task.name(loop.start + stop, "stop", None))
     task.add(loop)
-    for partial in partials.values():
+    for partial in partials:
         partial.finish(outer, chunks)
     return outer.body
 
@@ -146,8 +143,8 @@ def _has_inner_work(loop: For) -> bool:
 class _Partial:
     """Each chunk's own copy of what a loop combines into a buffer: some fixed elements, or all of them."""
 
-    def __init__(self, buffer: Buffer, function: str, loop: For) -> None:
-        self.buffer, self.function, self.loop = buffer, function, loop
+    def __init__(self, buffer: Buffer, loop: For) -> None:
+        self.buffer, self.function, self.loop = buffer, loop.dependences.reductions[buffer], loop
         self.stores = [s for s in walk(loop.body) if isinstance(s, Store) and s.buffer is buffer]
         offsets = list(dict.fromkeys(store.indices[0] for store in self.stores))
         stay_put = sizes.symbols_of(offsets).isdisjoint(defined_symbols([loop]))
@@ -181,5 +178,5 @@ class _Partial:
 
 def _independent(symbol: Symbol, count: Size, body: Body) -> For:
     loop = For(symbol, count, body, Origin.INTERNAL)
-    loop.dependences = Dependences(None, True)
+    loop.dependences = Dependences(obstacle=None, lockstep=True)
     return loop

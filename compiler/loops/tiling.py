@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import TypeGuard
 
 from varjit.compiler.loops.costs import estimate
 from varjit.compiler.loops.dependence import axis_of, shared_accesses
@@ -34,8 +35,8 @@ from varjit.compiler.loops.ir import (
     Store,
     Writer,
     bodies_of,
+    loops_in,
     substitute,
-    walk,
 )
 from varjit.graph import sizes
 from varjit.graph.sizes import Quotient, Size, Symbol
@@ -49,9 +50,12 @@ PRODUCT_ROWS = 96
 ROWS_PER_SHARED_ROW = 6
 """Bounds the work that is done twice."""
 WIDEST_REACH = 8
+"""How many rows away a stage may read."""
+WINDOW = 400
+"""How many statements back the last stage looks for others. This keeps compile time linear."""
 
 
-@dataclass
+@dataclass(eq=False)
 class _Stage:
     """A nest that computes the rows of its tile, and from `low` before to `high` after them."""
 
@@ -72,11 +76,11 @@ def tile_stencils(program: Program) -> None:
         if len(nests) > 1:
             planner = _Planner(body)
             for last in reversed(nests):
-                if isinstance(last, For) and last in body:
+                if last in body:
                     planner.tile(last)
 
 
-def _is_parallel_nest(statement: Statement) -> bool:
+def _is_parallel_nest(statement: Statement) -> TypeGuard[For]:
     return (
         isinstance(statement, For)
         and statement.origin in (Origin.NEST, Origin.ROWS)
@@ -89,22 +93,29 @@ class _Planner:
         self.body = body
         self.allocations = {s.buffers[0]: s for s in body if isinstance(s, Allocate)}
         self.footprints = {statement: Footprint.of(statement) for statement in body}
+        nests = filter(_is_parallel_nest, body)
+        self.produced = {
+            item for nest in nests for item in self.footprints[nest].writes if isinstance(item, Buffer)
+        }
         self.users = Counter(
             item for f in self.footprints.values() for item in f.reads if item in self.allocations
         )
 
     def tile(self, last: For) -> None:
         stages, passed, together = [_Stage(last)], Footprint(), Footprint.of(last)
-        for statement in reversed(self.body[: self.body.index(last)]):
+        wanted, end = together.reads & self.produced, self.body.index(last)
+        for statement in reversed(self.body[max(end - WINDOW, 0) : end]):
+            if not wanted:
+                break
             footprint = self.footprints[statement]
-            stage = None
-            if isinstance(statement, For) and _is_parallel_nest(statement) and not passed.follows(footprint):
-                stage = _feeding(statement, stages) if together.writes.isdisjoint(footprint.reads) else None
-            if stage:
+            may_join = not passed.follows(footprint) and together.writes.isdisjoint(footprint.reads)
+            if _is_parallel_nest(statement) and may_join and (stage := _feeding(statement, stages)):
                 stages.append(stage)
                 together.absorb(footprint)
+                wanted |= footprint.reads & self.produced
             else:
                 passed.absorb(footprint)
+            wanted -= footprint.writes  # Only the last nest to write an array can pass it on in tiles.
         if len(stages) > 1:
             self._merge(stages[::-1])
 
@@ -139,12 +150,12 @@ class _Planner:
         number = Symbol("tile", 0, tiles - 1)
         first = tile.name(number * rows, "first")
         end = tile.name(sizes.minimum(first + rows, count), "end")
-        positions = {id(stage): _narrow(stage, first, end, rows, count, tile) for stage in stages}
+        positions = {stage: _narrow(stage, first, end, rows, count, tile) for stage in stages}
         for stage, buffer, axis in internal:
             own = dict.fromkeys(shared_accesses(stage.loop.body)[buffer], (stage, 0))
             for access, (reader, distance) in (own | stage.reads).items():
                 if access.buffer is buffer:
-                    row = positions[id(reader)] + distance - first - stage.low
+                    row = positions[reader] + distance - first - stage.low
                     access.indices = (*access.indices[:axis], row, *access.indices[axis + 1 :])
             buffer.shape = (*buffer.shape[:axis], rows + stage.high - stage.low, *buffer.shape[axis + 1 :])
             self.body.remove(self.allocations[buffer])
@@ -153,7 +164,7 @@ class _Planner:
         tile.body += [stage.loop for stage in stages]
         tiled = outer.add(For(number, tiles, tile.body, Origin.INTERNAL))
         tiled.ops = [op for stage in stages for op in stage.loop.ops]
-        tiled.dependences = Dependences(None, False, last.dependences.reductions)
+        tiled.dependences = Dependences(obstacle=None, reductions=last.dependences.reductions)
         self.footprints.update((statement, Footprint.of(statement)) for statement in outer.body)
         self.body[self.body.index(last) : self.body.index(last) + 1] = outer.body
         for stage in stages[:-1]:
@@ -171,10 +182,8 @@ def _narrow(stage: _Stage, first: Size, end: Size, rows: Size, all_rows: Size, t
         loop.symbol, loop.body[:0] = row, wrap.body
     else:
         start, stop = sizes.maximum(start, 0), sizes.minimum(stop, count)
-    loop.indices, loop.trips = (
-        (tile.name(start, "start", None), tile.name(stop, "stop", None)),
-        rows,
-    )
+    loop.indices = tile.name(start, "start", None), tile.name(stop, "stop", None)
+    loop.trips = rows
     loop.origin = Origin.ROWS if loop.origin is Origin.ROWS else Origin.INTERNAL
     return loop.symbol
 
@@ -196,8 +205,8 @@ def _may_store_twice(stage: _Stage, buffer: Buffer, rows: Size) -> bool:
 
 def join_rows(program: Program) -> None:
     """Let each matrix product take all the rows of its loop in one call."""
-    for loop in walk(program.body):
-        if isinstance(loop, For) and loop.origin is Origin.ROWS and loop.count is not None:
+    for loop in loops_in(program.body):
+        if loop.origin is Origin.ROWS and loop.count is not None:
             (call,) = (statement for statement in loop.body if isinstance(statement, Product))
             substitute(loop.body, {loop.symbol: loop.start})
             rows, place = Position(sizes.maximum(loop.count, 0)), call.rows_operand

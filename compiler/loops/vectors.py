@@ -30,6 +30,7 @@ from varjit.compiler.loops.ir import (
     Swap,
     Value,
     defined_symbols,
+    loops_in,
     walk,
 )
 from varjit.graph import sizes
@@ -40,15 +41,15 @@ LONGEST_SHUFFLE = 4
 PRIVATE_ELEMENTS = 32
 """The largest temporary that each lane can have a copy of."""
 TINY_LOOP = 4
+"""A loop of no more iterations is written out."""
 LIGHT_BODY = 24
 """A body this cheap is bound by latency, so it gets several vectors per iteration."""
-
-_MOST_LANES = 64  # A mask is made from the bits of one word.
 OUTER_ADVANTAGE = 0.7
 """Vectors along an inner loop are the safer guess, since the outer may turn out short."""
 GATHER_COST, SCATTER_COST = 5, 10
 """For each lane. A plain access costs 2."""
 
+_MOST_LANES = 64  # A mask is made from the bits of one word.
 _FOLD_COST = 12  # Folding the lanes of a reduction into one value.
 
 
@@ -72,17 +73,12 @@ def _choose(body: Body, unit: VectorUnit) -> float:
             total += own_cost(statement) + inside
             continue
         cost, statement.lanes = trips(statement) * (inside + 1), 1
-        if (
-            statement.dependences.lockstep
-            and not _is_tiny(statement)
-            and (lanes := _lanes(statement, unit)) > 1
-        ):
-            model = _Model(statement, lanes, unit)
-            steps = math.ceil(trips(statement) / lanes)
-            vector = steps * (model.cost(statement.body) + 1) + _FOLD_COST * len(
-                statement.dependences.reductions
-            )
-            vector_loops = [s for s in walk(statement.body) if isinstance(s, For) and s.lanes > 1]
+        lanes = _lanes(statement, unit) if statement.dependences.lockstep and not _is_tiny(statement) else 1
+        if lanes > 1:
+            step = _Model(statement, lanes, unit).cost(statement.body) + 1
+            folds = _FOLD_COST * len(statement.dependences.reductions)
+            vector = math.ceil(trips(statement) / lanes) * step + folds
+            vector_loops = [inner for inner in loops_in(statement.body) if inner.lanes > 1]
             if vector < cost * (OUTER_ADVANTAGE if vector_loops else 1):
                 for inner in vector_loops:
                     inner.lanes = 1
@@ -96,12 +92,12 @@ def _is_tiny(loop: For) -> bool:
     count = loop.count
     if not isinstance(count, int) or count > TINY_LOOP:
         return False
-    slopes = {
-        constant_slope(s.indices[0], loop.symbol)
-        for s in walk(loop.body)
-        if isinstance(s, Access) and s.indices
-    }
-    return count != TINY_LOOP or not slopes <= {0, 1}
+    return count != TINY_LOOP or not _slopes(loop) <= {0, 1}
+
+
+def _slopes(loop: For) -> set[int | None]:
+    accesses = (s for s in walk(loop.body) if isinstance(s, Access) and s.indices)
+    return {constant_slope(access.indices[0], loop.symbol) for access in accesses}
 
 
 def _width(value: Value | Buffer) -> int:
@@ -110,13 +106,9 @@ def _width(value: Value | Buffer) -> int:
 
 def _lanes(loop: For, unit: VectorUnit) -> int:
     """Enough lanes to fill a register with the narrowest numbers, but at most two with the widest."""
-    statements = list(walk(loop.body))
-    values = [s.operands[0] if isinstance(s, Store) else s for s in statements]
-    widths = {
-        _width(v)
-        for v in values
-        if isinstance(v, Value) and not isinstance(v, (Bit, Position)) and v.dtype != bool
-    }
+    values = (s.operands[0] if isinstance(s, Store) else s for s in walk(loop.body))
+    numbers = (v for v in values if isinstance(v, Value) and not isinstance(v, (Bit, Position)))
+    widths = {_width(number) for number in numbers if number.dtype != bool}
     lanes = unit.bytes // max(min(widths, default=1), max(widths, default=1) // 2)
     if not loop.is_innermost and len(widths) == 1 and trips(loop) >= 4 * lanes:
         # The inner loops are chains of latencies, and two chains overlap.
@@ -169,9 +161,7 @@ def _interleaving(loop: For) -> int:
 
 def _shuffles(loop: For) -> bool:
     """Whether the loop reads windows of memory, whose masks would have to be shuffled too."""
-    accesses = (s for s in walk(loop.body) if isinstance(s, Access) and s.indices)
-    slopes = {constant_slope(s.indices[0], loop.symbol) for s in accesses}
-    return not slopes.isdisjoint(range(2, LONGEST_SHUFFLE + 1))
+    return not _slopes(loop).isdisjoint(range(2, LONGEST_SHUFFLE + 1))
 
 
 class _Model:

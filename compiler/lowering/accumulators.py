@@ -9,7 +9,8 @@ As a combining update, such a scalar no longer ties iterations together. Floats 
 """
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 from varjit.compiler.compilation import Options
 from varjit.graph import ops
@@ -27,22 +28,32 @@ _SMALL_STEP, _SMALL_START = 1 << 8, 1 << 53
 def find_accumulators(graph: Graph, options: Options) -> Graph:
     boxed: set[Var] = set()
     needless: set[Op] = set()
+    users = functools.cache(_users)
     for op in graph.body.walk():
         for k, parameter in enumerate(op.blocks[0].parameters if isinstance(op.primitive, ops.Loop) else ()):
             is_exact = parameter.dtype.kind in "biu" or (options.fastmath and parameter.dtype.kind in "fc")
             if is_exact and not parameter.shape and parameter not in boxed:
-                chain = _Chain()
+                chain = _Chain(users)
                 if chain.follow(parameter, op.blocks[0]) == 1 + k and chain.is_sound(op.inputs[1 + k]):
                     boxed.update(chain.vars)
                     needless.update(chain.overflow_tests)
     return _Boxer(graph, boxed, needless).copy_graph(graph) if boxed else graph
 
 
+def _users(block: Block) -> dict[Var, list[Op]]:
+    users: dict[Var, list[Op]] = {}
+    for op in block.ops:
+        for var in set(op.vars_used()):
+            users.setdefault(var, []).append(op)
+    return users
+
+
 class _Chain:
     """The versions of one scalar from the start of a block to its end."""
 
-    def __init__(self) -> None:
-        self.vars: list[Var] = []
+    def __init__(self, users: Callable[[Block], dict[Var, list[Op]]]) -> None:
+        self.users = users
+        self.vars: set[Var] = set()
         self.steps: list[Op] = []
         self.overflow_tests: list[Op] = []
 
@@ -58,8 +69,8 @@ class _Chain:
     def follow(self, var: Var, block: Block) -> int | None:
         """Which of the block's results is the var's last version, if nothing else uses one."""
         while True:
-            self.vars.append(var)
-            users = [op for op in block.ops if var in op.vars_used()]
+            self.vars.add(var)
+            users = self.users(block).get(var, [])
             self.overflow_tests += [op for op in users if op.name == "add_overflows"]
             users = [op for op in users if op.name != "add_overflows"]
             if var in block.results:

@@ -22,6 +22,7 @@ from varjit.compiler.loops.ir import (
 from varjit.compiler.lowering import calls, masks, reductions
 from varjit.compiler.lowering.nests import Nest
 from varjit.compiler.lowering.placement import can_inline, place, without_reshapes
+from varjit.compiler.lowering.sites import Sites
 from varjit.compiler.lowering.storage import Storage
 from varjit.graph import ops, sizes
 from varjit.graph.core import INDEX, OBJECT, Block, Graph, Layout, Op, Parameter, Var
@@ -30,8 +31,7 @@ from varjit.graph.ownership import predecessors
 from varjit.graph.sizes import Symbol
 
 
-def lower(graph: Graph, sites: Mapping[int, int], options: Options) -> Program:
-    """`sites` numbers the checks and host calls, by the identity of their primitives."""
+def lower(graph: Graph, sites: Sites, options: Options) -> Program:
     return _Lowering(graph, sites, options).program()
 
 
@@ -52,7 +52,7 @@ def _is_true(var: Var) -> bool:
 
 
 class _Lowering:
-    def __init__(self, graph: Graph, sites: Mapping[int, int], options: Options) -> None:
+    def __init__(self, graph: Graph, sites: Sites, options: Options) -> None:
         self.graph, self.sites, self.options = graph, sites, options
         self.storage, self.stored, self.predecessors = Storage(graph), place(graph), predecessors(graph)
         self.uses = Counter(var for op in graph.body.walk() for var in op.inputs)
@@ -88,11 +88,8 @@ class _Lowering:
         """A result's temporary becomes the caller's memory, so that nothing is copied at the end."""
         storage = self.storage
         if not var.shape:
-            storage.add(
-                Store(
-                    Buffer(_stored_dtype(var), (), var.name, Role.RESULT, position), (), storage.values[var]
-                )
-            )
+            place = Buffer(_stored_dtype(var), (), var.name, Role.RESULT, position)
+            storage.add(Store(place, (), storage.values[var]))
             return None
         is_known = sizes.symbols_of(var.shape).issubset(self.graph.symbols)
         var = without_reshapes(var) if is_known else var
@@ -158,7 +155,7 @@ class _Lowering:
                 storage.add(Bind(symbol, storage.values[op.inputs[0]]))
             case ops.Check() as check:
                 holds, *details = (storage.values[var] for var in op.inputs)
-                storage.add(Check(holds, 1 + self.sites[id(check)], details, check))
+                storage.add(Check(holds, 1 + self.sites.number(check), details, check))
             case ops.Nonzero() as nonzero if not self.uses[op.outputs[0]]:
                 masks.lower_count(storage, op, nonzero)
             case ops.Nonzero() as nonzero if op.outputs[0] in self.selections:
@@ -197,7 +194,7 @@ class _Lowering:
             case ops.Sort() as sort:
                 return [calls.lower_sort(storage, op, sort, self.options)]
             case ops.HostCall() as call:
-                return calls.lower_host_call(storage, op, call, self.sites[id(call)])
+                return calls.lower_host_call(storage, op, call, self.sites.number(call))
         raise AssertionError(f"{op} has no lowering")
 
     def _update(self, op: Op, update: ops.Update) -> Buffer:

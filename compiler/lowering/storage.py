@@ -98,8 +98,9 @@ class Storage(Places, Writer):
         return self._reads[var]
 
     def evict(self, buffer: Buffer, still_needed: Iterable[Var] = ()) -> None:
-        for var in sorted({*self.live, *still_needed}, key=lambda var: var.id):
-            if buffer in self.reads(var):
+        readers = {var for var in (*self.live, *still_needed) if buffer in self.reads(var)}
+        for var in sorted(readers, key=lambda var: var.id):
+            if buffer in self.reads(var):  # It may now read an earlier one's copy.
                 if var in self.buffers and var.owner:
                     self.notes.append(
                         Note(var.owner.source, f"{var.name or 'an array'} is copied before a write")
@@ -154,9 +155,8 @@ class Storage(Places, Writer):
                 self.body += nest.label(body, op)
                 return True
             views = list(dict.fromkeys(nest.views.get(load, value) for load in hazards))
-            if value in views or 2 * sum(estimate(v.size) for v in views) > estimate(
-                sizes.product(map.shape)
-            ):
+            set_aside = sum(estimate(view.size) for view in views)
+            if value in views or 2 * set_aside > estimate(sizes.product(map.shape)):
                 return False
             for view in views:
                 self.store(view)

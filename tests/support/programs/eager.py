@@ -1,6 +1,6 @@
 """Lowers the compiler's thresholds, so that small arrays are threaded, tiled, blocked and vectorised too."""
 
-from varjit.compiler.loops import columns, exits, jamming, memory, shaping, threads, tiling, vectors
+from varjit.compiler.loops import borders, columns, exits, jamming, memory, shaping, threads, tiling, vectors
 from varjit.compiler.lowering import expand, extremes
 
 THRESHOLDS = {
@@ -9,6 +9,7 @@ THRESHOLDS = {
     columns: {"NARROWEST": 2, "NARROWEST_STREAM": 2, "COLUMNS_PER_ROW": 2},
     exits: {"FIRST_BLOCK_WORK": 1, "WHOLE_VECTORS": 2},
     shaping: {"LONG_LOOP": 2, "BLOCK_COLUMNS": 2},
+    borders: {"LONG_PIECE": 2},
     jamming: {"ROWS": 2, "LONG_ROW": 2},
     vectors: {"GATHER_COST": 0, "SCATTER_COST": 0, "OUTER_ADVANTAGE": 4},
     memory: {"LARGEST_ON_STACK": 512},
