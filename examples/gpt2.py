@@ -1,6 +1,6 @@
 """GPT-2 inference in plain NumPy with a key-value cache, run with and without `varjit.jit`.
 
-pip install huggingface_hub safetensors "tokenizers>=1"
+pip install '.[gpt2]'
 python examples/gpt2.py "The best way to learn a language is"
 """
 
