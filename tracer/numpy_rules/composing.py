@@ -144,7 +144,7 @@ def takes_shortcut(is_special: Any, general: Any) -> Any:
 def level_at_zero(length: Any) -> Any:
     """A norm or deviation whose derivative at zero is zero, like that of `abs`, where a root's gives NaN."""
     if current().is_differentiating and isinstance(length, Traced):
-        length *= length != 0  # type: ignore[operator]
+        length *= length != 0
     return length
 
 
