@@ -173,10 +173,18 @@ class Function:
         self.builder.store(status, self.status)
         self.builder.branch(self.exit)
 
+    def should_stop(self) -> llvm.Value:
+        stopped = self.call("varjit_interrupted", WORD, self.lookup(ir.Frame))
+        return self.builder.icmp_unsigned("!=", stopped, WORD(0))
+
+    def enter(self) -> None:
+        """End the entry block, which grows until the rest has been written."""
+        self.entry.branch(self.start)
+
     def close(self) -> llvm.Value:
         """Join all ways out, release what the slots hold, and return the status."""
         self.builder.branch(self.exit)
-        self.entry.branch(self.start)
+        self.enter()
         self.builder.position_at_end(self.exit)
         for block, _ in self.slots.values():
             self.call("varjit_release", VOID, self.builder.load(block, typ=POINTER))

@@ -1,7 +1,8 @@
 """A threaded loop as a function of its own, which the pool calls once for each chunk.
 
 The task reads what it needs from a closure, and learns what that is while it is being written. Each chunk
-that fails leaves a record; the earliest one is the error that a serial loop would have raised.
+that fails leaves a record; the earliest one is the error that a serial loop would have raised. That loop
+would not have reached the later chunks, which may never end, so those stop too.
 """
 
 from collections.abc import Callable
@@ -30,9 +31,9 @@ class _Task(Function):
         super().__init__(parent.unit, function)
         self.parent, (self.closure, self.chunk) = parent, function.args
         self.captured: list[llvm.Value] = []
-        self.record = self.word(
-            self._from_closure(_RECORDS, POINTER), self.builder.mul(self.chunk, WORD(_RECORD))
-        )
+        start = self.entry.mul(self.chunk, WORD(_RECORD))
+        self.record = self.entry.gep(self._from_closure(_RECORDS, POINTER), [start], source_etype=WORD)
+        self.record.type = POINTER
         self.details = self.word(self.record, 1)
 
     def _from_closure(self, position: int, kind: llvm.Type) -> llvm.Value:
@@ -49,6 +50,19 @@ class _Task(Function):
             return value
         self.captured.append(value)
         return self._from_closure(_CAPTURED + len(self.captured) - 1, value.type)
+
+    def enter(self) -> None:
+        if self.can_fail:
+            self.entry.cbranch(self._is_superseded(self.entry), self.exit, self.start)
+        else:
+            super().enter()
+
+    def should_stop(self) -> llvm.Value:
+        return self.builder.or_(super().should_stop(), self._is_superseded(self.builder))
+
+    def _is_superseded(self, builder: llvm.IRBuilder) -> llvm.Value:
+        word = builder.gep(self.closure, [WORD(_FIRST_FAILED)], source_etype=WORD)
+        return builder.icmp_signed("<", builder.load_atomic(word, "monotonic", 8, typ=WORD), self.chunk)
 
     def finish(self) -> None:
         builder, status = self.builder, self.close()

@@ -61,6 +61,26 @@ def test_other_threads_run_during_a_long_call():
         assert call.result(60) >= 0
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_an_error_ends_a_threaded_loop_whose_later_iterations_never_would(threads):
+    @varjit.jit(strict=True)
+    def settle(x, positions):
+        out = np.zeros(len(x))
+        for i in range(len(x)):
+            y = x[positions[i]]
+            while y > 0:
+                y = y * 0.5 + 1
+            out[i] = y
+        return out
+
+    x, positions = np.zeros(100_000), np.arange(100_000)
+    assert any(kernel.parallel for kernel in settle.explain(x, positions).kernels)
+    x[50_000:], positions[1000] = 1, len(x)
+    varjit.set_num_threads(threads)
+    with pytest.raises(IndexError):
+        settle(x, positions)
+
+
 def test_a_host_call_may_call_and_compile_another_function():
     inner, seen = varjit.jit(energy, strict=True, cache=False), []
 
