@@ -8,6 +8,8 @@ import pytest
 
 import varjit
 from varjit import specialisations
+from varjit.graph import sizes
+from varjit.runtime import loader
 from varjit.tracer import attempts
 
 
@@ -24,7 +26,8 @@ LONG = f"lambda x: [x + k for k in range({attempts.MAX_UNROLLED + 1})][-1]"
 
 
 @pytest.mark.parametrize(
-    "function, limit", [(deep, attempts.MAX_DEPTH), (eval(LONG), attempts.MAX_UNROLLED), (wide, attempts.MAX_ITEMS)]
+    "function, limit",
+    [(deep, attempts.MAX_DEPTH), (eval(LONG), attempts.MAX_UNROLLED), (wide, attempts.MAX_ITEMS)],
 )
 def test_past_a_limit_the_reason_names_it(function, limit):
     f = varjit.jit(function)
@@ -32,8 +35,29 @@ def test_past_a_limit_the_reason_names_it(function, limit):
         assert f(np.zeros(2)).tolist() == function(np.zeros(2)).tolist()
 
 
+def test_a_trace_that_takes_too_many_steps_is_given_up(monkeypatch):
+    monkeypatch.setattr(attempts, "MAX_STEPS", 10)
+    with pytest.warns(varjit.FallbackWarning, match="more than 10 steps"):
+        assert varjit.jit(deep)(np.zeros(2), 20).tolist() == [20, 20]
+
+
+def test_a_process_that_may_not_make_code_runs_numpy_with_one_warning(monkeypatch):
+    monkeypatch.setattr(loader, "_protect", lambda: lambda *arguments: -1)
+    f = varjit.jit(deep)
+    with pytest.warns(varjit.FallbackWarning, match="executable") as caught:
+        assert [f(x, 1).sum() for x in (np.zeros(2), np.zeros(2), np.zeros(3, int))] == [2, 2, 3]
+    assert len(caught) == 1
+
+
 def test_the_manual_states_the_limits():
     page = (Path(__file__).parents[2] / "docs" / "production.md").read_text()
     stated = [int(number.replace(",", "")) for number in re.findall(r"\| ([\d,]+) \|$", page, re.MULTILINE)]
-    limits = [attempts.MAX_OPS, attempts.MAX_STEPS, attempts.MAX_DEPTH, attempts.MAX_UNROLLED, attempts.MAX_ITEMS]
+    limits = [
+        attempts.MAX_OPS,
+        attempts.MAX_STEPS,
+        attempts.MAX_DEPTH,
+        attempts.MAX_UNROLLED,
+        attempts.MAX_ITEMS,
+        sizes.MAX_PARTS,
+    ]
     assert stated == [*limits, specialisations.MAX_SPECIALISATIONS]
