@@ -48,14 +48,14 @@ def package_of(thing: Any) -> str:
 def is_library(thing: Any) -> bool:
     """Whether a function or class belongs to Python or to a library that is called, not looked into."""
     if inspect.isfunction(thing):  # A decorator's wrapper borrows `__module__`.
-        return _is_library_module(thing.__globals__.get("__name__") or "")
+        return is_library_module(thing.__globals__.get("__name__") or "")
     if isinstance(thing, type) and thing.__module__ == "builtins":  # So says a class that `exec` made.
         return not thing.__flags__ & _HEAP_TYPE or hasattr(builtins, thing.__name__)
-    return _is_library_module(module_of(thing))
+    return is_library_module(module_of(thing))
 
 
 @functools.cache
-def _is_library_module(name: str) -> bool:
+def is_library_module(name: str) -> bool:
     package = name.partition(".")[0]
     if package in sys.stdlib_module_names:  # Users name their own files `signal.py` or `code.py`.
         file = getattr(sys.modules.get(package), "__file__", None)

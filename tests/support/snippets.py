@@ -11,6 +11,7 @@ import math
 import warnings
 
 import numpy as np
+import pytest
 
 from varjit.graph import ops
 from varjit.graph.verifier import verify
@@ -167,3 +168,17 @@ def check(line, refused=False, operands=operands):
         assert isinstance(expected, Exception) == refused, expected
         assert_same(actual, expected, mine, theirs)
         assert_same(mine, theirs)
+
+
+def comparisons(accepted, refused, operands=operands):
+    """A test for the lines that NumPy accepts, and one for those that make it raise."""
+
+    @pytest.mark.parametrize("line", accepted)
+    def matches(line):
+        check(line, operands=operands)
+
+    @pytest.mark.parametrize("line", refused)
+    def raises(line):
+        check(line, refused=True, operands=operands)
+
+    return matches, raises

@@ -1,3 +1,4 @@
+import collections
 import logging
 import random
 
@@ -7,6 +8,7 @@ import scipy.integrate
 import scipy.linalg
 import scipy.ndimage
 import scipy.sparse
+import scipy.special
 
 from support.tracing import Traced, assert_same, check, wave
 from varjit.tracer import Unsupported, trace
@@ -198,3 +200,53 @@ def test_text_arrays_pass_through_host_calls():
         return np.unique(labels).size, x * 2
 
     assert_same(Traced(f)(np.array(["a", "b", "a"]), X), (2, X * 2))
+
+
+def test_a_callback_is_followed_through_methods_and_helpers():
+    def bump(counts):
+        counts[0] += 1
+
+    class Meter:
+        def note(self):
+            bump(self.counts)
+
+    meter = Meter()
+    meter.counts = np.zeros(1)
+
+    def integrand(t):
+        meter.note()
+        return t
+
+    with pytest.raises(Unsupported, match="read after a host call"):
+        trace(lambda x: (scipy.integrate.quad(integrand, 0, x[0]), meter.counts + 0), [X])
+
+
+def test_a_call_that_gives_back_its_argument():
+    def f(m):
+        np.require(m, requirements="W")[0] = 5
+        return np.require(m.T, requirements="C") is m
+
+    check(f, wave(6).reshape(2, 3), host_calls=["require", "require"])
+
+
+def test_a_rehearsal_sees_the_memory_order():
+    def f(m):
+        return scipy.special.logsumexp(m[None], axis=0), np.require(m, np.float32)
+
+    m = np.asfortranarray(wave(6).reshape(2, 3))
+    assert [each.strides for each in Traced(f)(m)] == [each.strides for each in f(m)]
+
+
+def test_a_container_of_the_standard_library_keeps_its_arrays():
+    def kept(x, queue):
+        queue.append(y := x * 2)
+        return y is queue[-1], x is queue
+
+    def written(x):
+        queue = collections.deque([y := x * 2])
+        y += 1
+        return queue[0]
+
+    assert Traced(kept)(X, collections.deque()) == (True, False)
+    with pytest.raises(Unsupported, match="given it to keep"):
+        trace(written, [X])

@@ -293,7 +293,27 @@ def writes_under_a_zipped_generator(x):
         x[k] = value
 
 
-@pytest.mark.parametrize("function", [keeps_values, keeps_an_enumeration, writes_under_a_zipped_generator])
+def shortens_a_list(x):
+    items = [x, x]
+    for _ in items:
+        items.pop()
+
+
+def writes_between_pairs(x):
+    for k, (before, _) in enumerate(itertools.pairwise(x)):
+        x[k + 1] = before
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        keeps_values,
+        keeps_an_enumeration,
+        writes_under_a_zipped_generator,
+        shortens_a_list,
+        writes_between_pairs,
+    ],
+)
 def test_an_iterator_that_has_read_ahead_is_not_used_stale(function):
     with pytest.raises(Unsupported, match="read ahead"):
         trace(function, (X.copy(),))
@@ -330,3 +350,25 @@ def test_deleting_what_is_not_there():
 
     check(attribute, *((x, types.SimpleNamespace()) for x in (X, -X)))
     check(variable, X, -X)
+
+
+def test_an_item_taken_from_a_long_list_is_the_array_that_was_put_in():
+    def f(x):
+        y, items = x * 2, []
+        for _ in range(20):
+            items.append(y)
+        first = items[0]
+        y += 1
+        return first + 0, first is y, dict.fromkeys("ab", y)["b"] is y
+
+    check(f, X)
+
+
+def test_sequences_compare_by_their_first_difference():
+    def f(x):
+        best = (-1.0, 0)
+        for k in range(len(x)):
+            best = max(best, (x[k], k))
+        return best, [x[0], 1] < [x[0], 2], (x[0],) >= (x[0], 1), [x[0]] != [x[1]]
+
+    check(f, wave(20), -np.abs(X) - 1)

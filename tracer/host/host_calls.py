@@ -74,6 +74,7 @@ def _emit(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> An
         make_arguments,
         outcome.flatten,
         [packer.position(array) for array in (*written, *shared)],
+        None if expected.given_back is None else packer.position(expected.given_back),
         storing.finish(),
         len(packer.inputs),
     )
@@ -84,7 +85,7 @@ def _emit(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> An
     )
     outputs = iter(context.builder.emit(primitive, [*packer.inputs, *storing.inputs]).outputs)
     value, fits = outcome.build(outputs), next(outputs)
-    if outcome.may_differ:
+    if outcome.may_differ or expected.given_back is not None:
         context.check(
             fits, TypeError, "a host call gave another type of result than was compiled for", rerun=True
         )
@@ -118,6 +119,8 @@ class _Call:
     make_arguments: Maker
     flatten: Callable[[Any], tuple[list[Any], bool]]
     returned: list[int]
+    given_back: int | None
+    """Those are positions among the arrays: of the op's last outputs, and of the one that is the result."""
     store: Callable[..., Any]
     own_inputs: int
     """How many of the inputs are for the arguments. The others are for `store`."""
@@ -131,6 +134,7 @@ class _Call:
             self.store(*inputs[self.own_inputs :])
             raise
         outputs, fits = self.flatten(result)
+        fits = fits and (self.given_back is None or result is arrays[self.given_back])
         return [*outputs, np.array(fits), *(arrays[position] for position in self.returned)]
 
 

@@ -18,14 +18,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from varjit.graph.core import Layout
 from varjit.graph.sizes import Size
 from varjit.tracer import library
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.host import result_types
 from varjit.tracer.host.callbacks import is_users_code
 from varjit.tracer.language import operations
+from varjit.tracer.numpy_rules import layout
 from varjit.tracer.objects import Opaque, StandIn, like, parts, references, shallow
-from varjit.tracer.values import Array, Scalar
+from varjit.tracer.values import Array, Scalar, inverse
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
@@ -44,7 +46,10 @@ _KNOWN_RESULTS: dict[Any, Any] = {
     ),
 }
 _KNOWN_CLASSES = {str.format: str, repr: str, np.random.default_rng: np.random.Generator, type: None}
-_KEEPERS = {"append", "appendleft", "put", "add", "setattr", "setitem", "extend", "update", "insert"}
+_KEEPERS = frozenset(
+    """append appendleft extend extendleft insert add put put_nowait update setdefault setattr setitem
+    heappush insort deque defaultdict OrderedDict ChainMap""".split()  # noqa: SIM905
+)
 _FICKLE = {"eig", "eigvals", "roots", "polyroots", "real_if_close", "poly", "sqrtm", "logm", "funm"}
 """Functions whose result is real or complex as the data decides."""
 
@@ -58,6 +63,8 @@ class Expectation:
     """Whether the call is known to be done with its arrays when it returns, and so needs no copies."""
     keeps: bool = False
     changes_objects: bool = False
+    given_back: Array | None = None
+    """The argument that the call gave back when it was rehearsed, and so must when it runs."""
 
 
 def expect(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> Expectation:
@@ -99,6 +106,8 @@ def _by_name(function: Any, args: Any, arrays: list[Array], is_pure: bool) -> Ex
     else:
         outcome = result_types.like(_KNOWN_RESULTS[function])
         outcome.may_differ = function in (int, operator.index)
+    if function is operator.is_:  # Only the very objects will do.
+        return Expectation(outcome, is_pure=True, keeps=True)
     if library.name_of(function) in _KEEPERS and target is None and function is not operator.add:
         return Expectation(outcome, keeps=True, changes_objects=True)
     is_operator = library.package_of(function) in ("_operator", "builtins") and function is not operator.call
@@ -148,7 +157,11 @@ def _rehearse(
     stand_ins = (value for value in given if isinstance(value, StandIn))
     if not all(isinstance(v, Opaque) and (v.real is not None or v.type in _GENERATORS) for v in stand_ins):
         return None
-    samples = {array: _sample_array(interpreter, array) for array in given if isinstance(array, Array)}
+    samples = {
+        array: _in_order_of(array, _sample_array(interpreter, array))
+        for array in given
+        if isinstance(array, Array)
+    }
 
     def sample(value: Any) -> Any:
         match value:
@@ -164,8 +177,9 @@ def _rehearse(
                 return like(value, [sample(part) for part in parts(value)])
         return value
 
-    # A function that writes fails on read-only arrays, except that `ufunc.at` ignores the flag.
-    for may_write in [True] if library.name_of(function) == "at" else [False, True]:
+    # A function that writes fails on read-only arrays. `ufunc.at` ignores the flag, and `require` reads it.
+    name = library.name_of(function)
+    for may_write in [True] if name in ("at", "require") else [False, True]:
         for array in samples.values():
             array.flags.writeable = may_write
         try:
@@ -173,20 +187,32 @@ def _rehearse(
         except Exception:
             continue
         extent_of = functools.partial(_drawn_extent, interpreter, given) if is_random else lambda extent: None
-        outcome = _outcome(result, samples, extent_of)
-        return Expectation(
-            outcome, list(samples) if may_write else (), not is_random, result_types.has_type(result)
+        written, given_back = (
+            list(samples) if may_write else [],
+            _given_back(result, samples, may_write and name != "require"),
         )
+        is_typed = result_types.has_type(result)
+        if given_back is not None:
+            outcome = result_types.always(given_back)
+        else:
+            outcome = result_types.like(result, extent_of) if is_typed else result_types.opaque(type(result))
+        return Expectation(outcome, written, not is_random, borrows=is_typed, given_back=given_back)
     return None
+
+
+def _in_order_of(array: Array, sample: np.ndarray) -> np.ndarray:
+    """A copy that lies in memory as the one that the call will be given."""
+    order = layout.kept_order(array)
+    return np.array(sample.transpose(order), order="C").transpose(inverse(order))
 
 
 def _sample_array(interpreter: Interpreter, array: Array) -> np.ndarray:
     """The array's contents if they are known or given, otherwise numbers that most functions accept."""
     if (known := array.read().value) is not None:
-        return known.copy()
+        return known
     real = interpreter.outside.arrays.get(array.storage, (None, None))[1]
     if array is array.storage.owner and isinstance(real, np.ndarray):
-        return real.copy()
+        return real
     shape = tuple(max(interpreter.context.facts.estimate(extent), 0) for extent in array.extents)
     if array.dtype.kind in "biu":
         return np.ones(shape, array.dtype)
@@ -198,20 +224,18 @@ def _sample_array(interpreter: Interpreter, array: Array) -> np.ndarray:
     return np.array(made, array.dtype)
 
 
-def _outcome(result: Any, samples: dict[Array, np.ndarray], extent_of: Any) -> result_types.Outcome:
+def _given_back(result: Any, samples: dict[Array, np.ndarray], is_output: bool) -> Array | None:
+    """The argument that is the result, if any. A call gets copies, so no other sharing can be followed."""
     made = [value for value in references([result]) if isinstance(value, np.ndarray)]
     for array, passed in samples.items():
-        if result is passed:
-            return result_types.always(array)
+        # A function that gives back the copy might have copied an array with gaps.
+        has_gaps = array.permutation is None or array.storage.layout is not Layout.CONTIGUOUS
+        if result is passed and (is_output or not has_gaps):
+            return array
         if any(np.may_share_memory(each, passed) for each in made):
-            raise Unsupported(
-                "a function with no compiled form gives a view of its argument", "give it a copy"
-            )
-    return (
-        result_types.like(result, extent_of)
-        if result_types.has_type(result)
-        else result_types.opaque(type(result))
-    )
+            cause = "a function with no compiled form gives a view of its argument"
+            raise Unsupported(cause, "give it a copy")
+    return None
 
 
 def _drawn_extent(interpreter: Interpreter, given: list[Any], extent: int) -> Size | None:

@@ -18,7 +18,7 @@ from varjit.graph.boundary import Attribute
 from varjit.tracer.attempts import MAX_ITEMS, UNROLLED, OverLimit
 from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
-from varjit.tracer.language import attributes, calls, iteration
+from varjit.tracer.language import attributes, calls, iteration, operations
 from varjit.tracer.numpy_rules import rule_for
 from varjit.tracer.numpy_rules.conversion import as_array, as_size, is_scalar, static
 from varjit.tracer.objects import (
@@ -240,17 +240,15 @@ def combine(interpreter: Interpreter, function: Any, left: Any, right: Any) -> A
         with as_the_function():
             made = function(*opened)
         return left if made is opened[0] else made
-    if function in (operator.eq, operator.ne) and kinds == (tuple, tuple) and not is_concrete((left, right)):
-        return _equal_tuples(interpreter, left, right, function is operator.eq)
+    if (
+        function in operations.COMPARISONS.values()
+        and kinds in ((tuple, tuple), (list, list))
+        and not is_concrete((left, right))
+    ):
+        if function in (operator.eq, operator.ne):
+            return interpreter.call(written_out.are_equal, [left, right, function is operator.eq])
+        return interpreter.call(written_out.are_ordered, [left, right, function])
     return NotImplemented
-
-
-def _equal_tuples(interpreter: Interpreter, left: Any, right: Any, wanted: bool) -> Any:
-    return (
-        not wanted
-        if len(left) != len(right)
-        else interpreter.call(written_out.are_equal, [left, right, wanted])
-    )
 
 
 def is_method(function: Any) -> bool:

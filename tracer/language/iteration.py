@@ -103,7 +103,11 @@ def for_each(interpreter: Interpreter, value: Any, body: Callable[[Any], Any], s
             if isinstance(items, Generator):
                 return items.run(body)
             run = loops.unroll if items.holds_objects and isinstance(items.length, int) else loops.loop
-            proceed = run(interpreter, items.length, lambda k: body(items.item(k)), site)
+            try:
+                proceed = run(interpreter, items.length, lambda k: body(items.item(k)), site)
+            except Raises:
+                _require_fresh(items)  # The error may be ours, from looking for an item that has gone.
+                raise
         _require_fresh(items)
         return proceed
 

@@ -144,6 +144,8 @@ def _is(interpreter: Interpreter, first: Any, second: Any) -> Any:
     pair = (first, second)
     for value, other in (pair, pair[::-1]):
         if isinstance(value, Opaque) and (value.type is None or not is_concrete(other)):
+            if value.type and attributes.class_of(other) not in (None, value.type):
+                return False
             return interpreter.host_call(operator.is_, pair, {})
         if isinstance(value, Scalar) and value.type is bool and _type(other) is bool:
             return operate(interpreter, operator.eq, value, other)

@@ -45,6 +45,7 @@ _WRITTEN_OUT = {
     functools.reduce: written_out.reduce,
     next: written_out.first,
     iter: written_out.iterate,
+    dict.fromkeys: written_out.from_keys,
     map: written_out.mapped,
     filter: written_out.filtered,
     itertools.chain: written_out.chain,
@@ -176,11 +177,13 @@ def _reversed(interpreter: Interpreter, sequence: Any, /) -> Any:
 def _pairwise(interpreter: Interpreter, iterable: Any, /) -> Any:
     items = iteration.as_indexed(interpreter, iterable)
     count = None if items.length is None else items.length - 1
+    # Python reads each element once, and would not see a write to it between its two pairs.
+    read = [each.storage.memory for each in items.sources if isinstance(each, Array) and each.ndim == 1]
     return Indexed(
         itertools.pairwise,
         count,
         lambda k: (items.item(k), items.item(k + 1)),
-        items.sources,
+        (*items.sources, *read),
         items.holds_objects,
     )
 

@@ -4,6 +4,7 @@ These functions are never called, only interpreted. `iterators` lists the builti
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 _NO_DEFAULT = Ellipsis
@@ -134,10 +135,23 @@ def better(is_maximum: bool, best: Any, item: Any) -> Any:
 
 
 def are_equal(left: Any, right: Any, wanted: bool) -> bool:
+    if len(left) != len(right):
+        return not wanted
     for first, second in zip(left, right):
         if not (first is second or first == second):
             return not wanted
     return wanted
+
+
+def are_ordered(left: Any, right: Any, comparison: Any) -> Any:
+    for first, second in zip(left, right):
+        if not (first is second or first == second):
+            return comparison(first, second)
+    return comparison(len(left), len(right))
+
+
+def from_keys(keys: Any, value: Any = None, /) -> dict[Any, Any]:
+    return {key: value for key in keys}  # noqa: C420
 
 
 def unchanged(value: Any) -> Any:
@@ -163,7 +177,7 @@ def accumulated(iterable: Any, func: Any = None, *, initial: Any = None) -> Iter
     if initial is None:
         if len(items) == 0:
             return
-        initial, items = items[0], items[1:]
+        initial, items = items[0], islice(items, 1, None)
     yield initial
     for item in items:
         initial = initial + item if func is None else func(initial, item)

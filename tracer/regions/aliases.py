@@ -60,6 +60,11 @@ class Aliases:
         self.links.setdefault(first, {})[second] = site
         self.links.setdefault(second, {})[first] = site
 
+    def inherit(self, storage: Storage, source: Storage, site: Hashable) -> None:
+        """Link a new storage to the one that it was filled from, and to all that this may be."""
+        for other in (source, *self.links.get(source, ())):
+            self.join(storage, other, site)
+
     def before_write(self, storage: Storage) -> None:
         linked = self.links.get(storage, {})
         if storage in self.kept or not self.kept.isdisjoint(linked):

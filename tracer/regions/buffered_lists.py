@@ -90,7 +90,7 @@ def _from_run(interpreter: Interpreter, run: Run, position: Size) -> Any:
     if any(isinstance(each, (list, dict)) for each in references([value])):
         unroll(interpreter, run)  # A change to this copy would not reach the item.
     for column, storage in unpacking.storages.items():
-        interpreter.aliases.join(storage, run.buffers[column], run.site)
+        interpreter.aliases.inherit(storage, run.buffers[column], run.site)
     return value
 
 
@@ -114,8 +114,7 @@ def _rows(interpreter: Interpreter, items: list[Any], *later: Any) -> tuple[Rows
 def _as_run(interpreter: Interpreter, rows: Rows, site: Hashable) -> list[Any]:
     aliases, buffers = interpreter.aliases, [Storage(buffer) for buffer in rows.buffers]
     for column, source in rows.sources:
-        for storage in (source, *aliases.links.get(source, ())):
-            aliases.join(buffers[column], storage, site)
+        aliases.inherit(buffers[column], source, site)
     return [Run(rows.form, buffers, rows.length, site)]
 
 
