@@ -15,6 +15,7 @@ from varjit.compiler.loops.costs import estimate, trips
 from varjit.compiler.loops.ir import (
     Bind,
     Body,
+    Check,
     For,
     Load,
     Origin,
@@ -41,9 +42,8 @@ def straighten(program: Program) -> None:
         straightened: Body = []
         for loop in body:
             if isinstance(loop, For) and _may_split(loop):
-                # The borders run first, which needs iterations that are independent.
-                borders = [] if loop.dependences.obstacle else _peel_borders(loop)
-                straightened += [*borders, *_split_at_wraps(loop)]
+                before, after = ([], []) if loop.dependences.obstacle else _peel_borders(loop)
+                straightened += [*before, *_split_at_wraps(loop), *after]
             else:
                 straightened.append(loop)
         body[:] = straightened
@@ -126,8 +126,8 @@ def _straight_part(loop: For, bend: _Bend) -> tuple[Size, _Span] | None:
     return (factor.left if takes_left else factor.right, span) if is_guess or _is_most(loop, span) else None
 
 
-def _peel_borders(loop: For) -> Body:
-    """Narrow a loop to where each bend goes the way it does in the middle. One loop does both borders."""
+def _peel_borders(loop: For) -> tuple[Body, Body]:
+    """Narrow a loop to where each bend goes as it does in the middle. Returns what runs before and after."""
     assert loop.stop is not None
     original: Body = []
     starts: list[Size] = []
@@ -140,20 +140,31 @@ def _peel_borders(loop: For) -> Body:
             starts += span.starts
             stops += span.stops
     if not original:
-        return []
+        return [], []
     writer, start = Writer(), functools.reduce(sizes.maximum, dict.fromkeys(starts), loop.start)
     start = writer.name(sizes.minimum(start, loop.stop), "start", None)
     stop = functools.reduce(sizes.minimum, dict.fromkeys(stops), loop.stop)
     stop = writer.name(sizes.maximum(stop, start), "stop", None)
+    if any(isinstance(s, Check) and s.rule and not s.rule.rerun for s in walk(original)):
+        # The error must be that of the first iteration that fails.
+        before = For(loop.symbol, start, original, Origin.INTERNAL, loop.start)
+        after = [For(loop.symbol, loop.stop, clone(original), Origin.INTERNAL, stop)]
+    else:
+        before, after = _both_borders(loop, original, start, stop), []
+    for border in (before, *after):
+        border.trips = 2
+    loop.trips, loop.indices = trips(loop), (start, stop)
+    return [*writer.body, before], [*after]
+
+
+def _both_borders(loop: For, body: Body, start: Size, stop: Size) -> For:
+    """One loop that leaps from `start` to `stop`, so that the body is compiled once for both."""
+    assert loop.stop is not None
     step, skip = Symbol("border", None), Writer()
     is_after = skip.apply("greater_equal", skip.position(step), skip.position(start))
     position = skip.apply("where", is_after, skip.position(step + stop - start), skip.position(step))
     skip.add(Bind(loop.symbol, position))
-    borders = writer.add(
-        For(step, loop.stop - (stop - start), skip.body + original, Origin.INTERNAL, loop.start)
-    )
-    borders.trips, loop.trips, loop.indices = 2, trips(loop), (start, stop)
-    return writer.body
+    return For(step, loop.stop - (stop - start), skip.body + body, Origin.INTERNAL, loop.start)
 
 
 def _is_predictable(loop: For, bound: Size) -> bool:

@@ -129,13 +129,19 @@ def _merge_upwards(nodes: list[_Node], position: int, past_checks: bool) -> int 
 
 
 def _partners(nodes: list[_Node], position: int, nest: _Nest) -> dict[int, _Nest]:
-    """The nearest earlier nests that use an array of this one's, by their positions."""
+    """The nearest earlier nests that use an array of this one's and have room for it, by their positions."""
     sharing = (
         (place, other)
         for place in range(position - 1, max(position - WINDOW, -1), -1)
         if isinstance(other := nodes[place], _Nest) and not other.arrays.isdisjoint(nest.arrays)
     )
-    return dict(itertools.islice(sharing, MOST_PARTNERS))
+    partners = {}
+    for place, other in itertools.islice(sharing, MOST_PARTNERS):
+        if other.footprint.statements + nest.footprint.statements <= LARGEST_NEST:
+            partners[place] = other
+        else:
+            _record("the kernel would be too large", other, nest)
+    return partners
 
 
 def _refusal(first: _Nest, second: _Nest) -> str | None:
@@ -145,22 +151,15 @@ def _refusal(first: _Nest, second: _Nest) -> str | None:
         earlier.count == later.count or _sink_short_axis(second, earlier) or _sink_short_axis(first, later)
     ):
         return "their outer axes differ in length"
-    if drawback := _drawback(first, second):
-        return drawback
+    if first.is_parallel != second.is_parallel:
+        return "only one of them can run in parallel"
     if earlier.symbol is not later.symbol:
         substitute([later], {later.symbol: earlier.symbol, earlier.symbol: later.symbol})
     return _conflict(first, second)
 
 
-def _drawback(first: _Nest, second: _Nest) -> str | None:
-    """Why merging would not pay."""
-    if first.footprint.statements + second.footprint.statements > LARGEST_NEST:
-        return "the kernel would be too large"
-    return None if first.is_parallel == second.is_parallel else "only one of them can run in parallel"
-
-
 def _conflict(first: _Nest, second: _Nest) -> str | None:
-    """Why merging would be wrong."""
+    """Why merging would be wrong. No tuning number has a part in this."""
     inner = defined_symbols([*first.loop.body, *second.loop.body])
     iterations = dependence.Iterations(first.loop.symbol, inner)
     for buffer, after in second.accesses.items():

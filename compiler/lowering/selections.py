@@ -16,6 +16,7 @@ from varjit.graph.rewriter import Rewriter
 from varjit.graph.sizes import Size
 
 CHEAP = 16
+"""The most that an element of `f` may cost."""
 
 
 def reduce_under_masks(graph: Graph) -> Graph:
@@ -34,7 +35,9 @@ class _Masker(Rewriter):
         build = self.builder
         if isinstance(primitive, ops.Reduce) and inputs[0].ndim == 1 and primitive.axes:
             selection = self.selections.get(inputs[0].shape[0])
-            if selection and _cost(inputs[0], selection, CHEAP) <= CHEAP:
+            # A complex 1 is no identity for infinities, since it multiplies them by zero too.
+            has_identity = primitive.function != "multiply" or inputs[0].dtype.kind != "c"
+            if selection and has_identity and _cost(inputs[0], selection, CHEAP) <= CHEAP:
                 (mask,), dtype = selection.inputs, inputs[0].dtype
                 flat = build.view(mask, IndexMap.reshape(mask.shape, (mask.size,)))
                 nothing = build.constant(identity(primitive.function, dtype))

@@ -5,8 +5,11 @@ import pytest
 
 import varjit
 from support.compiled import agree, check, random
+from varjit.compiler import temporary_bytes
 from varjit.compiler.loops import ir, memory, vectors
+from varjit.compiler.loops.footprint import Footprint
 from varjit.compiler.lowering import accumulators
+from varjit.tracer import trace
 
 
 def test_a_tile_that_wraps_may_become_an_innermost_loop():
@@ -146,3 +149,36 @@ def test_float_products_overflow_only_where_numpys_do():
 
     check(product, np.tile([1e200, 1e-200], 64))
     check(product, np.append(0, np.full(300_000, 9.0)))
+
+
+def test_a_complex_product_under_a_mask_keeps_its_infinities():
+    with np.errstate(all="ignore"):
+        check(lambda z, mask: z[mask].prod(), np.array([1e200 + 1e200j, 1e200] * 4), np.arange(8) < 2)
+
+
+def test_a_peeled_border_does_not_fail_before_its_turn():
+    def add_next(x, positions):
+        out = np.zeros(len(x))
+        for i in range(len(x)):
+            out[i] = x[positions[i]] + x[min(i + 1, len(x) - 1)] + x[max(i - 1, 0)]
+        return out
+
+    positions, jitted = np.arange(1000)[::-1].copy(), varjit.jit(add_next, strict=True, cache=False)
+    agree(jitted, add_next, random(1000), positions)
+    positions[[500, -1]] = 5000, 7000
+    with pytest.raises(IndexError, match="index 5000 "):
+        jitted(random(1000), positions)
+
+
+def test_fusion_looks_at_few_statements_for_each_nest(monkeypatch):
+    def steps(x, count):
+        for k in (0, 1) * count:
+            x[k] = np.exp(x[1 - k]) / np.exp(x[1 - k]).sum()
+
+    follows, calls, counts = Footprint.follows, [], []
+    monkeypatch.setattr(Footprint, "follows", lambda *pair: calls.append(None) or follows(*pair))
+    for count in (8, 32):
+        temporary_bytes(trace(lambda x, count=count: steps(x, count), (random(4, 50),), {}).graph)
+        counts.append(len(calls) / count)
+        calls.clear()
+    assert 0 < counts[1] < 1.5 * counts[0]
