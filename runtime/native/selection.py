@@ -9,6 +9,8 @@ from __future__ import annotations
 from varjit.runtime.native.language import Pointer
 
 LEAST = -(1 << 63)
+SHORT = 8
+"""So few keys are sorted."""
 MULTIPLIER, LOW_BITS = 6364136223846793005, 33
 """A linear congruential generator, and how many of its bits are too regular to use."""
 
@@ -26,7 +28,7 @@ def varjit_select(keys: Pointer, length: int, ranks: Pointer, count: int, result
 def settle(keys: Pointer, start: int, stop: int, ranks: Pointer, first: int, last: int) -> None:
     """Bring the right key to each of the ranks from `first` to `last`, which lie from `start` to `stop`."""
     seed = start + stop
-    while first < last and stop - start > 1:
+    while first < last and stop - start > SHORT:
         seed = seed * MULTIPLIER + 1
         pivot = pick(keys, start, stop - start, abs(seed >> LOW_BITS))
         middle = cut(keys, start, stop, pivot)
@@ -43,6 +45,18 @@ def settle(keys: Pointer, start: int, stop: int, ranks: Pointer, first: int, las
             else:
                 settle(keys, middle, stop, ranks, split, last)
                 stop, last = middle, split
+    if first < last:
+        sort(keys, start, stop)
+
+
+def sort(keys: Pointer, start: int, stop: int) -> None:
+    """Each key sinks past all before it, which takes more steps than stopping would, but no branch."""
+    for k in range(start + 1, stop):
+        key = keys[k]
+        for back in range(k - start):
+            before = keys[k - back - 1]
+            keys[k - back], key = max(before, key), min(before, key)
+        keys[start] = key
 
 
 def pick(keys: Pointer, start: int, length: int, random: int) -> int:

@@ -202,6 +202,7 @@ COMPILED = lines("""
     np.einsum("...ij,...j->...i", stack, points), np.einsum("bij,kj->bik", t, m), np.einsum("i...,...->i...", t, row)
     np.einsum("i,ij,j", side, square, side), np.einsum("ij,kj,kl->il", m, p, m, optimize=True), np.einsum(m, [0, 1], row, [1], [0])
     np.einsum("ij,ij->ij", m[:1], p), np.einsum("i,i->", mask, mask), np.einsum("i,->i", octets, 2), np.einsum("i,i", octets, octets)
+    np.einsum("i,j", special, row), np.nanmedian(special[4:5]), np.nanmedian(special[:, None], 1)[4]
     np.linalg.norm(v), np.linalg.norm(m), np.linalg.norm(z), np.linalg.norm(grid, axis=1), np.linalg.norm(t, keepdims=True)
     [np.linalg.norm(m, order, axis=0) for order in (0, 1, 2, 3, np.inf, -np.inf)]
     [np.linalg.norm(m, order) for order in ("fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf)]
@@ -254,6 +255,8 @@ REFUSED = lines("""
     np.put(v, [1, -2, 99, 3], taps)
     np.choose(labels + 1, [v])
     np.choose(labels, [v] * 64)
+    np.choose(labels.astype("u8"), [v] * 4)
+    np.insert(x, 0, 1, axis=0)
     np.select([v], [w])
     np.unravel_index(labels + 9, (2, 3))
     np.ravel_multi_index((labels + 1,), (1,))
@@ -275,6 +278,7 @@ REFUSED = lines("""
     np.average(m, weights=row)
     np.diff(x)
     np.gradient(v[:1])
+    np.gradient(v[:1], rising[:1])
     np.convolve(v, none)
     np.asarray_chkfinite(special)
     np.cross(v, w)

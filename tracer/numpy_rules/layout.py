@@ -40,19 +40,15 @@ def strides(array: Array) -> tuple[int, ...]:
     return tuple(abs(facts.estimate(step)) for step in steps or row_major_strides(array.extents))
 
 
-def _sorted_axes(arrays: Sequence[Array], ndim: int, inward: bool) -> Order:
-    """From C order, move each axis past another only if all arrays that step along both agree."""
-    if all(array.is_plain for array in arrays):
-        return tuple(range(ndim))
-    table = [(0,) * (ndim - array.ndim) + strides(array) for array in arrays]
+def _sorted_axes(steps: Sequence[Sequence[int | None]], ndim: int, inward: bool) -> Order:
+    """From C order, move each axis past another only if all arrays that have a step for both agree."""
     belongs_past = operator.lt if inward else operator.gt
     order: list[int] = []
     for axis in reversed(range(ndim)) if inward else range(ndim):
         place = 0
         for position, other in enumerate(order):
-            votes = [
-                belongs_past(steps[axis], steps[other]) for steps in table if steps[axis] and steps[other]
-            ]
+            pairs = [(each[axis], each[other]) for each in steps]
+            votes = [belongs_past(a, b) for a, b in pairs if a is not None and b is not None]
             if not all(votes):
                 break
             if votes:
@@ -62,13 +58,23 @@ def _sorted_axes(arrays: Sequence[Array], ndim: int, inward: bool) -> Order:
 
 
 def iteration_order(operands: Sequence[Any], ndim: int) -> Order:
-    """The order of a ufunc's result for these operands, which are aligned at their last axes."""
-    return _sorted_axes([item for item in operands if isinstance(item, Array) and item.ndim > 1], ndim, True)
+    """The order of a ufunc's result for operands aligned at their last axes. Broadcast axes have no say."""
+    arrays = [item for item in operands if isinstance(item, Array) and item.ndim > 1]
+    if all(array.is_plain for array in arrays):
+        return tuple(range(ndim))
+    steps = [[None] * (ndim - array.ndim) + [step or None for step in strides(array)] for array in arrays]
+    return _sorted_axes(steps, ndim, inward=True)
 
 
 def joined_order(parts: Sequence[Array]) -> Order:
-    """The order of a concatenation."""
-    return _sorted_axes([part for part in parts if part.ndim > 1], parts[0].ndim, False)
+    """The order of a concatenation. Only axes of length 1 have no say, so a broadcast one goes innermost."""
+    estimate = current().facts.estimate
+    steps = [
+        [None if estimate(extent) == 1 else step for extent, step in zip(part.extents, strides(part))]
+        for part in parts
+        if part.ndim > 1
+    ]
+    return _sorted_axes(steps, parts[0].ndim, inward=False)
 
 
 def kept_order(array: Array) -> Order:

@@ -7,7 +7,7 @@ import pytest
 
 import varjit
 from support.calls import COMPILED, HOSTED, REFUSED, operands
-from support.snippets import assert_same, check, function_of, op_names, outcome
+from support.snippets import assert_same, comparisons, function_of, op_names, outcome
 from varjit.graph import ops
 from varjit.runtime import reference
 from varjit.tracer import Unsupported, trace
@@ -35,9 +35,7 @@ def as_fortran_single(value):
     return np.asfortranarray(value, np.float32 if value.dtype == np.float64 else None)
 
 
-@pytest.mark.parametrize("line", COMPILED)
-def test_matches_numpy(line):
-    check(line, operands=operands)
+test_matches_numpy, test_raises_what_numpy_raises = comparisons(COMPILED, REFUSED, operands)
 
 
 @pytest.mark.parametrize("line", [line for line in COMPILED if "optimize" not in line])
@@ -48,11 +46,6 @@ def test_keeps_single_precision_fortran_order_and_rounding(line):
     assert_same(mine, theirs)
     if not SUMS.search(line):
         np.testing.assert_equal(actual, expected)
-
-
-@pytest.mark.parametrize("line", REFUSED)
-def test_raises_what_numpy_raises(line):
-    check(line, refused=True, operands=operands)
 
 
 @pytest.mark.parametrize("line", HOSTED)

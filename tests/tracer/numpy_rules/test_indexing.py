@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.snippets import check, lines, op_names
+from support.snippets import comparisons, lines, op_names
 
 ACCEPTED = lines(r"""
     v[0], v[-1], v[k], v[j], m[1, 2], m[1][-2], t[1, k, j], v[ints[0]], v[signed[0] % 4], v[np.int8(1)]
@@ -99,15 +99,7 @@ REFUSED = lines(r"""
     for i in range(len(v)):\n v[i] = w[i + 1]
 """)
 
-
-@pytest.mark.parametrize("line", ACCEPTED)
-def test_matches_numpy(line):
-    check(line)
-
-
-@pytest.mark.parametrize("line", REFUSED)
-def test_raises_what_numpy_raises(line):
-    check(line, refused=True)
+test_matches_numpy, test_raises_what_numpy_raises = comparisons(ACCEPTED, REFUSED)
 
 
 @pytest.mark.parametrize("grow", [0, 1])

@@ -1,10 +1,9 @@
 """Reductions, scans and products."""
 
 import numpy as np
-import pytest
 
 import varjit
-from support.snippets import check, lines, op_names
+from support.snippets import comparisons, lines, op_names
 
 ACCEPTED = lines("""
     v.sum(), m.sum(0), np.sum(t, axis=(0, -1)), t.sum(1, keepdims=True), m.sum(keepdims=True), m.sum(axis=())
@@ -60,15 +59,7 @@ REFUSED = lines("""
     np.dot(m, m)
 """)
 
-
-@pytest.mark.parametrize("line", ACCEPTED)
-def test_matches_numpy(line):
-    check(line)
-
-
-@pytest.mark.parametrize("line", REFUSED)
-def test_raises_what_numpy_raises(line):
-    check(line, refused=True)
+test_matches_numpy, test_raises_what_numpy_raises = comparisons(ACCEPTED, REFUSED)
 
 
 def test_half_precision_rounds_between_rows_and_not_along_them():

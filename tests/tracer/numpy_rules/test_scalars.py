@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.snippets import check, function_of, lines, op_names, operands, traced
+from support.snippets import comparisons, function_of, lines, op_names, operands, traced
 from varjit.runtime import reference
 
 ACCEPTED = lines("""
@@ -66,15 +66,7 @@ REFUSED = lines("""
     len(s)
 """)
 
-
-@pytest.mark.parametrize("line", ACCEPTED)
-def test_matches_numpy(line):
-    check(line)
-
-
-@pytest.mark.parametrize("line", REFUSED)
-def test_raises_what_numpy_raises(line):
-    check(line, refused=True)
+test_matches_numpy, test_raises_what_numpy_raises = comparisons(ACCEPTED, REFUSED)
 
 
 @pytest.mark.parametrize("line", ["big * 4", "big + big + big + big", "big << 2", "big**k", "int(x * 1e30)"])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.snippets import check, lines, op_names, traced
+from support.snippets import comparisons, lines, op_names, traced
 from varjit.tracer import Unsupported
 
 ACCEPTED = lines(r"""
@@ -26,6 +26,7 @@ ACCEPTED = lines(r"""
     np.concatenate([v, ints]), np.concatenate((m, f), 1), np.concatenate([f, f]), np.concatenate([m, x], None)
     np.concatenate(([x], v[mask], [1])), np.concatenate(t)
     np.concatenate(t, 1), np.concatenate([v], dtype="f4")
+    u = np.broadcast_to(m, (2, *m.shape)); np.concatenate([u, u]), np.stack([u, u], 1), np.concatenate([u, t])
     np.stack([v, w]), np.stack((m, f), -1), np.stack([f, f], 1), np.stack([x, k]), np.stack(t, 1)
     np.array([x, 1]), np.array([[k, 0], [1, j]]), np.array([s, s])
     np.array([s, x]), np.array([v, w]), np.array([f, f])
@@ -91,15 +92,7 @@ REFUSED = lines("""
     v.no_such_attribute
 """)
 
-
-@pytest.mark.parametrize("line", ACCEPTED)
-def test_matches_numpy(line):
-    check(line)
-
-
-@pytest.mark.parametrize("line", REFUSED)
-def test_raises_what_numpy_raises(line):
-    check(line, refused=True)
+test_matches_numpy, test_raises_what_numpy_raises = comparisons(ACCEPTED, REFUSED)
 
 
 @pytest.mark.parametrize(

@@ -240,4 +240,4 @@ def _put_flat(flat: Array, parsed: Key, key: Any, values: Array) -> None:
     flat = flat.through(IndexMap.identity(flat.extents))
     is_indices = len(parsed.pickers) == 1 and not parsed.pickers[0].is_mask
     indices = parsed.pickers[0].array if is_indices else getitem(call(np.arange, flat.size), key)
-    call(np.put, flat, indices, flattened(values))
+    call(np.put, flat, as_array(indices, INDEX), flattened(values))

@@ -35,13 +35,15 @@ _MOST_CHOICES = 63
 """NumPy broadcasts at most 64 arrays, and the index is one of them."""
 
 
-def as_indices(indices: Any) -> Any:
+def as_indices(indices: Any, casting: str = "same_kind") -> Any:
     """Integers, of which bools are 0 and 1 here and not a mask."""
     if isinstance(indices, (list, tuple)) and not indices:
         return as_array(indices, INDEX)
     array = as_array(indices)
     if array.dtype.kind not in "biu":
         raise NoLowering("indices that are not integers have no compiled form")
+    if isinstance(indices, Array):
+        check_casting(array.dtype, INDEX, casting)
     return indices if is_scalar(indices) and array.dtype.kind != "b" else cast(array, INDEX)
 
 
@@ -98,7 +100,7 @@ def _source_for(target: Array, values: Any) -> Array:
 
 @rule(np.put, np.ndarray.put)
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
-    array, indices = as_output(a), flattened(as_indices(ind))
+    array, indices = as_output(a), flattened(as_indices(ind, "safe"))
     values, size = _source_for(array, v), sizes.product(array.extents)
     need_elements(size, "put")
     if values.size == 0:
@@ -164,7 +166,7 @@ def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Any:
         raise NoLowering("choices must be a sequence")
     refuse(ValueError(f"Need from 1 to {_MOST_CHOICES} choices."), not 0 < len(choices) <= _MOST_CHOICES)
     options = [as_operand(option) for option in choices]
-    index, dtype = brought_inside(as_array(as_indices(a)), len(options), mode), result_type(*options)
+    index, dtype = brought_inside(as_array(as_indices(a, "safe")), len(options), mode), result_type(*options)
     require((index >= 0) & (index < len(options)), ValueError, "invalid entry in choice array")
     picked = as_array(options[0], dtype)
     for number, option in enumerate(options):

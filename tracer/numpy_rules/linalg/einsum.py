@@ -161,5 +161,7 @@ def einsum(*operands: Any, out: Any = None, dtype: Any = None, optimize: Any = F
     for term in terms:
         check_casting(term.array.dtype, dtype, "safe")
     total = _contracted_all([_Term(cast(array, dtype), labels) for array, labels in terms], output, extents)
+    if every == output and dtype.kind in "fc":  # Even a lone product is added to 0, so it is never -0.
+        total = _Term(as_array(total.array + 0), total.labels)
     value = layout.copied(_seen_as(total, output, extents), [axis for axis in walk if axis < len(output)])
     return deliver(decayed(value), out, "safe")

@@ -118,7 +118,8 @@ def nanmedian(
     need_elements(sizes.product(rows.extents), "nanmedian")
     count = _numbers_in(rows)
     low, high = _selected_pairs(rows, (count - 1) // 2, count // 2)
-    middle = choice(count[..., 0] % 2 == 1, low[..., 0], np.concatenate([low, high], axis=-1).mean(axis=-1))
+    both = np.concatenate([low, high], axis=-1)
+    middle = choice(count[..., 0] % 2 == 1, low.mean(axis=-1), both.mean(axis=-1))
     is_c_ordered = rows.ndim <= 2 or rows.shape[-1] >= _LONG_SLICE
     value = in_c_order(middle) if is_c_ordered else _ordered_like(middle, rows)
     return with_reduced_axes(value, array.ndim, reduced, keepdims)

@@ -104,11 +104,13 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
     array = cast(array, FLOAT) if array.dtype.kind in "iu" else array
     results = []
     for k, spacing in zip(wanted, spacings):
-        message = "Shape of array too small to calculate a numerical gradient"
-        require(array.shape[k] > edge_order, ValueError, message)
         if extents_of(spacing):
             message = "distances must be scalars, or 1d and as long as the corresponding dimension"
             require(spacing.ndim == 1 and spacing.shape[0] == array.shape[k], ValueError, message)
+            require(array.shape[k] > 1, IndexError, "coordinates need at least one gap between them")
+        message = "Shape of array too small to calculate a numerical gradient"
+        require(array.shape[k] > edge_order, ValueError, message)
+        if extents_of(spacing):
             gaps = diff(cast(spacing, FLOAT) if spacing.dtype.kind in "iu" else spacing)
             even = _slopes(array, k, gaps[0], edge_order, array.dtype)
             uneven = _slopes(array, k, lying_along(gaps, k, array.ndim), edge_order, array.dtype)

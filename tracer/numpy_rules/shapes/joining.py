@@ -21,7 +21,7 @@ from varjit.tracer.numpy_rules.composing import (
     require,
     with_axis,
 )
-from varjit.tracer.numpy_rules.conversion import as_array, as_size, is_scalar, result_type
+from varjit.tracer.numpy_rules.conversion import as_array, as_axis, as_size, is_scalar, result_type
 from varjit.tracer.numpy_rules.creation.grids import grid_line
 from varjit.tracer.numpy_rules.shapes.reshaping import as_volume
 from varjit.tracer.numpy_rules.shapes.transposing import moveaxis
@@ -110,6 +110,11 @@ def concatenator(joiner: Any, key: Any) -> Array:
     return call(np.concatenate, [promote(as_array(part, dtype)) for part in parts], joiner.axis)
 
 
+def _along(arr: Any, axis: Any) -> tuple[Array, int]:
+    """Unlike `take` or `repeat`, these find no axis in a 0-d array."""
+    return with_axis(arr, axis if axis is None else as_axis(axis, as_array(arr).ndim))
+
+
 def _position(index: Any, extent: Any, last: Any) -> Any:
     """An index from `-extent` to `last` as one that is not negative."""
     if type_of(index) in (bool, np.bool_):
@@ -125,7 +130,7 @@ def _position(index: Any, extent: Any, last: Any) -> Any:
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     if not is_scalar(obj):
         raise NoLowering("inserting at several places has no compiled form")
-    array, axis = with_axis(arr, axis)
+    array, axis = _along(arr, axis)
     place = _position(obj, array.shape[axis], array.shape[axis])
     new = moveaxis(at_least(as_array(values, array.dtype), array.ndim), 0, axis)
     middle = filled(replaced(array.extents, axis, new.extents[axis]), 0, array.dtype)
@@ -136,7 +141,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
 
 @rule(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
-    array, axis = with_axis(arr, axis)
+    array, axis = _along(arr, axis)
     extent, order = array.shape[axis], layout.order_like(array, "A")
     if is_scalar(obj):
         place = as_size(_position(obj, extent, extent - 1))

@@ -1,9 +1,8 @@
 """Operators and ufuncs on arrays: promotion, broadcasting, outputs and memory order."""
 
-import pytest
 import scipy.special
 
-from support.snippets import assert_same, check, function_of, lines, op_names, operands
+from support.snippets import assert_same, comparisons, function_of, lines, op_names, operands
 from varjit.graph import ops
 from varjit.runtime import reference
 from varjit.tracer import trace
@@ -78,15 +77,7 @@ REFUSED = lines("""
     bool(v)
 """)
 
-
-@pytest.mark.parametrize("line", ACCEPTED)
-def test_matches_numpy(line):
-    check(line)
-
-
-@pytest.mark.parametrize("line", REFUSED)
-def test_raises_what_numpy_raises(line):
-    check(line, refused=True)
+test_matches_numpy, test_raises_what_numpy_raises = comparisons(ACCEPTED, REFUSED)
 
 
 def test_a_foreign_ufunc_is_called_through_its_native_loop():
