@@ -1,4 +1,4 @@
-"""A tracing JIT for NumPy."""
+"""A tracing JIT for NumPy: `@varjit.jit` on an unchanged function gives NumPy's answer from native code."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,12 @@
 """Shipping a function without its source: as an archive, a C library or an ONNX model.
 
-`portable` cuts a trace loose from the process. `archive` stores that whole, and `flat` reduces it to the
-named inputs and outputs that `c` and `onnx` need. Importing them late keeps `import varjit` quick.
+`exported` has `freezing` cut a trace loose from the process, which gives a `portable` one. From there:
+
+- `archive` stores it whole: its graph and `calling` convention, in a `container`. `loaded` reads that back,
+  and fits each call's `arguments` to it, or while another function is traced, uses `inlining`.
+- `flat` reduces it to the named inputs and outputs that `c` and `onnx` need.
+
+Importing them late keeps `import varjit` quick.
 """
 
 from __future__ import annotations

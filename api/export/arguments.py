@@ -32,7 +32,7 @@ def bind_arguments(portable: Portable, values: Sequence[Any]) -> tuple[Binding, 
     symbols = _bind_symbols(portable, given)
     names = {guard.parameter: portable.spell(guard.path) for guard in portable.inputs}
     for written, other in guards.disjoint_pairs(trace):
-        if not guards.are_disjoint(given[written], given[other]):
+        if not boundary.are_disjoint(given[written], given[other]):
             raise ValueError(f"{names[written]} is written, so it may not overlap {names[other]}")
     arguments = [np.asarray(array, order="C") for array in given]
     pairs = zip(graph.parameters, given, arguments)

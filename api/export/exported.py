@@ -13,7 +13,7 @@ from varjit import backend
 from varjit.errors import as_compile_error
 from varjit.export.archive import write_archive
 from varjit.export.flat import flatten
-from varjit.export.portable import make_portable, prepare_call
+from varjit.export.freezing import make_portable, prepare_call
 from varjit.graphs import Graph
 from varjit.jit import specialisations_of
 

@@ -66,13 +66,14 @@ def test_a_new_process_needs_neither_the_source_nor_llvm(tmp_path):
     varjit.export(project, Spec(("n", 3), np.float64)).save(tmp_path / "f.vj")
     program = """
         f = varjit.load(sys.argv[1])
-        print(f(np.ones((300, 3))).sum(), f.cache_info().compiles, "llvmlite" in sys.modules)
+        print(f(np.ones((300, 3))).sum(), f.cache_info().compiles)
+        print({"llvmlite", "varjit.tracer"} & set(sys.modules))
     """
     total, *rest = processes.run(
         tmp_path, program, tmp_path / "f.vj", VARJIT_CACHE_DIR=tmp_path / "new"
     ).split()
     assert float(total) == pytest.approx(project(np.ones((300, 3))).sum())
-    assert rest == ["0", "False"]
+    assert rest == ["0", "set()"]
     assert os.path.dirname(__file__).encode() not in (tmp_path / "f.vj").read_bytes()
 
 
@@ -274,6 +275,8 @@ def test_a_mapped_file_is_an_example_like_any_other(round_trip, tmp_path):
     mapped = np.memmap(tmp_path / "x", np.float64, "w+", shape=2)
     loaded = round_trip(lambda x: x + 1, mapped)
     assert loaded(mapped).tolist() == loaded(np.zeros(2)).tolist() == [1, 1]
+    whole, tail = round_trip(lambda: (mapped, mapped[1:]))()
+    assert type(whole) is type(tail) is np.ndarray and (len(whole), len(tail)) == (2, 1)
 
 
 def test_the_options_of_a_jitted_method_hold(round_trip, monkeypatch):
