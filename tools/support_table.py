@@ -39,15 +39,7 @@ def spread(x):
 assert len(spread.explain(np.arange(10.0)).host_calls) == 1
 ```
 
-## Where a compiled call differs
-
-| Call | Difference |
-|---|---|
-| `nanmean`, `nanmin`, `cov` and the like | No `RuntimeWarning` for a slice that is empty or all NaN |
-| `searchsorted`, `interp` | For a table that is not sorted, which NumPy leaves undefined, another answer |
-| `bincount(x[mask], weights)` | If the mask selects nothing, `float64` zeros where NumPy's are `int64` |
-| `einsum(..., optimize=True)` | The result has the memory order that it has without `optimize` |
-| `broadcast_arrays` | No `DeprecationWarning` for a write to a result |
+The few calls whose compiled form differs from NumPy's are among the [corners](differences.md#corners).
 """
 
 INDEXED = ("mgrid", "ogrid", "r_", "c_")

@@ -62,7 +62,7 @@ def iteration_order(operands: Sequence[Any], ndim: int) -> Order:
     arrays = [item for item in operands if isinstance(item, Array) and item.ndim > 1]
     if all(array.is_plain for array in arrays):
         return tuple(range(ndim))
-    steps = [[None] * (ndim - array.ndim) + [step or None for step in strides(array)] for array in arrays]
+    steps = [[step or None for step in (0,) * (ndim - array.ndim) + strides(array)] for array in arrays]
     return _sorted_axes(steps, ndim, inward=True)
 
 

@@ -25,16 +25,17 @@ def copy_into(target: Array, value: Any, mask: Any = True) -> None:
     (length,), facts = target.extents, context.facts
     broadcasting.check_broadcasts(value.extents, target.extents)
     source = value.through(broadcasting.stretch(value.extents, target.extents))
-    steps = [layout.placement(array) for array in (target, source)]
-    if steps[0] is None or steps[1] is None:  # A source that may have one element or all of them.
+    written, read = layout.placement(target), layout.placement(source)
+    if written is None or read is None:  # A source that may have one element or all of them.
         raise _depends_on_data()
-    ((write_step,), write_start), ((read_step,), read_start) = steps
+    ((write_step,), write_start), ((read_step,), read_start) = written, read
     writes_upwards, reads_upwards = facts.decide(write_step), facts.decide(read_step)
     if writes_upwards is None or reads_upwards is None or mask is not True:
         raise _depends_on_data()
     if writes_upwards != reads_upwards:
         return broadcasting.assign(target, value)
     last = length - 1
+    # How far the target's lowest address lies above the source's.
     lead = write_start - read_start + (0 if writes_upwards else last * (write_step - read_step))
     reach = length * (read_step if reads_upwards else -read_step)
     starts_inside = _is_positive(lead) * _is_positive(reach - lead)
@@ -70,5 +71,5 @@ def _may_read_its_writes(target: Array, value: Any) -> bool:
         return False
     # `a[i, k:] = a[k:, i]` meets only on the diagonal, where it copies an element to itself.
     mirrored = value.map.at(axes(target.extents))
-    moving = [index for index in mirrored if sizes.mentions(index, *axes(target.extents))]
+    moving = [index for index in mirrored if axes(target.extents)[0] in sizes.symbols_of([index])]
     return len(moving) != 1 or set(mirrored) != set(target.map.indices)

@@ -163,7 +163,7 @@ def vecmat(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
     return deliver(_dropping(product, [product.ndim - 2]), out)
 
 
-def _as_blas_scales(product: Array, factor: Array) -> Array:
+def _as_blas_scales(product: Array, factor: Array) -> Any:
     """BLAS adds a multiple of several elements to zeros. So none is -0, and a factor of 0 hides a NaN."""
     return np.where(product.size > 1, np.where(takes_shortcut(factor == 0, product), 0, product + 0), product)
 

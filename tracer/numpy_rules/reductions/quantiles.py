@@ -67,7 +67,7 @@ def _selected(rows: Array, ranks: Array) -> Array:
     return Array.of(current().builder.apply(ops.Select(), rows.read(), wanted))
 
 
-def _selected_pairs(rows: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
+def _selected_pairs(rows: Array, lower: Any, upper: Any) -> tuple[Array, Array]:
     """Two sets of ranks of one shape, found in one pass."""
     ranks = np.concatenate([cast(lower, INDEX), cast(upper, INDEX)], axis=-1)
     found = _selected(rows, clamped(ranks, rows.extents[-1]))
@@ -81,7 +81,7 @@ def _poisoned(value: Any, rows: Array) -> Any:
     return choice(np.isnan(rows).any(axis=-1), rows.dtype.type(np.nan), value)
 
 
-def _numbers_in(rows: Array) -> Array:
+def _numbers_in(rows: Array) -> Any:
     return np.count_nonzero(~np.isnan(rows), axis=-1, keepdims=True)
 
 

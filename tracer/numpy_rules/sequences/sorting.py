@@ -7,7 +7,7 @@ import numpy as np
 from varjit.graph import ops
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
-from varjit.tracer.numpy_rules import layout, rule
+from varjit.tracer.numpy_rules import call, layout, rule
 from varjit.tracer.numpy_rules.composing import flattened, in_c_order, one_of, refuse, with_axis
 from varjit.tracer.numpy_rules.conversion import as_array, as_axis, static
 from varjit.tracer.numpy_rules.outputs import as_output
@@ -52,6 +52,6 @@ def lexsort(keys: Any, axis: Any = -1) -> Array:
         raise NoLowering("keys must be arrays of one shape")
     order = argsort(columns[0], axis, stable=True)
     for key in columns[1:]:
-        within = argsort(np.take_along_axis(key, order, axis), axis, stable=True)
-        order = np.take_along_axis(order, within, axis)
+        within = argsort(call(np.take_along_axis, key, order, axis), axis, stable=True)
+        order = call(np.take_along_axis, order, within, axis)
     return in_c_order(order)
