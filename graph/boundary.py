@@ -18,6 +18,9 @@ from varjit.graph.core import Graph, Source
 from varjit.graph.index_map import IndexMap
 from varjit.graph.sizes import Symbol
 
+_OVERLAP_WORK = 1000
+"""How many candidates NumPy may try for an overlap, which is a hard problem in general."""
+
 
 @dataclass(frozen=True)
 class Argument:
@@ -127,6 +130,14 @@ class ArrayInput:
     type: type = np.ndarray
     repeated: frozenset[int] | None = None
     """If given, exactly the parameter's axes that are longer than 1 and have stride 0."""
+
+
+def are_disjoint(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two arrays are known to share no memory."""
+    try:
+        return not np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return False
 
 
 def repeated_axes(array: np.ndarray) -> frozenset[int]:

@@ -13,8 +13,6 @@ from varjit.graph import boundary, sizes
 from varjit.graph.core import Graph, Layout, Parameter
 from varjit.graph.sizes import Size, Symbol
 
-_OVERLAP_WORK = 1000
-
 
 class NoSuchPath(Exception):
     """A path cannot be followed."""
@@ -64,10 +62,8 @@ def bind(trace: boundary.Trace, args: Sequence[Any], kwargs: Mapping[str, Any]) 
     if symbols is None or any(sizes.evaluate(size, symbols) < 0 for size in conditions(graph)):
         return None
     binding.symbols = symbols
-    pairs = disjoint_pairs(trace)
-    return (
-        binding if all(are_disjoint(binding.arguments[a], binding.arguments[b]) for a, b in pairs) else None
-    )
+    pairs = ((binding.arguments[a], binding.arguments[b]) for a, b in disjoint_pairs(trace))
+    return binding if all(boundary.are_disjoint(*pair) for pair in pairs) else None
 
 
 def require_binding(trace: boundary.Trace, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Binding:
@@ -99,24 +95,31 @@ def _holds(guard: boundary.Guard, graph: Graph, binding: Binding) -> bool:
             return (at(first) is at(second)) == expected
         case boundary.Satisfies(paths, predicate):
             return bool(predicate(*map(at, paths)))
-    found = at(guard.path)
-    parameter = graph.parameters[guard.parameter]
+    found, parameter = at(guard.path), graph.parameters[guard.parameter]
     if isinstance(guard, boundary.ArrayInput):
-        if type(found) is not guard.type or found.ndim != parameter.ndim or found.dtype != parameter.dtype:
+        if not _is_array_for(found, guard, parameter):
             return False
         found = np.asarray(found).transpose(guard.order)
-        if guard.repeated not in (None, boundary.repeated_axes(found)):
-            return False
-        if not _has_layout(found, parameter.layout) or (
-            parameter in graph.written and not _is_writable(found)
-        ):
-            return False
     elif isinstance(guard, boundary.ScalarInput):
         if type(found) is not guard.type or (guard.type is int and found not in range(-(2**63), 2**63)):
             return False
         found = np.array(found, parameter.dtype)
     binding.arguments[guard.parameter] = found
     return True
+
+
+def _is_array_for(found: Any, guard: boundary.ArrayInput, parameter: Parameter) -> bool:
+    if type(found) is not guard.type:
+        return False
+    array = np.asarray(found)
+    if array.ndim != parameter.ndim or array.dtype != parameter.dtype:
+        return False
+    array = array.transpose(guard.order)
+    return (
+        guard.repeated in (None, boundary.repeated_axes(array))
+        and _has_layout(array, parameter.layout)
+        and (parameter not in parameter.graph.written or _is_writable(array))
+    )
 
 
 def _is_missing(path: boundary.Attribute | boundary.Item, parent: Any) -> bool:
@@ -199,10 +202,3 @@ def disjoint_pairs(trace: boundary.Trace) -> list[tuple[int, int]]:
     arrays = [guard.parameter for guard in trace.guards if isinstance(guard, boundary.ArrayInput)]
     written = {k for k in arrays if trace.graph.parameters[k] in trace.graph.written}
     return [(a, b) for a in sorted(written) for b in arrays if a != b and (b not in written or a < b)]
-
-
-def are_disjoint(first: np.ndarray, second: np.ndarray) -> bool:
-    try:
-        return not np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return False

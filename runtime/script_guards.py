@@ -200,7 +200,7 @@ class GuardWriter:
             writer.emit(Step.NONNEGATIVE, writer.size(size))
         for first, second in guards.disjoint_pairs(trace):
             with writer.when(writer.compute(Step.APART, arrays[first], arrays[second]), nonzero=False):
-                writer.emit(Step.TRUE, writer.call(guards.are_disjoint, arrays[first], arrays[second]))
+                writer.emit(Step.TRUE, writer.call(boundary.are_disjoint, arrays[first], arrays[second]))
 
     def _scalar(self, cell: Cell, kind: type, dtype: np.dtype[Any], word: Cell) -> None:
         writer = self.writer

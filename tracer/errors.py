@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+from varjit.graph.core import Source
 from varjit.graph.errors import Refusal
 
 
@@ -16,6 +17,8 @@ class NoLowering(Unsupported):
 
 class Raises(Exception):
     """The function itself raises `error` whenever it gets here."""
+
+    source: Source | None = None
 
     def __init__(self, error: BaseException) -> None:
         super().__init__(repr(error))

@@ -33,18 +33,22 @@ class Interpreter:
         self.context, self.outside, self.attempts = context, outside, attempts
         self.aliases, self.unwinding = Aliases(self), Unwinding(self)
         self.frame: Frame = Frame(None, None, None, frozenset())  # type: ignore[arg-type]
-        self.depth = self.missed_rules = 0
+        self.depth = 0
+        self.missed_rules = 0
+        """How many calls had a rule that could not lower them."""
         self.known_tags: dict[Var, int] = {}
+        """The value of each choice's tag in the branch being traced."""
         self.identity_tests: set[Var] = set()
         """The comparisons of a tag that stand for `is` in the traced code."""
         self.unrolled: set[Hashable] = set()
-        self.settled: dict[Hashable, Any] = {}
+        self.loop_forms: dict[Hashable, Any] = {}
         """Those two remember how each loop was last traced."""
         self.open_package: str | None = None
         """The library whose functions are interpreted, because the traced function is one of them."""
         self.needs_rerun: Unsupported | None = None
         """What to raise if the call has effects, which would keep a failed check from starting it again."""
         self.assumes_items = False
+        """Whether the call has to start again in Python if a list that became an array is empty."""
         self.held: list[Any] = []
         self._trips: list[Size] = []
         """For each block around the code being traced, how often it is sure to run."""

@@ -4,6 +4,7 @@ import builtins
 import functools
 import inspect
 import sys
+import types
 from typing import Any
 
 import numpy as np
@@ -97,3 +98,16 @@ def only_observes(function: Any) -> bool:
     """Whether a call with effects neither changes nor keeps its arguments."""
     is_writer = package_of(function) in ("numpy", "_io") and name_of(function).startswith(("save", "write"))
     return function is print or is_writer or package_of(function) in _OBSERVERS
+
+
+def is_plain_class(kind: type) -> bool:
+    """Whether all the state of an instance is in attributes, and all its behaviour in the user's code."""
+    if kind is types.SimpleNamespace:
+        return True
+    harmless = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "argparse.")
+    bases = (base for base in kind.__mro__ if is_library(base))
+    is_dataclass = hasattr(kind, "__dataclass_fields__")  # `make_dataclass` claims the module `types`.
+    is_own = all(
+        f"{b.__module__}.{b.__name__}".startswith(harmless) or (b is kind and is_dataclass) for b in bases
+    )
+    return is_own and kind.__getattribute__ is object.__getattribute__

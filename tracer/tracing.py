@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 from varjit.graph import ops
-from varjit.graph.boundary import Argument, Root, Trace
+from varjit.graph.boundary import Argument, Root, Trace, are_disjoint
 from varjit.graph.core import Source
 from varjit.graph.sizes import TooLong
 from varjit.tracer import library
 from varjit.tracer.attempts import EMPTY_LISTS, MAX_ATTEMPTS, Attempts, OverLimit, Restart
 from varjit.tracer.context import Context
 from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.facts import Facts
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.outside.history import History
 from varjit.tracer.outside.reads import Outside
 from varjit.tracer.outside.results import Results
-
-_OVERLAP_WORK = 1000
+from varjit.tracer.outside.strides import overlaps_itself
 
 
 def trace(
@@ -47,14 +47,16 @@ def trace(
         except Restart:
             if attempt < MAX_ATTEMPTS:
                 continue
-            error: Any = OverLimit("too many arrays may or may not be the same array", "copy them")
+            error: Unsupported | Raises = OverLimit(
+                "too many arrays may or may not be the same array", "copy them"
+            )
         except RecursionError:
             error = OverLimit("calls, loops and branches are nested too deeply")
         except TooLong as refusal:
             error = OverLimit(refusal.cause, refusal.remedy)
         except (Unsupported, Raises) as stopped:
             error = stopped
-        error.source = getattr(error, "source", None) or context.source
+        error.source = error.source or context.source
         raise error
     raise AssertionError
 
@@ -86,7 +88,7 @@ def _attempt(
     graph = context.builder.finish(results.vars, list(sinks.items()))
     graph.body.ops[:0] = outside.preamble.ops
     _require_disjoint(outside)
-    _require_general_sizes(outside)
+    _require_general_sizes(context.facts)
     outside.guard_locks()
     calls = (op.primitive for op in graph.body.walk() if isinstance(op.primitive, ops.HostCall))
     can_rerun = not sinks and all(call.pure for call in calls)
@@ -99,31 +101,17 @@ def _attempt(
     return Trace(graph, len(args), tuple(kwargs), tuple(context.guards), tuple(effects), result, place)
 
 
-def _may_overlap(first: np.ndarray, second: np.ndarray) -> bool:
-    try:
-        return np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return True
-
-
-def _overlaps_itself(array: np.ndarray) -> bool:
-    steps = sorted((abs(stride), extent) for extent, stride in zip(array.shape, array.strides) if extent > 1)
-    spans = itertools.accumulate(((extent - 1) * stride for stride, extent in steps), initial=array.itemsize)
-    return array.size > 0 and any(stride < span for (stride, _), span in zip(steps, spans))
-
-
 def _require_disjoint(outside: Outside) -> None:
     arrays = {s: real for s, (_, real) in outside.arrays.items() if isinstance(real, np.ndarray)}
     for written, other in itertools.product(filter(outside.is_written, arrays), arrays):
         name, partner = (outside.arrays[storage][0].name for storage in (written, other))
-        if written is other and _overlaps_itself(arrays[written]):
+        if written is other and overlaps_itself(arrays[written]):
             raise Unsupported(f"{name} is written and overlaps itself", "pass a copy")
-        if written is not other and _may_overlap(arrays[written], arrays[other]):
+        if written is not other and not are_disjoint(arrays[written], arrays[other]):
             raise Unsupported(f"{name} is written and overlaps {partner}", "pass a copy")
 
 
-def _require_general_sizes(outside: Outside) -> None:
-    facts = outside.context.facts
-    for name, symbol in outside.named_sizes.items():
+def _require_general_sizes(facts: Facts) -> None:
+    for name, symbol in facts.named.items():
         if facts.proves(facts.samples[symbol] - symbol) and facts.proves(symbol - facts.samples[symbol]):
             raise Unsupported(f"the function needs to know the size {name}", "give it as a number")

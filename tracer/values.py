@@ -291,6 +291,16 @@ def inverse(order: Sequence[int]) -> Order:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
+def is_numeric(dtype: np.dtype[Any]) -> bool:
+    """Whether a var can have this dtype."""
+    return dtype.kind in "biufc" and dtype.isnative and dtype.char not in "gG"
+
+
+def is_huge(value: Any) -> bool:
+    """Whether a value is a Python int that no var can hold."""
+    return type(value) is int and not -(2**63) <= value < 2**63
+
+
 def type_of(value: Any) -> type:
     """What `type(value)` gives when the program runs."""
     return value.type if isinstance(value, Traced) else type(value)

@@ -24,7 +24,7 @@ def test_the_tracer_keeps_sizes_short(step):
     def function(x):
         x = x[x > 0]
         count = len(x)
-        for _ in [None] * 12:
+        for _ in "twelve steps":  # A loop over text is unrolled.
             x, count = step(x, count)
         return x, count
 
@@ -33,3 +33,14 @@ def test_the_tracer_keeps_sizes_short(step):
     assert len(str(trace.graph)) < 50_000
     for got, expected in zip(reference.run(trace, [x]), function(x), strict=True):
         np.testing.assert_allclose(got, expected)
+
+
+def test_a_size_that_still_outgrows_the_limit_is_refused_at_its_line():
+    def function(x):
+        x = x[x > 0]
+        for _ in "thirty steps, that are squares":
+            x = np.outer(x, x).ravel()
+        return x
+
+    with pytest.raises(tracer.Unsupported, match=r"test_long_sizes.py:\d+: a size .* 5,000 parts"):
+        tracer.trace(function, [np.array([1.0, -1.0])])

@@ -93,7 +93,8 @@ def possible_changes(callbacks: list[Any]) -> set[str | int]:
     """The names that these may set, and the ids of the arrays, lists and dicts that they may write."""
     changes: set[str | int] = set()
     names: set[str] = set()
-    found, seen, writes_items = {id(each): each for each in callbacks}, set(), False
+    seen: set[int] = set()
+    found, writes_items = {id(each): each for each in callbacks}, False
     while len(seen) < len(found):  # A function that is found late may name a member of an earlier object.
         reached = []
         for key, value in found.items():

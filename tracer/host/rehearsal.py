@@ -56,7 +56,7 @@ _FICKLE = {"eig", "eigvals", "roots", "polyroots", "real_if_close", "poly", "sqr
 
 @dataclass
 class Expectation:
-    outcome: result_types.Outcome
+    result_type: result_types.ResultType
     written: Sequence[Array] = ()
     is_pure: bool = False
     borrows: bool = False
@@ -100,25 +100,25 @@ def _by_name(function: Any, args: Any, arrays: list[Array], is_pure: bool) -> Ex
             result_types.always(None if function is operator.setitem else target), [target], is_pure
         )
     if function not in _KNOWN_RESULTS:
-        outcome = result_types.opaque(
+        result_type = result_types.opaque(
             _KNOWN_CLASSES.get(function, function if isinstance(function, type) else None)
         )
     else:
-        outcome = result_types.like(_KNOWN_RESULTS[function])
-        outcome.may_differ = function in (int, operator.index)
+        result_type = result_types.modelled_on(_KNOWN_RESULTS[function])
+        result_type.may_differ = function in (int, operator.index)
     if function is operator.is_:  # Only the very objects will do.
-        return Expectation(outcome, is_pure=True, keeps=True)
+        return Expectation(result_type, is_pure=True, keeps=True)
     if library.name_of(function) in _KEEPERS and target is None and function is not operator.add:
-        return Expectation(outcome, keeps=True, changes_objects=True)
+        return Expectation(result_type, keeps=True, changes_objects=True)
     is_operator = library.package_of(function) in ("_operator", "builtins") and function is not operator.call
     if (
         (is_operator and not hasattr(function, "__objclass__"))
         or library.only_observes(function)
         or _is_exception(function)
     ):
-        return Expectation(outcome, is_pure=is_pure, borrows=function is print)
+        return Expectation(result_type, is_pure=is_pure, borrows=function is print)
     return Expectation(
-        outcome, () if function is str.format else arrays, is_pure, changes_objects=not is_pure
+        result_type, () if function is str.format else arrays, is_pure, changes_objects=not is_pure
     )
 
 
@@ -193,10 +193,12 @@ def _rehearse(
         )
         is_typed = result_types.has_type(result)
         if given_back is not None:
-            outcome = result_types.always(given_back)
+            result_type = result_types.always(given_back)
         else:
-            outcome = result_types.like(result, extent_of) if is_typed else result_types.opaque(type(result))
-        return Expectation(outcome, written, not is_random, borrows=is_typed, given_back=given_back)
+            result_type = (
+                result_types.modelled_on(result, extent_of) if is_typed else result_types.opaque(type(result))
+            )
+        return Expectation(result_type, written, not is_random, borrows=is_typed, given_back=given_back)
     return None
 
 

@@ -11,12 +11,11 @@ import numpy as np
 from varjit.graph.core import OBJECT, Type, Var
 from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.objects import Opaque
-from varjit.tracer.outside.reads import is_numeric
-from varjit.tracer.values import PYTHON_NUMBERS, Array, scalar
+from varjit.tracer.values import PYTHON_NUMBERS, Array, is_numeric, scalar
 
 
 @dataclass
-class Outcome:
+class ResultType:
     types: list[Type]
     flatten: Callable[[Any], tuple[list[Any], bool]]
     """Takes the real result apart when the program runs, and says whether it was as expected."""
@@ -25,13 +24,13 @@ class Outcome:
     may_differ: bool = False
 
 
-def opaque(kind: type | None) -> Outcome:
-    return Outcome([Type(OBJECT)], lambda result: ([result], True), lambda vars: Opaque(next(vars), kind))
+def opaque(kind: type | None) -> ResultType:
+    return ResultType([Type(OBJECT)], lambda result: ([result], True), lambda vars: Opaque(next(vars), kind))
 
 
-def always(value: Any) -> Outcome:
-    """The outcome of a call that gives None or one of its arguments."""
-    return Outcome([], lambda result: ([], True), lambda vars: value)
+def always(value: Any) -> ResultType:
+    """The result of a call that gives None or one of its arguments."""
+    return ResultType([], lambda result: ([], True), lambda vars: value)
 
 
 def has_type(result: Any) -> bool:
@@ -42,13 +41,13 @@ def has_type(result: Any) -> bool:
     return result is None or (is_number and is_numeric(np.asarray(result).dtype))
 
 
-def like(model: Any, extent_of: Callable[[int], Size | None] = lambda extent: None) -> Outcome:
-    """The outcome for results of a model's types. An extent that `extent_of` does not give may vary."""
+def modelled_on(model: Any, extent_of: Callable[[int], Size | None] = lambda extent: None) -> ResultType:
+    """For results of a model's types. An extent that `extent_of` does not give may vary."""
     kind = type(model)
     if model is None:
-        return Outcome([], lambda result: ([], result is None), lambda vars: None, may_differ=True)
+        return ResultType([], lambda result: ([], result is None), lambda vars: None, may_differ=True)
     if isinstance(model, tuple):
-        return _tuple(kind, [like(item, extent_of) for item in model])
+        return _tuple(kind, [modelled_on(item, extent_of) for item in model])
     array = np.asarray(model)
     dtype, ndim = np.dtype(int) if kind is int else array.dtype, array.ndim
     order = tuple(range(ndim))[:: -1 if np.isfortran(array) else 1]
@@ -63,10 +62,10 @@ def like(model: Any, extent_of: Callable[[int], Size | None] = lambda extent: No
     def build(vars: Iterator[Var]) -> Any:
         return Array.of(next(vars), order) if kind is np.ndarray else scalar(next(vars), kind)
 
-    return Outcome([Type(dtype, shape)], flatten, build, list(varying.values()), may_differ=True)
+    return ResultType([Type(dtype, shape)], flatten, build, list(varying.values()), may_differ=True)
 
 
-def _tuple(kind: type[tuple[Any, ...]], items: list[Outcome]) -> Outcome:
+def _tuple(kind: type[tuple[Any, ...]], items: list[ResultType]) -> ResultType:
     flatteners = [item.flatten for item in items]
 
     def flatten(result: Any) -> tuple[list[Any], bool]:
@@ -78,4 +77,4 @@ def _tuple(kind: type[tuple[Any, ...]], items: list[Outcome]) -> Outcome:
         return tuple.__new__(kind, [item.build(vars) for item in items])
 
     types = [type for item in items for type in item.types]
-    return Outcome(types, flatten, build, [symbol for item in items for symbol in item.varying], True)
+    return ResultType(types, flatten, build, [symbol for item in items for symbol in item.varying], True)

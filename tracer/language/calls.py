@@ -1,4 +1,7 @@
-"""Decides what a call becomes: interpreted, lowered by a rule, folded to a constant, or left to Python."""
+"""Decides what a call becomes, and interprets those of the user's functions and classes.
+
+Any other goes to a Python rule or to `native_calls`.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ import functools
 import inspect
 import operator
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -19,35 +22,26 @@ from varjit.graph import boundary
 from varjit.graph.boundary import Attribute, Item, Root
 from varjit.tracer import library
 from varjit.tracer.attempts import MAX_DEPTH, OverLimit
-from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
-from varjit.tracer.host.callbacks import is_users_code
-from varjit.tracer.language import attributes, containers, iteration, sourceless, statements
+from varjit.tracer.errors import Raises, Unsupported, as_the_function
+from varjit.tracer.language import attributes, containers, native_calls, sourceless, statements
 from varjit.tracer.language.scopes import Definition
 from varjit.tracer.language.source import find_definition
 from varjit.tracer.numpy_rules import rule_for
-from varjit.tracer.numpy_rules.conversion import as_array
 from varjit.tracer.objects import (
     Closure,
     Frame,
     Generator,
-    Indexed,
     Instance,
     Manager,
     Opaque,
     Partial,
     StandIn,
-    has_run,
     is_concrete,
-    like,
-    parts,
-    references,
-    shallow,
 )
-from varjit.tracer.outside.reads import is_numeric, is_plain_class
 from varjit.tracer.python_rules import python_builtins, written_out
-from varjit.tracer.regions import buffered_lists, mixed_numbers, raising
+from varjit.tracer.regions import mixed_numbers, raising
 from varjit.tracer.regions.state import State
-from varjit.tracer.values import Array, Method, Traced
+from varjit.tracer.values import Method, Traced
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
@@ -55,18 +49,6 @@ if TYPE_CHECKING:
 Args = tuple[Any, ...]
 Keywords = dict[str, Any]
 
-_FOLDED_ELEMENTS = 1 << 16
-"""A larger array is made again on each call rather than kept in the program."""
-_NUMPY_CONSTANTS = (
-    np.generic,
-    np.dtype,
-    np.finfo,
-    np.iinfo,
-    np.ufunc,
-    np.__array_namespace_info__,
-    tuple,
-    type,
-)
 _CACHED = type(functools.cache(len))
 _MANAGER_WRAPPER = contextlib.contextmanager(iter).__code__
 _ERRSTATE_WRAPPER = np.errstate()(len).__code__
@@ -94,7 +76,7 @@ def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords)
         case Partial(inner, given, keywords):
             return call(interpreter, inner, (*given, *args), keywords | kwargs)
         case Method():
-            return call_native(interpreter, function, args, kwargs)
+            return native_calls.call(interpreter, function, args, kwargs)
         case Opaque():
             return interpreter.host_call(operator.call, (function, *args), kwargs)
         case StandIn() | Traced():
@@ -103,8 +85,8 @@ def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords)
             raise Raises(TypeError(f"'{attributes.class_of(function).__name__}' object is not callable"))
     if hasattr(type(function), "__varjit_trace__"):
         return function.__varjit_trace__(interpreter, args, kwargs)
-    if (special := python_builtins.find(function)) is not None:
-        value = special(interpreter, *args, **kwargs)
+    if (rule := python_builtins.find(function)) is not None:
+        value = rule(interpreter, *args, **kwargs)
         if value is not NotImplemented:
             return value
     if containers.is_method(function) and args and not isinstance(function, Member):
@@ -130,7 +112,7 @@ def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords)
                 return call(interpreter, read, args, kwargs)
     if not kwargs and (value := mixed_numbers.attempt(interpreter, function, args)) is not NotImplemented:
         return value
-    return call_native(interpreter, function, args, kwargs)
+    return native_calls.call(interpreter, function, args, kwargs)
 
 
 def _managing_generator(function: Any) -> Any:
@@ -147,7 +129,7 @@ def _is_compound(function: Any) -> bool:
     return (
         is_bound
         or isinstance(function, functools.partial)
-        or (is_plain_class(type(function)) and not isinstance(function, Member))
+        or (library.is_plain_class(type(function)) and not isinstance(function, Member))
     )
 
 
@@ -168,7 +150,7 @@ def _interpret_if_possible(interpreter: Interpreter, function: Any, args: Args, 
     except Unsupported:
         entry.restore()
         interpreter.context.restore(entry.snapshot)
-        return call_native(interpreter, function, args, kwargs)
+        return native_calls.call(interpreter, function, args, kwargs)
 
 
 def interpret(interpreter: Interpreter, function: types.FunctionType, args: Args, kwargs: Keywords) -> Any:
@@ -272,12 +254,17 @@ def _instantiate(interpreter: Interpreter, kind: type, args: Args, kwargs: Keywo
     if kind is types.SimpleNamespace:
         return Instance(kind, fields=dict(*args, **kwargs))
     if library.is_library(kind) and not hasattr(kind, "__dataclass_fields__"):
-        return call_native(interpreter, kind, args, kwargs)
+        return native_calls.call(interpreter, kind, args, kwargs)
     if isinstance(kind, enum.EnumMeta) and is_concrete(args):
         with as_the_function():
             return kind(*args)
     is_ordinary = kind.__new__ is object.__new__ and type(kind).__call__ is type.__call__
-    if not is_plain_class(kind) or not is_ordinary or hasattr(kind, "__del__") or inspect.isabstract(kind):
+    if (
+        not library.is_plain_class(kind)
+        or not is_ordinary
+        or hasattr(kind, "__del__")
+        or inspect.isabstract(kind)
+    ):
         raise Unsupported(f"making a {kind.__name__} cannot be compiled", "make it outside the function")
     instance = Instance(kind)
     call(interpreter, attributes.load(interpreter, instance, "__init__"), args, kwargs)
@@ -305,84 +292,3 @@ def _call_cached(interpreter: Interpreter, function: Any, args: Args, kwargs: Ke
     # The history knows a place by its root, so every trace must start from the same one.
     memo = interpreter.outside.history.root((function, repr((args, tuple(kwargs), values))), memo)
     return interpreter.outside.read(Attribute(Root(memo), "result"), found)
-
-
-def call_native(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) -> Any:
-    """A call of code that is not interpreted."""
-    target = function.function if isinstance(function, Method) else function
-    if not isinstance(function, Method) and rule_for(function) is None and not library.is_pure(target):
-        return interpreter.host_call(function, args, kwargs)
-    if library.package_of(target) in ("numpy", "scipy") or any(isinstance(each, Array) for each in args):
-        if args and function in buffered_lists.JOINS and has_run(args[0]):
-            return buffered_lists.joined(interpreter, function, *args, **kwargs)
-        args = tuple(buffered_lists.as_arrays(interpreter, each) for each in args)
-    args = tuple(_sequence(interpreter, each) for each in args)
-    return interpreter.using_plain([args, kwargs], lambda *both: _lower(interpreter, function, *both))
-
-
-def _sequence(interpreter: Interpreter, value: Any) -> Any:
-    """A range, a dict's values or a generator as a sequence, which is all that native code does with one."""
-    if isinstance(value, Indexed) and value.bounds is not None:
-        return interpreter.call(np.arange, value.bounds)
-    return iteration.expand(interpreter, value) if isinstance(value, (Indexed, Generator)) else value
-
-
-def _lower(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) -> Any:
-    is_method, given = isinstance(function, Method), shallow([args, kwargs])
-    rule = function if is_method else rule_for(function)
-    is_numpy = is_method or isinstance(function, np.ufunc) or library.package_of(function) == "numpy"
-    has_objects = any(isinstance(each, StandIn) and not is_users_code(each) for each in given)
-    if rule and not has_objects and (is_numpy or any(isinstance(each, Traced) for each in given)):
-        try:
-            return rule(*args, **kwargs)
-        except NoLowering:
-            interpreter.missed_rules += 1
-    if is_method:
-        function, args = function.function, (function.receiver, *args)
-    is_foldable = library.is_pure(function) and not any(map(is_users_code, given))
-    value = _fold(function, args, kwargs) if is_foldable else NotImplemented
-    return interpreter.host_call(function, args, kwargs) if value is NotImplemented else value
-
-
-def _known(value: Any) -> Any:
-    """A value with its contents in the place of each array whose contents are known."""
-    if isinstance(value, Array) and (contents := value.read().value) is not None:
-        return np.broadcast_to(contents, contents.shape)  # Read-only, so that a write is noticed.
-    is_container = isinstance(value, (tuple, list, dict))
-    return like(value, [_known(part) for part in parts(value)]) if is_container else value
-
-
-def _fold(function: Any, args: Args, kwargs: Keywords) -> Any:
-    """The result of a pure function whose arguments are all known, or `NotImplemented`."""
-    has_arrays = not is_concrete((args, kwargs))
-    if has_arrays:
-        args, kwargs = _known((args, kwargs))
-    # `ufunc.at` writes read-only arrays too, and the text of an array depends on the print options.
-    is_unsafe = has_arrays and library.name_of(function) in ("at", "str", "repr", "format", "mod")
-    if is_unsafe or not is_concrete((args, kwargs)):
-        return NotImplemented
-    try:
-        result = function(*args, **kwargs)
-    except Exception as error:
-        if has_arrays:
-            return NotImplemented
-        raise Raises(error) from None
-    return _adopted(result) if all(map(_is_keepable, references([result]))) else NotImplemented
-
-
-def _is_keepable(value: Any) -> bool:
-    """Whether every call of the traced function may be given this one object, or a copy of this array."""
-    if type(value) is np.ndarray:
-        return is_numeric(value.dtype) and value.size <= _FOLDED_ELEMENTS and value.flags.writeable
-    return isinstance(value, _NUMPY_CONSTANTS) or library.package_of(type(value)) not in ("numpy", "scipy")
-
-
-def _adopted(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return as_array(value)
-    if isinstance(value, Iterator):
-        return Indexed.over(type(value), _adopted(iteration.listed(value)))
-    is_container = isinstance(value, (tuple, list, dict))
-    if is_container and any(isinstance(each, np.ndarray) for each in references([value])):
-        return like(value, [_adopted(part) for part in parts(value)])
-    return value

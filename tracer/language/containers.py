@@ -18,7 +18,7 @@ from varjit.graph.boundary import Attribute
 from varjit.tracer.attempts import MAX_ITEMS, UNROLLED, OverLimit
 from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
-from varjit.tracer.language import attributes, calls, iteration, operations
+from varjit.tracer.language import attributes, iteration, native_calls, operations
 from varjit.tracer.numpy_rules import rule_for
 from varjit.tracer.numpy_rules.conversion import as_array, as_size, is_scalar, static
 from varjit.tracer.objects import (
@@ -37,13 +37,15 @@ from varjit.tracer.objects import (
 from varjit.tracer.outside.history import key_of
 from varjit.tracer.python_rules import written_out
 from varjit.tracer.regions import buffered_lists
-from varjit.tracer.values import Array, Scalar, Traced, from_size, scalar, type_of
+from varjit.tracer.values import Array, Scalar, Traced, from_size, is_huge, scalar, type_of
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
 
 _MOST_CHOICES = 8
+"""The data may pick among this many objects, at the cost of a branch for each."""
 _LONG_LIST = 32
+"""A longer `[number] * count` lies in a buffer from the start."""
 _MOVING = frozenset(
     "append extend insert pop copy reverse clear get keys values items update setdefault popitem".split()  # noqa: SIM905
 )
@@ -86,8 +88,7 @@ def entry(interpreter: Interpreter, mapping: Any, key: Any) -> Any:
 def number_type(items: Sequence[Any]) -> type | None:
     """The one type of these items, if they are numbers that an array can hold."""
     kinds = {type_of(item) if is_scalar(item) else None for item in items}
-    is_huge = any(type(item) is int and not -(2**63) <= item < 2**63 for item in items)
-    return kinds.pop() if len(kinds) == 1 and not is_huge else None
+    return kinds.pop() if len(kinds) == 1 and not any(map(is_huge, items)) else None
 
 
 def _widened(key: Any) -> Any:
@@ -104,7 +105,7 @@ def load(interpreter: Interpreter, container: Any, key: Any) -> Any:
 
 def _load(interpreter: Interpreter, container: Any, key: Any) -> Any:
     if isinstance(container, (Traced, Opaque)):
-        return calls.call_native(interpreter, operator.getitem, (container, key), {})
+        return native_calls.call(interpreter, operator.getitem, (container, key), {})
     if kind_of(container) is dict:
         if (value := entry(interpreter, container, key)) is UNBOUND:
             return _missing(interpreter, container, key)
@@ -112,7 +113,7 @@ def _load(interpreter: Interpreter, container: Any, key: Any) -> Any:
     if method := attributes.special_method(interpreter, container, "__getitem__"):
         return interpreter.call(method, [key])
     if rule_for(own := getattr(type(container), "__getitem__", None)):
-        return calls.call_native(interpreter, own, (container, key), {})
+        return native_calls.call(interpreter, own, (container, key), {})
     container = interpreter.outside.open(container)
     if isinstance(container, (Indexed, range)) and not is_concrete((container, key)):
         return _from_indexed(interpreter, iteration.as_indexed(interpreter, container), key)
@@ -125,7 +126,7 @@ def _load(interpreter: Interpreter, container: Any, key: Any) -> Any:
     if not isinstance(container, (tuple, list)):
         if container is np.s_:
             return key
-        return calls.call_native(interpreter, operator.getitem, (container, key), {})
+        return native_calls.call(interpreter, operator.getitem, (container, key), {})
     key = as_key(interpreter, key)
     with as_the_function():
         return container[key]
@@ -193,7 +194,7 @@ def _store(interpreter: Interpreter, container: Any, key: Any, value: Any) -> No
     function, rest = (operator.delitem, ()) if value is UNBOUND else (operator.setitem, (value,))
     if isinstance(container, (Traced, Opaque)):
         is_cast = isinstance(value, Blend) and isinstance(container, Array) and container.dtype.kind != "u"
-        calls.call_native(interpreter, function, (container, key, *([value.wide] if is_cast else rest)), {})
+        native_calls.call(interpreter, function, (container, key, *([value.wide] if is_cast else rest)), {})
     elif method := attributes.special_method(interpreter, container, f"__{function.__name__}__"):
         interpreter.call(method, [key, *rest])
     elif kind_of(container) in (list, dict):
@@ -220,6 +221,8 @@ def combine(interpreter: Interpreter, function: Any, left: Any, right: Any) -> A
     if function is operator.iadd and kinds[0] is list:
         return call_method(interpreter, list.extend, (left, right), {}) or left
     if function in (operator.mul, operator.imul) and any(is_sequence):
+        if all(is_sequence):
+            raise Raises(TypeError("can't multiply sequence by non-int"))
         items, count = (left, right) if is_sequence[0] else (right, left)
         items = buffered_lists.require_none(interpreter, interpreter.outside.open(items))
         is_table = (

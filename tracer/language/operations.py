@@ -11,7 +11,7 @@ import numpy as np
 from varjit.graph import boundary, sizes
 from varjit.tracer.errors import Unsupported, as_the_function
 from varjit.tracer.facts import Condition
-from varjit.tracer.language import attributes, calls, containers, iteration
+from varjit.tracer.language import attributes, containers, iteration, native_calls
 from varjit.tracer.numpy_rules import conversion, rule_for
 from varjit.tracer.objects import (
     UNBOUND,
@@ -65,7 +65,7 @@ def operate(interpreter: Interpreter, function: Any, *operands: Any) -> Any:
 
 def _operate(interpreter: Interpreter, function: Any, operands: tuple[Any, ...]) -> Any:
     if all(isinstance(operand, _NUMERIC) for operand in operands):
-        return calls.call_native(interpreter, function, operands, {})
+        return native_calls.call(interpreter, function, operands, {})
     if any(isinstance(operand, Instance) for operand in operands):
         return _through_methods(interpreter, function, operands)
     is_numpy = any(
@@ -76,7 +76,7 @@ def _operate(interpreter: Interpreter, function: Any, operands: tuple[Any, ...])
         value = containers.combine(interpreter, function, *operands) if len(operands) == 2 else NotImplemented
         if value is not NotImplemented:
             return value
-    return calls.call_native(interpreter, function, operands, {})
+    return native_calls.call(interpreter, function, operands, {})
 
 
 def _type(value: Any) -> type:
@@ -174,7 +174,7 @@ def _contains(interpreter: Interpreter, container: Any, item: Any) -> Any:
     is_traced = any(isinstance(value, (Traced, StandIn)) for value in references([container, item]))
     if is_traced and isinstance(container, (tuple, list, dict, set, frozenset, range, Indexed)):
         return interpreter.call(written_out.contains, [container, item])
-    return interpreter.truth(calls.call_native(interpreter, operator.contains, (container, item), {}))
+    return interpreter.truth(native_calls.call(interpreter, operator.contains, (container, item), {}))
 
 
 def truth(interpreter: Interpreter, value: Any) -> bool | Scalar:
@@ -185,7 +185,7 @@ def truth(interpreter: Interpreter, value: Any) -> bool | Scalar:
     if isinstance(found, Scalar) and found.condition is not None:
         facts, size = interpreter.context.facts, found.condition.size
         # A size that the user named has no value to go by.
-        is_named = not sizes.symbols_of([size]).isdisjoint(interpreter.outside.named_sizes.values())
+        is_named = not sizes.symbols_of([size]).isdisjoint(facts.named.values())
         is_fixed = facts.sample(size) is not None and not is_named
         decided = facts.decide(found.condition) if is_fixed else facts.known(found.condition)
         return found if decided is None else decided

@@ -29,8 +29,9 @@ from varjit.tracer.errors import Unsupported
 from varjit.tracer.language.source import find_definition
 from varjit.tracer.objects import UNBOUND, Closure, Frame, Instance, Mirror, Opaque, Partial, parts
 from varjit.tracer.outside.history import History, Spec, key_of
+from varjit.tracer.outside.strides import layout_of, memory_order
 from varjit.tracer.python_rules import vectorize
-from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, Storage, attribute
+from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, Storage, attribute, is_huge, is_numeric
 
 SMALL_ARRAY = 64
 """A captured array of at most this many elements, such as a stencil's weights, is compiled in."""
@@ -59,7 +60,6 @@ class Outside:
         self.originals: dict[int, Any] = {}
         """For the `fields` or `contents` of each of those, by id, what it held when the call began."""
         self.tuples: dict[int, Path] = {}
-        self.named_sizes = context.facts.named
         self.lent: set[int | str] = set()
         """The ids of the objects, and the names of the variables, that host calls may have changed."""
         self._reads: dict[Hashable, Any] = {}
@@ -179,7 +179,7 @@ class Outside:
                 f"{self.name_of(path)} is a {kind.__name__}, which has its own arithmetic",
                 "pass np.asarray() of it, if a plain array means the same",
             )
-        if is_plain_class(kind):
+        if library.is_plain_class(kind):
             return self._instance(path, real)
         return Opaque(self.object_input(path), kind, real)
 
@@ -302,7 +302,7 @@ class Outside:
     def _number(self, path: Path, real: Any) -> Any:
         is_whole = isinstance(real, (int, np.integer))
         is_input = (is_argument(path) and not is_whole) or self._has_changed(path, "{}", repr(real))
-        if not is_input or (type(real) is int and not -(2**63) <= real < 2**63):
+        if not is_input or is_huge(real):
             self.guard(boundary.Equals, path, real)
             return real
         return self._scalar_input(path, type(real), real)
@@ -331,12 +331,13 @@ class Outside:
             return self._scalar_input(path, spec.python_type, None)
         if spec.python_type is int:
             return Scalar(self._parameter(boundary.ScalarInput, path, Type(spec.dtype), int), int)
+        named = self.context.facts.named
         for name in spec.shape:
-            if isinstance(name, str) and name not in self.named_sizes:
-                symbol = self.named_sizes[name] = Symbol(name)
-                laps, place = divmod(len(self.named_sizes) - 1, len(_SPEC_SAMPLES))
+            if isinstance(name, str) and name not in named:
+                symbol = named[name] = Symbol(name)
+                laps, place = divmod(len(named) - 1, len(_SPEC_SAMPLES))
                 self.context.facts.samples[symbol] = _SPEC_SAMPLES[place] + laps * _SPEC_SAMPLES[0]
-        shape = tuple(self.named_sizes[n] if isinstance(n, str) else n for n in spec.shape)
+        shape = tuple(named[n] if isinstance(n, str) else n for n in spec.shape)
         order = tuple(range(len(shape)))
         parameter = self._parameter(boundary.ArrayInput, path, Type(spec.dtype, shape), order)
         return self._own(Storage(parameter, path), parameter, spec, order, True)
@@ -351,9 +352,9 @@ class Outside:
                 f"{self.name_of(path)} has the {flaw} {getattr(real, flaw)}",
                 "pass a copy with a native bool, integer, float or complex dtype",
             )
-        order = _memory_order(real)
+        order = memory_order(real)
         ordered = real.transpose(order)
-        layout, repeated = _layout(ordered), boundary.repeated_axes(ordered)
+        layout, repeated = layout_of(ordered), boundary.repeated_axes(ordered)
         self._has_changed(path, "the layout of {}", f"{layout.value} {order}{' broadcast' * bool(repeated)}")
         shape = tuple(self._extent(path, axis, real.shape[axis]) for axis in order)
         parameter = self._parameter(
@@ -424,41 +425,7 @@ def is_argument(path: Path) -> bool:
     return isinstance(path, Argument)
 
 
-def is_plain_class(kind: type) -> bool:
-    """Whether all the state of an instance is in attributes, and all its behaviour in the user's code."""
-    if kind is types.SimpleNamespace:
-        return True
-    harmless = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "argparse.")
-    bases = (base for base in kind.__mro__ if library.is_library(base))
-    is_dataclass = hasattr(kind, "__dataclass_fields__")  # `make_dataclass` claims the module `types`.
-    is_own = all(
-        f"{b.__module__}.{b.__name__}".startswith(harmless) or (b is kind and is_dataclass) for b in bases
-    )
-    return is_own and kind.__getattribute__ is object.__getattribute__
-
-
 def _is_library_method(real: Any) -> bool:
     function = getattr(real, "__func__", None) if inspect.isroutine(real) else real
     is_traceable = inspect.isfunction(function) or hasattr(type(function), "__varjit_trace__")
     return inspect.isroutine(real) and not is_traceable
-
-
-def is_numeric(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "biufc" and dtype.isnative and dtype.char not in "gG"
-
-
-def _memory_order(array: np.ndarray) -> tuple[int, ...]:
-    """The axes from slowest to fastest. Those along which memory does not move keep their places."""
-    order = list(range(array.ndim))
-    if array.flags.c_contiguous or array.flags.f_contiguous:
-        return tuple(order if array.flags.c_contiguous else order[::-1])
-    moving = [axis for axis in order if array.shape[axis] > 1 and array.strides[axis]]
-    for place, axis in zip(moving, sorted(moving, key=lambda axis: -abs(array.strides[axis]))):
-        order[place] = axis
-    return tuple(order)
-
-
-def _layout(array: np.ndarray) -> Layout:
-    if array.flags.c_contiguous:
-        return Layout.CONTIGUOUS
-    return Layout.ROWS if array.strides[-1] == array.itemsize else Layout.STRIDED

@@ -14,7 +14,7 @@ from varjit.graph.boundary import Call, Collection, Existing, Literal, Template
 from varjit.graph.core import Var
 from varjit.graph.index_map import IndexMap, row_major_strides
 from varjit.tracer.errors import Unsupported
-from varjit.tracer.host.host_calls import make_instance
+from varjit.tracer.host.arguments import make_instance
 from varjit.tracer.memmaps import as_memmap, file_under, is_memmap
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.reinterpreting import Reinterpreted

@@ -31,7 +31,7 @@ from varjit.tracer.objects import (
     references,
 )
 from varjit.tracer.python_rules import written_out
-from varjit.tracer.python_rules.table import SPECIALS, stands_for
+from varjit.tracer.python_rules.table import PYTHON_RULES, stands_for
 from varjit.tracer.values import Array, Storage, Traced, from_size
 
 if TYPE_CHECKING:
@@ -74,8 +74,8 @@ def _rearranging(function: Any, interpreter: Interpreter, items: Any, /, *args: 
     return Indexed.over(function, made)
 
 
-SPECIALS.update({builtin: functools.partial(_written_out, builtin) for builtin in _WRITTEN_OUT})
-SPECIALS.update({builtin: functools.partial(_rearranging, builtin) for builtin in _REARRANGING})
+PYTHON_RULES.update({builtin: functools.partial(_written_out, builtin) for builtin in _WRITTEN_OUT})
+PYTHON_RULES.update({builtin: functools.partial(_rearranging, builtin) for builtin in _REARRANGING})
 
 
 def _extreme(builtin: Any, interpreter: Interpreter, /, *args: Any, **kwargs: Any) -> Any:
@@ -91,7 +91,7 @@ def _extreme(builtin: Any, interpreter: Interpreter, /, *args: Any, **kwargs: An
     return interpreter.call(written_out.extreme, [builtin is max, args if len(args) > 1 else args[0]], kwargs)
 
 
-SPECIALS.update({builtin: functools.partial(_extreme, builtin) for builtin in (min, max)})
+PYTHON_RULES.update({builtin: functools.partial(_extreme, builtin) for builtin in (min, max)})
 
 
 @stands_for(range)

@@ -34,7 +34,7 @@ from varjit.tracer.python_rules import (
     vectorize,
     written_out,
 )
-from varjit.tracer.python_rules.table import SPECIALS, stands_for
+from varjit.tracer.python_rules.table import PYTHON_RULES, stands_for
 from varjit.tracer.values import Array, Traced, from_size
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def find(function: Any) -> Callable[..., Any] | None:
         return None
     if function in operations.OPERATORS:
         return lambda interpreter, *operands: operations.operate(interpreter, function, *operands)
-    return SPECIALS.get(function)
+    return PYTHON_RULES.get(function)
 
 
 def _conversion(builtin: Any, special: str, interpreter: Interpreter, /, *args: Any, **kwargs: Any) -> Any:
@@ -73,7 +73,7 @@ def _conversion(builtin: Any, special: str, interpreter: Interpreter, /, *args: 
     return interpreter.call(method, args[1:], kwargs) if method else NotImplemented
 
 
-SPECIALS.update(
+PYTHON_RULES.update(
     {f: functools.partial(_conversion, f, f"__{f.__name__}__") for f in (abs, float, int, round, str, repr)}
 )
 
@@ -295,4 +295,4 @@ def _refuse(builtin: Any, interpreter: Interpreter, /, *args: Any, **kwargs: Any
     raise Unsupported(f"{builtin.__name__}() cannot be compiled", "call it outside the function")
 
 
-SPECIALS.update({builtin: functools.partial(_refuse, builtin) for builtin in _REFUSED})
+PYTHON_RULES.update({builtin: functools.partial(_refuse, builtin) for builtin in _REFUSED})

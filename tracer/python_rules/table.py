@@ -15,14 +15,14 @@ from varjit.tracer.errors import Unsupported
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
 
-SPECIALS: dict[Any, Callable[..., Any]] = {}
+PYTHON_RULES: dict[Any, Callable[..., Any]] = {}
 
 
 def stands_for(*functions: Any, settles: int = 0) -> Callable[[Any], Any]:
     """List a function, which is traced for each alternative of its first `settles` arguments."""
 
-    def register(special: Any) -> Any:
-        signature = inspect.signature(special)
+    def register(rule: Any) -> Any:
+        signature = inspect.signature(rule)
 
         def entry(interpreter: Interpreter, /, *args: Any, **kwargs: Any) -> Any:
             try:
@@ -30,9 +30,9 @@ def stands_for(*functions: Any, settles: int = 0) -> Callable[[Any], Any]:
             except TypeError as error:
                 raise Unsupported(f"these arguments of {functions[0].__name__} cannot be compiled") from error
             first, rest = args[:settles], args[settles:]
-            return interpreter.using(first, lambda *given: special(interpreter, *given, *rest, **kwargs))
+            return interpreter.using(first, lambda *given: rule(interpreter, *given, *rest, **kwargs))
 
-        SPECIALS.update(dict.fromkeys(functions, entry))
-        return special
+        PYTHON_RULES.update(dict.fromkeys(functions, entry))
+        return rule
 
     return register

@@ -40,7 +40,7 @@ from varjit.tracer.regions.forms import (
 )
 from varjit.tracer.regions.list_forms import ListForm, capacity_of
 from varjit.tracer.regions.state import Place, State
-from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, type_of
+from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, is_huge, type_of
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
@@ -81,8 +81,7 @@ class Joiner:
     def _structure(self, value: Any) -> Form | None:
         """A form that other values may share, or None for a value that can only be itself."""
         if is_scalar(value):
-            is_huge = type(value) is int and not -(2**63) <= value < 2**63
-            return None if is_huge else ScalarForm(type_of(value))
+            return None if is_huge(value) else ScalarForm(type_of(value))
         match value:
             case Blend():
                 return BlendForm(value.wide.type, value.narrow)

@@ -50,7 +50,9 @@ SHORT_LOOP = 16
 _UNROLLED_OPS = 160
 """A short loop is unrolled if that makes no more ops than this."""
 _UNROLLED_FOR_RULES = 32
+"""A loop up to this long is unrolled if that may spare it a host call."""
 _TINY_ARRAY = 16
+"""An op on at most this many elements needs no kernel of its own."""
 _MOST_PASSES = 12
 
 
@@ -178,7 +180,7 @@ class _Region:
 
     def _recall(self) -> None:
         """Begin where this loop settled when the loop around it was last traced, to save passes."""
-        forms, storages = self.interpreter.settled.get((self.site, self.interpreter.frame), ({}, {}))
+        forms, storages = self.interpreter.loop_forms.get((self.site, self.interpreter.frame), ({}, {}))
         reachable = self.interpreter.aliases.reachable() if storages else ()
         self.storages = {storage: None for storage in storages if storage in reachable}
         for place, form in forms.items():
@@ -328,7 +330,7 @@ class _Region:
             for place, form in self.forms.items()
             if place.container == id(frame.variables) and isinstance(form, (ScalarForm, BlendForm))
         }
-        self.interpreter.settled[self.site, frame] = scalars, self.storages
+        self.interpreter.loop_forms[self.site, frame] = scalars, self.storages
         proceed, again = self._as_var(self.proceed), body.results[0]
         never_stops = self.proceed is True and again.value is not None and bool(again.value)
         if not never_stops:

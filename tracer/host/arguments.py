@@ -1,0 +1,237 @@
+"""Makes Python objects again from the inputs of a host call.
+
+While tracing, a packer lists the vars that a value consists of, and gives a maker: a function that builds
+the value from what those vars hold when the program runs. No maker refers to a traced value.
+"""
+
+from __future__ import annotations
+
+import operator
+import types
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from varjit.graph.core import Var
+from varjit.graph.index_map import IndexMap
+from varjit.tracer import memmaps
+from varjit.tracer.errors import Unsupported
+from varjit.tracer.host import result_types
+from varjit.tracer.host.rehearsal import Expectation
+from varjit.tracer.numpy_rules import layout
+from varjit.tracer.numpy_rules.reinterpreting import Reinterpreted
+from varjit.tracer.objects import (
+    UNBOUND,
+    Choice,
+    Closure,
+    Instance,
+    Mirror,
+    Opaque,
+    Run,
+    StandIn,
+    like,
+    parts,
+    references,
+)
+from varjit.tracer.outside import stores
+from varjit.tracer.regions import buffered_lists
+from varjit.tracer.values import Array, Method, Scalar, Storage, from_size, inverse
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+Maker = Callable[[Sequence[Any]], Any]
+"""Makes one Python object from the values of the op's inputs."""
+
+
+class Packer:
+    """Collects a call's inputs. Each array is made once, and a maker finds those after the inputs."""
+
+    def __init__(self, interpreter: Interpreter, label: str, expected: Expectation) -> None:
+        self.interpreter, self.label, self.expected = interpreter, label, expected
+        self.inputs: list[Var] = []
+        self.arrays: dict[Array, Maker] = {}
+        counts = Counter(array.storage.memory for array in dict.fromkeys(expected.written))
+        self.overlapping = {storage for storage, count in counts.items() if count > 1}
+        """The storages of which the call may write one view and use another."""
+
+    def _input(self, var: Var) -> Maker:
+        self.inputs.append(var)
+        return operator.itemgetter(len(self.inputs) - 1)
+
+    def written(self) -> list[Array]:
+        """The arrays whose contents come back from the call."""
+        memories = {array: array.storage.memory for array in self.expected.written}
+        self.interpreter.context.lock_matters.update(dict.fromkeys(memories.values()))
+        made = (
+            m.owner if m in self.overlapping else array for array, m in memories.items() if array.writeable
+        )
+        return list(dict.fromkeys(made))
+
+    def position(self, array: Array) -> int:
+        return next(k for k, each in enumerate(self.arrays) if each is array)
+
+    def maker(self, value: Any) -> Maker:
+        match value:
+            case Array(storage=storage) if self._keeps_views(storage.memory):
+                if value is not storage.owner:
+                    return self._view(value)
+                if isinstance(storage, Reinterpreted):
+                    source, take = self.maker(storage.source.owner), storage.take
+                    return lambda inputs: take(source(inputs))
+                return self._made_once(value)
+            case Array():
+                return self._made_once(value)
+            case Scalar():
+                number, kind = self._input(value.read()), value.type
+                return lambda inputs: kind(number(inputs)[()])
+            case Opaque():
+                return self._input(value.var)
+            case Choice():
+                tag, picks = self._input(value.tag), {k: self.maker(value.pick(k)) for k in value.possible}
+                return lambda inputs: picks[int(tag(inputs))](inputs)
+            case Mirror() | Instance() if value.path is not None:
+                return self._from_outside(value)
+            case Closure() if value.path is not None:
+                return self._input(self.interpreter.outside.object_input(value.path))
+            case Instance():
+                self._require_unchanging(value)
+                kind, fields = value.type, self.maker(dict(value.fields))
+                return lambda inputs: make_instance(kind, fields(inputs))
+            case Run():
+                make = buffered_lists.list_maker(self.interpreter, value)
+                columns = [
+                    self._input(var)
+                    for var in (self.interpreter.context.index(value.length), *buffered_lists.filled(value))
+                ]
+                return lambda inputs: make(*(column(inputs) for column in columns))
+            case list():
+                self._require_unchanging(value)
+                pieces = [(self.maker(item), isinstance(item, Run)) for item in value]
+                return lambda inputs: [
+                    x for make, is_run in pieces for x in (make(inputs) if is_run else [make(inputs)])
+                ]
+            case tuple() | dict() | slice():
+                self._require_unchanging(value)
+                makers = [self.maker(part) for part in parts(value)]
+                model = like(value, [None] * len(makers))
+                return lambda inputs: like(model, [make(inputs) for make in makers])
+            case set():
+                self._require_unchanging(value)
+                return lambda inputs, items=frozenset(value): set(items)  # type: ignore[misc]
+            case StandIn() | Method():
+                raise Unsupported(
+                    f"{self.label} is given a function or iterator that the compiled code made",
+                    "define it outside the compiled function",
+                )
+        return lambda inputs: value
+
+    def _keeps_views(self, storage: Storage) -> bool:
+        """Whether the arrays in a storage are made as views of one array, rather than each on its own."""
+        return storage in self.overlapping
+
+    def _made_once(self, array: Array) -> Maker:
+        if array not in self.arrays:
+            self.arrays[array] = self._array(array)
+        position = self.position(array)
+        return lambda inputs: inputs[-1][position]
+
+    def _view(self, array: Array) -> Maker:
+        """A view is known by its shape, its first element's place in the base, and its neighbours'."""
+        owner, writeable = array.storage.owner, array.writeable
+        positions = np.eye(array.ndim + 1, array.ndim, -1, int).tolist()
+        rows = [array.extents, *map(array.map.at, positions)]
+        parts = self.maker((owner, owner.permutation, [tuple(map(from_size, row)) for row in rows]))
+
+        def make(inputs: Sequence[Any]) -> np.ndarray:
+            whole, order, (shape, first, *neighbours) = parts(inputs)
+            base = whole.transpose(order)
+            strides = [int(np.subtract(place, first) @ base.strides) for place in neighbours]
+            start = base[(*(slice(index, None) for index in first), ...)]
+            return np.lib.stride_tricks.as_strided(start, shape, strides, writeable=writeable)
+
+        return make
+
+    def _array(self, array: Array) -> Maker:
+        interpreter, storage = self.interpreter, array.storage
+        if self.expected.keeps and array in interpreter.aliases.objects:
+            return self._input(interpreter.aliases.objects[array])
+        if self.expected.keeps and storage.origin is not None:
+            if array is not storage.owner:
+                raise Unsupported(f"{self.label} may keep a view of an argument", "give it a copy")
+            return self._input(interpreter.outside.object_input(storage.origin))
+        if memmaps.is_memmap(array):
+            raise Unsupported(f"{self.label} of a memmap has no compiled form", memmaps.REMEDY)
+        order = layout.kept_order(array)
+        contents = self._input(array.read(IndexMap.transpose(array.extents, order)))
+        back = inverse(order)
+        if self.expected.borrows and not self.expected.written:
+            return lambda inputs: contents(inputs).transpose(back)
+        writeable = array.writeable
+
+        def make(inputs: Sequence[Any]) -> np.ndarray:
+            copy = contents(inputs).transpose(back).copy(order="K")
+            copy.flags.writeable = writeable
+            return copy
+
+        return make
+
+    def _from_outside(self, value: Any) -> Maker:
+        outside = self.interpreter.outside
+        inside = [each for each in references([value]) if isinstance(each, (Mirror, Instance)) and each.path]
+        if any(map(outside.is_changed, inside)):
+            raise Unsupported(
+                f"{self.label} is given an object that was just changed", "change it afterwards"
+            )
+        if self.expected.changes_objects:
+            outside.lent.add(id(value.real))
+        return self._input(outside.object_input(value.path))
+
+    def _require_unchanging(self, container: Any) -> None:
+        """The call gets a copy, which will do unless the original is read after the copy is changed."""
+        may_change = self.expected.changes_objects and not isinstance(container, (tuple, slice))
+        if may_change and any(container is each for each in references(self.interpreter.roots())):
+            cause = f"{self.label} may change a list, dict or object that the function made"
+            raise Unsupported(cause, "give it a copy")
+
+
+class StorePacker(Packer):
+    """Collects the inputs for stores. These outlive the call, so views stay views of what they view."""
+
+    def __init__(self, interpreter: Interpreter, pending: Sequence[stores.Store]) -> None:
+        super().__init__(interpreter, "a store", Expectation(result_types.always(None), keeps=True))
+        self._make_stores = self.maker(list(pending))
+
+    def finish(self) -> Callable[..., list[Any]]:
+        """The function that makes the stores, given the values of the inputs."""
+        array_makers, make_stores = list(self.arrays.values()), self._make_stores
+
+        def store(*inputs: Any) -> list[Any]:
+            for setter, target, key, value in make_stores((*inputs, [make(inputs) for make in array_makers])):
+                stores.discard(target, key) if value is UNBOUND else setter(target, key, value)
+            return []
+
+        return store
+
+    def _keeps_views(self, storage: Storage) -> bool:
+        return True
+
+    def _made_once(self, value: Array) -> Maker:
+        own = super()._made_once(value)
+        if (identity := self.interpreter.aliases.identities.get(value)) is None:
+            return own
+        tag, makers = self._input(identity.tag), [own, *map(self.maker, identity.alternatives[1:])]
+        return lambda inputs: makers[int(tag(inputs))](inputs)
+
+    def _from_outside(self, value: Any) -> Maker:
+        return self._input(self.interpreter.outside.object_input(value.path))
+
+
+def make_instance(kind: type, fields: dict[str, Any]) -> Any:
+    instance = kind() if kind is types.SimpleNamespace else object.__new__(kind)
+    for name, value in fields.items():
+        if value is not UNBOUND:
+            object.__setattr__(instance, name, value)
+    return instance

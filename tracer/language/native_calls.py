@@ -1,0 +1,124 @@
+"""Calls of code that is not interpreted: lowered by a rule, folded to a constant, or left to Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from varjit.tracer import library
+from varjit.tracer.errors import NoLowering, Raises
+from varjit.tracer.host.callbacks import is_users_code
+from varjit.tracer.language import iteration
+from varjit.tracer.numpy_rules import rule_for
+from varjit.tracer.numpy_rules.conversion import as_array
+from varjit.tracer.objects import (
+    Generator,
+    Indexed,
+    StandIn,
+    has_run,
+    is_concrete,
+    like,
+    parts,
+    references,
+    shallow,
+)
+from varjit.tracer.regions import buffered_lists
+from varjit.tracer.values import Array, Method, Traced, is_numeric
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+_FOLDED_ELEMENTS = 1 << 16
+"""A larger array is made again on each call rather than kept in the program."""
+_NUMPY_CONSTANTS = (
+    np.generic,
+    np.dtype,
+    np.finfo,
+    np.iinfo,
+    np.ufunc,
+    np.__array_namespace_info__,
+    tuple,
+    type,
+)
+
+
+def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    target = function.function if isinstance(function, Method) else function
+    if not isinstance(function, Method) and rule_for(function) is None and not library.is_pure(target):
+        return interpreter.host_call(function, args, kwargs)
+    if library.package_of(target) in ("numpy", "scipy") or any(isinstance(each, Array) for each in args):
+        if args and function in buffered_lists.JOINS and has_run(args[0]):
+            return buffered_lists.joined(interpreter, function, *args, **kwargs)
+        args = tuple(buffered_lists.as_arrays(interpreter, each) for each in args)
+    args = tuple(_sequence(interpreter, each) for each in args)
+    return interpreter.using_plain([args, kwargs], lambda *both: _lower(interpreter, function, *both))
+
+
+def _sequence(interpreter: Interpreter, value: Any) -> Any:
+    """A range, a dict's values or a generator as a sequence, which is all that native code does with one."""
+    if isinstance(value, Indexed) and value.bounds is not None:
+        return interpreter.call(np.arange, value.bounds)
+    return iteration.expand(interpreter, value) if isinstance(value, (Indexed, Generator)) else value
+
+
+def _lower(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    is_method, given = isinstance(function, Method), shallow([args, kwargs])
+    rule = function if is_method else rule_for(function)
+    is_numpy = is_method or isinstance(function, np.ufunc) or library.package_of(function) == "numpy"
+    has_objects = any(isinstance(each, StandIn) and not is_users_code(each) for each in given)
+    if rule and not has_objects and (is_numpy or any(isinstance(each, Traced) for each in given)):
+        try:
+            return rule(*args, **kwargs)
+        except NoLowering:
+            interpreter.missed_rules += 1
+    if is_method:
+        function, args = function.function, (function.receiver, *args)
+    is_foldable = library.is_pure(function) and not any(map(is_users_code, given))
+    value = _fold(function, args, kwargs) if is_foldable else NotImplemented
+    return interpreter.host_call(function, args, kwargs) if value is NotImplemented else value
+
+
+def _known(value: Any) -> Any:
+    """A value with its contents in the place of each array whose contents are known."""
+    if isinstance(value, Array) and (contents := value.read().value) is not None:
+        return np.broadcast_to(contents, contents.shape)  # Read-only, so that a write is noticed.
+    is_container = isinstance(value, (tuple, list, dict))
+    return like(value, [_known(part) for part in parts(value)]) if is_container else value
+
+
+def _fold(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The result of a pure function whose arguments are all known, or `NotImplemented`."""
+    has_arrays = not is_concrete((args, kwargs))
+    if has_arrays:
+        args, kwargs = _known((args, kwargs))
+    # `ufunc.at` writes read-only arrays too, and the text of an array depends on the print options.
+    is_unsafe = has_arrays and library.name_of(function) in ("at", "str", "repr", "format", "mod")
+    if is_unsafe or not is_concrete((args, kwargs)):
+        return NotImplemented
+    try:
+        result = function(*args, **kwargs)
+    except Exception as error:
+        if has_arrays:
+            return NotImplemented
+        raise Raises(error) from None
+    return _adopted(result) if all(map(_is_keepable, references([result]))) else NotImplemented
+
+
+def _is_keepable(value: Any) -> bool:
+    """Whether every call of the traced function may be given this one object, or a copy of this array."""
+    if type(value) is np.ndarray:
+        return is_numeric(value.dtype) and value.size <= _FOLDED_ELEMENTS and value.flags.writeable
+    return isinstance(value, _NUMPY_CONSTANTS) or library.package_of(type(value)) not in ("numpy", "scipy")
+
+
+def _adopted(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return as_array(value)
+    if isinstance(value, Iterator):
+        return Indexed.over(type(value), _adopted(iteration.listed(value)))
+    is_container = isinstance(value, (tuple, list, dict))
+    if is_container and any(isinstance(each, np.ndarray) for each in references([value])):
+        return like(value, [_adopted(part) for part in parts(value)])
+    return value
