@@ -68,7 +68,8 @@ def stray_store(x):
         ("return x.max()", lambda x: np.array(x.max()), "type"),
         ("return x[:1]", lambda x: x[0], "shape"),
         ("return x[1:]", lambda x: x[1:].copy(), "aliasing"),
-        ("return x.T + 1", lambda x: x.T.copy() + 1, "order"),
+        ("return x.T + 1", lambda x: x.T.copy() + 1, "strides"),
+        ("return (x + 1)[::2]", lambda x: x[::2] + 1, "strides"),
         ("return x[9]", lambda x: 0, "exception"),
     ],
 )

@@ -58,10 +58,7 @@ def observe(function, call):
             facts[f"aliasing of {label}"] = [
                 other for other, x in arrays.items() if np.shares_memory(result, x)
             ]
-            axes = [axis for axis, extent in enumerate(result.shape) if extent > 1 and result.strides[axis]]
-            facts[f"order of {label}"] = sorted(axes, key=lambda axis, x=result: -abs(x.strides[axis]))
-            if result.flags.forc:  # A slice of a temporary may come back without its gaps.
-                facts[f"contiguity of {label}"] = True
+            facts[f"strides of {label}"] = [step for n, step in zip(result.shape, result.strides) if n > 1]
             arrays[label] = result
     return Outcome(error, facts, values)
 
@@ -95,9 +92,7 @@ def difference(expected, actual, disturbed):
     """The kind and the details of the first difference that rounding cannot explain, or None."""
     for label, fact in expected.facts.items():
         if actual.facts.get(label) != fact:
-            if any(other.facts.get(label) != fact for other in disturbed()) and not label.startswith(
-                ("order", "alias", "contiguity")
-            ):
+            if _is_unsteady(label, fact, disturbed()):
                 return None
             detail = f"{label} is {actual.facts.get(label)}, not {fact}"
             if actual.error is not None:
@@ -122,6 +117,12 @@ def difference(expected, actual, disturbed):
         if wrong.any():
             return "values", f"{wrong.sum()} of {label} differ: {got[wrong][:4]}, not {want[wrong][:4]}"
     return None
+
+
+def _is_unsteady(label, fact, disturbed):
+    """Whether rounding decides a fact. Disturbing a value copies it, which says nothing about its memory."""
+    is_of_memory = label.startswith(("strides", "aliasing"))
+    return not is_of_memory and any(other.facts.get(label) != fact for other in disturbed)
 
 
 def _origin(error):

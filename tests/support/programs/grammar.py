@@ -46,6 +46,7 @@ POINTWISE = _forms(
     (1, "{converted}"),
     (2, """
         ({a} ** 2)   ({a} ** 3)   (abs({a}) ** 0.5)   (abs({a}) ** {b})   ({a} << 2)   ({a} >> {b})
+        ({a} ** {scalar})
         np.clip({a}, -1, 2)   np.clip({a}, {b}, {c})   {a}.copy()   np.round({a}, 1)   np.nan_to_num({a})
     """),
     (2, """
@@ -80,7 +81,8 @@ RESHAPING = _forms(
     (1.5, """
         np.tile({a}, 2)   np.repeat({a}, 2, {axis})   np.triu({a})   np.diagonal({a})   np.trace({a})
         np.arange({a}.shape[{axis}])   np.linspace(0, 1, len({a}))   np.count_nonzero({a})   {a}.flatten()
-        np.linalg.norm({a}, axis={axis})   np.nonzero({a})[0]   np.bincount({indices}.ravel() % 5)
+        np.linalg.norm({a}, axis={axis})   np.nonzero({a})[0].copy()   np.bincount({indices}.ravel() % 5)
+        np.flatnonzero({mask})   np.median({a}, {axis})   {mask}.argmax({axis})
         np.broadcast_to({a}, (2, *{a}.shape))   np.nansum({a}, {axis})   np.cumsum({a})
         np.searchsorted(np.arange(-2, 3), {a})   np.zeros(({a}.shape[0], 3))
     """),
@@ -112,11 +114,13 @@ WRITES = _forms(
         {a}[1:] = {a}[:-1]   {a}[:-1] += {a}[1:]   {a}[...] = {a}[::-1]   {a}[1:-1] = {a}[2:] + {a}[:-2]
         {a}[..., 1:] -= {a}[..., :-1]   {a}[...] = {a}.T   {a}[...] = np.roll({a}, 1, {axis})
         {a} -= {a}[{small}]   {a}[0], {a}[-1] = {a}[-1], {a}[0]
+        {a}[::2] = {a}[: (len({a}) + 1) // 2]   {a}[{small}] = {a}[:, {small}]
     """),
     (2, "{a}[{mask}] = {stored}   {a}[{mask}] {update} {stored}   {a}[{mask}] = {a}[{mask}] * 2"),
     (2, """
         {a}[{indices}] = {stored}   {a}[{indices}] += {stored}   {a}[{indices}] = {a}[{indices}][::-1]
         np.{ufunc}.at({a}, {indices}, {stored})   {a}[..., {last_indices}] = {stored}
+        np.put({a}, {indices}, {stored})
     """),
     (2, """
         np.{ufunc}({b}, {c}, out={a})   np.{ufunc}({a}, {b}, out={a})   np.copyto({a}, {b}, where={mask})

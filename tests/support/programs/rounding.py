@@ -18,7 +18,7 @@ TRIALS, DISTURBANCE = 10, 3  # the latter in units of the dtype's epsilon
 ROUNDED = {*WORDS["inexact"].split(), "hypot", "arctan2", "logaddexp", "pow"}
 SUMMED = {"sum", "nansum", "mean", "prod", "var", "std", "norm", "trace", "dot", "einsum", "matmul"}
 ROUNDED_IF_COMPLEX = {"mul", "truediv", "abs", "sqrt", "square", "sign", "outer"}
-EITHER_ZERO = {"max", "min", "maximum", "minimum", "fmax", "fmin", "clip", "sort", "accumulate"}
+EITHER_ZERO = {"max", "min", "maximum", "minimum", "fmax", "fmin", "clip", "sort", "median", "accumulate"}
 OPERATORS = {ast.Pow: "pow", ast.MatMult: "matmul", ast.Mult: "mul", ast.Div: "truediv"}
 
 
@@ -71,8 +71,11 @@ def _with_precise_sums(name, function, *operands, **options):
     result = function(*operands, **options)
     if name not in SUMMED or not _is_inexact(result):
         return result
+    # Overflow must stay. Which parts of a complex product are NaN is up to the BLAS: with an infinite element
+    # np.dot(z, z) and z @ z disagree. In extended precision NumPy uses none.
+    is_open = np.isfinite(result) | (name in ("dot", "matmul") and np.iscomplexobj(result))
     precise = np.array(result)
-    np.copyto(precise, _call_on(extended, function, operands, options), where=np.isfinite(result))
+    np.copyto(precise, _call_on(extended, function, operands, options), where=is_open)
     return precise if isinstance(result, np.ndarray) else precise[()]
 
 
