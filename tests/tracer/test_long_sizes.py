@@ -39,7 +39,7 @@ def test_a_size_that_still_outgrows_the_limit_is_refused_at_its_line():
     def function(x):
         x = x[x > 0]
         for _ in "thirty steps, that are squares":
-            x = np.outer(x, x).ravel()
+            x = np.zeros(x.shape * 2).ravel()
         return x
 
     with pytest.raises(tracer.Unsupported, match=r"test_long_sizes.py:\d+: a size .* 5,000 parts"):
