@@ -80,6 +80,9 @@ def test_each_kind_of_difference_is_noticed(monkeypatch, body, impostor, kind):
 def test_other_roundings_are_allowed_even_where_they_decide_a_comparison(monkeypatch):
     assert not verdict_on(monkeypatch, "return np.exp(x)", lambda x: np.nextafter(np.exp(x), 9)).mismatch
     assert not verdict_on(monkeypatch, "return np.exp(x * 0) > 1", lambda x: x == x).mismatch
+    assert not verdict_on(
+        monkeypatch, "return np.array([0.1, 0.2, -0.3]).sum() == 0", lambda x: np.True_
+    ).mismatch
 
 
 def test_a_crash_is_a_verdict(worker):

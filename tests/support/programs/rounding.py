@@ -25,6 +25,10 @@ OPERATORS = {ast.Pow: "pow", ast.MatMult: "matmul", ast.Mult: "mul", ast.Div: "t
 class _Disturb(ast.NodeTransformer):
     def visit_Call(self, node):
         self.generic_visit(node)
+        if ast.unparse(node.func) in ("np.add.at", "np.subtract.at"):
+            ufunc, target, indices, terms = map(ast.unparse, [node.func.value, *node.args])
+            total = f"disturbed('sum', scattered, {target}, {terms}, ufunc={ufunc}, indices={indices})"
+            return ast.parse(f"np.copyto({target}, {total})").body[0].value
         name = getattr(node.func, "attr", None) or node.func.id
         if name not in ROUNDED | SUMMED | ROUNDED_IF_COMPLEX | EITHER_ZERO or any(
             k.arg == "out" for k in node.keywords
@@ -44,12 +48,18 @@ class _Disturb(ast.NodeTransformer):
 
 
 def disturbed_functions(source):
-    """Versions of the program's function: with precise sums, rounding up, down, and then at random."""
+    """Versions of the program's function: with precise and round sums, rounding up, down and at random."""
     text = ast.unparse(_Disturb().visit(ast.parse(source)))
-    for disturbance in _with_precise_sums, *map(_Disturbance, range(TRIALS)):
+    for disturbance in _with_precise_sums, _with_round_sums, *map(_Disturbance, range(TRIALS)):
         names = namespace(text)
-        names.update(operator=operator, disturbed=disturbance)
+        names.update(operator=operator, scattered=_scattered, disturbed=disturbance)
         yield names["f"]
+
+
+def _scattered(target, terms, ufunc, indices):
+    total = np.array(target)
+    ufunc.at(total, indices, terms)
+    return total
 
 
 def _is_inexact(value):
@@ -77,6 +87,17 @@ def _with_precise_sums(name, function, *operands, **options):
     precise = np.array(result)
     np.copyto(precise, _call_on(extended, function, operands, options), where=is_open)
     return precise if isinstance(result, np.ndarray) else precise[()]
+
+
+def _with_round_sums(name, function, *operands, **options):
+    """In another order, terms may cancel exactly where NumPy's leave a trace. No nudge lands on that."""
+    result = function(*operands, **options)
+    if name not in SUMMED or not _is_inexact(result):
+        return result
+    error = abs(_Disturbance(0)(name, function, *operands, **options) - result)
+    unit, rounded = 2 ** np.ceil(np.log2(np.longdouble(error))), np.array(result)
+    np.copyto(rounded, np.round(result / unit) * unit, where=np.isfinite(error) & (error > 0))
+    return rounded if isinstance(result, np.ndarray) else rounded[()]
 
 
 class _Disturbance:
