@@ -39,9 +39,12 @@ def describe_kernels(program: ir.Program, numbered: list[Kernel]) -> list[Kernel
     if not numbered:
         computing = [op for op in program.graph.body.walk() if op.primitive.arithmetic(op) != 0]
         return [_kernel(computing, len(computing), 0)] if computing else []
-    loops, kernels = {loop.kernel: loop for loop in ir.loops_in(program.body)}, []
+    loops: dict[int | None, list[ir.For]] = {}
+    for loop in ir.loops_in(program.body):
+        loops.setdefault(loop.kernel, []).append(loop)
+    kernels = []
     for number, kernel in enumerate(numbered):
-        inside = list(ir.loops_in([loops[number]]))
+        inside = list(ir.loops_in(loops[number]))
         has_product = any(isinstance(op.primitive, ops.MatrixProduct) for op in kernel.ops)
         lanes, parallel = (
             max(loop.lanes for loop in inside),

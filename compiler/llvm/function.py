@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir as llvm
 
@@ -55,6 +55,15 @@ class Lanes:
     mask: llvm.Value | None = None
 
 
+class Slot(NamedTuple):
+    """The variables of a slot of the memory plan."""
+
+    block: llvm.Value
+    capacity: llvm.Value
+    owed: llvm.Value
+    """The block again, kept in memory for the exit. As a register it would need a phi for every failure."""
+
+
 class Function:
     def __init__(self, unit: Unit, function: llvm.Function) -> None:
         self.unit, self.function = unit, function
@@ -68,7 +77,7 @@ class Function:
         self.cache: dict[object, Any] = {}
         """What has been computed in the current body."""
         self.lanes = Lanes()
-        self.slots: dict[int, tuple[llvm.Value, llvm.Value]] = {}
+        self.slots: dict[int, Slot] = {}
         self.status, self.changed, self.fuel = (self.variable(WORD(0)) for _ in range(3))
         self.can_fail = False
         self.details: llvm.Value = None
@@ -100,7 +109,7 @@ class Function:
 
     def pointer(self, buffer: ir.Buffer) -> llvm.Value:
         if buffer.movable and buffer.slot in self.slots:
-            return self.builder.load(self.slots[buffer.slot][0], typ=POINTER)
+            return self.builder.load(self.slots[buffer.slot].block, typ=POINTER)
         return self._constant(buffer) if buffer.role is ir.Role.CONSTANT else self.lookup(buffer)
 
     def _constant(self, buffer: ir.Buffer) -> llvm.Value:
@@ -166,6 +175,12 @@ class Function:
         builder.position_at_end(after)
         return index
 
+    def seam(self) -> None:
+        """A branch that LLVM cannot remove. Scheduling and its search for loop guards both stop at one."""
+        never = self.builder.asm(llvm.FunctionType(WORD, [WORD]), "", "=r,0", [WORD(0)], side_effect=True)
+        with self.builder.if_then(self.builder.icmp_unsigned("!=", never, WORD(0)), likely=False):
+            self.builder.fence("seq_cst", "singlethread")
+
     def fail(self, status: llvm.Value, details: Sequence[llvm.Value] = ()) -> None:
         self.can_fail = True
         for position, detail in enumerate(details):
@@ -184,11 +199,24 @@ class Function:
     def close(self) -> llvm.Value:
         """Join all ways out, release what the slots hold, and return the status."""
         self.builder.branch(self.exit)
-        self.enter()
         self.builder.position_at_end(self.exit)
-        for block, _ in self.slots.values():
-            self.call("varjit_release", VOID, self.builder.load(block, typ=POINTER))
+        if self.slots:
+            self._release_slots()
+        self.enter()
         return self.builder.load(self.status, typ=WORD)
+
+    def _release_slots(self) -> None:
+        """A loop over a table, which LLVM cannot see through."""
+        builder, count = self.builder, len(self.slots)
+        table = self.stack(POINTER, count)
+        for position, slot in enumerate(self.slots.values()):
+            builder.store(slot.owed, self.word(table, position))
+
+        def release(position: llvm.Value) -> None:
+            owed = builder.load(self.word(table, position), typ=POINTER)
+            self.call("varjit_release", VOID, builder.load(owed, typ=POINTER))
+
+        self.repeat(WORD(0), 1, lambda position: builder.icmp_signed("<", position, WORD(count)), release)
 
     def varies(self, size: Size) -> bool:
         loop = self.lanes.loop

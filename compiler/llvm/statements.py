@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -12,7 +14,7 @@ from varjit.compiler.llvm import tasks
 from varjit.compiler.llvm.accesses import Memory, offset_of
 from varjit.compiler.llvm.accumulators import Accumulator
 from varjit.compiler.llvm.elements import element_type
-from varjit.compiler.llvm.function import Function, Lanes
+from varjit.compiler.llvm.function import Function, Lanes, Slot
 from varjit.compiler.llvm.imports import call_import
 from varjit.compiler.llvm.instructions import BIT, POINTER, VOID, WORD, Element, any_lane, lanes_of
 from varjit.compiler.loops import costs, ir, vectors
@@ -25,11 +27,14 @@ UNROLLED_STATEMENTS = 400
 """A tiny loop that makes no more is written out, so that the arrays it indexes can become registers."""
 POLL_WORK = 1 << 24
 """Work between two looks for Ctrl-C: some milliseconds."""
-LONGEST_SCHEDULED, SCHEDULED_PIECE = 1500, 200
-"""LLVM's schedulers take time in the square of what they are given. A longer body is fenced into pieces."""
+LONGEST_BODY, PIECE = 1500, 200
+"""LLVM takes time in the square of a run of statements or loops, so a longer body gets seams."""
+REGION_LENGTH = 12
+"""The statements that a loop or branch counts as."""
 UNBRANCHED_COST = 12
 """A masked body this cheap costs less than a branch that skips it."""
 
+_EMPTY = POINTER(None), WORD(-1)  # The block and capacity of a slot that holds nothing.
 _SLACK = 64  # Bytes added to every block, so that none is empty.
 
 
@@ -40,9 +45,10 @@ class Statements:
     def body(self, body: ir.Body, lanes: Lanes | None = None) -> None:
         with self.function.scope(lanes):
             self.memory.find_groups(body)
-            for position, statement in enumerate(body, 1):
-                if len(body) > LONGEST_SCHEDULED and position % SCHEDULED_PIECE == 0:
-                    self.builder.fence("seq_cst", "singlethread")
+            seams = _seams(body)
+            for statement in body:
+                if statement in seams:
+                    self.function.seam()
                 if isinstance(statement, ir.Value):
                     self.function.known[statement] = self._value(statement)
                 else:
@@ -101,16 +107,16 @@ class Statements:
             case ir.Allocate():
                 self._allocate(statement.buffers[0], statement.indices[0])
             case ir.Release():
-                function.call(
-                    "varjit_release", VOID, builder.load(function.slots[statement.slot][0], typ=POINTER)
-                )
-                self._empty_slot(statement.slot)
+                slot = function.slots[statement.slot]
+                function.call("varjit_release", VOID, builder.load(slot.block, typ=POINTER))
+                self._fill(slot, *_EMPTY)
             case ir.Swap():
-                first, second = (self._slot(buffer) for buffer in statement.buffers)
-                for left, right, kind in zip(first, second, (POINTER, WORD)):
-                    old = builder.load(left, typ=kind)
-                    builder.store(builder.load(right, typ=kind), left)
-                    builder.store(old, right)
+                slots = [self._slot(buffer) for buffer in statement.buffers]
+                held = [
+                    (builder.load(s.block, typ=POINTER), builder.load(s.capacity, typ=WORD)) for s in slots
+                ]
+                for slot, contents in zip(slots, reversed(held)):
+                    self._fill(slot, *contents)
                 # The two alias tags have just exchanged their memory.
                 builder.fence("seq_cst", "singlethread")
             case ir.HandOver():
@@ -120,24 +126,22 @@ class Statements:
                     [function.pointer(buffer), *map(function.size, statement.indices)]
                 ):
                     builder.store(value, function.word(frame, word + position))
-                assert buffer.slot is not None
-                self._empty_slot(buffer.slot)
+                self._fill(self._slot(buffer), *_EMPTY)
 
     def _note_change(self) -> None:
         if self.function.changed not in self.function.cache:
             self.function.cache[self.function.changed] = self.builder.store(WORD(1), self.function.changed)
 
-    def _slot(self, buffer: ir.Buffer) -> tuple[llvm.Value, llvm.Value]:
+    def _slot(self, buffer: ir.Buffer) -> Slot:
         function = self.function
         assert buffer.slot is not None
         if buffer.slot not in function.slots:
-            function.slots[buffer.slot] = function.variable(POINTER(None)), function.variable(WORD(-1))
+            function.slots[buffer.slot] = Slot(*map(function.variable, (*_EMPTY, POINTER(None))))
         return function.slots[buffer.slot]
 
-    def _empty_slot(self, slot: int) -> None:
-        block, capacity = self.function.slots[slot]
-        self.builder.store(POINTER(None), block)
-        self.builder.store(WORD(-1), capacity)
+    def _fill(self, slot: Slot, block: llvm.Value, capacity: llvm.Value) -> None:
+        for value, variable in zip((block, capacity, block), slot):
+            self.builder.store(value, variable)
 
     def _allocate(self, buffer: ir.Buffer, size: Size) -> None:
         function, builder = self.function, self.builder
@@ -145,21 +149,20 @@ class Statements:
             return
         if buffer.slot is None:
             return self.memory.allocate_on_stack(buffer, int(max(sizes.interval(size)[1], 0)))
-        block, capacity = self._slot(buffer)
-        needed, held = self._bytes(buffer, size), builder.load(capacity, typ=WORD)
+        slot = self._slot(buffer)
+        needed, held = self._bytes(buffer, size), builder.load(slot.capacity, typ=WORD)
         with builder.if_then(builder.icmp_signed(">", needed, held), likely=False):
-            function.call("varjit_release", VOID, builder.load(block, typ=POINTER))
+            function.call("varjit_release", VOID, builder.load(slot.block, typ=POINTER))
             # A slot that grows gets room to spare, so that a growing slice does not allocate every time.
             spare = builder.select(
                 builder.icmp_signed("<", held, WORD(0)), WORD(0), builder.lshr(needed, WORD(1))
             )
             granted = builder.add(needed, spare)
             memory = function.call("varjit_allocate", POINTER, builder.add(granted, WORD(_SLACK)))
-            builder.store(memory, block)
-            builder.store(granted, capacity)
+            self._fill(slot, memory, granted)
             with builder.if_then(builder.icmp_unsigned("==", memory, POINTER(None)), likely=False):
                 function.fail(WORD(abi.OUT_OF_MEMORY))
-        function.known[buffer] = builder.load(block, typ=POINTER)
+        function.known[buffer] = builder.load(slot.block, typ=POINTER)
 
     def _bytes(self, buffer: ir.Buffer, size: Size) -> llvm.Value:
         """A size that would overflow becomes one that no allocator can meet."""
@@ -352,6 +355,14 @@ class Statements:
             builder.store(WORD(0), function.fuel)
             with builder.if_then(function.should_stop(), likely=False):
                 function.fail(WORD(abi.INTERRUPTED))
+
+
+def _seams(body: ir.Body) -> set[ir.Statement]:
+    """The statements at which the pieces of a long body begin."""
+    ends = list(itertools.accumulate(REGION_LENGTH if statement.bodies else 1 for statement in body))
+    if not ends or ends[-1] <= LONGEST_BODY:
+        return set()
+    return {body[bisect.bisect(ends, length)] for length in range(PIECE, ends[-1], PIECE)}
 
 
 def _combining_stores(loop: ir.For) -> Iterator[tuple[ir.Store, float]]:

@@ -57,7 +57,7 @@ def is_wide(rows: For, columns: Size) -> bool:
 
 def _columns_of(outer: For) -> For | None:
     """The nest that is all of a step, but for some scalars before it."""
-    *scalars, inner = outer.body or [None]
+    scalars, inner = outer.body[:-1], outer.body[-1] if outer.body else None
     if not isinstance(inner, For) or inner.origin is not Origin.NEST:
         return None
     is_counted = outer.origin in (Origin.NEST, Origin.USER) and outer.count is not None

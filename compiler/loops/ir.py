@@ -180,9 +180,15 @@ class Call(Value):
 
 
 class Product(Call):
-    """A call that multiplies some rows by a matrix. One of its operands says how many."""
+    """A call that multiplies some rows by a matrix. `rows` is the operand that says how many."""
 
-    rows_operand: int
+    def __init__(
+        self, function: str, operands: Sequence[Value], rows: Value, work: Size, has_threads: bool = False
+    ) -> None:
+        super().__init__(function, operands, work=work)
+        self.rows_operand = self.operands.index(rows)
+        self.has_threads = has_threads
+        """Whether it runs on a pool other than ours."""
 
 
 class HostStep(Call):

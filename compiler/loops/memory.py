@@ -63,6 +63,8 @@ class _Planner:
         self.held: dict[int, Size] = {}
         """The bytes in each slot that has a block."""
         self.idle: list[int] = []
+        self.empty: list[int] = []
+        """Released slots. Every way out of a function must know all its slots, so there had best be few."""
         self.peak: Size = 0
 
     def visit(self, body: Body, in_loop: bool) -> None:
@@ -87,17 +89,18 @@ class _Planner:
                     self.visit(inner, in_loop or isinstance(statement, For))
             self.idle += [buffer.slot for buffer in dying.get(statement, []) if buffer.slot is not None]
             while self.idle and not in_loop:
-                planned.append(Release(self.idle[-1]))
-                del self.held[self.idle.pop()]
+                slot = self.idle.pop()
+                planned.append(Release(slot))
+                self.empty.append(slot)
+                del self.held[slot]
         body[:] = planned
 
     def _place(self, buffer: Buffer, size: Size) -> None:
         if buffer.role is not Role.TEMPORARY:
             return
         most = most_bytes(size, buffer)
-        if not buffer.movable and most <= (
-            LARGEST_ON_STACK if self.stack < STACK_BUDGET else _ALWAYS_ON_STACK
-        ):
+        limit = LARGEST_ON_STACK if self.stack < STACK_BUDGET else _ALWAYS_ON_STACK
+        if not buffer.movable and most <= limit:
             self.stack += most
             return
         needed = size * buffer.dtype.itemsize
@@ -105,7 +108,7 @@ class _Planner:
             buffer.slot = min(self.idle, key=lambda slot: abs(estimate(self.held[slot]) - estimate(needed)))
             self.idle.remove(buffer.slot)
         else:
-            buffer.slot = next(self.numbers)
+            buffer.slot = self.empty.pop() if self.empty else next(self.numbers)
         self.held[buffer.slot] = max(self.held.get(buffer.slot, 0), needed, key=estimate)
         self._reach(0)
 

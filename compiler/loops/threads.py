@@ -6,6 +6,8 @@
 The number of chunks depends on the work alone, so a sum has the same bits for any number of threads.
 """
 
+from __future__ import annotations
+
 from varjit.compiler.loops import costs
 from varjit.compiler.loops.ir import (
     Allocate,
@@ -14,6 +16,7 @@ from varjit.compiler.loops.ir import (
     Call,
     Dependences,
     For,
+    If,
     Load,
     Note,
     Origin,
@@ -21,6 +24,7 @@ from varjit.compiler.loops.ir import (
     Program,
     Store,
     Writer,
+    clone,
     defined_symbols,
     neutral,
     redirect_reduction,
@@ -96,8 +100,8 @@ def _work(loop: For) -> Size:
 
 def _share(loop: For, work: Size) -> Body | None:
     """The loop in chunks, if that pays."""
-    if any(isinstance(s, Product) and s.function.startswith("cblas") for s in walk(loop.body)):
-        return None  # A CBLAS has threads of its own.
+    if any(isinstance(s, Product) and s.has_threads for s in walk(loop.body)):
+        return None
     count = loop.count
     assert count is not None
     is_short = sizes.interval(count)[1] < FEW_ITERATIONS and _has_inner_work(loop)
@@ -107,17 +111,28 @@ def _share(loop: For, work: Size) -> Body | None:
     copied = sum(partial.size for partial in partials)
     is_light = loop.is_innermost and costs.estimate(work) * _LINE < CHUNK_WORK * costs.trips(loop)
     unit = _LINE if is_light else loop.lanes
-    units = (count + unit - 1) // unit
     chunks = work // sizes.maximum(CHUNK_WORK, copied * WORK_PER_PARTIAL)
-    chunks = sizes.minimum(chunks, sizes.minimum(units, MOST_CHUNKS))
+    chunks = sizes.minimum(chunks, sizes.minimum((count + unit - 1) // unit, MOST_CHUNKS))
     if sizes.interval(chunks)[1] < 2:
         return None
 
-    outer, task = Writer(), Writer()
+    outer = Writer()
     # An even number of chunks keeps an even number of threads busy to the end.
     chunks = outer.name(chunks, "chunks", None, MOST_CHUNKS)
     chunks = outer.name(sizes.maximum(chunks // 2 * 2, 1), "chunks", 1, MOST_CHUNKS)
-    units, chunk = outer.name(units, "units", None), Symbol("chunk", 0, chunks - 1)
+    if isinstance(chunks, int) or all(partial.fixed for partial in partials):
+        return outer.body + _in_chunks(loop, work, unit, chunks, partials)
+    # Copying a whole array would cost more than a few updates of it do.
+    alone, is_alone = clone([loop]), outer.apply("equal", outer.position(chunks), outer.position(1))
+    outer.add(If(is_alone, alone, _in_chunks(loop, work, unit, chunks, partials)))
+    return outer.body
+
+
+def _in_chunks(loop: For, work: Size, unit: int, chunks: Size, partials: list[_Partial]) -> Body:
+    """Each chunk takes some whole units of iterations."""
+    outer, task, count = Writer(), Writer(), loop.count
+    assert count is not None
+    units, chunk = outer.name((count + unit - 1) // unit, "units", None), Symbol("chunk", 0, chunks - 1)
     for partial in partials:
         partial.start(outer, task, chunk, chunks)
     threaded = outer.add(For(chunk, chunks, task.body, Origin.INTERNAL))

@@ -123,27 +123,15 @@ def lower_product(storage: Storage, op: Op, options: Options) -> Buffer:
         pitches = [o.strides[-2 if o.strides[-1] == 1 else -1] for o in operands] + [columns]
         a, b, c = (nest.position(sizes.maximum(pitch, 1)) for pitch in pitches)
         one, zero = Literal(1, result.dtype), Literal(0, result.dtype)
-        arguments = [
-            *map(nest.position, (_ROW_MAJOR, *flags)),
-            *extents,
-            one,
-            left,
-            a,
-            right,
-            b,
-            zero,
-            target,
-            c,
-        ]
+        layout = [nest.position(flag) for flag in (_ROW_MAJOR, *flags)]
+        arguments = [*layout, *extents, one, left, a, right, b, zero, target, c]
         name = f"cblas_{'s' if result.dtype.itemsize == 4 else 'd'}gemm"
+        nest.add(Product(name, arguments, extents[0], inner * columns, has_threads=True))
     else:
         left_steps, right_steps = ([nest.position(step) for step in o.strides[-2:]] for o in operands)
         arguments = [left, *left_steps, right, *right_steps, target, extents[1], *extents, nest.position(1)]
-        name = f"varjit_matmul_{dtype_name(result.dtype)}"
-    call = nest.add(Product(name, arguments, work=inner * columns))
-    call.rows_operand = arguments.index(extents[0])
-    if not options.cblas:
-        _require_zero(nest, call, abi.OUT_OF_MEMORY)
+        call = Product(f"varjit_matmul_{dtype_name(result.dtype)}", arguments, extents[0], inner * columns)
+        _require_zero(nest, nest.add(call), abi.OUT_OF_MEMORY)
     *outer, last = nest.natural_order()
     assert row != 0, "a product of one row is expanded into loops"
     body = nest.around(nest.around(nest.body, [last], Origin.ROWS), outer)

@@ -47,6 +47,13 @@ def _parameter_buffer(var: Parameter, position: int) -> Buffer:
     return buffer
 
 
+def _count_uses(graph: Graph) -> Counter[Var]:
+    uses = Counter(graph.body.results)
+    for op in graph.body.walk():
+        uses.update([*op.inputs, *(var for block in op.blocks for var in block.results)])
+    return uses
+
+
 def _is_true(var: Var) -> bool:
     return var.value is not None and bool(var.value)
 
@@ -55,9 +62,7 @@ class _Lowering:
     def __init__(self, graph: Graph, sites: Sites, options: Options) -> None:
         self.graph, self.sites, self.options = graph, sites, options
         self.storage, self.stored, self.predecessors = Storage(graph), place(graph), predecessors(graph)
-        self.uses = Counter(var for op in graph.body.walk() for var in op.inputs)
-        self.uses.update(var for op in graph.body.walk() for block in op.blocks for var in block.results)
-        self.uses.update(graph.body.results)
+        self.uses = _count_uses(graph)
         self.selections = self._direct_selections()
         self.packed: dict[Var, masks.PackedMask] = {}
         self.parameters = {var: _parameter_buffer(var, k) for k, var in enumerate(graph.parameters)}

@@ -5,7 +5,9 @@ import pytest
 
 import varjit
 from support.compiled import agree, check, random
-from varjit.compiler import temporary_bytes
+from varjit.compiler import compile_graph, temporary_bytes
+from varjit.compiler.llvm import statements
+from varjit.compiler.llvm.target import Target
 from varjit.compiler.loops import ir, memory, vectors
 from varjit.compiler.loops.footprint import Footprint
 from varjit.compiler.lowering import accumulators
@@ -182,3 +184,28 @@ def test_fusion_looks_at_few_statements_for_each_nest(monkeypatch):
         counts.append(len(calls) / count)
         calls.clear()
     assert 0 < counts[1] < 1.5 * counts[0]
+
+
+def test_a_long_body_gives_the_same_across_its_seams(monkeypatch):
+    def steps(x):
+        for k in (0, 1, 2):
+            x[k] = np.cumsum(x[k + 1]) * x[k, k]
+        return x.sum(axis=0)
+
+    monkeypatch.setattr(statements, "LONGEST_BODY", 2)
+    monkeypatch.setattr(statements, "PIECE", 2)
+    assert "asm sideeffect" in check(steps, random(4, 2000)).llvm_ir
+    assert compile_graph(trace(steps, (random(4, 20),), {}).graph, Target.named("aarch64")).object_code
+
+
+def test_a_few_updates_go_straight_to_an_array_of_any_size():
+    def add_at(totals, keys):
+        np.add.at(totals, keys, 1.0)
+
+    jitted = varjit.jit(add_at, strict=True, cache=False)
+    for bins, count in [(9, 50), (11, 61), (12, 75)]:
+        totals = np.full(bins, 2.0**53)  # Each 1 is lost, unless they are first summed in a copy.
+        jitted(totals, np.zeros(count, int))
+        assert totals[0] == 2.0**53
+    agree(jitted, add_at, np.zeros(10), np.arange(300_000) % 10)
+    assert any(kernel.parallel for kernel in jitted.explain(np.zeros(10), np.zeros(300_000, int)).kernels)

@@ -1,5 +1,7 @@
 """Writes go in place, and whatever would read the old contents is set aside first."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -90,4 +92,6 @@ def test_temporaries_are_planned_by_liveness():
             x = np.exp(-x / x.mean())
         return x.sum()
 
-    assert check(chain, X).temporary_bytes <= 2 * X.nbytes
+    explanation = check(chain, X)
+    assert explanation.temporary_bytes <= 2 * X.nbytes
+    assert len(set(re.findall(r"in slot \d+", explanation.loop_ir))) <= 4
