@@ -20,6 +20,7 @@ from varjit.graph.core import Type, Var
 from varjit.graph.sizes import Expression, Size, Symbol
 from varjit.tracer.context import current
 from varjit.tracer.errors import Unsupported, as_the_function
+from varjit.tracer.host import host_calls
 from varjit.tracer.numpy_rules import conversion
 from varjit.tracer.numpy_rules.broadcasting import broadcast_shapes
 from varjit.tracer.objects import is_concrete
@@ -167,7 +168,11 @@ class CustomOp(_Marked[P, R]):
         inferred = self._infer_traced(args) if is_plain else None
         if inferred is None:
             return interpreter.host_call(self, args, {})
-        results = self._fuse(interpreter, args, inferred) if self.scalar else self._call_host(args, inferred)
+        results = (
+            self._fuse(interpreter, args, inferred)
+            if self.scalar
+            else self._call_host(interpreter, args, inferred)
+        )
         return inferred.join([conversion.result(var) for var in results])
 
     def _fuse(self, interpreter: Any, args: Sequence[Any], inferred: _Inferred) -> Sequence[Var]:
@@ -190,7 +195,7 @@ class CustomOp(_Marked[P, R]):
 
         return map_elements(element, args, shape)
 
-    def _call_host(self, args: Sequence[Any], inferred: _Inferred) -> Sequence[Var]:
+    def _call_host(self, interpreter: Any, args: Sequence[Any], inferred: _Inferred) -> Sequence[Var]:
         traced = {k: value for k, value in enumerate(args) if isinstance(value, (Array, Scalar))}
         kinds = {k: type_of(value) for k, value in traced.items()}
         fixed = [None if k in traced else value for k, value in enumerate(args)]
@@ -210,7 +215,7 @@ class CustomOp(_Marked[P, R]):
             ]
             outputs.append(Type(dtype, extents))
         call = ops.HostCall(self.__name__, run, tuple(outputs), tuple(varying), pure=True)
-        return current().builder.emit(call, [value.read() for value in traced.values()]).outputs
+        return host_calls.emit(interpreter, call, [value.read() for value in traced.values()])
 
 
 def _described(value: Any, size: Callable[[Size], Size]) -> Any:

@@ -74,6 +74,10 @@ class NumberingBuilder(Builder):
             return apply(primitive, *inputs)
         return self.once((primitive, inputs), lambda: apply(primitive, *inputs))
 
+    def equate(self, var: Var, primitive: Primitive, *inputs: Var) -> None:
+        """From here on, give a var that is known to equal this computation in place of emitting it."""
+        self.once((primitive, inputs), lambda: var)
+
     @contextlib.contextmanager
     def inside(self, block: Block) -> Iterator[Block]:
         outer, memory = self._visible, self._memories.setdefault(block, {})

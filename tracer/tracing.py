@@ -29,18 +29,20 @@ def trace(
     args: Sequence[Any],
     kwargs: Mapping[str, Any] | None = None,
     history: History | None = None,
+    takes_specs: bool = True,
 ) -> Trace:
-    """Trace a call without making it. Any argument may be or hold a `Spec`.
+    """Trace a call without making it. With `takes_specs`, any argument may be or hold a `Spec`.
 
     `Raises` says that the call itself raises, and `Unsupported` that it cannot be compiled. Either has the
     `.source` where tracing stopped.
     """
     kwargs, attempts, history = kwargs or {}, Attempts(), history or History()
     name = getattr(function, "__name__", type(function).__name__)
+    names = [*_positional_names(function, len(args)), *kwargs]
     for attempt in itertools.count(1):
         context = Context(name)
         context.source = _first_line(function)
-        outside = Outside(context, history, attempts, [*_positional_names(function, len(args)), *kwargs])
+        outside = Outside(context, history, attempts, names, takes_specs)
         try:
             with context.active(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                 return _attempt(Interpreter(context, outside, attempts), function, args, kwargs)

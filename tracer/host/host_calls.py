@@ -8,34 +8,36 @@ raises first makes the stores that the function has made so far, whose values ar
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from varjit.graph import ops
-from varjit.graph.core import BOOL, OBJECT, Type
+from varjit.graph.core import BOOL, OBJECT, Type, Var
 from varjit.tracer import library
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.host import callbacks
 from varjit.tracer.host.arguments import Maker, Packer, StorePacker
 from varjit.tracer.host.rehearsal import expect
 from varjit.tracer.objects import (
+    references,
     shallow,
 )
 from varjit.tracer.outside import stores
+from varjit.tracer.values import Array
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
 
 
 def host_call(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> Any:
-    emit = functools.partial(_emit, interpreter, function)
-    return interpreter.using_plain([args, kwargs], emit, opening=False)
+    trace = functools.partial(_trace, interpreter, function)
+    return interpreter.using_plain([args, kwargs], trace, opening=False)
 
 
-def _emit(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> Any:
+def _trace(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> Any:
     context, aliases, label = interpreter.context, interpreter.aliases, library.name_of(function)
     expected = expect(interpreter, function, args, kwargs)
     result_type, packer = expected.result_type, Packer(interpreter, label, expected)
@@ -45,7 +47,6 @@ def _emit(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> An
     kept = [array for array in packer.arrays if expected.keeps and array.storage.origin is None]
     is_outermost = context.builder.block is context.builder.graph.body
     shared = [array for array in kept if is_outermost and array is array.storage.owner]
-    storing = StorePacker(interpreter, () if function is list.append else stores.pending(interpreter.outside))
     call = _Call(
         function,
         list(packer.arrays.values()),
@@ -53,15 +54,13 @@ def _emit(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> An
         result_type.flatten,
         [packer.position(array) for array in (*written, *shared)],
         packer.position(expected.given_back) if expected.given_back in packer.arrays else None,
-        storing.finish(),
-        len(packer.inputs),
     )
     declared = [*result_type.types, Type(BOOL), *(Type(array.dtype, array.extents) for array in written)]
     is_pure = expected.is_pure and not any(array.storage.origin for array in written)
     primitive = ops.HostCall(
         label, call, (*declared, *[Type(OBJECT)] * len(shared)), tuple(result_type.varying), is_pure
     )
-    outputs = iter(context.builder.emit(primitive, [*packer.inputs, *storing.inputs]).outputs)
+    outputs = iter(emit(interpreter, primitive, packer.inputs, may_raise=function is not list.append))
     value, fits = result_type.build(outputs), next(outputs)
     if result_type.may_differ or expected.given_back is not None:
         context.check(
@@ -72,6 +71,25 @@ def _emit(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> An
     aliases.kept.update(array.storage for array in kept)
     aliases.objects.update(zip(shared, outputs))
     return value
+
+
+def emit(
+    interpreter: Interpreter, call: ops.HostCall, inputs: Sequence[Var], may_raise: bool = True
+) -> tuple[Var, ...]:
+    """Emit a call so that it makes the pending stores if it raises."""
+    if may_raise and (pending := stores.pending(interpreter.outside)):
+        storing = StorePacker(interpreter, pending)
+        function, store, count = call.function, storing.finish(), len(inputs)
+
+        def run(*values: Any) -> Sequence[Any]:
+            try:
+                return function(*values[:count])
+            except BaseException:
+                store(*values[count:])
+                raise
+
+        call, inputs = replace(call, function=run), [*inputs, *storing.inputs]
+    return interpreter.context.builder.emit(call, inputs).outputs
 
 
 def store_before_error(interpreter: Interpreter) -> None:
@@ -85,7 +103,13 @@ def _note_callbacks(interpreter: Interpreter, label: str, values: list[Any]) -> 
     if found := [value for value in values if callbacks.is_users_code(value)]:
         if interpreter.outside.changed():
             raise Unsupported(f"{label} may read an attribute or global that was just set", "set it later")
-        interpreter.outside.lent |= callbacks.possible_changes(found)
+        outside = interpreter.outside
+        outside.lent |= callbacks.possible_changes(found)
+        at_risk = {storage for storage, (_, real) in outside.arrays.items() if id(real) in outside.lent}
+        held = references(interpreter.roots()) if at_risk else ()
+        if any(isinstance(each, Array) and each.storage.memory in at_risk for each in held):
+            cause = f"{label} may write, under another name, to an array that the function holds"
+            raise Unsupported(cause, "have the call return what it would write")
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,18 +123,11 @@ class _Call:
     returned: list[int]
     given_back: int | None
     """Those are positions among the arrays: of the op's last outputs, and of the one that is the result."""
-    store: Callable[..., Any]
-    own_inputs: int
-    """How many of the inputs are for the arguments. The others are for `store`."""
 
     def __call__(self, *inputs: Any) -> list[Any]:
         arrays = [make(inputs) for make in self.array_makers]
         args, kwargs = self.make_arguments((*inputs, arrays))
-        try:
-            result = self.function(*args, **kwargs)
-        except BaseException:
-            self.store(*inputs[self.own_inputs :])
-            raise
+        result = self.function(*args, **kwargs)
         outputs, fits = self.flatten(result)
         fits = fits and (self.given_back is None or result is arrays[self.given_back])
         return [*outputs, np.array(fits), *(arrays[position] for position in self.returned)]

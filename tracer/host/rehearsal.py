@@ -86,7 +86,10 @@ def expect(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> E
                 interpreter.needs_rerun = Unsupported(cause, "call it outside", interpreter.context.source)
             expected.changes_objects = name == "shuffle"
             return expected
-    return _by_name(function, args, [value for value in given if isinstance(value, Array)], is_pure)
+    arrays = [value for value in given if isinstance(value, Array)]
+    if is_pure and isinstance(out := kwargs.get("out"), Array):
+        return Expectation(result_types.always(out), arrays, is_pure, given_back=out)
+    return _by_name(function, args, arrays, is_pure)
 
 
 def _is_exception(function: Any) -> bool:

@@ -48,8 +48,9 @@ _SINGLETONS = (
 
 
 class Outside:
-    def __init__(self, context: Context, history: History, attempts: Attempts, names: Sequence[str]) -> None:
+    def __init__(self, context: Context, history: History, attempts: Attempts, names: Sequence[str], takes_specs: bool) -> None:
         self.context, self.history, self.attempts, self._names = context, history, attempts, names
+        self._takes_specs = takes_specs
         self.preamble = Block()
         """Constants that stand for captured arrays, which may first be read inside any block."""
         self.arrays: dict[Storage, tuple[Parameter, Any]] = {}
@@ -327,6 +328,8 @@ class Outside:
         return self._extents[key]
 
     def _spec(self, path: Path, spec: Spec) -> Any:
+        if not self._takes_specs:
+            raise Unsupported("a Spec has no values", "pass an array, or call explain")
         if spec.python_type is bool or spec.python_type in (float, complex):
             return self._scalar_input(path, spec.python_type, None)
         if spec.python_type is int:

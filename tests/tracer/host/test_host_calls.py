@@ -279,3 +279,14 @@ def test_a_call_is_given_an_array_as_locked_as_it_is():
         traced(locked)
     traced(x)
     assert_same(x, X + 1)
+
+
+def test_a_callback_may_not_write_an_argument_under_another_name():
+    held = [X.copy()]
+
+    @varjit.host_call
+    def bump():
+        held[0] += 1
+
+    with pytest.raises(Unsupported, match="under another name"):
+        trace(lambda x: (x.sum(), bump(), x.sum()), held)

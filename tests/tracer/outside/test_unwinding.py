@@ -62,6 +62,16 @@ def fails_in_a_host_call(state, x, positions):
     return scipy.linalg.cholesky(np.eye(2) * (4.0 - positions[-1]))
 
 
+@varjit.custom_op(infer=lambda x, positions: positions)
+def picked(x, positions):
+    return np.arange(len(x))[positions]
+
+
+def fails_in_a_custom_op(state, x, positions):
+    state.steps += 1
+    return picked(x, positions)
+
+
 def fails_after_a_host_call(state, x, positions):
     state.steps += 1
     print(end="")
@@ -84,6 +94,7 @@ def outcome(function, *args):
         stores_on_the_way_to_a_raise,
         stores_on_some_paths,
         fails_in_a_host_call,
+        fails_in_a_custom_op,
         fails_after_a_host_call,
     ],
 )
