@@ -1,4 +1,16 @@
-"""A tracing JIT for NumPy: `@varjit.jit` on an unchanged function gives NumPy's answer from native code."""
+"""A tracing JIT for NumPy: `@varjit.jit` on an unchanged function gives NumPy's answer from native code.
+
+This folder joins the other four. Only `__all__` is public.
+
+    jit, wrappers, pickling        the decorator and the object that it returns
+    specialisations, backend       what a call that misses does: trace, compile or read the cache, and load
+    errors                         how a refusal reaches the user
+    explanation, profiling, text   reports on one function
+    comparison, measuring/         timing it beside other systems
+    graphs, drawing/               its graph, for reading
+    export/, gradients/            archives, C libraries and ONNX; derivatives
+    extension, cli                 `custom_op` and `host_call`; the command line
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any

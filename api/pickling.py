@@ -4,6 +4,7 @@ cloudpickle sends a function from a script, a notebook or a closure as bytecode 
 that lacks its file. The tracer needs the text for loops and branches, so the text goes along.
 """
 
+import functools
 import inspect
 import linecache
 import sys
@@ -16,6 +17,8 @@ from varjit.wrappers import Wrapper
 
 def source_texts(function: Any) -> dict[str, str]:
     """The files or cells that define the functions of its module, unless a receiver would import that."""
+    while isinstance(function, functools.partial):
+        function = function.func
     module = getattr(function, "__module__", "")
     if module != "__main__" and "<" not in getattr(function, "__qualname__", ""):
         return {}

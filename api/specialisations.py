@@ -163,11 +163,10 @@ class Specialisations:
         began = time.perf_counter()
         try:
             require_native_platform()
-            if any(isinstance(value, tracer.Spec) for value in (*args, *kwargs.values())):
-                raise tracer.Unsupported("a Spec has no values", "pass an array, or call explain")
             if attempt > MAX_ATTEMPTS:
                 raise RuntimeError("a trace does not accept the call that it was made from")
-            entry = self._specialise(tracer.trace(self.original.function, args, kwargs, self.history))
+            trace = tracer.trace(self.original.function, args, kwargs, self.history, takes_specs=False)
+            entry = self._specialise(trace)
             call = entry.callable(functools.partial(self._turned_down, entry, attempt))
         except tracer.Raises as raises:
             return functools.partial(self._run_to_raise, repr(raises.error))

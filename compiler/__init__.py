@@ -1,4 +1,11 @@
-"""Turns a graph into native code. `pipeline` lists the stages."""
+"""Turns a graph into native code. `pipeline` lists the stages.
+
+passes/       graph to graph, changing no bit of a result
+lowering/     graph to loops: which arrays get memory, and a nest for each
+loops/        the loop IR and its passes, which know nothing of the processor
+llvm/         loops to LLVM IR and an object file
+compilation   the options that go in, and the reports that come out with `kernels`
+"""
 
 from __future__ import annotations
 

@@ -72,6 +72,8 @@ def test_a_functions_own_attributes_are_left_to_it():
 def test_a_spec_is_no_argument_for_a_call():
     with pytest.raises(varjit.CompileError, match=r"test_jit.py:\d+: a Spec has no values"):
         varjit.jit(scaled, strict=True)(varjit.Spec((3,)))
+    with pytest.raises(varjit.CompileError, match="a Spec has no values"):
+        varjit.jit(lambda items: items[0] + 1, strict=True)([varjit.Spec((3,))])
 
 
 def test_a_second_call_is_not_traced(traces):
@@ -278,9 +280,10 @@ def test_a_call_that_hits_runs_no_python_frame():
     assert frames == []
 
 
-def test_a_script_or_notebook_sends_its_source_with_a_pickle(tmp_path):
+@pytest.mark.parametrize("sent", ["halve", "varjit.jit(functools.partial(halve.__wrapped__), strict=True)"])
+def test_a_script_or_notebook_sends_its_source_with_a_pickle(tmp_path, sent):
     program = """
-        import linecache, cloudpickle
+        import functools, linecache, cloudpickle
         cell = "class Rule:\\n    def holds(self, x):\\n        return True if x.max() > 1 else False\\n"
         linecache.cache["<cell 1>"] = len(cell), None, cell.splitlines(True), "<cell 1>"
         exec(compile(cell, "<cell 1>", "exec"))
@@ -291,10 +294,10 @@ def test_a_script_or_notebook_sends_its_source_with_a_pickle(tmp_path):
                 x = x / 2
             return x
 
-        print(cloudpickle.dumps(halve).hex())
+        print(cloudpickle.dumps(eval(sys.argv[1])).hex())
         os.remove(__file__)
     """
-    halve = pickle.loads(bytes.fromhex(processes.run(tmp_path, program)))
+    halve = pickle.loads(bytes.fromhex(processes.run(tmp_path, program, sent)))
     assert halve(X).tolist() == (X / 8).tolist()
     assert b"Scales and shifts" not in pickle.dumps(varjit.jit(scaled))
 

@@ -48,7 +48,9 @@ _SINGLETONS = (
 
 
 class Outside:
-    def __init__(self, context: Context, history: History, attempts: Attempts, names: Sequence[str], takes_specs: bool) -> None:
+    def __init__(
+        self, context: Context, history: History, attempts: Attempts, names: Sequence[str], takes_specs: bool
+    ) -> None:
         self.context, self.history, self.attempts, self._names = context, history, attempts, names
         self._takes_specs = takes_specs
         self.preamble = Block()
