@@ -66,8 +66,17 @@ def power(x: Value, y: Value) -> Value:
         return _power_of_constant(float(x.known), y)
     if y.known is not None:
         return general_power(x, y)
-    square = x * x  # An exponent that arrives at run time is often two, which NumPy also singles out.
-    return either(y != 2, lambda: select(y == 2, square, general_power(x, y)), lambda: square)
+    # An exponent that arrives at run time is often two or a half, which NumPy also singles out.
+    square, is_square, is_root = x * x, y == 2, y == 0.5
+    other = either(
+        ~(is_square | is_root), lambda: select(is_square, square, general_power(x, y)), lambda: square
+    )
+    return either(is_root, lambda: select(is_root, sqrt(_as_half_power_base(x)), other), lambda: other)
+
+
+def _as_half_power_base(x: Value) -> Value:
+    """Unlike sqrt, a power ignores the signs of -0 and -inf."""
+    return select(x == -np.inf, np.inf, x + 0.0)
 
 
 def _power_of_constant(base: float, y: Value) -> Value:
@@ -90,7 +99,7 @@ def _constant_power(x: Value, exponent: float) -> Value:
         base = Wide(x, x.like(-0.0)) if exponent > 0 else _inverse(x)
     else:
         count = int(abs(2 * exponent))
-        x = select(x == -np.inf, np.inf, x + 0.0)  # Unlike sqrt, a power ignores these two signs.
+        x = _as_half_power_base(x)
         if exponent == 1.5:
             return x * sqrt(x)
         if exponent == -0.5 or x.emitter.fastmath:

@@ -8,7 +8,7 @@ from varjit.tracer.context import current
 from varjit.tracer.numpy_rules.composing import takes_shortcut
 from varjit.tracer.numpy_rules.conversion import apply, as_var
 from varjit.tracer.numpy_rules.integer_bounds import bounds
-from varjit.tracer.values import Array, scalar
+from varjit.tracer.values import Array
 
 
 def by_squaring(base: Var, exponent: int, multiply: Callable[[Var, Var], Var]) -> Var:
@@ -55,7 +55,16 @@ def power(base: Var, exponent: Var, like_c: bool = False) -> Var:
             return apply("where", apply("equal", base, -math.inf), math.inf, apply("absolute", root))
         return root
     if kind == "f" and known is None and not exponent.shape and not like_c:
-        general = apply("power", base, exponent)
-        is_root = takes_shortcut(scalar(apply("equal", exponent, 0.5)), Array.of(general))
-        return apply("where", as_var(is_root), apply("sqrt", base), general)
+        return power_or_root(base, exponent, apply("equal", exponent, 0.5))
     return apply("power", base, exponent)
+
+
+def power_or_root(base: Var, exponent: Var, is_root: Var) -> Var:
+    """A real power that is a square root if a scalar says so.
+
+    `power` itself branches to a root for 0.5, so only the two bases where they differ are left to choose.
+    """
+    general, is_zero = apply("power", base, exponent), apply("equal", base, 0)
+    differs = apply("logical_and", is_root, apply("logical_or", is_zero, apply("equal", base, -math.inf)))
+    is_taken = as_var(takes_shortcut(Array.of(differs), Array.of(general)))
+    return apply("where", is_taken, apply("where", is_zero, base, math.nan), general)

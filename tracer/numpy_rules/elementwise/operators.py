@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from varjit.graph import ops
+from varjit.graph.core import Var
+from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises, as_the_function
 from varjit.tracer.numpy_rules import call, rule
-from varjit.tracer.numpy_rules.composing import choice, takes_shortcut
+from varjit.tracer.numpy_rules.broadcasting import pointwise
 from varjit.tracer.numpy_rules.conversion import (
     apply,
     as_var,
+    decayed,
     from_condition,
     is_python_number,
     is_scalar,
@@ -19,7 +23,12 @@ from varjit.tracer.numpy_rules.conversion import (
     static,
     truth,
 )
-from varjit.tracer.numpy_rules.elementwise.arithmetic import multiply_scalars, power, scalar_magnitude
+from varjit.tracer.numpy_rules.elementwise.arithmetic import (
+    multiply_scalars,
+    power,
+    power_or_root,
+    scalar_magnitude,
+)
 from varjit.tracer.numpy_rules.elementwise.ufuncs import apply_ufunc
 from varjit.tracer.numpy_rules.outputs import deliver
 from varjit.tracer.numpy_rules.scalars import python_numbers
@@ -116,11 +125,25 @@ def _power(base: Any, exponent: Any, out: Any = None) -> Any:
         and base.dtype.char in "eFD"
     ):
         # These loops take no square root themselves, as the others do.
-        general = np.power(base, exponent)
-        return deliver(choice(takes_shortcut(exponent == 0.5, general), np.sqrt(base), general), out)
+        compute = functools.partial(_root_if, as_var(exponent == 0.5))
+        return deliver(decayed(pointwise(compute, [base, exponent], [base.dtype] * 2)), out)
     if is_scalar(base) and is_scalar(exponent) and (dtype := result_type(base, exponent)).kind == "f":
         return scalar(power(as_var(base, dtype), as_var(exponent, dtype), like_c=True))
     return apply_ufunc(np.power, base, exponent, out=out)
+
+
+def _root_if(is_root: Var, base: Var, exponent: Var) -> Var:
+    if base.dtype.kind != "c":
+        return power_or_root(base, exponent, is_root)
+    builder = current().builder
+    if current().is_differentiating:  # A root does not depend on the exponent.
+        return apply("power", base, exponent)
+    # A complex power costs far more than the pass over memory that a branch adds.
+    blocks = [builder.new_block(), builder.new_block()]
+    for block, call_of in zip(blocks, [("sqrt", base), ("power", base, exponent)]):
+        with builder.inside(block):
+            block.results = [apply(*call_of)]
+    return builder.emit(ops.If((base.type,)), [is_root], blocks).outputs[0]
 
 
 def _in_place(name: str, target: Any, value: Any) -> Any:
