@@ -223,6 +223,22 @@ COMPILED = lines("""
     np.fft.fft2(m), np.fft.ifft2(t), np.fft.fftn(t), np.fft.ifftn(m, (3, 8), (0, 1))
     np.fft.rfft2(m), np.fft.irfft2(m), np.fft.rfftn(t), np.fft.irfftn(m, m.shape, (0, 1))
     np.fft.fftfreq(count, x), np.fft.rfftfreq(len(v)), np.fft.fftshift(m), np.fft.ifftshift(points, axes=1)
+    np.convolve(z, z[:3]), np.convolve(z, taps, "same"), np.correlate(z, z[:3], "full"), np.correlate(z[:4], z, "same")
+    np.isfinite(np.convolve(z, [np.inf, 1])), np.convolve(z, [np.inf, 1, 2])[-2:], np.correlate(z, [np.inf, 1], "full")[0]
+    np.einsum("ij,kj->ik", m, p, optimize=True), np.einsum("bij,kj->bik", t, m, optimize="greedy")
+    np.einsum("i,i", v, w, optimize=True), np.einsum("i,j", -w, 0 * w, optimize=True), np.einsum("...->", m, optimize=True)
+    np.einsum("ij,kj,kl->il", m, p, points, optimize=True), np.einsum("ij,ij->ji", m, grid, optimize=True)
+    np.nonzero(grid), np.where(t > 0), np.nonzero(labels), np.unravel_index(grid, (2, 1, 2)), m[np.nonzero(grid)]
+    i, j = np.nonzero(grid); i += 1; j[:1] = 9; i, j, i * j
+    np.histogram(np.arange(7), [1, 3, 5, 6], weights=special[::-1]), np.histogram(np.arange(7), [1, 3, 6], weights=special)
+    np.histogram(np.arange(4), [0, 1, 2, 3], weights=special[[5, 1, 6, 6]]), np.histogram(np.arange(7), 3, weights=special)
+    np.stack(t.T), np.stack(t.T, 1), np.vecdot(np.broadcast_to(m * 1j, t.shape), np.asfortranarray(t), axis=1)
+    u = np.broadcast_to(grid[0], grid.shape); np.isclose(u, u, equal_nan=True), np.histogram2d(*[none.astype("f4")] * 2)
+    np.bincount(labels[:0], w), np.fft.rfftfreq(-count), np.indices((2, count), None, True)
+    np.concatenate([np.empty((len(row), 0)), m.T], 1), np.cumulative_sum(t.T, axis=1, include_initial=True)
+    u = np.broadcast_to(holes, t.shape); np.nancumsum(u, 1), np.nanstd(u, -1), np.nanmean(u, 1), np.array(u, "f2", order="A")
+    np.round(t.transpose(1, 0, 2), 1), np.round(t.T, 1), np.round(np.broadcast_to(grid, t.shape))
+    np.vecdot(np.asfortranarray(points[:, None]), points), np.dot(special[4:5], w[:1]), np.dot(np.broadcast_to(grid, t.shape), x)
     np.apply_along_axis(np.sum, 0, m), np.apply_along_axis(lambda u: u[1:] * x, 1, t)
 """)
 
@@ -293,6 +309,18 @@ REFUSED = lines("""
     np.linalg.cholesky(-definite)
     np.fft.fft(none)
     np.fft.rfft(z)
+    np.fft.fft(v, 4, 1)
+    np.fft.fft(x)
+    np.cross(x, three)
+    np.linalg.cross(x, three)
+    np.linalg.cross(three[:2], three[:2])
+    np.trapezoid(x)
+    np.trapezoid(m, p, axis=2)
+    np.clip(v, 0, 2, out=mask)
+    np.quantile(t[:0], 0.5, (1, 2))
+    np.median(t[:0], (1, 2))
+    np.transpose(v, (1, 0))
+    np.argmax(m, 0, row)
 """)
 
 HOSTED = lines("""
@@ -303,8 +331,7 @@ HOSTED = lines("""
     np.interp(v, rising, z)
     np.linalg.cond(square, 1)
     np.lexsort([labels] * 9)
-    np.correlate(z, z[:3], "full")
-    np.convolve(z, [np.inf, 1])
+    np.max(grid - 2, 0, np.zeros(len(row), np.uint8))
     np.median(v, overwrite_input=True), v
     np.percentile(m.T, 30, 1, None, True), m
     np.cov(m, aweights=row)

@@ -69,12 +69,14 @@ def iteration_order(operands: Sequence[Any], ndim: int) -> Order:
 def joined_order(parts: Sequence[Array]) -> Order:
     """The order of a concatenation. Only axes of length 1 have no say, so a broadcast one goes innermost."""
     estimate = current().facts.estimate
-    steps = [
-        [None if estimate(extent) == 1 else step for extent, step in zip(part.extents, strides(part))]
-        for part in parts
-        if part.ndim > 1
-    ]
-    return _sorted_axes(steps, parts[0].ndim, inward=False)
+
+    def steps(part: Array) -> list[int | None]:
+        has_memory = estimate(part.storage.var.size) > 0  # The strides of a new empty array are all zero.
+        return [
+            None if estimate(n) == 1 else step * has_memory for n, step in zip(part.extents, strides(part))
+        ]
+
+    return _sorted_axes([steps(part) for part in parts if part.ndim > 1], parts[0].ndim, inward=False)
 
 
 def kept_order(array: Array) -> Order:
@@ -141,11 +143,20 @@ def note_forced_copy(array: Array, copy: Array) -> None:
         current().may_be_same(copy.storage, array.storage)
 
 
+def copy_refused(array: Array, message: str) -> Exception:
+    """NumPy's error where it may not copy an array with gaps, unless other sizes may close them."""
+    if _keeps_gaps(array):
+        return Raises(ValueError(message))
+    return Unsupported("whether NumPy can do without a copy here depends on the data", "allow the copy")
+
+
 def _keeps_gaps(array: Array) -> bool:
     """Assume that later calls have the same gaps. False if they come and go with a loop or the data."""
     facts, storage = current().facts, array.storage
     if facts.named or storage.layout is not Layout.CONTIGUOUS:  # Strides of arguments have their own guard.
         return all(facts.sample(extent) is not None for extent in array.extents)
+    if not all(facts.sample(extent) is not None or facts.ensure(extent - 2) for extent in array.extents):
+        return False
     steps = _steps(array.map, row_major_strides(storage.var.shape)) or ()
     moving = [(step, extent) for step, extent in zip(steps, array.extents) if extent != 1]
     gaps = [outer - inner * extent for (outer, _), (inner, extent) in itertools.pairwise(moving)]

@@ -38,7 +38,7 @@ def as_fortran_single(value):
 test_matches_numpy, test_raises_what_numpy_raises = comparisons(COMPILED, REFUSED, operands)
 
 
-@pytest.mark.parametrize("line", [line for line in COMPILED if "optimize" not in line])
+@pytest.mark.parametrize("line", COMPILED)
 def test_keeps_single_precision_fortran_order_and_rounding(line):
     program, actual, expected, mine, theirs = run_once(line, as_fortran_single)
     assert not host_calls(program) and not isinstance(expected, Exception)
@@ -68,6 +68,17 @@ def test_an_argument_with_no_compiled_form_makes_a_host_call(line):
 )
 def test_rearranging_is_one_index_map(line):
     assert op_names(line, grow=1) == ["view"]
+
+
+def test_a_host_call_that_cannot_be_rehearsed_still_gives_back_its_output():
+    line = "u = np.zeros(len(np.unique(row))); found = np.median(m * 1j + p, 0, out=u); found += 1; u"
+    program, actual, expected, *_ = run_once(line)
+    assert len(host_calls(program)) == 2
+    assert_same(actual, expected)
+
+
+def test_a_run_time_exponent_adds_no_square_root():
+    assert "sqrt" not in op_names("w**x, half**x", grow=1)
 
 
 def test_interpolation_checks_no_index():

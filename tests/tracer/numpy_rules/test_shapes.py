@@ -103,5 +103,29 @@ def test_a_write_to_what_is_a_view_in_only_some_iterations_is_left_to_numpy(flat
         traced(f"for i in range(ints[0] % 4):\n {flat}[:1] = i")
 
 
+@pytest.mark.parametrize(
+    "use", ["m[:i, :2].reshape(-1, copy=False)", "np.asarray(m[:i, :2], order='C', copy=False)"]
+)
+def test_a_refusal_to_copy_that_holds_in_only_some_iterations_is_left_to_numpy(use):
+    with pytest.raises(Unsupported, match="without a copy"):
+        traced(f"for i in range(ints[0] % 4):\n v[i] = {use}.sum()")
+
+
+def test_what_is_always_a_view_is_never_refused_as_a_copy():
+    with pytest.raises(Unsupported, match="without a copy"):
+        traced("for i in range(ints[0] % 2 + 1):\n v[i] = np.asarray(m[:i, :2], order='C', copy=False).sum()")
+
+
+def test_ufunc_at_on_a_read_only_array_is_left_to_numpy():
+    with pytest.raises(Unsupported, match="read-only"):
+        traced("np.add.at(frozen, ints, 1)")
+
+
+def test_coordinates_are_not_interleaved_unless_they_are_returned():
+    assert "concatenate" not in op_names(
+        "m[np.nonzero(grid)], t[np.unravel_index(abs(ints), t.shape)]", grow=1
+    )
+
+
 def test_a_chain_of_views_is_read_by_one_op():
     assert op_names("-t.reshape(-1, t.shape[-1])[1:].T[::2]", grow=1) == ["view", "negative"]

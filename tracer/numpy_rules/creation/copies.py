@@ -24,6 +24,8 @@ from varjit.tracer.numpy_rules.outputs import as_mask, check_casting
 from varjit.tracer.numpy_rules.shapes.reshaping import expand_dims
 from varjit.tracer.values import Array
 
+_NO_COPY = "Unable to avoid copy while creating an array as requested."
+
 
 def _converted(array: Array, dtype: DType, letter: str, copy: bool | None) -> Array:
     """The array in a dtype and order: itself if that will do, unless a copy is asked for."""
@@ -33,11 +35,11 @@ def _converted(array: Array, dtype: DType, letter: str, copy: bool | None) -> Ar
         return array
     order = layout.order_like(array, letter)
     walked = layout.transposed(array, order)
+    if copy is False:
+        raise layout.copy_refused(walked, _NO_COPY) if may_keep else Raises(ValueError(_NO_COPY))
     made = Array.of(current().builder.cast(walked.read(), dtype), order)
     if may_keep:
         layout.note_forced_copy(walked, made)
-    if copy is False:
-        raise Raises(ValueError("Unable to avoid copy while creating an array as requested."))
     return made
 
 
@@ -50,9 +52,10 @@ def array(
         copy = None if copy is np._CopyMode.IF_NEEDED else bool(copy)
     if isinstance(object, Array):
         source = object if object.type is np.ndarray else layout.copied(object, (0,))
-        letter = "K" if letter == "A" and not copy else letter
+        is_cast = dtype is not None and as_dtype(dtype) != object.dtype
+        letter = "K" if letter == "A" and (is_cast or not copy) else letter
     elif copy is False:
-        raise Raises(ValueError("Unable to avoid copy while creating an array as requested."))
+        raise Raises(ValueError(_NO_COPY))
     else:
         source, copy = as_array(object, dtype), True
     made = _converted(source, source.dtype if dtype is None else as_dtype(dtype), letter, copy)

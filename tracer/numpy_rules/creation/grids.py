@@ -31,7 +31,7 @@ from varjit.tracer.numpy_rules.conversion import (
 )
 from varjit.tracer.numpy_rules.creation.ranges import linspace
 from varjit.tracer.numpy_rules.shapes.reshaping import broadcast_arrays
-from varjit.tracer.values import Array
+from varjit.tracer.values import Array, from_size
 
 
 @rule(np.meshgrid)
@@ -53,10 +53,11 @@ def _coordinates(shape: Shape, dtype: Any) -> list[Array]:
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
     if is_scalar(dimensions):
         raise NoLowering("dimensions must be a sequence")
-    shape, dtype = as_shape(dimensions), as_dtype(dtype)
+    shape = as_shape(dimensions)
     if static(sparse):
-        lines = (lying_along(positions(n), k, len(shape)) for k, n in enumerate(shape))
-        return tuple(line.astype(dtype) for line in lines)
+        lines = (call(np.arange, from_size(n), dtype=dtype) for n in shape)
+        return tuple(lying_along(line, k, len(shape)) for k, line in enumerate(lines))
+    dtype = as_dtype(dtype)
     return np.stack(_coordinates(shape, dtype)) if shape else filled((0,), 0, dtype)
 
 

@@ -20,7 +20,7 @@ from varjit.tracer.numpy_rules.conversion import (
     is_scalar,
     result_type,
 )
-from varjit.tracer.numpy_rules.elementwise.ufuncs import apply_ufunc
+from varjit.tracer.numpy_rules.elementwise.ufuncs import apply_ufunc, resolve
 from varjit.tracer.numpy_rules.indexing.index_arrays import nonzero
 from varjit.tracer.numpy_rules.integer_bounds import limits
 from varjit.tracer.numpy_rules.outputs import as_output, check_casting
@@ -77,7 +77,7 @@ def _clip_method(a: Any, /, min: Any = None, max: Any = None, out: Any = None) -
     clipped = broadcasting.pointwise(compute, operands, [result_type(*operands)] * 3)
     if out is None:
         return decayed(clipped)
-    check_casting(clipped.dtype, as_output(out).dtype, "same_kind")
+    resolve(np.maximum, (clipped.dtype, clipped.dtype, as_output(out).dtype))  # For a ufunc's casting error.
     broadcasting.assign(out, clipped)
     return out
 

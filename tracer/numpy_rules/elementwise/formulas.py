@@ -8,7 +8,7 @@ import numpy as np
 from varjit.graph.core import Var
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
-from varjit.tracer.numpy_rules import broadcasting, call, rule
+from varjit.tracer.numpy_rules import broadcasting, call, layout, rule
 from varjit.tracer.numpy_rules.composing import cast, choice, filled, one_of, refuse, require
 from varjit.tracer.numpy_rules.conversion import (
     FLOAT,
@@ -48,7 +48,12 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
         return apply(back, apply("rint", apply(there, x, scale)), scale)
 
     dtype = HALF if array.dtype.kind == "b" else array.dtype
-    return deliver(decayed(broadcasting.pointwise(rounded, [array], [dtype])), out)
+    value = broadcasting.pointwise(rounded, [array], [dtype])
+    if array.dtype.kind == "c" or (array.dtype.kind in "iu" and digits >= 0):  # NumPy starts from a copy.
+        value = layout.copied(value, layout.kept_order(array))
+    elif digits:
+        value = layout.copied(value, layout.order_like(array, "A"))
+    return deliver(decayed(value), out)
 
 
 @rule(np.angle)
@@ -124,7 +129,9 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any
     b = b * 1.0 if is_python_number(b) else cast(b, result_type(b, 1.0))
     near = call(np.less_equal, abs(a - b), atol + rtol * abs(b)) & call(np.isfinite, b)
     near = near | (a == b)
-    return near | (call(np.isnan, a) & call(np.isnan, b)) if static(equal_nan) else near
+    if static(equal_nan):
+        near |= call(np.isnan, a) & call(np.isnan, b)
+    return near
 
 
 @rule(np.allclose)

@@ -1,16 +1,18 @@
 """Functions that give indices: of the true elements, and between flat and many-dimensional ones."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from varjit.graph import sizes
+from varjit.graph import ops, sizes
 from varjit.graph.core import BOOL, INDEX
+from varjit.graph.index_map import IndexMap
 from varjit.graph.sizes import Size
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises
 from varjit.tracer.numpy_rules import call, layout, rule
-from varjit.tracer.numpy_rules.composing import in_c_order, one_of, positions, refuse, require
+from varjit.tracer.numpy_rules.composing import one_of, positions, refuse, require
 from varjit.tracer.numpy_rules.conversion import apply, as_array, as_shape, as_var
 from varjit.tracer.numpy_rules.indexing.masks import true_positions
 from varjit.tracer.numpy_rules.indexing.take_and_put import as_indices, brought_inside
@@ -22,9 +24,25 @@ def flatnonzero(a: Any) -> Array:
     return Array.of(true_positions(as_var(as_array(a), BOOL)))
 
 
+def _interleaved(coordinates: Sequence[Array]) -> tuple[Array, ...]:
+    """As NumPy gives them: the columns of one table. Reading a whole column does not need the table."""
+    if len(coordinates) == 1:
+        return tuple(coordinates)
+    table = call(np.stack, coordinates, axis=-1)
+    table = layout.copied(table, (*layout.kept_order(coordinates[0]), table.ndim - 1))
+    columns = tuple(table[..., k] for k in range(len(coordinates)))
+    for column, given in zip(columns, coordinates):
+        walk = IndexMap.transpose(given.extents, layout.kept_order(given))
+        current().builder.equate(given.read(walk), ops.View(column.compose(walk)), table.storage.var)
+    return columns
+
+
 @rule(np.nonzero, np.ndarray.nonzero)
 def nonzero(a: Any) -> tuple[Array, ...]:
-    array = as_array(a)
+    return _interleaved(_true_coordinates(as_array(a)))
+
+
+def _true_coordinates(array: Array) -> tuple[Array, ...]:
     if not array.ndim:
         raise Raises(ValueError("Calling nonzero on 0d arrays is not allowed."))
     flat, found = flatnonzero(array).read(), []
@@ -39,7 +57,7 @@ def argwhere(a: Any) -> Array:
     array = as_array(a)
     if not array.ndim:
         raise NoLowering("argwhere of a scalar has no compiled form")
-    return layout.copied(call(np.stack, np.nonzero(array), axis=1), (1, 0))
+    return layout.copied(call(np.stack, _true_coordinates(array), axis=1), (1, 0))
 
 
 @rule(np.count_nonzero)
@@ -56,7 +74,7 @@ def _fastest_first(shape: Any, order: Any) -> list[tuple[int, Size]]:
 
 @rule(np.unravel_index)
 def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]:
-    rest, extents = in_c_order(as_array(as_indices(indices), INDEX)), _fastest_first(shape, order)
+    rest, extents = as_array(as_indices(indices), INDEX), _fastest_first(shape, order)
     size = from_size(sizes.product(extent for _, extent in extents))
     require(
         (rest >= 0) & (rest < size), ValueError, "an index is out of bounds for array with size {0}", size
@@ -64,7 +82,8 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]
     found = {}
     for axis, extent in extents:
         rest, found[axis] = np.divmod(rest, from_size(extent))
-    return tuple(found[axis] for axis in sorted(found))
+    coordinates = tuple(found[axis] for axis in sorted(found))
+    return _interleaved(coordinates) if isinstance(rest, Array) else coordinates
 
 
 @rule(np.ravel_multi_index)

@@ -80,7 +80,7 @@ def _key_along(array: Array, indices: Any, axis: int) -> tuple[Array, ...]:
 
 @rule(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
-    array, axis = with_axis(arr, axis)
+    array, axis = with_axis(arr, axis if axis is None else as_axis(axis, as_array(arr).ndim))
     return array[_key_along(array, indices, axis)]
 
 

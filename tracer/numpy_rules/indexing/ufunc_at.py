@@ -11,7 +11,7 @@ from varjit.graph.index_map import IndexMap, unflatten
 from varjit.graph.ops.functions import FUNCTIONS, DType
 from varjit.graph.sizes import Size
 from varjit.tracer.context import current
-from varjit.tracer.errors import Raises
+from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.numpy_rules import broadcasting, rule
 from varjit.tracer.numpy_rules.conversion import as_array
 from varjit.tracer.numpy_rules.elementwise.ufuncs import apply_ufunc, emit, is_numpy, resolve
@@ -22,6 +22,8 @@ from varjit.tracer.values import Array
 
 @rule(np.ufunc.at)
 def at(ufunc: np.ufunc, array: Any, key: Any, value: Any = None, /) -> None:
+    if isinstance(array, Array) and not array.writeable:
+        raise Unsupported(f"{ufunc.__name__}.at writes even to this read-only array", "give it a copy")
     target, values = as_target(array), [] if value is None else [as_array(value)]
     if (ufunc.nin, ufunc.nout) != (1 + len(values), 1) or ufunc.signature is not None:
         raise Raises(ValueError(f"{ufunc.__name__}.at does not take these operands"))

@@ -1,4 +1,7 @@
-"""`einsum`, pair by pair. A pair becomes a matrix product if both sides keep an axis, or else a sum."""
+"""`einsum`, pair by pair. A pair becomes a matrix product if both sides keep an axis, or else a sum.
+
+With `optimize`, the pairs are those of NumPy's own path.
+"""
 
 import itertools
 import math
@@ -71,10 +74,14 @@ def _parse(text: str, arrays: Sequence[Array]) -> tuple[list[_Term], str]:
     return terms, output
 
 
+def _varying(term: _Term) -> str:
+    """The labels along which a term is not broadcast, each once."""
+    return "".join(dict.fromkeys(label for label, n in zip(term.labels, term.array.extents) if n != 1))
+
+
 def _seen_as(term: _Term, labels: str, extents: dict[str, Size]) -> Array:
     """A view with one axis for each of these labels, of length 1 where the term does not vary along it."""
-    varies = {label for label, extent in zip(term.labels, term.array.extents) if extent != 1}
-    shape = tuple(extents[label] if label in varies else 1 for label in labels)
+    shape = tuple(extents[label] if label in _varying(term) else 1 for label in labels)
     position = dict(zip(labels, axes(shape)))
     return term.array.through(IndexMap(shape, tuple(position.get(label, 0) for label in term.labels)))
 
@@ -95,7 +102,7 @@ def _extents(terms: Sequence[_Term]) -> dict[str, Size]:
 
 def _summed_down(term: _Term, kept: str, extents: dict[str, Size]) -> _Term:
     """A term with no repeated label, no broadcast axis, and no label but those that are needed later."""
-    labels = "".join(dict.fromkeys(label for label, n in zip(term.labels, term.array.extents) if n != 1))
+    labels = _varying(term)
     array = _seen_as(term, labels, extents)
     gone = tuple(k for k, label in enumerate(labels) if label not in kept)
     array = as_array(array.sum(gone, array.dtype)) if gone else array
@@ -149,7 +156,52 @@ def _contracted_all(terms: list[_Term], output: str, extents: dict[str, Size]) -
 def einsum(*operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False) -> Any:
     refuse(ValueError("einsum needs subscripts and an operand"), len(operands) < 2)
     text, values = _subscripts(operands)
-    terms, output = _parse(text, [as_array(value) for value in values])
+    arrays = [as_array(value) for value in values]
+    if static(optimize) is False:
+        return _at_once(text, arrays, out, dtype)
+    *steps, last = _path(text, arrays, static(optimize))
+    for places, step, _ in steps:
+        arrays.append(as_array(_step(step, [arrays.pop(place) for place in places], None, dtype)))
+    return _step(last[1], [arrays[place] for place in last[0]], out, dtype)
+
+
+def _path(text: str, arrays: Sequence[Array], optimize: Any) -> list[tuple[Sequence[int], str, Any]]:
+    """NumPy's own steps for these sizes: the operands that each takes, and its subscripts."""
+    estimate = current().facts.estimate
+    stand_ins = (np.broadcast_to(0, [max(estimate(n), 0) for n in array.extents]) for array in arrays)
+    try:
+        return np.einsum_path(text, *stand_ins, optimize=optimize, einsum_call=True)[1]  # type: ignore
+    except (KeyError, TypeError, ValueError) as error:
+        raise NoLowering(f"NumPy finds no path for this einsum: {error}") from None
+
+
+def _step(text: str, arrays: Sequence[Array], out: Any, dtype: Any) -> Any:
+    """NumPy gives a pair to `multiply` or `matmul`, and lets the result keep the order that it gets there."""
+    if len(arrays) != 2:
+        return _at_once(text, arrays, out, dtype)
+    terms, output = _parse(text, arrays)
+    extents = _extents(terms)
+    left, right = (
+        _summed_down(mine, output + _varying(other), extents) for mine, other in (terms, terms[::-1])
+    )
+    dtype = result_type(*arrays) if dtype is None else as_dtype(dtype)
+    for array in arrays:
+        check_casting(array.dtype, dtype, "same_kind")
+    if set(left.labels) <= set(output):
+        return deliver(
+            np.multiply(*(_seen_as(side, output, extents) for side in (left, right)), dtype=dtype), out
+        )
+    total = _contracted(
+        *(_Term(cast(array, dtype), labels) for array, labels in (left, right)), output, extents
+    )
+    batch = [label for label in left.labels if label in right.labels]
+    made = dict.fromkeys([*batch, *left.labels, *right.labels, *output])
+    order = [output.index(label) for label in made if label in output]
+    return deliver(layout.copied(_seen_as(total, output, extents), order), out)
+
+
+def _at_once(text: str, arrays: Sequence[Array], out: Any, dtype: Any) -> Any:
+    terms, output = _parse(text, arrays)
     extents = _extents(terms)
     if len(terms) == 1 and set(output) == set(extents) and out is None and dtype is None:
         view = _seen_as(terms[0], output, extents)

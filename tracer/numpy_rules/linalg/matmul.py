@@ -11,13 +11,15 @@ from varjit.graph.ops.functions import DType
 from varjit.tracer.context import current
 from varjit.tracer.errors import Raises
 from varjit.tracer.numpy_rules import broadcasting, layout, rule
-from varjit.tracer.numpy_rules.composing import reshaped, takes_shortcut
+from varjit.tracer.numpy_rules.composing import cast, refuse, reshaped, takes_shortcut
 from varjit.tracer.numpy_rules.conversion import (
     HALF,
     SINGLE,
     apply,
     as_array,
     as_dtype,
+    decayed,
+    extents_of,
     is_scalar,
     result,
     result_type,
@@ -36,9 +38,12 @@ def _working(dtype: DType) -> DType:
     return SINGLE if dtype == HALF else dtype
 
 
-def _batch_order(operands: list[Array], ndim: int) -> tuple[int, ...]:
+def _batch_order(operands: list[Array], ndim: int, core: int = 2) -> tuple[int, ...]:
+    """The order of the axes before the last `core`, which have no say in it."""
     batches = [
-        a.through(IndexMap(a.extents[:-2], (*axes(a.extents[:-2]), 0, 0))) for a in operands if a.ndim > 3
+        a.through(IndexMap(a.extents[:-core], axes(a.extents[:-core]) + (0,) * core))
+        for a in operands
+        if a.ndim > core + 1
     ]
     return layout.iteration_order(batches, ndim)
 
@@ -72,15 +77,13 @@ def _dropping(array: Array, dropped: list[int]) -> Any:
     return result(var, [sorted(kept).index(axis) for axis in kept])
 
 
-def _inner(left: Array, right: Array, dtype: DType) -> Any:
+def _inner(left: Array, right: Array, dtype: DType, conjugates: bool = False) -> Any:
     """Products summed along the last axis."""
     builder, work = current().builder, _working(dtype)
     inner = broadcasting.same_extent(left.extents[-1], right.extents[-1], _MISMATCH)
     shape = (*broadcasting.broadcast_shapes(left.extents[:-1], right.extents[:-1]), inner)
-    order = tuple(
-        axis for axis in layout.iteration_order([left, right], len(shape)) if axis != len(shape) - 1
-    )
-    walk = (*order, len(order))
+    order = _batch_order([left, right], len(shape) - 1, core=1)
+    walk, left = (*order, len(order)), _conjugated(left) if conjugates else left
     vars = (
         builder.cast(array.read(broadcasting.stretch(array.extents, shape, walk)), dtype)
         for array in (left, right)
@@ -141,7 +144,7 @@ def _conjugated(array: Array) -> Array:
 @rule(np.vecdot)
 def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: Any = -1, dtype: Any = None) -> Any:
     left, right, dtype = _operands("vecdot", x1, x2, (1, 1), dtype)
-    return deliver(_inner(moveaxis(_conjugated(left), axis, -1), moveaxis(right, axis, -1), dtype), out)
+    return deliver(_inner(moveaxis(left, axis, -1), moveaxis(right, axis, -1), dtype, conjugates=True), out)
 
 
 @rule(np.linalg.vecdot)
@@ -173,7 +176,8 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
     left, right = as_array(a), as_array(b)
     by_blas = max(left.ndim, right.ndim) <= 2 and result_type(left, right).char in "fdFD"
     if not left.ndim or not right.ndim:
-        product = apply_ufunc(np.multiply, left, right, order="C" if by_blas else "K")
+        sides = (cast(side, result_type(left, right)) for side in (left, right))
+        product = apply_ufunc(np.multiply, *sides, order="C" if by_blas else "K")
     elif left.ndim <= 2 and right.ndim <= 2:
         product = matmul(left, right)
     else:
@@ -186,8 +190,11 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
     factors = [side for side in (left, right) if sizes.product(side.extents) == 1]
     if by_blas and len(factors) == 1 and not is_scalar(product):
         product = _as_blas_scales(product, reshaped(factors[0], ()))
-    if isinstance(out, Array) and (out.dtype != product.dtype or not layout.is_contiguous(out)):
-        raise Raises(
-            ValueError("output array is not acceptable (must have the right datatype and be a C-Array)")
-        )
+    elif by_blas and len(factors) == 2:  # One product, which is added to nothing and so may be -0.
+        product = decayed(reshaped(reshaped(left, ()) * reshaped(right, ()), extents_of(product)))
+    if isinstance(out, Array):
+        message = "output array is not acceptable (must have the right datatype and be a C-Array)"
+        refuse(ValueError(message), out.dtype != product.dtype)
+        if not layout.is_contiguous(out):
+            raise layout.copy_refused(out, message)
     return deliver(product, out)

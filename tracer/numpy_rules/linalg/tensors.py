@@ -10,7 +10,15 @@ from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
 from varjit.tracer.numpy_rules import call, rule
 from varjit.tracer.numpy_rules.broadcasting import same_extent
-from varjit.tracer.numpy_rules.composing import at_least, flattened, in_c_order, refuse, require, reshaped
+from varjit.tracer.numpy_rules.composing import (
+    at_least,
+    flattened,
+    having_axes,
+    in_c_order,
+    refuse,
+    require,
+    reshaped,
+)
 from varjit.tracer.numpy_rules.conversion import as_array, as_shape_index, decayed, listed_axes, static
 from varjit.tracer.numpy_rules.shapes.strided_views import diagonal
 from varjit.tracer.numpy_rules.shapes.transposing import moveaxis
@@ -44,7 +52,7 @@ def kron(a: Any, b: Any) -> Any:
 def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Array:
     if axis is not None:
         axisa = axisb = axisc = axis
-    left, right = moveaxis(a, axisa, -1), moveaxis(b, axisb, -1)
+    left, right = moveaxis(having_axes(a, 1), axisa, -1), moveaxis(having_axes(b, 1), axisb, -1)
     if left.shape[-1] == 2 or right.shape[-1] == 2:
         raise NoLowering("NumPy warns about the cross product of 2-D vectors")
     for side in (left, right):
@@ -57,7 +65,10 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
 
 @rule(np.linalg.cross)
 def cross_in_space(x1: Any, x2: Any, /, *, axis: Any = -1) -> Array:
-    return cross(x1, x2, axis=axis)
+    sides = [as_array(x1), as_array(x2)]
+    for length in [side.shape[as_shape_index(axis, side.ndim)] for side in sides]:
+        require(length == 3, ValueError, "Both input arrays must be (arrays of) 3-dimensional vectors")
+    return cross(*sides, axis=axis)
 
 
 @rule(np.trace, np.ndarray.trace)

@@ -146,7 +146,9 @@ def average(
         mean = as_array(np.multiply(array, weights, dtype=dtype)).sum(axis, keepdims=keepdims) / total
     if not static(returned):
         return mean
-    return mean, np.broadcast_to(as_array(total), mean.shape).copy() if extents_of(mean) else total
+    if extents_of(total) != extents_of(mean):
+        total = np.broadcast_to(as_array(total), mean.shape).copy()
+    return mean, total
 
 
 @rule(np.cov)

@@ -14,7 +14,7 @@ from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules import broadcasting, call, layout, rule
-from varjit.tracer.numpy_rules.composing import at_least, filled, refuse, replaced, with_axis
+from varjit.tracer.numpy_rules.composing import at_least, refuse, replaced, with_axis
 from varjit.tracer.numpy_rules.conversion import (
     HALF,
     NO_VALUE,
@@ -30,7 +30,7 @@ from varjit.tracer.numpy_rules.conversion import (
     static,
 )
 from varjit.tracer.numpy_rules.elementwise.ufuncs import apply_ufunc, is_numpy, resolve
-from varjit.tracer.numpy_rules.outputs import as_mask, as_output, deliver
+from varjit.tracer.numpy_rules.outputs import as_mask, as_output, check_casting, deliver
 from varjit.tracer.values import Array
 
 
@@ -44,7 +44,10 @@ def _fold_dtype(ufunc: np.ufunc, array: Array, dtype: Any, out: Any) -> DType:
     first = None if out is None else as_output(out).dtype
     signature = None if dtype is None else (as_dtype(dtype), None, None)
     loop = resolve(ufunc, (first, array.dtype, None), signature=signature, casting="unsafe", reduction=True)
-    if len(set(loop)) > 1:
+    # NumPy keeps what it has folded so far in `out`, even if that cannot hold it.
+    if len(set(loop)) > 1 or (
+        first is not None and ufunc.identity is None and not np.can_cast(loop[0], first, "same_kind")
+    ):
         raise NoLowering(f"folding {ufunc.__name__} over mixed dtypes has no compiled form")
     return loop[0]
 
@@ -219,6 +222,8 @@ def _position(function: str, a: Any, axis: Any = None, out: Any = None, *, keepd
     if _is_set(keepdims):
         kept = tuple(1 if axis is None or k == along else n for k, n in enumerate(given.extents))
         var = context.builder.view(var, IndexMap.reshape(var.shape, kept))
+    if isinstance(out, Array):
+        check_casting(out.dtype, var.dtype, "safe")
     return deliver(result(var), out, "unsafe")
 
 
@@ -256,9 +261,8 @@ def _running(
     running = function(array, axis, dtype)
     if not static(include_initial):
         return running
-    return call(
-        np.concatenate, [filled(replaced(array.extents, axis, 1), neutral, running.dtype), running], axis
-    )
+    first = call(np.full_like, running, neutral, shape=replaced(running.shape, axis, 1))
+    return call(np.concatenate, [first, running], axis)
 
 
 rule(np.cumulative_sum)(functools.partial(_running, np.cumsum, 0))

@@ -56,13 +56,13 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
         raise NoLowering("a list that is not of integers has no compiled form")
     check_casting(slots.dtype, INDEX, "same_kind")
     slots = cast(slots, INDEX)
+    if context.facts.decide(-slots.extents[0]):  # NumPy does not look at the weights.
+        return filled((least,), 0, INDEX)
     if weights is not None:
         check_casting(as_array(weights).dtype, FLOAT, "safe")
         weights = as_array(weights, FLOAT)
         refuse(ValueError("weights must have one dimension"), weights.ndim != 1)
         same_extent(slots.extents[0], weights.extents[0], "The weights and list don't have the same length.")
-    if context.facts.decide(-slots.extents[0]):
-        return filled((least,), 0, INDEX)
     low, high = bounds(slots.read())
     if not context.facts.proves(low):
         require(slots >= 0, ValueError, "'list' argument must have no negative elements")
@@ -85,6 +85,8 @@ def _span(values: Array) -> tuple[Any, Any]:
     """From the least value to the greatest, or from 0 to 1 if there are none."""
     if current().facts.ensure(values.extents[0] - 1):
         return values.min(), values.max()
+    if current().facts.decide(-values.extents[0]):
+        return 0, 1
     least, most = (-np.inf, np.inf) if values.dtype.kind == "f" else limits(values.dtype)
     is_empty = values.size == 0
     return choice(is_empty, 0, values.min(initial=most)), choice(is_empty, 1, values.max(initial=least))
@@ -152,9 +154,16 @@ def histogram(
     values, weights, edges = _samples(a), _weights(weights, a), histogram_bin_edges(a, bins, range)
     count = edges.size - 1
     slots = (_even_slots if is_scalar(bins) else _searched_slots)(values, edges)
-    slots = call(np.where, _is_inside(values, edges), slots, count)
-    wide = cast(weights, FLOAT) if weights is not None and weights.dtype.kind == "f" else weights
-    totals = _totals(slots, edges.extents[0], wide)[:-1].astype(INDEX if weights is None else weights.dtype)
+    is_inexact = weights is not None and weights.dtype.kind == "f"
+    inside, wide = _is_inside(values, edges), cast(weights, FLOAT) if is_inexact else weights
+    if is_inexact and not is_scalar(bins):
+        # NumPy takes differences of a running sum, so a weight that is not finite spoils every later bin.
+        slots = np.where(inside, slots + 1, np.where(values < edges[0], 0, count + 1))
+        sums = _totals(slots, edges.extents[0] + 1, wide)
+        totals = np.where(np.isfinite(np.cumsum(sums[:-2])), sums[1:-1], np.nan)
+    else:
+        totals = _totals(call(np.where, inside, slots, count), edges.extents[0], wide)[:-1]
+    totals = totals.astype(INDEX if weights is None else weights.dtype)
     return totals / np.diff(edges).astype(FLOAT) / totals.sum() if density else totals, edges
 
 
@@ -177,10 +186,12 @@ def histogram2d(
     )
     totals = reshaped(totals[:-1], shape).astype(FLOAT)
     if density:
-        totals = totals / np.diff(rows)[:, None] / np.diff(columns) / totals.sum()
-    return totals, rows, columns
+        return totals / np.diff(rows)[:, None] / np.diff(columns) / totals.sum(), rows, columns
+    return np.pad(totals, 1)[1:-1, 1:-1], rows, columns  # NumPy's is a view inside a border of outliers.
 
 
 def _edge_dtype(values: Array, span: Any) -> Any:
     """In several dimensions, the samples have no say in the dtype of edges over a given range."""
+    if span is None and current().facts.decide(-values.extents[0]):
+        return FLOAT
     return result_type(result_type(*((values,) if span is None else span)), 1.0)

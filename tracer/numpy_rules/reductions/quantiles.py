@@ -26,7 +26,7 @@ from varjit.tracer.numpy_rules.composing import (
 )
 from varjit.tracer.numpy_rules.conversion import as_array, as_axes, static
 from varjit.tracer.numpy_rules.shapes.transposing import moveaxis
-from varjit.tracer.values import Array, type_of
+from varjit.tracer.values import Array, from_size, type_of
 
 _PLACES = {
     "linear": lambda place: place,
@@ -58,6 +58,9 @@ def _as_rows(array: Array, reduced: tuple[int, ...]) -> Array:
     moved, kept = moveaxis(array, reduced, range(-len(reduced), 0)), array.ndim - len(reduced)
     if len(reduced) == 1:
         return moved
+    if kept:  # NumPy merges them by reshaping to -1, which it cannot work out if there are no rows.
+        has_rows = from_size(sizes.product(moved.extents[:kept])) > 0
+        require(has_rows, ValueError, "cannot reshape an array of size 0 to merge the axes")
     return reshaped(moved, (*moved.extents[:kept], sizes.product(moved.extents[kept:])))
 
 
@@ -111,11 +114,11 @@ def nanmedian(
     a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False
 ) -> Any:
     array = _samples(a, out, overwrite_input)
+    need_elements(sizes.product(array.extents), "nanmedian")
     if array.dtype.kind != "f":
         return median(array, axis, keepdims=keepdims)
     reduced = as_axes(axis, array.ndim)
     rows = _as_rows(array, reduced)
-    need_elements(sizes.product(rows.extents), "nanmedian")
     count = _numbers_in(rows)
     low, high = _selected_pairs(rows, (count - 1) // 2, count // 2)
     both = np.concatenate([low, high], axis=-1)
@@ -150,9 +153,9 @@ def _quantile(
     one_of(fractions.ndim, "q.ndim", 0, 1)
     require((fractions >= 0) & (fractions <= 1), ValueError, f"q must be in the range [0, {whole}]")
     reduced = as_axes(axis, array.ndim)
-    rows = _as_rows(array, reduced)
     if skips_nan:
-        need_elements(sizes.product(rows.extents), "a quantile")
+        need_elements(sizes.product(array.extents), "a quantile")
+    rows = _as_rows(array, reduced)
     require(rows.shape[-1] > 0, IndexError, "index -1 is out of bounds for axis 0 with size 0")
     last = rows.shape[-1] - 1
     if skips_nan and array.dtype.kind == "f":

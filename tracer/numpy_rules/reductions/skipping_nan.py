@@ -13,9 +13,10 @@ from varjit.tracer.values import Array
 
 def _nan_as(value: Any, a: Any) -> Array:
     array = as_array(a)
-    return (
-        call(np.where, np.isnan(array), array.dtype.type(value), array) if array.dtype.kind in "fc" else array
-    )
+    if array.dtype.kind not in "fc":
+        return array
+    copy = array.copy("K")  # Which orders a broadcast array unlike a ufunc.
+    return call(np.where, np.isnan(copy), array.dtype.type(value), copy)
 
 
 def _skipping_nan(function: Any, neutral: int, a: Any, *args: Any, **kwargs: Any) -> Any:
@@ -57,7 +58,7 @@ def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = Fals
     if array.dtype.kind not in "fc":
         return array.mean(axis, dtype, keepdims=keepdims)
     refuse(TypeError("If a is inexact, then dtype must be inexact"), as_dtype(dtype).kind not in "fc")
-    count = call(np.count_nonzero, ~np.isnan(array), axis, keepdims=keepdims)
+    count = call(np.count_nonzero, ~np.isnan(array.copy("K")), axis, keepdims=keepdims)
     return _shared_out(_nan_as(0, array).sum(axis, dtype, keepdims=keepdims), count)
 
 
@@ -66,6 +67,7 @@ def nanvar(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdi
     array = as_array(a)
     if array.dtype.kind not in "fc":
         return array.var(axis, dtype, ddof=ddof, keepdims=keepdims)
+    array = array.copy("K")
     deviations = cast(array - nanmean(array, axis, dtype, keepdims=True), array.dtype)
     deviations = np.where(np.isnan(array), array.dtype.type(0), deviations)
     squares = as_array((deviations * deviations.conj()).real).sum(axis, dtype, keepdims=keepdims)
@@ -75,5 +77,7 @@ def nanvar(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdi
 
 @rule(np.nanstd)
 def nanstd(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    if as_array(a).dtype.kind not in "fc":
+        return as_array(a).std(axis, dtype, ddof=ddof, keepdims=keepdims)
     variance = nanvar(a, axis, dtype, ddof=ddof, keepdims=keepdims)
     return level_at_zero(cast(call(np.sqrt, variance), variance.dtype))

@@ -30,8 +30,6 @@ def _sliding_sums(signal: Array, taps: Array, start: Size, count: Size, overhang
 def _correlation(signal: Array, taps: Array, mode: Any, leans_right: bool) -> Array:
     """Each mode is a run of the full result. `leans_right` centres "same" if the taps are the longer."""
     mode, dtype = one_of(mode, "mode", "valid", "same", "full"), result_type(signal, taps)
-    if dtype.kind == "c":
-        raise NoLowering("only NumPy's BLAS knows which parts of a complex sum an infinity turns to NaN")
     signal, taps = (cast(side, np.float32 if dtype == np.float16 else dtype) for side in (signal, taps))
     facts, (length,), (width,) = current().facts, signal.extents, taps.extents
     shorter, total = facts.minimum(width, length), length + width - 1
@@ -67,6 +65,7 @@ def correlate(a: Any, v: Any, mode: Any = "valid") -> Array:
     if not as_array(a).ndim or not as_array(v).ndim:
         raise NoLowering("only sequences can be correlated")
     signal, taps = _sequences(a, v)
+    taps = taps.conj()
     if current().facts.ensure(taps.extents[0] - signal.extents[0] - 1):
         return _correlation(taps, signal, mode, leans_right=False)[::-1].copy()
     return _correlation(signal, taps, mode, leans_right=True)

@@ -124,9 +124,11 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
 @rule(np.trapezoid)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     array = as_array(y)
-    k = as_shape_index(axis, array.ndim)
     if x is not None:
-        dx = lying_along(diff(x), k, array.ndim) if as_array(x).ndim == 1 else diff(x, axis=axis)
+        dx = diff(x) if as_array(x).ndim == 1 else diff(x, axis=axis)
+    k = as_shape_index(axis, array.ndim)
+    if x is not None and dx.ndim == 1:
+        dx = lying_along(dx, k, array.ndim)
     return (as_operand(dx) * np.add(*_neighbours(array, k)) / 2.0).sum(axis)
 
 

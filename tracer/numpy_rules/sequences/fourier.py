@@ -9,12 +9,14 @@ import numpy as np
 from varjit.graph import ops
 from varjit.graph.core import Type
 from varjit.graph.ops.routines import FFT
+from varjit.graph.sizes import Size
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
 from varjit.tracer.numpy_rules import call, layout, rule
-from varjit.tracer.numpy_rules.composing import cast, one_of, positions, refuse, require, tabulated
+from varjit.tracer.numpy_rules.composing import cast, one_of, refuse, require, tabulated
 from varjit.tracer.numpy_rules.conversion import (
     as_array,
+    as_extent,
     as_shape,
     as_shape_index,
     as_size,
@@ -43,8 +45,9 @@ def _scale(length: Any, norm: Any, dtype: Any) -> Any:
 
 def _transform(name: str, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
     array, builder, norm = as_array(a), current().builder, one_of(norm, "norm", *_OPPOSITE)
-    given = _extent(array, axis)
-    length = from_size(as_size(n)) if n is not None else 2 * (given - 1) if name == "irfft" else given
+    if n is None:
+        n = 2 * (_extent(array, axis) - 1) if name == "irfft" else _extent(array, axis)
+    length = from_size(as_size(n))
     require(length >= 1, ValueError, "Invalid number of FFT data points ({0}) specified.", length)
     real = np.result_type(np.finfo(array.dtype).dtype if array.dtype.kind == "c" else array.dtype, 1.0)
     dtype = real if name == "irfft" else np.result_type(array.dtype, 1j)
@@ -81,11 +84,11 @@ def _transform_axes(name: str, a: Any, s: Any = None, axes: Any = None, norm: An
     axes = list(range(array.ndim) if axes is None else static(axes))
     if not axes:
         raise NoLowering("a transform along no axes has no compiled form")
-    whole = [_extent(array, axis) for axis in axes]
     if s is None:
+        whole = [_extent(array, axis) for axis in axes]
         s = [*whole[:-1], None if name == "irfft" else whole[-1]]
     refuse(ValueError("Shape and axes have different lengths."), len(s) != len(axes))
-    lengths = [extent if isinstance(n, int) and n == -1 else n for n, extent in zip(s, whole)]
+    lengths = [_extent(array, axis) if isinstance(n, int) and n == -1 else n for n, axis in zip(s, axes)]
     # Only the last axis is real, so it comes first on the way there and last on the way back.
     steps = list(zip([name.replace("r", "")] * (len(axes) - 1) + [name], lengths, axes))
     for step, length, axis in steps if name == "irfft" else reversed(steps):
@@ -102,26 +105,28 @@ for _name in ("fft", "ifft", "rfft", "irfft"):
     rule(getattr(np.fft, f"{_name}2"))(functools.partial(_transform_plane, _name))
 
 
-def _count(n: Any) -> Any:
+def _count(n: Any) -> Size:
     refuse(ValueError("n should be an integer"), dtype_of(n).kind not in "iu")
-    return as_shape(n)[0]
+    return as_size(n)
 
 
 @rule(np.fft.fftfreq)
 def fftfreq(n: Any, d: Any = 1.0) -> Array:
-    count = _count(n)
+    count = as_extent(_count(n))
     cycles = tabulated((count,), lambda position: (position + count // 2) % count - count // 2)
     return cycles * call(operator.truediv, 1.0, n * d)
 
 
 @rule(np.fft.rfftfreq)
 def rfftfreq(n: Any, d: Any = 1.0) -> Array:
-    return positions(_count(n) // 2 + 1) * call(operator.truediv, 1.0, n * d)
+    return call(np.arange, from_size(_count(n) // 2 + 1)) * call(operator.truediv, 1.0, n * d)
 
 
 def _shifted(direction: int, x: Any, axes: Any = None) -> Array:
     array, axes = as_array(x), static(axes)
     axes = range(array.ndim) if axes is None else axes if np.iterable(axes) else [axes]
+    if not array.ndim:
+        raise NoLowering("shifting a scalar has no compiled form")
     return roll(array, [direction * (_extent(array, axis) // 2) for axis in axes], tuple(axes))
 
 

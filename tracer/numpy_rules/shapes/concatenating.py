@@ -91,10 +91,13 @@ def _merged(rows: Array, axis: Any) -> Array:
     if axis is None:
         return flattened(rows)
     axis, (count, *shape) = as_axis(axis, rows.ndim - 1), rows.extents
-    row = rows.through(IndexMap(tuple(shape), (0, *axes(tuple(shape)))))
     shape[axis] = count * shape[axis]
     merged = reshaped(_rows_along(rows, axis), tuple(shape))
-    return layout.copied(merged, layout.joined_order([row]))
+    return layout.copied(merged, layout.joined_order([_first_row(rows)]))
+
+
+def _first_row(rows: Array) -> Array:
+    return rows.through(IndexMap(rows.extents[1:], (0, *axes(rows.extents[1:]))))
 
 
 def _rows_along(rows: Array, axis: int) -> Array:
@@ -106,9 +109,10 @@ def stack(
     arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
     if (rows := _rows(arrays)) is not None:
-        moved = _rows_along(rows, as_axis(axis, rows.ndim))
+        axis = as_axis(axis, rows.ndim)
+        order = layout.joined_order([expand_dims(_first_row(rows), axis)])
         dtype = _joined_dtype([rows], out, dtype, casting)
-        return deliver(as_array(layout.copied(moved, range(rows.ndim)), dtype), out)
+        return deliver(as_array(layout.copied(_rows_along(rows, axis), order), dtype), out)
     parts = [as_array(part) for part in _listed_parts(arrays)]
     if len({part.ndim for part in parts}) > 1:
         raise Raises(ValueError("all input arrays must have the same shape"))

@@ -54,11 +54,11 @@ def _view_or_copy(array: Array, shape: Shape, copy: bool | None = None) -> Array
         map = IndexMap(shape, tuple(0 if extent == 1 else next(moving) for extent in array.extents))
     if not copy and layout.is_view(array, map):
         return array.through(map)
+    if copy is False:
+        raise layout.copy_refused(array, "Unable to avoid creating a copy while reshaping.")
     made = Array.of(array.read(map))
     if not copy:
         layout.note_forced_copy(array, made)
-    if copy is False:
-        raise Raises(ValueError("Unable to avoid creating a copy while reshaping."))
     return made
 
 
@@ -156,8 +156,12 @@ rule(np.atleast_3d)(functools.partial(_each, as_volume))
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
     arrays = [as_array(value) for value in args]
     shape = broadcasting.broadcast_shapes(*(array.extents for array in arrays))
+    equal = current().facts.ensure_equal
     return tuple(
-        a if a.extents == shape else a.through(broadcasting.stretch(a.extents, shape)) for a in arrays
+        a
+        if a.ndim == len(shape) and all(map(equal, a.extents, shape))
+        else a.through(broadcasting.stretch(a.extents, shape))
+        for a in arrays
     )
 
 

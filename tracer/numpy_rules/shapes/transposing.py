@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from varjit.tracer.errors import Raises
 from varjit.tracer.numpy_rules import layout, rule
 from varjit.tracer.numpy_rules.composing import having_axes, refuse
 from varjit.tracer.numpy_rules.conversion import (
@@ -12,6 +11,7 @@ from varjit.tracer.numpy_rules.conversion import (
     as_axes,
     as_axis,
     as_size,
+    as_sizes,
     decayed,
     is_python_number,
     is_scalar,
@@ -29,9 +29,8 @@ def as_given(given: Any, array: Array) -> Any:
 @rule(np.transpose, np.ndarray.T)
 def transpose(a: Any, axes: Any = None) -> Any:
     array = as_array(a)
+    refuse(ValueError("axes don't match array"), axes is not None and len(as_sizes(axes)) != array.ndim)
     order = range(array.ndim)[::-1] if axes is None else listed_axes(axes, array.ndim)
-    if len(order) != array.ndim:
-        raise Raises(ValueError("axes don't match array"))
     return as_given(a, layout.transposed(array, order))
 
 
