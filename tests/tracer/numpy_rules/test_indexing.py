@@ -45,6 +45,7 @@ ACCEPTED = lines(r"""
     m.flat[[1, 2, 3]] = [1, 2]; f.flat[1:4] = v; gaps.flat[(m > 0).ravel()] = [1, x]; t.flat[ints] = m
     mask[0] = [0]; mask[1] = v[:1]; mask[2] = []; v[0] = cell; mask[3:].fill([0, 0])
     v[::2] = v[: len(v) // 2]; w[: len(w) // 2] = w[::2]; ints[::-2] = ints[: len(v) // 2 - 1 : -1]
+    flat = m.ravel(); flat[::2] = flat[: (m.size + 1) // 2]; flat[1:] = flat[:-1]
     v[2:6] = v[:8:2]; w[1:8:2] = w[2:6]; np.copyto(z[:8:2], z[:4])
     back[:8:2] = back[:4]; ints[:4] = ints[7::-2]
     m[1, :4] = m[:4, 2]; f[:4, 1] = f[2, :4]; gaps[:4, 3] = gaps[1, :4]; t[0, 1, :4] = t[0, :4, 1]

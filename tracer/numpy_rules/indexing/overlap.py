@@ -60,13 +60,15 @@ def _is_positive(size: Size) -> Size:
 
 
 def _may_read_its_writes(target: Array, value: Any) -> bool:
-    """False where the index maps alone show that it does not, whatever the strides of the storage."""
+    """False where the index maps alone show that it does not, which needs no guard on strides."""
     if not isinstance(value, Array) or value.storage is not target.storage or type(target) is not Array:
         return False
     if (target.ndim, value.ndim) != (1, 1) or {0, 1} & {*target.extents, *value.extents}:
         return False
     any_strides = tuple(Symbol("stride", None) for _ in target.map.indices)
     mine, theirs = (array.map.strides(any_strides) for array in (target, value))
+    if mine is None or theirs is None:  # Joined axes step evenly only for the strides that they have.
+        mine, theirs = layout.placement(target), layout.placement(value)
     if mine is None or theirs is None or theirs[0][0] in (0, mine[0][0], -mine[0][0]):
         return False
     # `a[i, k:] = a[k:, i]` meets only on the diagonal, where it copies an element to itself.
