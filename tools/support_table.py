@@ -44,10 +44,12 @@ The few calls whose compiled form differs from NumPy's are among the [corners](d
 
 INDEXED = ("mgrid", "ogrid", "r_", "c_")
 ABOUT_MEMORY = ("base", "ctypes", "data", "flags")
+WITHDRAWN = ("row_stack",)
+"""The page lists what every supported NumPy has."""
 
 
 def functions(module: Any) -> dict[str, Any]:
-    found = {name: getattr(module, name) for name in module.__all__}
+    found = {name: getattr(module, name) for name in module.__all__ if name not in WITHDRAWN}
     return {name: item for name, item in found.items() if callable(item) and not inspect.isclass(item)}
 
 
