@@ -11,6 +11,7 @@ import numpy as np
 from varjit.graph.core import OBJECT, Type, Var
 from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.objects import Opaque
+from varjit.tracer.outside.strides import memory_order
 from varjit.tracer.values import PYTHON_NUMBERS, Array, is_numeric, scalar
 
 
@@ -50,7 +51,7 @@ def modelled_on(model: Any, extent_of: Callable[[int], Size | None] = lambda ext
         return _tuple(kind, [modelled_on(item, extent_of) for item in model])
     array = np.asarray(model)
     dtype, ndim = np.dtype(int) if kind is int else array.dtype, array.ndim
-    order = tuple(range(ndim))[:: -1 if np.isfortran(array) else 1]
+    order = memory_order(array)
     known = [extent_of(array.shape[axis]) for axis in order]
     varying = {axis: Symbol("extent") for axis, size in enumerate(known) if size is None}
     shape = tuple(varying[axis] if size is None else size for axis, size in enumerate(known))

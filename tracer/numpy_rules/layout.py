@@ -18,6 +18,7 @@ from varjit.tracer.numpy_rules.conversion import static
 from varjit.tracer.values import Array, Order, Storage
 
 T = TypeVar("T")
+_LONG_AXIS = 2**32
 
 
 @functools.lru_cache(maxsize=1 << 10)
@@ -30,10 +31,20 @@ def _sample_strides(storage: Storage) -> Shape:
     return storage.strides or row_major_strides(storage.var.shape)
 
 
-def strides(array: Array) -> tuple[int, ...]:
-    """The length of a step along each axis in the call being traced, or zero if there is none to take."""
+def _spaced_strides(storage: Storage) -> Shape:
+    """Strides in the storage's order, as if each axis were long."""
+    sample = storage.strides or range(storage.var.ndim, 0, -1)
+    lengths = sorted({abs(step) for step in sample})
+    return tuple(((step > 0) - (step < 0)) * _LONG_AXIS ** lengths.index(abs(step)) for step in sample)
+
+
+def relative_strides(array: Array) -> tuple[int, ...]:
+    """Numbers that compare as the lengths of a step along each axis do, or zero if there is none to take.
+
+    They serve later calls too, so they must not tie because an extent happens to be 1 in this one.
+    """
     facts, base = current().facts, _sample_strides(array.storage)
-    steps = _steps(array.map, base)
+    steps = _steps(array.map, _spaced_strides(array.storage)) or _steps(array.map, base)
     if steps is None:
         samples = facts.samples
         steps = _steps(array.map.substitute(samples), tuple(sizes.substitute(s, samples) for s in base))
@@ -62,7 +73,7 @@ def iteration_order(operands: Sequence[Any], ndim: int) -> Order:
     arrays = [item for item in operands if isinstance(item, Array) and item.ndim > 1]
     if all(array.is_plain for array in arrays):
         return tuple(range(ndim))
-    steps = [[step or None for step in (0,) * (ndim - array.ndim) + strides(array)] for array in arrays]
+    steps = [[step or None for step in (0,) * (ndim - array.ndim) + relative_strides(array)] for array in arrays]
     return _sorted_axes(steps, ndim, inward=True)
 
 
@@ -73,7 +84,7 @@ def joined_order(parts: Sequence[Array]) -> Order:
     def steps(part: Array) -> list[int | None]:
         has_memory = estimate(part.storage.var.size) > 0  # The strides of a new empty array are all zero.
         return [
-            None if estimate(n) == 1 else step * has_memory for n, step in zip(part.extents, strides(part))
+            None if estimate(n) == 1 else step * has_memory for n, step in zip(part.extents, relative_strides(part))
         ]
 
     return _sorted_axes([steps(part) for part in parts if part.ndim > 1], parts[0].ndim, inward=False)
@@ -86,7 +97,7 @@ def kept_order(array: Array) -> Order:
         return tuple(range(array.ndim))
     if array.permutation and not is_broadcast:
         return array.permutation
-    steps = strides(array)
+    steps = relative_strides(array)
     return tuple(sorted(range(array.ndim), key=lambda axis: -steps[axis]))
 
 

@@ -77,6 +77,12 @@ def test_a_host_call_that_cannot_be_rehearsed_still_gives_back_its_output():
     assert_same(actual, expected)
 
 
+def test_the_result_of_a_host_call_keeps_its_memory_order():
+    program, actual, expected, *_ = run_once("np.partition(t.transpose(1, 0, 2), 1) * 2")
+    assert len(host_calls(program)) == 1
+    assert_same(actual, expected)
+
+
 def test_a_run_time_exponent_adds_no_square_root():
     assert "sqrt" not in op_names("w**x, half**x", grow=1)
 

@@ -46,6 +46,8 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
 
 def _coordinates(shape: Shape, dtype: Any) -> list[Array]:
     """The position along each axis, for every element."""
+    if dtype.kind == "b":
+        raise NoLowering("positions as bools have no compiled form")
     return [tabulated(shape, lambda *position, k=k: position[k]).astype(dtype) for k in range(len(shape))]
 
 

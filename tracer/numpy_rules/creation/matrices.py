@@ -101,6 +101,7 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     refuse(ValueError("array must be at least 2-d"), a.ndim < 2)
     if a.ndim > 2:
         _require_cube(a)
+    a.require_writeable()
     length = current().facts.minimum(*a.extents[:2])
     values = flattened(as_array(val, a.dtype))
     if isinstance(val, Array) and val.storage is a.storage:

@@ -139,11 +139,11 @@ def _root_if(is_root: Var, base: Var, exponent: Var) -> Var:
     if current().is_differentiating:  # A root does not depend on the exponent.
         return apply("power", base, exponent)
     # A complex power costs far more than the pass over memory that a branch adds.
-    blocks = [builder.new_block(), builder.new_block()]
-    for block, call_of in zip(blocks, [("sqrt", base), ("power", base, exponent)]):
-        with builder.inside(block):
-            block.results = [apply(*call_of)]
-    return builder.emit(ops.If((base.type,)), [is_root], blocks).outputs[0]
+    with builder.inside(builder.new_block()) as root:
+        root.results = [apply("sqrt", base)]
+    with builder.inside(builder.new_block()) as general:
+        general.results = [apply("power", base, exponent)]
+    return builder.emit(ops.If((base.type,)), [is_root], [root, general]).outputs[0]
 
 
 def _in_place(name: str, target: Any, value: Any) -> Any:

@@ -81,7 +81,7 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]
     )
     found = {}
     for axis, extent in extents:
-        rest, found[axis] = np.divmod(rest, from_size(extent))
+        rest, found[axis] = call(np.divmod, rest, from_size(extent))
     coordinates = tuple(found[axis] for axis in sorted(found))
     return _interleaved(coordinates) if isinstance(rest, Array) else coordinates
 

@@ -187,13 +187,10 @@ def _step(text: str, arrays: Sequence[Array], out: Any, dtype: Any) -> Any:
     dtype = result_type(*arrays) if dtype is None else as_dtype(dtype)
     for array in arrays:
         check_casting(array.dtype, dtype, "same_kind")
+    left, right = (_Term(cast(array, dtype), labels) for array, labels in (left, right))
     if set(left.labels) <= set(output):
-        return deliver(
-            np.multiply(*(_seen_as(side, output, extents) for side in (left, right)), dtype=dtype), out
-        )
-    total = _contracted(
-        *(_Term(cast(array, dtype), labels) for array, labels in (left, right)), output, extents
-    )
+        return deliver(_seen_as(left, output, extents) * _seen_as(right, output, extents), out)
+    total = _contracted(left, right, output, extents)
     batch = [label for label in left.labels if label in right.labels]
     made = dict.fromkeys([*batch, *left.labels, *right.labels, *output])
     order = [output.index(label) for label in made if label in output]
@@ -213,7 +210,8 @@ def _at_once(text: str, arrays: Sequence[Array], out: Any, dtype: Any) -> Any:
     for term in terms:
         check_casting(term.array.dtype, dtype, "safe")
     total = _contracted_all([_Term(cast(array, dtype), labels) for array, labels in terms], output, extents)
-    if every == output and dtype.kind in "fc":  # Even a lone product is added to 0, so it is never -0.
+    is_lone = all(extents[label] == 1 for label in every[len(output) :])
+    if is_lone and dtype.kind in "fc":  # Even a lone product is added to 0, so it is never -0.
         total = _Term(as_array(total.array + 0), total.labels)
     value = layout.copied(_seen_as(total, output, extents), [axis for axis in walk if axis < len(output)])
     return deliver(decayed(value), out, "safe")

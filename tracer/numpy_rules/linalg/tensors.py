@@ -68,7 +68,7 @@ def cross_in_space(x1: Any, x2: Any, /, *, axis: Any = -1) -> Array:
     sides = [as_array(x1), as_array(x2)]
     for length in [side.shape[as_shape_index(axis, side.ndim)] for side in sides]:
         require(length == 3, ValueError, "Both input arrays must be (arrays of) 3-dimensional vectors")
-    return cross(*sides, axis=axis)
+    return cross(x1, x2, axis=axis)
 
 
 @rule(np.trace, np.ndarray.trace)

@@ -158,9 +158,9 @@ def histogram(
     inside, wide = _is_inside(values, edges), cast(weights, FLOAT) if is_inexact else weights
     if is_inexact and not is_scalar(bins):
         # NumPy takes differences of a running sum, so a weight that is not finite spoils every later bin.
-        slots = np.where(inside, slots + 1, np.where(values < edges[0], 0, count + 1))
+        slots = call(np.where, inside, slots + 1, np.where(values < edges[0], 0, count + 1))
         sums = _totals(slots, edges.extents[0] + 1, wide)
-        totals = np.where(np.isfinite(np.cumsum(sums[:-2])), sums[1:-1], np.nan)
+        totals = call(np.where, np.isfinite(np.cumsum(sums[:-2])), sums[1:-1], np.nan)
     else:
         totals = _totals(call(np.where, inside, slots, count), edges.extents[0], wide)[:-1]
     totals = totals.astype(INDEX if weights is None else weights.dtype)
@@ -187,7 +187,7 @@ def histogram2d(
     totals = reshaped(totals[:-1], shape).astype(FLOAT)
     if density:
         return totals / np.diff(rows)[:, None] / np.diff(columns) / totals.sum(), rows, columns
-    return np.pad(totals, 1)[1:-1, 1:-1], rows, columns  # NumPy's is a view inside a border of outliers.
+    return call(np.pad, totals, 1)[1:-1, 1:-1], rows, columns  # NumPy's lies in a border of outliers.
 
 
 def _edge_dtype(values: Array, span: Any) -> Any:

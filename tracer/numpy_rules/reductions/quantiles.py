@@ -128,11 +128,12 @@ def nanmedian(
     return with_reduced_axes(value, array.ndim, reduced, keepdims)
 
 
-def _interpolated(rows: Array, places: Array, last: Any, is_weak: bool) -> Array:
+def _interpolated(rows: Array, places: Array, last: Any, is_weak: bool, is_linear: bool) -> Array:
     """From the nearer of the two elements around each place, so that it is exact at both."""
     lower = np.floor(places)
     start, end = _selected_pairs(rows, lower, np.minimum(lower + 1, last))
-    share, step = places - lower, end - start
+    # The linear method takes a lone element as the end of its step, which keeps the sign of a zero.
+    share, step = places - lower + (is_linear and last == 0), end - start
     dtype = np.result_type(rows.dtype, 1.0 if is_weak else share.dtype)  # A Python number keeps float32.
     return np.where(share >= 0.5, end - step * cast(1 - share, dtype), start + step * cast(share, dtype))
 
@@ -162,7 +163,9 @@ def _quantile(
         last = cast(_numbers_in(rows) - 1, fractions.dtype)
     places = place_for(last * at_least(fractions, 1))
     if places.dtype.kind == "f":
-        values = _interpolated(rows, places, last, is_weak=type_of(q) in (int, float))
+        values = _interpolated(
+            rows, places, last, is_weak=type_of(q) in (int, float), is_linear=method == "linear"
+        )
     else:
         values = _selected(rows, clamped(cast(places, INDEX), rows.extents[-1]))
     value = moveaxis(values, -1, 0) if fractions.ndim else values[..., 0][()]

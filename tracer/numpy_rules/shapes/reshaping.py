@@ -122,8 +122,8 @@ def squeeze(a: Any, axis: Any = None) -> Any:
 
 @rule(np.expand_dims)
 def expand_dims(a: Any, axis: Any) -> Array:
-    array = as_array(a)
-    ndim = array.ndim + (len(axis) if isinstance(axis, (tuple, list)) else 1)
+    array, axis = as_array(a), axis if isinstance(axis, (tuple, list)) else (axis,)
+    ndim = array.ndim + len(axis)
     added, extents = as_axes(axis, ndim), iter(array.extents)
     shape = tuple(1 if k in added else next(extents) for k in range(ndim))
     return array.through(IndexMap(shape, tuple(i for k, i in enumerate(axes(shape)) if k not in added)))
