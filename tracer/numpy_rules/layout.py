@@ -73,7 +73,9 @@ def iteration_order(operands: Sequence[Any], ndim: int) -> Order:
     arrays = [item for item in operands if isinstance(item, Array) and item.ndim > 1]
     if all(array.is_plain for array in arrays):
         return tuple(range(ndim))
-    steps = [[step or None for step in (0,) * (ndim - array.ndim) + relative_strides(array)] for array in arrays]
+    steps = [
+        [step or None for step in (0,) * (ndim - array.ndim) + relative_strides(array)] for array in arrays
+    ]
     return _sorted_axes(steps, ndim, inward=True)
 
 
@@ -84,7 +86,8 @@ def joined_order(parts: Sequence[Array]) -> Order:
     def steps(part: Array) -> list[int | None]:
         has_memory = estimate(part.storage.var.size) > 0  # The strides of a new empty array are all zero.
         return [
-            None if estimate(n) == 1 else step * has_memory for n, step in zip(part.extents, relative_strides(part))
+            None if estimate(n) == 1 else step * has_memory
+            for n, step in zip(part.extents, relative_strides(part))
         ]
 
     return _sorted_axes([steps(part) for part in parts if part.ndim > 1], parts[0].ndim, inward=False)

@@ -1,7 +1,9 @@
 """Making, converting and reshaping arrays, and which results are views."""
 
+import numpy as np
 import pytest
 
+import varjit
 from support.snippets import comparisons, lines, op_names, traced
 from varjit.tracer import Unsupported
 
@@ -129,3 +131,14 @@ def test_coordinates_are_not_interleaved_unless_they_are_returned():
 
 def test_a_chain_of_views_is_read_by_one_op():
     assert op_names("-t.reshape(-1, t.shape[-1])[1:].T[::2]", grow=1) == ["view", "negative"]
+
+
+def test_an_extent_of_one_in_the_traced_call_does_not_decide_the_order_of_later_results():
+    def thinned(x, start):
+        return -x[::3], x[start[0] :, ::-2] + 1 + x[start[0] :, ::-2]
+
+    compiled = varjit.jit(thinned, strict=True)
+    for shape in (5, 33), (3, 67), (17, 5):
+        arguments = np.ones(shape, order="F"), np.array([0])
+        for ours, theirs in zip(compiled(*arguments), thinned(*arguments)):
+            assert ours.flags.f_contiguous and theirs.flags.f_contiguous
