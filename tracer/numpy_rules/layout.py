@@ -81,12 +81,12 @@ def iteration_order(operands: Sequence[Any], ndim: int) -> Order:
 
 def joined_order(parts: Sequence[Array]) -> Order:
     """The order of a concatenation. Only axes of length 1 have no say, so a broadcast one goes innermost."""
-    estimate = current().facts.estimate
+    facts = current().facts
 
     def steps(part: Array) -> list[int | None]:
-        has_memory = estimate(part.storage.var.size) > 0  # The strides of a new empty array are all zero.
+        has_memory = facts.estimate(part.storage.var.size) > 0  # A new empty array's strides are all zero.
         return [
-            None if estimate(n) == 1 else step * has_memory
+            None if facts.estimate(n) == 1 and facts.ensure_equal(n, 1) else step * has_memory
             for n, step in zip(part.extents, relative_strides(part))
         ]
 
