@@ -320,8 +320,6 @@ REFUSED = lines("""
     np.expand_dims(v, None)
     np.trapezoid(m, p, axis=2)
     np.clip(v, 0, 2, out=mask)
-    np.quantile(t[:0], 0.5, (1, 2))
-    np.median(t[:0], (1, 2))
     np.transpose(v, (1, 0))
     np.argmax(m, 0, row)
 """)

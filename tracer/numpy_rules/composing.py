@@ -20,6 +20,15 @@ from varjit.tracer.numpy_rules.conversion import as_array, as_axis, as_size, as_
 from varjit.tracer.values import Array, Scalar, Traced, from_size
 
 
+def numpy_raises(exception: type[Exception], function: Callable[..., Any], *sample: Any) -> bool:
+    """For the few corners in which releases of NumPy differ: whether this one raises on sample arguments."""
+    try:
+        function(*sample)
+    except Exception as error:
+        return isinstance(error, exception)
+    return False
+
+
 def require(holds: Any, exception: type[Exception], message: str, *details: Any) -> None:
     """Check a bool, or all of an array of them. The message is formatted with the integer details."""
     if not isinstance(holds, Traced) and np.all(holds):

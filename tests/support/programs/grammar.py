@@ -81,7 +81,7 @@ RESHAPING = _forms(
     (1.5, """
         np.tile({a}, 2)   np.repeat({a}, 2, {axis})   np.triu({a})   np.diagonal({a})   np.trace({a})
         np.arange({a}.shape[{axis}])   np.linspace(0, 1, len({a}))   np.count_nonzero({a})   {a}.flatten()
-        np.linalg.norm({a}, axis={axis})   np.nonzero({a})[0].copy()   np.bincount({indices}.ravel() % 5)
+        np.linalg.norm({a}, axis={axis})   np.nonzero({a})[0]   np.bincount({indices}.ravel() % 5)
         np.flatnonzero({mask})   np.median({a}, {axis})   {mask}.argmax({axis})
         np.broadcast_to({a}, (2, *{a}.shape))   np.nansum({a}, {axis})   np.cumsum({a})
         np.searchsorted(np.arange(-2, 3), {a})   np.zeros(({a}.shape[0], 3))

@@ -7,7 +7,7 @@ import pytest
 
 import varjit
 from support.calls import COMPILED, HOSTED, REFUSED, operands
-from support.snippets import assert_same, comparisons, function_of, op_names, outcome
+from support.snippets import assert_same, check, comparisons, function_of, op_names, outcome
 from varjit.graph import ops
 from varjit.runtime import reference
 from varjit.tracer import Unsupported, trace
@@ -119,3 +119,19 @@ def test_native_code_raises_for_a_singular_matrix_and_recovers():
     with pytest.raises(np.linalg.LinAlgError, match="Singular"):
         invert(np.zeros((6, 6)))
     np.testing.assert_array_equal(invert(2 * np.eye(6)), np.eye(6) / 2)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "np.linalg.cond(np.stack([square, square * np.nan]))",
+        "np.linalg.cond(square + np.inf)",
+        "np.quantile(t[:0], 0.5, (1, 2))",
+        "np.median(t[:0], (1, 2))",
+        "np.where(v > 0, np.uint8(1), 300)",
+        "np.where(v > 0, np.uint8(1), len(v) - 300)",
+    ],
+)
+def test_follows_the_installed_numpy_where_releases_differ(line):
+    function, names = function_of(line, operands())
+    check(line, isinstance(outcome(function, *map(operands().get, names)), Exception), operands)

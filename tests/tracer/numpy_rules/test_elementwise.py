@@ -41,7 +41,7 @@ ACCEPTED = lines("""
     np.subtract.at(w, slice(2), 1); np.add.at(m, 0, x)
     np.subtract.at(ints, [0, 0], 0.25); np.add.at(single, ints, v); np.negative.at(f, ints)
     np.maximum.at(single, 2, 130); np.add.at(m.T, (grid, 1), z[:1].real.astype("f4")); np.power.at(w, mask, 2)
-    np.where(mask, v, 0), np.where(mask, 1, 2.0), np.where(v, octets, 300), np.where(f > 0, f, row)
+    np.where(mask, v, 0), np.where(mask, 1, 2.0), np.where(v, octets, 200), np.where(f > 0, f, row)
     np.where(x > 1, single, k), np.where(cell > 0, cell, 0)
     np.where(mask), np.where(m > 0), np.nonzero(t > 1)
     np.clip(v, -1, x), v.clip(0), v.clip(max=w), np.clip(octets, -1, 300), np.clip(octets, j, big), v.clip()

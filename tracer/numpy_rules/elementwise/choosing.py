@@ -9,7 +9,7 @@ from varjit.graph.core import BOOL, Var
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises
 from varjit.tracer.numpy_rules import broadcasting, call, rule
-from varjit.tracer.numpy_rules.composing import cast, in_c_order, refuse
+from varjit.tracer.numpy_rules.composing import cast, in_c_order, numpy_raises, refuse
 from varjit.tracer.numpy_rules.conversion import (
     NO_VALUE,
     apply,
@@ -35,10 +35,9 @@ def where(condition: Any, /, *choices: Any) -> Any:
         raise Raises(ValueError("either both or neither of x and y should be given"))
     operands = [as_operand(choice) for choice in choices]
     dtype = result_type(*operands)
-    # Unlike a ufunc, `where` lets a Python int wrap around.
-    operands = [
-        as_array(item) if is_python_number(item) and dtype.kind in "iu" else item for item in operands
-    ]
+    if dtype.kind in "iu" and not numpy_raises(OverflowError, np.where, True, np.int8(0), 999):
+        # Unlike a ufunc, it lets a Python int wrap around.
+        operands = [as_array(item) if is_python_number(item) else item for item in operands]
     return broadcasting.pointwise(
         functools.partial(apply, "where"), [condition, *operands], [BOOL, dtype, dtype]
     )

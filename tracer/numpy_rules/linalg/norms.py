@@ -12,6 +12,7 @@ from varjit.tracer.numpy_rules.composing import (
     flattened,
     level_at_zero,
     need_elements,
+    numpy_raises,
     one_of,
     refuse,
     with_reduced_axes,
@@ -87,6 +88,9 @@ def matrix_norm(x: Any, /, *, keepdims: Any = False, ord: Any = "fro") -> Any:
 def cond(x: Any, p: Any = None) -> Any:
     matrices, order = as_matrices(x), one_of(p, "p", None, 2, -2)
     need_elements(sizes.product(matrices.extents), "a condition number")
-    values = svdvals(matrices)
+    if numpy_raises(np.linalg.LinAlgError, np.linalg.cond, [[np.nan]]):
+        values = svdvals(matrices)
+    else:
+        values = svdvals(np.where(np.isfinite(matrices).all((-2, -1), keepdims=True), matrices, 0))
     ratio = values[..., -1] / values[..., 0] if order == -2 else values[..., 0] / values[..., -1]
-    return choice(np.isnan(ratio), np.inf, ratio)
+    return choice(np.isnan(ratio) & ~np.isnan(matrices).any((-2, -1)), np.inf, ratio)

@@ -15,6 +15,7 @@ from varjit.tracer.numpy_rules.composing import (
     flattened,
     having_axes,
     in_c_order,
+    numpy_raises,
     refuse,
     require,
     reshaped,
@@ -65,7 +66,8 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
 
 @rule(np.linalg.cross)
 def cross_in_space(x1: Any, x2: Any, /, *, axis: Any = -1) -> Array:
-    sides = [as_array(x1), as_array(x2)]
+    checks_ranks = numpy_raises(ValueError, np.linalg.cross, 0, 0)
+    sides = [having_axes(x, 1) if checks_ranks else as_array(x) for x in (x1, x2)]
     for length in [side.shape[as_shape_index(axis, side.ndim)] for side in sides]:
         require(length == 3, ValueError, "Both input arrays must be (arrays of) 3-dimensional vectors")
     return cross(x1, x2, axis=axis)

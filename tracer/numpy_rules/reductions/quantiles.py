@@ -18,6 +18,7 @@ from varjit.tracer.numpy_rules.composing import (
     clamped,
     in_c_order,
     need_elements,
+    numpy_raises,
     one_of,
     require,
     reshaped,
@@ -58,7 +59,8 @@ def _as_rows(array: Array, reduced: tuple[int, ...]) -> Array:
     moved, kept = moveaxis(array, reduced, range(-len(reduced), 0)), array.ndim - len(reduced)
     if len(reduced) == 1:
         return moved
-    if kept:  # NumPy merges them by reshaping to -1, which it cannot work out if there are no rows.
+    if kept and numpy_raises(ValueError, np.median, np.empty((0, 1, 1)), (1, 2)):
+        # It merges them by reshaping to -1, which it cannot work out if there are no rows.
         has_rows = from_size(sizes.product(moved.extents[:kept])) > 0
         require(has_rows, ValueError, "cannot reshape an array of size 0 to merge the axes")
     return reshaped(moved, (*moved.extents[:kept], sizes.product(moved.extents[kept:])))
