@@ -114,8 +114,8 @@ def for_each(interpreter: Interpreter, value: Any, body: Callable[[Any], Any], s
     return interpreter.using([value], over)
 
 
-def collect(interpreter: Interpreter, value: Any) -> list[Any]:
-    """`list(value)`, which may hold a run of items whose number is not known."""
+def collect(interpreter: Interpreter, value: Any, enough: int | None = None) -> list[Any]:
+    """`list(value)`, which may hold a run of items whose number is not known. It may stop at `enough`."""
     value = interpreter.outside.open(value)
     if isinstance(value, (tuple, list)):
         return list(value)
@@ -123,22 +123,22 @@ def collect(interpreter: Interpreter, value: Any) -> list[Any]:
 
     def keep(item: Any) -> bool:
         items.append(item)
-        return True
+        return len(items) != enough or has_run(items)
 
     with interpreter.holding(items):
         for_each(interpreter, value, keep, (interpreter.site, list))
     return items
 
 
-def expand(interpreter: Interpreter, value: Any) -> list[Any]:
-    """`list(value)`, with every item there."""
+def expand(interpreter: Interpreter, value: Any, enough: int | None = None) -> list[Any]:
+    """`list(value)`, with every item there. A generator is left once it has given `enough`."""
     value = interpreter.outside.open(value)
     if isinstance(value, (tuple, list, Generator)):
-        return buffered_lists.require_none(interpreter, collect(interpreter, value))
+        return buffered_lists.require_none(interpreter, collect(interpreter, value, enough))
     items = as_iterable(interpreter, value)
     if isinstance(items, Generator):
         items.is_spent = False
-        return expand(interpreter, items)
+        return expand(interpreter, items, enough)
     count = MAX_ITEMS + 1 if items.length is None else interpreter.context.facts.specialise(items.length)
     return [items.item(k) for k in listed(range(count))]
 
@@ -155,7 +155,7 @@ def unpack(interpreter: Interpreter, value: Any, count: int, star: int | None) -
                 Condition(items.length - count, "=="), ValueError, message, items.length
             )
             return tuple(items.item(k) for k in range(count))
-        found = expand(interpreter, settled)
+        found = expand(interpreter, settled, count + 1 if star is None else None)
         if len(found) != count if star is None else len(found) < count - 1:
             raise Raises(ValueError(f"expected {count} values to unpack, got {len(found)}"))
         if star is None:

@@ -438,3 +438,22 @@ def test_sorting_by_the_data():
 
     for x in (X, wave(20)):
         assert_same(Traced(f)(x), f(x))
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 40])
+def test_unpacking_takes_one_item_too_many_and_no_more(length):
+    def f(x):
+        taken = []
+
+        def numbers():
+            for k in range(length):
+                taken.append(k)
+                yield k
+
+        try:
+            first, second = numbers()
+        except ValueError:
+            first = second = -1
+        return x + first + second, taken
+
+    check(f, np.ones(2))
