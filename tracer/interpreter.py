@@ -22,6 +22,7 @@ from varjit.tracer.outside.reads import Outside
 from varjit.tracer.outside.unwinding import Unwinding
 from varjit.tracer.regions import branches
 from varjit.tracer.regions.aliases import Aliases
+from varjit.tracer.regions.births import Births
 from varjit.tracer.regions.state import State
 from varjit.tracer.values import Scalar, Storage
 
@@ -31,7 +32,7 @@ _CONTAINERS = (tuple, list, dict, slice)
 class Interpreter:
     def __init__(self, context: Context, outside: Outside, attempts: Attempts) -> None:
         self.context, self.outside, self.attempts = context, outside, attempts
-        self.aliases, self.unwinding = Aliases(self), Unwinding(self)
+        self.aliases, self.births, self.unwinding = Aliases(self), Births(attempts), Unwinding(self)
         self.frame: Frame = Frame(None, None, None, frozenset())  # type: ignore[arg-type]
         self.depth = 0
         self.missed_rules = 0
@@ -54,7 +55,7 @@ class Interpreter:
         """For each block around the code being traced, how often it is sure to run."""
         context.builder.after_check = self.unwinding.after_check
         context.before_write = self._before_write
-        context.may_be_same = lambda first, second: self.aliases.join(first, second, self.site)
+        context.may_be_same = lambda first, second: self.aliases.join_copy(first, second, self.site)
         context.call_function = lambda function, *args, **kwargs: self.plain(
             self.call(function, args, kwargs)
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import KeysView
+from collections.abc import Hashable, KeysView
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from varjit.graph import boundary, sizes
 from varjit.graph.boundary import Call, Collection, Existing, Literal, Template
 from varjit.graph.core import Var
 from varjit.graph.index_map import IndexMap, row_major_strides
+from varjit.tracer.attempts import CAREFUL, Restart
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.host.arguments import make_instance
 from varjit.tracer.memmaps import as_memmap, file_under, is_memmap
@@ -34,8 +35,9 @@ from varjit.tracer.objects import (
 )
 from varjit.tracer.outside import stores
 from varjit.tracer.regions import buffered_lists
+from varjit.tracer.regions.births import Births
 from varjit.tracer.regions.forms import ArrayForm, ScalarForm
-from varjit.tracer.values import Array, Method, Order, Scalar
+from varjit.tracer.values import Array, Method, Order, Scalar, Storage
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
@@ -52,6 +54,7 @@ class Results:
         changed = self.outside.changed()
         leaving = {id(each): each for each in references([value, *changed]) if isinstance(each, Array)}
         self._views = Counter(array.storage.memory for array in leaving.values())
+        self._places = {array: place for place, array in enumerate(leaving.values())}
         self._guard_distinct(changed)
         return [*map(self._effect, stores.pending(self.outside))], self.template(value)
 
@@ -146,11 +149,7 @@ class Results:
         if isinstance(storage, Reinterpreted):
             return self._view(array, Call(storage.take, (self.template(storage.source.owner),)))
         identity = aliases.identities.get(storage.owner)
-        known = {origin.storage for origin in identity.alternatives[1:]} if identity else set()
-        for other, site in aliases.links.get(storage, {}).items() if storage.origin is None else ():
-            is_told_apart = array is storage.owner and other in known - aliases.viewed
-            if (other.origin is not None or self._views[other]) and not is_told_apart:
-                aliases.conflict(site)
+        earlier = self._earlier_aliases(array) if storage.origin is None else []
         if array in aliases.objects:
             return boundary.ScalarResult(self._result(aliases.objects[array]), object)
         if array is storage.owner and storage.origin is not None:
@@ -159,15 +158,43 @@ class Results:
         is_alone = storage.origin is None and self._views[storage] == 1 and array.writeable
         # A view that is all that remains of its base is computed alone, if that gives it the same strides.
         if array is storage.owner or (is_alone and _has_no_gaps(array, order)):
-            made = boundary.ArrayResult(
+            made: Template = boundary.ArrayResult(
                 self._result(array.read(IndexMap.transpose(array.extents, order))), order
             )
+            if earlier:
+                which = self._result(self.interpreter.births.find(array, earlier))
+                made = boundary.Select(which, (made, *map(self.template, earlier)))
             if identity is None or array is not storage.owner:
                 return made
             return boundary.Select(
                 self._result(identity.tag), (made, *map(self.template, identity.alternatives[1:]))
             )
         return self._view(array, self.template(storage.owner))
+
+    def _earlier_aliases(self, array: Array) -> list[Array]:
+        """The local arrays that leave the call before this one, and that it may be."""
+        storage, aliases, earlier = array.storage, self.interpreter.aliases, []
+        identity = aliases.identities.get(array)
+        known = {origin.storage for origin in identity.alternatives[1:]} if identity else set()
+        for other, site in aliases.links.get(storage, {}).items():
+            if other.origin is not None:
+                if other not in known - aliases.viewed:
+                    aliases.conflict(site)
+            elif self._views[other] and frozenset((storage, other)) not in aliases.forced_copies:
+                self._require_births((storage, other), site)
+                if self._places[other.owner] < self._places[array]:
+                    earlier.append(other.owner)
+        return earlier
+
+    def _require_births(self, pair: tuple[Storage, Storage], site: Hashable) -> None:
+        """See that two local arrays that leave the call can be told apart by their births."""
+        aliases, births = self.interpreter.aliases, self.interpreter.births
+        are_whole = all(self._views[each] == 1 and each.owner in self._places for each in pair)
+        if pair[0] is pair[1] or not (are_whole and births.are_exact and aliases.kept.isdisjoint(pair)):
+            aliases.conflict(site)
+        if not births.are_carried:
+            self.interpreter.attempts.caution[Births] = CAREFUL
+            raise Restart
 
     def _view(self, array: Array, base: Template) -> Template:
         used = sizes.symbols_of(array.extents + array.map.indices) - self.context.facts.samples.keys()

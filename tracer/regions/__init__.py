@@ -7,5 +7,6 @@ every path. The rest deals with what that merging makes:
 - `mixed_numbers`: a number that is Python's on one path and NumPy's on another;
 - `list_forms` and `buffered_lists`: a list whose length is not known;
 - `aliases`: an array that may or may not be another one;
+- `births`: which of the two it is, when both are returned;
 - `raising`: an exception on some paths only.
 """

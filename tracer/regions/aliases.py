@@ -35,6 +35,8 @@ class Aliases:
         """The storages whose contents a host call was given a copy of, and may have kept."""
         self.objects: dict[Array, Var] = {}
         """Those copies, which stand for the arrays from then on."""
+        self.forced_copies: set[frozenset[Storage]] = set()
+        """Pairs of a copy and its source, of which NumPy makes a view instead where sizes leave no gaps."""
 
     def reachable(self) -> set[Storage]:
         found = references(self._interpreter.roots())
@@ -59,6 +61,10 @@ class Aliases:
         first, second = first.memory, second.memory
         self.links.setdefault(first, {})[second] = site
         self.links.setdefault(second, {})[first] = site
+
+    def join_copy(self, copy: Storage, source: Storage, site: Hashable) -> None:
+        self.join(copy, source, site)
+        self.forced_copies.add(frozenset((copy.memory, source.memory)))
 
     def inherit(self, storage: Storage, source: Storage, site: Hashable) -> None:
         """Link a new storage to the one that it was filled from, and to all that this may be."""

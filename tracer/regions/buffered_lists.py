@@ -206,8 +206,8 @@ def _run_array(interpreter: Interpreter, run: Run) -> Array:
                 return Array.of(next(columns))
             case BlendForm(wide, narrow) if np.dtype(wide) == np.dtype(narrow):
                 return Array.of([next(columns), next(columns)][1])
-            case ArrayForm(order=order, origins=origins):
-                contents, *_ = (next(columns) for _ in range(1 + bool(origins)))
+            case ArrayForm(order=order):
+                contents, *_ = (next(columns) for _ in form.slots())
                 return call(
                     np.ascontiguousarray, Array.of(contents, (*range(rank), *(k + rank for k in order)))
                 )
@@ -262,8 +262,13 @@ def list_maker(interpreter: Interpreter, run: Run) -> Any:
                 return lambda row: kind(next(row))
             case BlendForm(wide, narrow):
                 return lambda row: (narrow if next(row) else wide)(next(row))
-            case ArrayForm(order=order, origins=origins, type=np.ndarray):
-                return lambda row: [np.array(next(row)).transpose(inverse(order)), origins and next(row)][0]
+            case ArrayForm(order=order, type=np.ndarray):
+
+                def make_array(row: Any) -> np.ndarray:
+                    contents, *_ = itertools.islice(row, len(form.slots()))
+                    return np.array(contents).transpose(inverse(order))
+
+                return make_array
             case RecordForm(kind, keys, inner, False):
                 model, makers = (
                     dict.fromkeys(keys) if kind is dict else tuple.__new__(kind),

@@ -23,6 +23,7 @@ from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.context import current
 from varjit.tracer.numpy_rules.conversion import apply
 from varjit.tracer.objects import NOTHING, Blend, Choice, Instance, Opaque, like, parts
+from varjit.tracer.regions import births
 from varjit.tracer.values import Array, Order, Scalar, Storage, scalar
 
 if TYPE_CHECKING:
@@ -245,10 +246,11 @@ class ArrayForm(Form):
     writeable: bool
     origins: tuple[Same, ...]
     type: type = np.ndarray
+    has_birth: bool = False
 
     def slots(self) -> list[Slot]:
         contents = Slot(self.dtype, tuple(self.extents[axis] for axis in self.order))
-        return [contents, Slot(INDEX)] if self.origins else [contents]
+        return [contents, *[Slot(INDEX)] * (bool(self.origins) + births.PARTS * self.has_birth)]
 
     def pack(self, value: Array, packing: Packing) -> None:
         map = IndexMap.transpose(value.extents, self.order)
@@ -265,6 +267,8 @@ class ArrayForm(Form):
                 for k, a in enumerate(identity.alternatives if identity else [value])
             }
             packing.vars.append(_select(identity.tag, tags) if identity else tags[0])
+        if self.has_birth:
+            packing.vars += packing.joiner.interpreter.births.of(value)
 
     def unpack(self, unpacking: Unpacking) -> Any:
         array = Array.owning(unpacking.take_storage(), self.order, self.writeable)
@@ -272,6 +276,10 @@ class ArrayForm(Form):
         if self.origins:
             identity = Choice(unpacking.take(), [None, *(origin.value for origin in self.origins)])
             unpacking.interpreter.aliases.identities[array] = identity
+        if self.has_birth:
+            unpacking.interpreter.births.merged[array.storage] = [
+                unpacking.take() for _ in range(births.PARTS)
+            ]
         return array
 
 

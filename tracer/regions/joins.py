@@ -131,7 +131,8 @@ class Joiner:
         is_outside = array.storage.origin is not None and array is array.storage.owner
         origins = identity.alternatives[1:] if identity else [array] if is_outside else []
         order = array.permutation or layout.kept_order(array)
-        return ArrayForm(array.dtype, extents, order, array.writeable, tuple(map(Same, origins)), array.type)
+        same, has_birth = tuple(map(Same, origins)), self.interpreter.births.are_carried
+        return ArrayForm(array.dtype, extents, order, array.writeable, same, array.type, has_birth)
 
     def _list(self, items: list[Any]) -> Form:
         start = next((k for k, item in enumerate(items) if isinstance(item, Run)), len(items))
@@ -226,7 +227,7 @@ class Joiner:
                 if len({tuple(axis for axis in each.order if extents[axis] != 1) for each in (a, b)}) > 1:
                     return None
                 origins = a.origins + tuple(origin for origin in b.origins if origin not in a.origins)
-                return ArrayForm(a.dtype, extents, a.order, a.writeable or b.writeable, origins, a.type)
+                return replace(a, extents=extents, writeable=a.writeable or b.writeable, origins=origins)
             case OpaqueForm() as a, OpaqueForm() as b:
                 return a if a == b else OpaqueForm(None)
             case RecordForm() as a, RecordForm() as b if (a.type, a.keys, len(a.items)) == (

@@ -219,7 +219,7 @@ class _Region:
         groups = self.tag_groups or _grouped(tags, inputs)
         exposed = len(interpreter.outside.lent) + len(interpreter.aliases.kept)
         statement = interpreter.frame.statement
-        with builder.inside(body):
+        with builder.inside(body), interpreter.births.inside_loop(self.entry, self.index):
             values = self._install([body.parameters[k] for k in groups], first_pairs | self.pairs, self.index)
             swapped = [v for p, v in values.items() if getattr(self.forms[p], "picks_array", False)]
             try:
