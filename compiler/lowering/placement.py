@@ -40,15 +40,29 @@ def without_reshapes(var: Var) -> Var:
     return var
 
 
-def place(graph: Graph) -> set[Var]:
-    placement = _Placement(graph)
+def place(graph: Graph, fastmath: bool) -> set[Var]:
+    placement = _Placement(graph, _compared_floats(graph) if fastmath else set())
     placement.stored.update(var for var in map(without_reshapes, graph.results) if not plain_view(var))
     placement.visit(graph.body)
     return placement.stored
 
 
+def _compared_floats(graph: Graph) -> set[Var]:
+    """The arrays whose elements are tested for equality, as `argmax` tests them against their maximum."""
+    compared = set()
+    for op in graph.body.walk():
+        for var in op.inputs if op.primitive == ops.Elementwise("equal") else ():
+            while var.owner and isinstance(var.owner.primitive, ops.View):
+                var = var.owner.inputs[0]
+            if var.dtype.kind in "fc":
+                compared.add(var)
+    return compared
+
+
 class _Placement:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, computed_once: set[Var]) -> None:
+        self.computed_once = computed_once
+        """With `fastmath`, two copies of the code for an element may round differently."""
         self.stored: set[Var] = set()
         self.accesses: dict[Var, dict[Hashable, float]] = {}
         """For each var, how many elements each access evaluates."""
@@ -102,7 +116,8 @@ class _Placement:
     def _visit_inlinable(self, op: Op) -> None:
         (var,) = op.outputs
         accesses, depth = self.accesses.pop(var, {}), self.depths.pop(var, 0)
-        if not var.shape or var in self.stored or self._pays_to_store(var, accesses, depth):
+        must_store = not var.shape or var in self.stored or (var in self.computed_once and len(accesses) > 1)
+        if must_store or self._pays_to_store(var, accesses, depth):
             self.stored.add(var)
             accesses, depth = {op: estimate(var.size)}, 0
         for position, operand in enumerate(op.inputs):

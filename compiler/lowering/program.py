@@ -61,8 +61,8 @@ def _is_true(var: Var) -> bool:
 class _Lowering:
     def __init__(self, graph: Graph, sites: Sites, options: Options) -> None:
         self.graph, self.sites, self.options = graph, sites, options
-        self.storage, self.stored, self.predecessors = Storage(graph), place(graph), predecessors(graph)
-        self.uses = _count_uses(graph)
+        self.storage, self.stored = Storage(graph), place(graph, options.fastmath)
+        self.predecessors, self.uses = predecessors(graph), _count_uses(graph)
         self.selections = self._direct_selections()
         self.packed: dict[Var, masks.PackedMask] = {}
         self.parameters = {var: _parameter_buffer(var, k) for k, var in enumerate(graph.parameters)}

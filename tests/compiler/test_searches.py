@@ -63,6 +63,17 @@ def test_the_first_extreme_of_a_long_row_wins(dtype, rows):
             agree(jitted, extremes, x)
 
 
+@pytest.mark.parametrize("length", [40, 300, 40_001])
+def test_fastmath_finds_the_extreme_however_it_is_rounded(length):
+    def function(x, scale):
+        product = x * scale  # Its second use keeps one loop, but not another, from fusing it with the sum.
+        return (product + 0.7).argmax(), product.max() > 0
+
+    jitted, x = varjit.jit(function, strict=True, fastmath=True, cache=False), random(length)
+    for scale in np.linspace(1, 2, 30):
+        assert jitted(x, scale) == (x.argmax(), True)
+
+
 def positions(x, limit):
     return np.nonzero(x < limit), x[x < limit + 0.01]
 
@@ -88,6 +99,15 @@ def test_a_selection_takes_the_elements_as_they_are_then():
         chosen = x[mask]
         x[:] = 0
         return chosen
+
+    check(function, random(500))
+
+
+def test_positions_outlive_the_array_that_gave_their_mask():
+    def function(x):
+        chosen = np.flatnonzero(x > 1)
+        x[:] = 3 - x
+        return x[chosen]
 
     check(function, random(500))
 
