@@ -58,6 +58,11 @@ class _Nest(_Node):
         self.loop, self.accesses = loop, dependence.shared_accesses(loop.body)
         self.arrays = {buffer for buffer in self.accesses if buffer.shape}
 
+    def axes_walked(self, buffer: Buffer) -> set[int]:
+        """The axes of a buffer along which the outer loop moves."""
+        indices = (pair for access in self.accesses[buffer] for pair in enumerate(access.indices))
+        return {axis for axis, index in indices if self.loop.symbol in sizes.symbols_of([index])}
+
     @functools.cached_property
     def is_parallel(self) -> bool:
         found = dependence.analyse(self.loop)
@@ -153,9 +158,20 @@ def _refusal(first: _Nest, second: _Nest) -> str | None:
         return "their outer axes differ in length"
     if first.is_parallel != second.is_parallel:
         return "only one of them can run in parallel"
+    if _only_cross(first, second):
+        return "they only read an array, along different axes"
     if earlier.symbol is not later.symbol:
         substitute([later], {later.symbol: earlier.symbol, earlier.symbol: later.symbol})
     return _conflict(first, second)
+
+
+def _only_cross(first: _Nest, second: _Nest) -> bool:
+    """Copies of a row and of a column save nothing by merging, and keep each other from better partners."""
+    shared = first.arrays & second.arrays
+    if not shared.isdisjoint(first.footprint.writes | second.footprint.writes):
+        return False
+    walks = [(first.axes_walked(buffer), second.axes_walked(buffer)) for buffer in shared]
+    return all(mine and theirs and mine.isdisjoint(theirs) for mine, theirs in walks)
 
 
 def _conflict(first: _Nest, second: _Nest) -> str | None:

@@ -84,6 +84,15 @@ def test_a_refused_fusion_says_why():
     assert any("needs a value computed from all" in note.text for note in explanation.notes)
 
 
+def shortest_paths(distance):
+    for k in range(len(distance)):
+        distance[:] = np.minimum(distance, distance[:, k : k + 1] + distance[k, :])
+
+
+def test_an_update_in_place_sets_aside_a_row_but_reads_the_column_as_it_goes():
+    assert check(shortest_paths, random(100, 100)).loop_ir.count("f64[100, 1]") == 0
+
+
 def test_a_selection_is_reduced_without_being_gathered():
     explanation = check(lambda x: (x[x > 1].sum(), (x[x > 1] ** 2).max(initial=0)), X)
     assert explanation.temporary_bytes == 0
