@@ -114,6 +114,7 @@ COMPILED = lines("""
     m[np.ix_(labels, picks)], m[np.ix_([0, 2], [1, 3])]
     np.hanning(count), np.hamming(count), np.blackman(count), np.bartlett(count), np.hanning(len(v[:1]))
     np.take(v, picks), m.take(picks, axis=1), np.take(m, 3), np.take(m, 1, axis=0), np.take(v, grid)
+    np.take(m[:0], 99, 1), np.take(t[:0, :, :0], picks, -1), m[:0].compress(np.ones(99, bool), 1)
     np.take(v, 9 * picks, mode="wrap"), np.take(v, 9 * picks, mode="clip"), np.take([1.0, 2, 3, 4], labels)
     np.take_along_axis(m, grid, 1), np.take_along_axis(m, grid[:1], 0), np.take_along_axis(m, picks, None)
     np.put_along_axis(m, grid[:, :1], x, 1)
@@ -268,6 +269,7 @@ REFUSED = lines("""
     np.linspace(0, x, -1)
     np.geomspace(0 * x, 1)
     np.take(v, labels + 99)
+    np.take(m[:, :0], 99, 0)
     np.take_along_axis(m, labels, 1)
     np.put(v, labels + 99, 0)
     np.put(v, [1, -2, 99, 3], taps)

@@ -8,6 +8,7 @@ from varjit.graph import sizes
 from varjit.graph.core import BOOL, INDEX
 from varjit.graph.index_map import IndexMap, lookup, unflatten
 from varjit.graph.sizes import Size
+from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
 from varjit.tracer.numpy_rules import broadcasting, rule
 from varjit.tracer.numpy_rules.composing import (
@@ -25,6 +26,7 @@ from varjit.tracer.numpy_rules.composing import (
     refuse,
     require,
     reshaped,
+    tabulated,
     with_axis,
 )
 from varjit.tracer.numpy_rules.conversion import as_array, as_axis, as_operand, is_scalar, result_type
@@ -64,7 +66,12 @@ def _same_dtype_out(value: Any, out: Any) -> Any:
 @rule(np.take, np.ndarray.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
     array, axis = with_axis(a, axis)
-    picked = along(array, axis, brought_inside(as_indices(indices), array.extents[axis], mode))
+    indices = brought_inside(as_indices(indices), array.extents[axis], mode)
+    before, after = array.extents[:axis], array.extents[axis + 1 :]
+    if current().facts.ensure(-sizes.product(before)):  # NumPy checks the indices once for each row.
+        picked = tabulated((*before, *as_array(indices).extents, *after), lambda *_: 0).astype(array.dtype)
+    else:
+        picked = along(array, axis, indices)
     return _same_dtype_out(in_c_order(picked), out)
 
 
