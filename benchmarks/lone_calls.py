@@ -7,6 +7,7 @@ The two take turns, so that a change in the machine's load meets them alike.
 
 import argparse
 import statistics
+import time
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from varjit.measuring.timing import steady_times
 SIDES = (40, 300, 2000)
 TURNS, TURN_SECONDS = 3, 0.02
 LEAST_SPEED = 0.95
+BLAS_CALLS, REST_SECONDS = ("dot",), 0.15
+"""BLAS's threads spin for a while after a call, on the cores that the next turn needs."""
 
 CALLS = {
     "copy": lambda x: x.copy(),
@@ -76,13 +79,15 @@ def arrays(side):
     }
 
 
-def speed_over_numpy(function, named):
+def speed_over_numpy(name, named):
+    function = CALLS[name]
     args = tuple(named[name] for name in function.__code__.co_varnames)
     compiled = varjit.jit(function, strict=True)
     wrong = first_difference(numbers(function(*args), "result"), numbers(compiled(*args), "result"))
     assert not wrong, wrong
 
     def seconds(call):
+        time.sleep(REST_SECONDS * (name in BLAS_CALLS))
         return statistics.median(steady_times(call, lambda: args, TURN_SECONDS, batch=True))
 
     return statistics.median(seconds(function) / seconds(compiled) for _ in range(TURNS))
@@ -95,7 +100,7 @@ def main():
     chosen = [name for name in CALLS if any(word in name for word in words)]
     if not chosen:
         parser.error(f"no call matches; there are: {'; '.join(CALLS)}")
-    columns = [[speed_over_numpy(CALLS[name], named) for name in chosen] for named in map(arrays, SIDES)]
+    columns = [[speed_over_numpy(name, named) for name in chosen] for named in map(arrays, SIDES)]
     rows = [["speed over NumPy; elements", *(f"{side * side:,}" for side in SIDES), ""]]
     for name, *speeds in zip(chosen, *columns):
         rows.append([name, *(f"{speed:.2f}" for speed in speeds), "SLOWER" * (min(speeds) < LEAST_SPEED)])

@@ -61,11 +61,13 @@ class _Operand(NamedTuple):
 
 
 def _strided(storage: Storage, var: Var) -> _Operand:
-    if not var.shape:
-        return _Operand(storage.register(storage.values[var]), ())
     base, map = var, IndexMap.identity(var.shape)
-    while base not in storage.buffers and not is_tangled(map.indices) and (view := plain_view(base)):
+    while base.shape and base not in storage.buffers and not is_tangled(map.indices):
+        if not (view := plain_view(base)):
+            break
         base, map = view[0], view[1].then(map)
+    if not base.shape:  # NumPy's FFT takes several rows at once only if its factor has no stride.
+        return _Operand(storage.register(storage.values[base]), (0,) * var.ndim)
     buffer = storage.buffers.get(base)
     if buffer and (steps := map.strides(buffer.strides)):
         return _Operand(buffer, *steps, _shared_axes(map))
