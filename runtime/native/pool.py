@@ -5,6 +5,9 @@ core and cache in every step of a loop. A thread takes chunks from the front of 
 from the back of the others'. A run is one word, so taking a chunk is one compare-and-swap, and a thread
 reads the task only while it holds a chunk, when the launch cannot end.
 
+A thread waits a moment before it takes from a run that its owner has begun. A stolen chunk's data moves to
+the thief's cache and back, and in short launches the owner, late for that reason, would be robbed each time.
+
 The caller waits for chunks and never for threads. A worker that is slow to wake, could not be started
 or was left behind by `fork` only has its chunks stolen. A launch that finds the pool busy runs inline.
 """
@@ -31,7 +34,7 @@ from varjit.runtime.native.language import (
 
 MAX_THREADS = 256
 SPIN_NANOSECONDS = 20_000
-"""How long a waiting thread keeps its core. After that it offers the core to others between looks."""
+"""How long a waiting thread keeps its core, and leaves a begun run to its owner."""
 AWAKE_NANOSECONDS = 200_000
 """How long a worker looks for work before it sleeps: several times what waking it would cost."""
 WAKING_WORK = 2_000_000
@@ -44,8 +47,8 @@ BUSY, LIMIT, STARTED, WHILE_WAITING, RECENT_WORK, LAST_LAUNCH = range(6)
 TASK, CLOSURE, WIDTH, UNFINISHED, CALLER_CORE = range(LINE, LINE + 5)
 POOL = static(2 * LINE)
 
-RUN, ASLEEP, SEMAPHORE = range(3)  # A run is `next << 32 | end`.
-END_MASK, ONE_AT_FRONT = (1 << 32) - 1, 1 << 32
+RUN, ASLEEP, SEMAPHORE = range(3)  # A run is `next << 32 | BEGUN | end`.
+END_MASK, BEGUN, ONE_AT_FRONT = (1 << 31) - 1, 1 << 31, 1 << 32
 SEATS = static(MAX_THREADS * LINE)
 
 
@@ -168,7 +171,7 @@ def sleep(seat: Pointer) -> None:
 
 def take_part(thread: int) -> None:
     """Run chunks until there are none to take."""
-    finished, victim = 0, thread
+    finished, victim, idle_since = 0, thread, 0
     while True:
         place = at(SEATS, victim * LINE + RUN)
         run = atomic_load(place)
@@ -178,7 +181,13 @@ def take_part(thread: int) -> None:
             victim = victim + 1 if victim + 1 < POOL[WIDTH] else 0
             if victim == thread:
                 break
-        elif replace_if(place, run, run + ONE_AT_FRONT if victim == thread else run - 1):
+            continue
+        if victim != thread and run & BEGUN:
+            idle_since = idle_since if idle_since else now()
+            if now() - idle_since < SPIN_NANOSECONDS:
+                pause()
+                continue
+        if replace_if(place, run, run + ONE_AT_FRONT | BEGUN if victim == thread else run - 1):
             call_task(POOL[TASK], POOL[CLOSURE], run >> 32 if victim == thread else (run & END_MASK) - 1)
             finished += 1
     atomic_add(at(POOL, UNFINISHED), -finished)
