@@ -39,12 +39,12 @@ def traces(monkeypatch):
     """The functions traced. `stubborn` is refused unless it is given floats."""
     seen, real = [], tracer.trace
 
-    def trace(function, args, *others):
+    def trace(function, args, *others, **options):
         seen.append(function)
         if function is stubborn and args[0].dtype.kind != "f":
             source = Source(__file__, line_of(stubborn, "Refused"))
             raise tracer.Unsupported("integers are unwelcome", "pass floats", source)
-        return real(function, args, *others)
+        return real(function, args, *others, **options)
 
     monkeypatch.setattr(tracer, "trace", trace)
     return seen

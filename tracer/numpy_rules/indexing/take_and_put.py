@@ -6,7 +6,7 @@ import numpy as np
 
 from varjit.graph import sizes
 from varjit.graph.core import BOOL, INDEX
-from varjit.graph.index_map import IndexMap, lookup, unflatten
+from varjit.graph.index_map import IndexMap, axes, lookup, unflatten
 from varjit.graph.sizes import Size
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
@@ -23,10 +23,10 @@ from varjit.tracer.numpy_rules.composing import (
     need_elements,
     one_of,
     positions,
+    rearranged,
     refuse,
     require,
     reshaped,
-    tabulated,
     with_axis,
 )
 from varjit.tracer.numpy_rules.conversion import as_array, as_axis, as_operand, is_scalar, result_type
@@ -63,16 +63,23 @@ def _same_dtype_out(value: Any, out: Any) -> Any:
     return deliver(value, out)
 
 
+def _taken(array: Array, axis: int, indices: Any) -> Any:
+    """NumPy checks the indices once for each row. So where there may be none, they get an axis to lose."""
+    facts, rows = current().facts, sizes.product(array.extents[:axis])
+    if facts.named or facts.ensure(rows - 1):
+        return along(array, axis, indices)
+    indices = as_array(indices)
+    once = IndexMap.broadcast(indices.extents, (sizes.minimum(rows, 1), *indices.extents))
+    picked = along(array, axis, indices.through(once))
+    shape = (*picked.extents[:axis], *picked.extents[axis + 1 :])
+    return rearranged(picked, IndexMap(shape, (*axes(shape)[:axis], 0, *axes(shape)[axis:])))
+
+
 @rule(np.take, np.ndarray.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
     array, axis = with_axis(a, axis)
     indices = brought_inside(as_indices(indices), array.extents[axis], mode)
-    before, after = array.extents[:axis], array.extents[axis + 1 :]
-    if current().facts.ensure(-sizes.product(before)):  # NumPy checks the indices once for each row.
-        picked = tabulated((*before, *as_array(indices).extents, *after), lambda *_: 0).astype(array.dtype)
-    else:
-        picked = along(array, axis, indices)
-    return _same_dtype_out(in_c_order(picked), out)
+    return _same_dtype_out(in_c_order(_taken(array, axis, indices)), out)
 
 
 def _key_along(array: Array, indices: Any, axis: int) -> tuple[Array, ...]:
