@@ -143,3 +143,8 @@ def test_an_extent_of_one_in_the_traced_call_does_not_decide_the_order_of_later_
         arguments = np.ones(shape, order="F"), np.array([0])
         for ours, theirs in zip(compiled(*arguments), thinned(*arguments)):
             assert ours.flags.f_contiguous and theirs.flags.f_contiguous
+
+
+def test_squeezing_an_axis_that_the_data_may_make_one_long_is_refused():
+    with pytest.raises(Unsupported, match="axes after squeezing"):
+        traced("np.squeeze(m[m[:, 0] > 0])")

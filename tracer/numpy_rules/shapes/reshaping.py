@@ -10,7 +10,7 @@ from varjit.graph import sizes
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.sizes import Shape, Size
 from varjit.tracer.context import current
-from varjit.tracer.errors import NoLowering, Raises
+from varjit.tracer.errors import NoLowering, Raises, Unsupported
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules import broadcasting, layout, rule
 from varjit.tracer.numpy_rules.composing import at_least
@@ -105,7 +105,7 @@ def squeeze(a: Any, axis: Any = None) -> Any:
     if axis is None:
         is_one = [facts.decide(Condition(extent - 1, "==")) for extent in array.extents]
         if None in is_one:
-            raise NoLowering("the number of axes after squeezing depends on the data")
+            raise Unsupported("the number of axes after squeezing depends on the data", "name the axis")
         dropped = tuple(k for k in range(array.ndim) if is_one[k])
     else:
         dropped = () if not array.ndim and static(axis) in (0, -1) else as_axes(axis, array.ndim)
