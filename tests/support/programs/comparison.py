@@ -1,6 +1,7 @@
 """Runs a program in each way, and finds the first difference from NumPy."""
 
 import functools
+import re
 import runpy
 import tempfile
 import traceback
@@ -37,7 +38,7 @@ class Outcome:
     values: dict
 
 
-def observe(function, call):
+def observe(function, call, closes_gaps=False):
     arguments, error, results = namespace(call)["arguments"], None, ()
     try:
         results = function(*arguments)
@@ -58,7 +59,10 @@ def observe(function, call):
             facts[f"aliasing of {label}"] = [
                 other for other, x in arrays.items() if np.shares_memory(result, x)
             ]
-            facts[f"strides of {label}"] = [step for n, step in zip(result.shape, result.strides) if n > 1]
+            is_local = not any(np.may_share_memory(result, x) for x in arguments)
+            laid_out = result.copy("K") if closes_gaps and is_local and not result.flags.forc else result
+            facts[f"strides of {label}"] = [step for n, step in zip(result.shape, laid_out.strides) if n > 1]
+            facts[f"contiguity of {label}"] = result.flags.forc
             arrays[label] = result
     return Outcome(error, facts, values)
 
@@ -88,10 +92,10 @@ def _distance(a, b):
     return np.where((a != a) & (b != b), 0, gap)
 
 
-def difference(expected, actual, disturbed):
+def difference(expected, actual, disturbed, closes_gaps):
     """The kind and the details of the first difference that rounding cannot explain, or None."""
     for label, fact in expected.facts.items():
-        if actual.facts.get(label) != fact:
+        if actual.facts.get(label) != fact and not (closes_gaps and label.startswith("contig") and not fact):
             if _is_unsteady(label, fact, disturbed()):
                 return None
             detail = f"{label} is {actual.facts.get(label)}, not {fact}"
@@ -121,7 +125,7 @@ def difference(expected, actual, disturbed):
 
 def _is_unsteady(label, fact, disturbed):
     """Whether rounding decides a fact. Disturbing a value copies it, which says nothing about its memory."""
-    is_of_memory = label.startswith(("strides", "aliasing"))
+    is_of_memory = label.startswith(("strides", "contiguity", "aliasing"))
     return not is_of_memory and any(other.facts.get(label) != fact for other in disturbed)
 
 
@@ -157,7 +161,9 @@ def compare(program, systems=tuple(SYSTEMS)):
         path = Path(folder, "generated.py")
         path.write_text(HEADER + program.source)
         function, fallback = runpy.run_path(str(path))["f"], ""
-        expected = [observe(function, call) for call in program.calls]
+        # A view of a local array that the data picks may come back compact, in the same memory order.
+        closes_gaps = re.search(r"\b(if|for|while)\b", program.source) is not None
+        expected = [observe(function, call, closes_gaps) for call in program.calls]
 
         @functools.cache
         def disturbed(call):
@@ -167,7 +173,12 @@ def compare(program, systems=tuple(SYSTEMS)):
             subject = SYSTEMS[system](function)
             for number, (call, wanted) in enumerate(zip(program.calls, expected)):
                 try:
-                    found = difference(wanted, observe(subject, call), functools.partial(disturbed, call))
+                    found = difference(
+                        wanted,
+                        observe(subject, call, closes_gaps),
+                        functools.partial(disturbed, call),
+                        closes_gaps,
+                    )
                 except REFUSALS as refusal:
                     found, fallback = None, refusal.cause
                     if refusal.remedy == BUG_REMEDY:
