@@ -11,7 +11,7 @@ from support.programs.comparison import SYSTEMS, Verdict, compare
 from support.programs.eager import lower_thresholds
 from varjit.compiler.llvm.target import Target
 
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 300  # The evaluator takes minutes over a loop of a million elements.
 
 
 def _prepare(target, eager, cache):
