@@ -107,11 +107,11 @@ class Statements:
             case ir.Allocate():
                 self._allocate(statement.buffers[0], statement.indices[0])
             case ir.Release():
-                slot = function.slots[statement.slot]
+                slot = self._slot(statement.slot)
                 function.call("varjit_release", VOID, builder.load(slot.block, typ=POINTER))
                 self._fill(slot, *_EMPTY)
             case ir.Swap():
-                slots = [self._slot(buffer) for buffer in statement.buffers]
+                slots = [self._slot(buffer.slot) for buffer in statement.buffers]
                 held = [
                     (builder.load(s.block, typ=POINTER), builder.load(s.capacity, typ=WORD)) for s in slots
                 ]
@@ -126,18 +126,19 @@ class Statements:
                     [function.pointer(buffer), *map(function.size, statement.indices)]
                 ):
                     builder.store(value, function.word(frame, word + position))
-                self._fill(self._slot(buffer), *_EMPTY)
+                self._fill(self._slot(buffer.slot), *_EMPTY)
 
     def _note_change(self) -> None:
         if self.function.changed not in self.function.cache:
             self.function.cache[self.function.changed] = self.builder.store(WORD(1), self.function.changed)
 
-    def _slot(self, buffer: ir.Buffer) -> Slot:
+    def _slot(self, number: int | None) -> Slot:
+        """Made at its first mention, which is its release if it is used only in a loop of no iterations."""
         function = self.function
-        assert buffer.slot is not None
-        if buffer.slot not in function.slots:
-            function.slots[buffer.slot] = Slot(*map(function.variable, (*_EMPTY, POINTER(None))))
-        return function.slots[buffer.slot]
+        assert number is not None
+        if number not in function.slots:
+            function.slots[number] = Slot(*map(function.variable, (*_EMPTY, POINTER(None))))
+        return function.slots[number]
 
     def _fill(self, slot: Slot, block: llvm.Value, capacity: llvm.Value) -> None:
         for value, variable in zip((block, capacity, block), slot):
@@ -149,7 +150,7 @@ class Statements:
             return
         if buffer.slot is None:
             return self.memory.allocate_on_stack(buffer, int(max(sizes.interval(size)[1], 0)))
-        slot = self._slot(buffer)
+        slot = self._slot(buffer.slot)
         needed, held = self._bytes(buffer, size), builder.load(slot.capacity, typ=WORD)
         with builder.if_then(builder.icmp_signed(">", needed, held), likely=False):
             function.call("varjit_release", VOID, builder.load(slot.block, typ=POINTER))

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+import varjit
 from support.compiled import check, random
 
 X = random(300, 200)
@@ -95,3 +96,8 @@ def test_temporaries_are_planned_by_liveness():
     explanation = check(chain, X)
     assert explanation.temporary_bytes <= 2 * X.nbytes
     assert len(set(re.findall(r"in slot \d+", explanation.loop_ir))) <= 4
+
+
+def test_a_temporary_may_belong_to_a_loop_of_no_iterations():
+    sort_the_rest = varjit.jit(lambda x: np.sort(x[:, 1:], axis=0), strict=True)
+    assert [sort_the_rest(np.ones((n, 1))).shape for n in (16, 6)] == [(16, 0), (6, 0)]
