@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import varjit
 from support.compiled import random
 from support.native import check_graph
 from varjit.compiler import compile_graph
@@ -35,3 +36,11 @@ def test_every_target_gives_the_same_results(name):
     else:
         compilation = compile_graph(graph, target)
     assert max(kernel.lanes for kernel in compilation.kernels) >= target.vector_bytes // 8
+
+
+def test_narrowing_twice_to_float16_needs_no_library_routine():
+    def angle(x):
+        return np.arctan2((x[0] / 5).astype(np.float32).astype(np.float16), -0.75)
+
+    x = np.array([-3.0])
+    assert varjit.jit(angle, strict=True)(x) == angle(x)

@@ -81,6 +81,8 @@ def _from_half(x: Value) -> Value:
 
 def _to_half(x: Value) -> Value:
     if x.emitter.target.has_half_conversion:
+        # Without the fence LLVM may join this to a narrowing from float64, for which it needs a library call.
+        x = call("llvm.arithmetic.fence", x)
         return x.wrap(x.builder.fptrunc(x.llvm, _half_type(x.emitter.lanes))).convert("bitcast", FLOAT16)
     magnitude = at_most(abs(x), 2.0**16)
     bits = magnitude.bits
