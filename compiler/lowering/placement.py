@@ -6,7 +6,7 @@ Storing is the safe side of the choice: fusion often shrinks the buffer to a row
 """
 
 import math
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 
 from varjit.compiler.loops.costs import estimate
 from varjit.compiler.passes.simplify import plain_view
@@ -29,9 +29,9 @@ def can_inline(op: Op) -> bool:
     return isinstance(op.primitive, _INLINE)
 
 
-def without_reshapes(var: Var) -> Var:
+def without_reshapes(var: Var, stop_at: Container[Var] = ()) -> Var:
     """The earliest var that has the same elements in the same order."""
-    while view := plain_view(var):
+    while var not in stop_at and (view := plain_view(var)):
         base, map = view
         same_order = flatten(map.indices, base.shape) == flatten(axes(map.shape), map.shape)
         if not base.shape or base.size != var.size or not same_order:

@@ -97,7 +97,8 @@ class _Lowering:
             storage.add(Store(place, (), storage.values[var]))
             return None
         is_known = sizes.symbols_of(var.shape).issubset(self.graph.symbols)
-        var = without_reshapes(var) if is_known else var
+        # A view that has memory of its own may have been evicted, and its base overwritten since.
+        var = without_reshapes(var, stop_at=storage.buffers) if is_known else var
         buffer = storage.buffers.get(var)
         if buffer not in storage.owned or buffer.role is not Role.TEMPORARY or (is_known and buffer.movable):
             buffer = storage.copy(var)

@@ -79,6 +79,47 @@ def test_writes_copy_no_more_than_they_must(function, most_bytes):
     assert check(function, X).temporary_bytes <= most_bytes
 
 
+def flat_copy_of_an_argument(x):
+    before = x.flatten()
+    x *= 0
+    return before
+
+
+def flat_copy_of_a_temporary(x):
+    y = np.cumsum(x, 0)
+    before = y.flatten()
+    y[0] = 5
+    return before, y
+
+
+def reshaped_copy_before_a_loop(x):
+    y = np.cumsum(x, 0)
+    before = y.reshape(100, 600).copy()
+    for i in range(len(y)):
+        y[i] += y[i - 1]
+    return before, y.sum()
+
+
+def stacked_copy_before_a_branch(x):
+    before = x[None][np.arange(1)]
+    if x[0, 0] > 0:
+        x[1] = 0
+    return before
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        flat_copy_of_an_argument,
+        flat_copy_of_a_temporary,
+        reshaped_copy_before_a_loop,
+        stacked_copy_before_a_branch,
+    ],
+)
+def test_a_copy_in_another_shape_keeps_the_old_contents(function):
+    assert check(function, X).kernels
+
+
 def test_carried_arrays_rotate_by_swapping():
     assert "swap" in check(leapfrog, X, X + 1).loop_ir
 
