@@ -88,6 +88,16 @@ RESHAPING = _forms(
     """),
 )  # fmt: skip
 
+# The graph has no copies: each of these is its operand, or a view of it, until one of the two is written.
+COPIES = _forms(
+    (3, "{a}.copy()   np.array({a})   {a}.astype({a}.dtype)   (+{a})   ({a} * 1)   {a}.copy('F')"),
+    (3, "{a}.flatten()   {a}.flatten('F')   {a}.reshape({a}.shape[::-1]).copy()   np.stack([{a}])"),
+    (2, """
+        np.concatenate([{a}])   np.tile({a}, 1)   np.repeat({a}, 1, {axis})   np.roll({a}, 0)   np.pad({a}, 0)
+        {a}[np.arange(len({a}))]   {a}[None].max(0)   np.where(True, {a}, {a})   np.roll({a}, 1, {axis})
+    """),
+)  # fmt: skip
+
 SCALARS = _forms(
     (6, "{number}"),
     (3, "{integer}"),

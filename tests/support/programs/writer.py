@@ -160,7 +160,7 @@ class Scope:
         return [{**world, **{name: copy.copy(world[name]) for name in self.names}} for world in self.worlds]
 
     def statements(self, count):
-        kinds = {self.assignment: 5, self.write: 5, self.rebinding: 1 + 2 * bool(self.depth)}
+        kinds = {self.assignment: 5, self.write: 5, self.fork: 1.5, self.rebinding: 1 + 2 * bool(self.depth)}
         if self.depth < 2:
             kinds |= {self.for_loop: 2, self.branch: 1.3, self.while_loop: 0.4}
         if self.indices:
@@ -185,8 +185,17 @@ class Scope:
             return f"{name} = {self.scalar(1)}", name
         return f"{name} = {self.any_array(0 if roll < 0.35 else self.random.randint(1, 3))}", name
 
-    def write(self):
-        name = self.variable()
+    def fork(self):
+        """A copy, and then a write to one of the two that the other must not see."""
+        original, name = self.variable(), self.fresh()
+        text = f"{name} = {self.fill(grammar.COPIES, self.view(original), 0)}"
+        after = Scope(self.random, self.worlds, self.names, self.indices)
+        after.run(text)
+        after.names.append(name)
+        return f"{text}\n{after.write(self.random.choice([original, original, name]))[0]}", name
+
+    def write(self, name=None):
+        name = name or self.variable()
         target = self.view(name)
         text = self.fill(grammar.WRITES, target, 1)
         # Only a name or a subscript may be augmented, and complex products in place round in two ways.
