@@ -73,10 +73,15 @@ def iteration_order(operands: Sequence[Any], ndim: int) -> Order:
     arrays = [item for item in operands if isinstance(item, Array) and item.ndim > 1]
     if all(array.is_plain for array in arrays):
         return tuple(range(ndim))
-    steps = [
-        [step or None for step in (0,) * (ndim - array.ndim) + relative_strides(array)] for array in arrays
-    ]
-    return _sorted_axes(steps, ndim, inward=True)
+
+    def steps(array: Array) -> list[int | None]:
+        own = [
+            step if step and not current().facts.known(Condition(n - 1, "==")) else None
+            for n, step in zip(array.extents, relative_strides(array))
+        ]
+        return [*[None] * (ndim - array.ndim), *own]
+
+    return _sorted_axes([steps(array) for array in arrays], ndim, inward=True)
 
 
 def joined_order(parts: Sequence[Array]) -> Order:

@@ -145,6 +145,14 @@ def test_an_extent_of_one_in_the_traced_call_does_not_decide_the_order_of_later_
             assert ours.flags.f_contiguous and theirs.flags.f_contiguous
 
 
+def test_a_symbolic_axis_that_is_broadcast_has_no_say_in_the_order():
+    def shifted(x):
+        return x + x[1::2].copy()
+
+    compiled = varjit.jit(shifted, strict=True)
+    assert [compiled(np.ones((n, 9), order="F")).flags.f_contiguous for n in (3, 2)] == [True, True]
+
+
 def test_squeezing_an_axis_that_the_data_may_make_one_long_is_refused():
     with pytest.raises(Unsupported, match="axes after squeezing"):
         traced("np.squeeze(m[m[:, 0] > 0])")
