@@ -85,6 +85,11 @@ def test_other_roundings_are_allowed_even_where_they_decide_a_comparison(monkeyp
     ).mismatch
 
 
+def test_the_order_that_numpy_takes_from_a_large_temporary_is_not_asked_for():
+    source, call = "def f(x):\n    return x.T * 2 + x", "arguments = [array('f8', [200, 200], 1)]"
+    assert comparison.compare(Program(source, (call,))) == comparison.Verdict()
+
+
 def test_a_crash_is_a_verdict(worker):
     past_the_end = "def f(x):\n    return np.lib.stride_tricks.as_strided(x, (99,), (8,)).sum()"
     assert worker.compare(Program(past_the_end, (CALL,))).mismatch == "crash"

@@ -1,5 +1,6 @@
 """Runs a program in each way, and finds the first difference from NumPy."""
 
+import ast
 import functools
 import re
 import runpy
@@ -134,6 +135,15 @@ def _origin(error):
     return f"{Path(frame.filename).name}:{frame.name}"
 
 
+def without_temporaries(source):
+    """The function with every operand named, so that NumPy does not put a result in an operand's memory."""
+    tree = ast.parse(source)
+    for number, node in enumerate(node for node in list(ast.walk(tree)) if isinstance(node, ast.BinOp)):
+        node.left = ast.NamedExpr(ast.Name(f"left{number}"), node.left)
+        node.right = ast.NamedExpr(ast.Name(f"right{number}"), node.right)
+    return namespace(ast.unparse(tree))["f"]
+
+
 class Evaluated:
     """A function that is traced as `jit` would trace it, and run by the graph evaluator."""
 
@@ -173,12 +183,11 @@ def compare(program, systems=tuple(SYSTEMS)):
             subject = SYSTEMS[system](function)
             for number, (call, wanted) in enumerate(zip(program.calls, expected)):
                 try:
-                    found = difference(
-                        wanted,
-                        observe(subject, call, closes_gaps),
-                        functools.partial(disturbed, call),
-                        closes_gaps,
-                    )
+                    actual, others = observe(subject, call, closes_gaps), functools.partial(disturbed, call)
+                    found = difference(wanted, actual, others, closes_gaps)
+                    if found and found[0] == "strides":
+                        named = observe(without_temporaries(program.source), call, closes_gaps)
+                        found = difference(named, actual, others, closes_gaps)
                 except REFUSALS as refusal:
                     found, fallback = None, refusal.cause
                     if refusal.remedy == BUG_REMEDY:
