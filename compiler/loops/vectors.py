@@ -48,6 +48,8 @@ OUTER_ADVANTAGE = 0.7
 """Vectors along an inner loop are the safer guess, since the outer may turn out short."""
 GATHER_COST, SCATTER_COST = 5, 10
 """For each lane. A plain access costs 2."""
+CACHED_BYTES = 1 << 20
+"""A larger array comes from memory, which Zen 5 reads and writes under a mask at about half the speed."""
 
 _MOST_LANES = 64  # A mask is made from the bits of one word.
 _FOLD_COST = 12  # Folding the lanes of a reduction into one value.
@@ -124,10 +126,10 @@ def stages(loop: For, has_masks: bool) -> list[tuple[int, bool]]:
     lanes, count = loop.lanes, loop.count
     is_light = _is_light(loop)
     widths = [lanes * _interleaving(loop)] if _interleaving(loop) > 1 else []
-    # A heavy body is written once, always masked, which halves its compile time.
+    # A heavy body on small arrays is written once, always masked, which halves its compile time.
     if (
         not has_masks
-        or (is_light and not widths)
+        or (not widths and (is_light or _may_stream(loop)))
         or (isinstance(count, int) and not count % lanes)
         or _shuffles(loop)
     ):
@@ -147,6 +149,11 @@ def most_steps(loop: For) -> float:
     """How often the body of a loop may run."""
     span = loop.count if isinstance(loop.count, int) or loop.symbol.upper is None else loop.symbol.upper + 1
     return math.inf if span is None else sizes.interval(span)[1] / (loop.lanes * _interleaving(loop))
+
+
+def _may_stream(loop: For) -> bool:
+    buffers = {s.buffer for s in walk(loop.body) if isinstance(s, Access)}
+    return any(sizes.interval(buffer.size)[1] * buffer.dtype.itemsize > CACHED_BYTES for buffer in buffers)
 
 
 def _is_light(loop: For) -> bool:

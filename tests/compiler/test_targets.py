@@ -8,6 +8,8 @@ from support.compiled import random
 from support.native import check_graph
 from varjit.compiler import compile_graph
 from varjit.compiler.llvm.target import Target
+from varjit.compiler.loops.ir import walk
+from varjit.compiler.loops.vectors import stages
 from varjit.tracer import trace
 
 
@@ -44,3 +46,11 @@ def test_narrowing_twice_to_float16_needs_no_library_routine():
 
     x = np.array([-3.0])
     assert varjit.jit(angle, strict=True)(x) == angle(x)
+
+
+@pytest.mark.parametrize(("length", "masked"), [(1_003, [True]), (1_000_003, [False, True])])
+def test_a_long_loop_is_masked_only_at_its_end(length, masked):
+    graph = trace(lambda x: np.exp(np.sin(x)), [np.ones(length)], {}).graph
+    program = compile_graph(graph, Target.named("x86-64-v4")).program
+    (loop,) = (statement for statement in walk(program.body) if getattr(statement, "lanes", 1) > 1)
+    assert [is_masked for _, is_masked in stages(loop, has_masks=True)] == masked
