@@ -75,8 +75,11 @@ def iteration_order(operands: Sequence[Any], ndim: int) -> Order:
         return tuple(range(ndim))
 
     def steps(array: Array) -> list[int | None]:
+        known, storage = current().facts.known, array.storage
+        if storage.origin is None and known(Condition(storage.var.size, "==")):
+            return [None] * ndim  # A new empty array's strides are all zero.
         own = [
-            step if step and not current().facts.known(Condition(n - 1, "==")) else None
+            step if step and not known(Condition(n - 1, "==")) else None
             for n, step in zip(array.extents, relative_strides(array))
         ]
         return [*[None] * (ndim - array.ndim), *own]

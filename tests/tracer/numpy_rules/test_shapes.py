@@ -153,6 +153,14 @@ def test_a_symbolic_axis_that_is_broadcast_has_no_say_in_the_order():
     assert [compiled(np.ones((n, 9), order="F")).flags.f_contiguous for n in (3, 2)] == [True, True]
 
 
+def test_a_new_empty_array_has_no_say_in_the_order():
+    def totals(x):
+        return (-x.T).sum(2)
+
+    empty = np.ones((1, 2, 4))[:0]
+    assert varjit.jit(totals, strict=True)(empty).strides == totals(empty).strides == (16, 8)
+
+
 def test_squeezing_an_axis_that_the_data_may_make_one_long_is_refused():
     with pytest.raises(Unsupported, match="axes after squeezing"):
         traced("np.squeeze(m[m[:, 0] > 0])")
