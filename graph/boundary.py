@@ -135,7 +135,7 @@ class ArrayInput:
 def are_disjoint(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether two arrays are known to share no memory."""
     try:
-        return not np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[arg-type]
+        return not np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[arg-type, unused-ignore]
     except np.exceptions.TooHardError:
         return False
 

@@ -195,6 +195,7 @@ class _Reader:
                 return look_up(DTYPES, word, "dtype")
         word, digits = expect(value, list)
         kind = look_up(_NUMBERS, word, "value")
+        number: np.generic
         (number,) = np.frombuffer(bytes.fromhex(digits), kind)
         return kind(number)
 
