@@ -3,8 +3,8 @@
     python -m benchmarks.export [--size large] [program ...]
 
 The three take turns, so that a change in the machine's load meets them alike. Each figure is the median of
-the turns. The library is called through ctypes into results that it is given, as a C program would, so it
-is not timed on programs that take less than ctypes does.
+the turns' ratios. The library is called through ctypes into results that it is given, as a C program would,
+so it is not timed on programs that take less than ctypes does.
 """
 
 import argparse
@@ -16,6 +16,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+import numpy as np
 
 import varjit
 from benchmarks import machine
@@ -29,14 +31,14 @@ DEFAULT = (
     "axpy bias_gelu haversine softmax layer_norm sobel shallow_water table_lookup sigma_clip cholesky "
     "edit_distance logistic_gradient perceptron_forward attention correlation_matrix square_plus_one lorenz"
 )
-TURNS, TURN_SECONDS = 5, 0.05
+TURNS, TURN_SECONDS = 21, 0.03
 REST_SECONDS = 0.15
 """After a turn with BLAS, whose threads spin for a while."""
 LIMIT, LIMIT_WITH_PRODUCTS = 1.1, 1.5
 
 
 def measure(program, size, folder):
-    """The seconds that a call takes under each system."""
+    """The seconds that a call takes under each system, in each turn."""
     function, original = program.function, program.arguments(size)
     exported = varjit.export(function, *original)
     exported.save(folder / f"{program.name}.vj")
@@ -70,7 +72,7 @@ def measure(program, size, folder):
             samples = steady_times(call, functools.partial(restored, arguments), TURN_SECONDS, not written)
             times[name].append(statistics.median(samples))
             time.sleep(REST_SECONDS if program.kind == "matrix" else 0)
-    return {name: statistics.median(turns) for name, turns in times.items()}
+    return {name: np.array(turns) for name, turns in times.items()}
 
 
 def main():
@@ -87,9 +89,9 @@ def main():
             size = options.size if options.size in program.sizes else "small"
             times = measure(program, size, Path(folder))
             limits = {"archive": LIMIT, "library": LIMIT_WITH_PRODUCTS if program.kind == "matrix" else LIMIT}
-            ratios = {name: times[name] / times["jit"] for name in limits if name in times}
+            ratios = {name: np.median(times[name] / times["jit"]) for name in limits if name in times}
             cells = [f"{ratios[name]:.2f}" if name in ratios else "" for name in limits]
-            rows.append([program.name, program.kind, text.seconds(times["jit"]), *cells])
+            rows.append([program.name, program.kind, text.seconds(np.median(times["jit"])), *cells])
             misses += [f"{program.name} ({name})" for name, ratio in ratios.items() if ratio > limits[name]]
     print(machine.description(), text.table(rows, left=(0, 1)), sep="\n\n")
     print(f"\nOver the limit of {LIMIT}, or {LIMIT_WITH_PRODUCTS} for a library's matrix products:", end=" ")

@@ -1,6 +1,7 @@
 """Measurements beside the main table. Each takes the runner and the chosen programs and returns JSON data."""
 
 import shutil
+import statistics
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from varjit.measuring.timing import watch
 from varjit.measuring.worker import WorkerError
 
 VARJIT = Varjit(strict=True)
+TURNS = 9
 COMPUTE_BOUND = ["haversine", "planck_spectra"]
 LINEAR = {"weighted_rmse": 4_000_000, "calibration_polynomial": 6_000_000, "softmax": 12_000}
 """Programs whose work is linear in their size, each with a size that takes about 100 MB."""
@@ -45,33 +47,39 @@ def warm(runner, programs):
     return found
 
 
-def _seconds(runner, program, size, **environment):
-    job = runner.job(program, size)
-    if not job.reference.exists():
-        with runner.worker() as worker:
-            runner.measure(worker, System(), job)
-    with runner.worker(**environment) as worker:
-        row = runner.measure(worker, VARJIT, job)
+def _seconds(runner, worker, system, job):
+    row = runner.measure(worker, system, job)
     if row["status"] != "ok":
-        raise WorkerError(row["status"], f"{program.name}: {row['detail']}")
+        raise WorkerError(row["status"], f"{job.function.__name__}: {row['detail']}")
     return row["seconds"]
+
+
+def _ratio(runner, program, sizes, environments=({}, {})):
+    """The time at the first size and environment over that at the second.
+
+    A shared host changes speed for half a second at a time, so the two take turns and the median counts.
+    """
+    jobs = [runner.job(program, size) for size in sizes]
+    for job in jobs:
+        if not job.reference.exists():
+            with runner.worker() as worker:
+                _seconds(runner, worker, System(), job)
+    with runner.worker(**environments[0]) as first, runner.worker(**environments[1]) as second:
+        return statistics.median(
+            _seconds(runner, first, VARJIT, jobs[0]) / _seconds(runner, second, VARJIT, jobs[1])
+            for _ in range(TURNS)
+        )
 
 
 def threads(runner, programs):
     """The speed of two threads over that of one."""
-    return {
-        name: _seconds(runner, PROGRAMS[name], "large", VARJIT_NUM_THREADS="1")
-        / _seconds(runner, PROGRAMS[name], "large", VARJIT_NUM_THREADS="2")
-        for name in COMPUTE_BOUND
-    }
+    counts = [{"VARJIT_NUM_THREADS": count} for count in ("1", "2")]
+    return {name: _ratio(runner, PROGRAMS[name], ("large", "large"), counts) for name in COMPUTE_BOUND}
 
 
 def tenfold(runner, programs):
     """How many times as long ten times the data takes."""
-    return {
-        name: _seconds(runner, PROGRAMS[name], 10 * size) / _seconds(runner, PROGRAMS[name], size)
-        for name, size in LINEAR.items()
-    }
+    return {name: _ratio(runner, PROGRAMS[name], (10 * size, size)) for name, size in LINEAR.items()}
 
 
 def _structure(names):
