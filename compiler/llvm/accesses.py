@@ -22,6 +22,7 @@ from varjit.compiler.llvm.instructions import (
     VOID,
     WORD,
     Element,
+    frozen,
     joined,
     lanes_of,
     parts,
@@ -252,7 +253,10 @@ class Memory:
         )
         if mask is None:
             return self._tagged(self.builder.load(address, typ=kind, align=1), buffer)
-        return self._tagged(self.function.call("llvm.masked.load", kind, address, mask, kind(None)), buffer)
+        loaded = self._tagged(self.function.call("llvm.masked.load", kind, address, mask, kind(None)), buffer)
+        # LLVM 22 merges a masked load into a later `select` on its mask, even past a store to that memory:
+        # https://github.com/llvm/llvm-project/issues/215453
+        return frozen(self.builder, loaded)
 
     def _store_scalar(self, buffer: ir.Buffer, address: llvm.Value, element: Element) -> None:
         for place, part in zip(self._places(buffer, address), self._in_memory_form(buffer, element)):

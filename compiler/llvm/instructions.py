@@ -58,6 +58,13 @@ def shuffle(
     )
 
 
+def frozen(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    """The same value, at no cost, in a form that LLVM's patterns do not see through."""
+    instruction = ir.Instruction(builder.block, value.type, "freeze", [value])
+    builder._insert(instruction)
+    return instruction
+
+
 def any_lane(builder: ir.IRBuilder, mask: ir.Value) -> ir.Value:
     if lanes_of(mask) == 1:
         return mask

@@ -196,3 +196,21 @@ def test_the_machine_code_of_exp_is_vectors_and_calls_no_library():
     explanation = check(lambda x: np.exp(x), random(1024))
     assert re.search(r"vfmadd\w+pd|mulpd|fmla\s+v\d+\.2d", explanation.assembly)
     assert not re.search(r"^\s*(call\w*|bl)\s", explanation.assembly, re.MULTILINE)
+
+
+def swap_where_large(x, y):
+    for i in range(len(x)):
+        held = y[i]
+        if held > 2:
+            x[i], held = held, x[i]
+        y[i] = held
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, np.int32])
+def test_a_read_under_a_mask_stays_before_a_write_to_its_element(dtype):
+    x, y = np.arange(100, 137, dtype=dtype), np.arange(37, dtype=dtype) % 5
+    expected = np.where(y > 2, [y, x], [x, y])
+    compiled = varjit.jit(swap_where_large, strict=True)
+    compiled(x, y)
+    assert np.array_equal([x, y], expected)
+    assert [kernel.lanes > 1 for kernel in compiled.explain(x, y).kernels] == [True]

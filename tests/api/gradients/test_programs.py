@@ -59,3 +59,18 @@ def test_generated_programs():
     verdicts = [judge(write_program(random.Random(seed)), native=seed % 8 == 0) for seed in range(1000, 1025)]
     assert not [verdict for verdict in verdicts if verdict.startswith("differed")]
     assert verdicts.count("agreed") >= 10
+
+
+def test_a_number_spread_over_rows_gets_all_their_cotangents():
+    """One loop sums the cotangent and clears it, and ends under a mask."""
+
+    def loss(x, number):
+        x[1:5] = number
+        total = 0.0
+        for row in x[1:5]:
+            total += np.sin(row).sum()
+        return total
+
+    gradient = varjit.grad(loss, (0, 1))
+    for rows, columns in (17, 16), (6, 6), (7, 60):
+        assert gradient(np.ones((rows, columns)), 1.0)[1] == pytest.approx(4 * columns * np.cos(1))
