@@ -138,6 +138,33 @@ WRITES = _forms(
     """),
 )  # fmt: skip
 
+# The body of a loop over elements. `cell` is an element of some array at or beside the loop's position, and
+# `local` is a scalar variable that lives for one iteration.
+CELL_VALUES = _forms(
+    (6, "{cell}   {local}"),
+    (2, "{number}   {position}"),
+    (3, """
+        ({cell} {operator} {term})   ({local} {operator} {term})   abs({term})   max({cell}, {local})
+        ({term} if {test} else {term})   np.{exact}({cell})   np.minimum({local}, {term})
+    """),
+)  # fmt: skip
+
+CELL_TESTS = _forms(
+    (6, "{cell} {comparison} {term}   {local} {comparison} {term}   {cell} > 0"),
+    (1, "{position} % 3 == 0   ({test} and {test})   ({test} or {test})"),
+)
+
+CELL_STATEMENTS = _forms(
+    (3, "{target} = {fitting}   {target} += {fitting}   {target} *= {fitting}"),
+    (2, "{own} = {fitting}   {own} = {target}   {own} += {fitting}"),
+    (4, """
+        {target}, {own} = {own}, {target}   {own}, {target} = {target}, {fitting}
+        {target}, {twin} = {twin}, {target}
+    """),
+)  # fmt: skip
+
+CELL_TOTALS = _forms((1, "{total} += {local}   {total} += {term}   {total} = max({total}, {local})"))
+
 RANGES = _forms(
     (4, "{extent}   1, {extent}"),
     (2, "{extent} - 1   {extent} - 1, -1, -1   0, {extent}, 2   1, {extent} - 1"),

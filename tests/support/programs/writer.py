@@ -15,6 +15,7 @@ import numpy as np
 
 from support.programs import grammar
 from support.programs.program import LAYOUTS, Program, namespace
+from support.programs.sweeps import Sweep
 
 DTYPES = (
     ["f8"] * 10 + ["f4"] * 4 + ["i8"] * 4 + ["i4", "i4", "i2", "i1", "u1", "u4", "u8", "?", "f2", "c16", "c8"]
@@ -163,6 +164,8 @@ class Scope:
         kinds = {self.assignment: 5, self.write: 5, self.fork: 1.5, self.rebinding: 1 + 2 * bool(self.depth)}
         if self.depth < 2:
             kinds |= {self.for_loop: 2, self.branch: 1.3, self.while_loop: 0.4}
+        if not self.depth:
+            kinds[self.sweep] = 1.5
         if self.indices:
             kinds[self.jump] = 0.4
         lines = []
@@ -249,6 +252,9 @@ class Scope:
             f"{total} = {self.random.choice(['0', '0.0'])}\n{loop}    {total} += {term} * {inner.scalar(0)}",
             total,
         )
+
+    def sweep(self):
+        return Sweep(self).write()
 
     def while_loop(self):
         steps = self.fresh("steps")
