@@ -18,6 +18,8 @@ ACCEPTED = lines(r"""
     t[:, ints, ints], t[0, :, ints], t[[0, 1], :, [1, 2]]
     t[:, 0, ints], t[..., grid], t[[0], None, [1]], v[grid.T]
     f[ints], f[:, ints], t.T[ints], m[1:, ::2][[0, 1]]
+    m[::6][:, grid.T]
+    m[: 5 - k][:, grid.T]
     v[octets % 8], v[signed >> 6], v[np.array(1)], m[np.array(1)]
     v[ints.clip(0, 3) + 1], v[ints & 3]
     m[np.arange(len(m)), m.argmax(axis=1)], v[np.arange(3) * 2 - 1], v[range(2)]

@@ -72,8 +72,11 @@ class Selection:
     def _order(self, operands: Sequence[Array]) -> Order:
         """NumPy lays the picked axes out first, and then the others as they lie in the array."""
         place, others = self.key.place, self.key.other_axes
-        picks_elements = all(self.view.extents[axis] == 1 for axis in others)
-        picked = layout.iteration_order(operands if picks_elements else [], len(self.picked))
+        picked, in_rows = layout.iteration_order(operands, len(self.picked)), tuple(range(len(self.picked)))
+        # The indices have a say only if each picks one element. That is assumed only where it matters.
+        are_single = (current().facts.decide(Condition(self.view.extents[axis] - 1, "==")) for axis in others)
+        if picked != in_rows and not all(are_single):
+            picked = in_rows
         rest = [others.index(axis) for axis in layout.kept_order(self.view) if axis in others]
         return (*(place + k for k in picked), *(k if k < place else k + len(picked) for k in rest))
 
