@@ -89,16 +89,19 @@ def iteration_order(operands: Sequence[Any], ndim: int) -> Order:
 
 def joined_order(parts: Sequence[Array]) -> Order:
     """The order of a concatenation. Only axes of length 1 have no say, so a broadcast one goes innermost."""
-    facts = current().facts
-
-    def steps(part: Array) -> list[int | None]:
-        has_memory = facts.estimate(part.storage.var.size) > 0  # A new empty array's strides are all zero.
-        return [
-            None if facts.estimate(n) == 1 and facts.ensure_equal(n, 1) else step * has_memory
-            for n, step in zip(part.extents, relative_strides(part))
-        ]
-
-    return _sorted_axes([steps(part) for part in parts if part.ndim > 1], parts[0].ndim, inward=False)
+    facts, ndim = current().facts, parts[0].ndim
+    # A new empty array's strides are all zero.
+    strides = [
+        [step * (facts.estimate(part.storage.var.size) > 0) for step in relative_strides(part)]
+        for part in parts
+    ]
+    if all(own == sorted(own, reverse=True) for own in strides):
+        return tuple(range(ndim))  # Whichever extents are 1, so nothing is assumed about them.
+    steps = [
+        [None if facts.decide(Condition(n - 1, "==")) else step for n, step in zip(part.extents, own)]
+        for part, own in zip(parts, strides)
+    ]
+    return _sorted_axes(steps, ndim, inward=False)
 
 
 def kept_order(array: Array) -> Order:

@@ -30,6 +30,7 @@ ACCEPTED = lines(r"""
     np.concatenate(t, 1), np.concatenate([v], dtype="f4")
     u = np.broadcast_to(m, (2, *m.shape)); np.concatenate([u, u]), np.stack([u, u], 1), np.concatenate([u, t])
     np.concatenate([f[::6], f[::6]], 1)
+    u = t.T[:, : 5 - k]; np.concatenate([u, u], 1), np.stack([u, u], 1)
     np.stack([v, w]), np.stack((m, f), -1), np.stack([f, f], 1), np.stack([x, k]), np.stack(t, 1)
     np.array([x, 1]), np.array([[k, 0], [1, j]]), np.array([s, s])
     np.array([s, x]), np.array([v, w]), np.array([f, f])
