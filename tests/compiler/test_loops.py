@@ -8,6 +8,7 @@ import pytest
 
 import varjit
 from support.compiled import check, random
+from varjit.compiler.llvm.target import Target
 
 
 def forces(x):
@@ -213,4 +214,5 @@ def test_a_read_under_a_mask_stays_before_a_write_to_its_element(dtype):
     compiled = varjit.jit(swap_where_large, strict=True)
     compiled(x, y)
     assert np.array_equal([x, y], expected)
-    assert [kernel.lanes > 1 for kernel in compiled.explain(x, y).kernels] == [True]
+    (kernel,) = compiled.explain(x, y).kernels
+    assert kernel.lanes > 1 or not Target.host().has_masks  # Without masks, vectors do not pay here.
