@@ -68,6 +68,10 @@ class Accumulator:
             self.function.builder.store(part, register)
 
     def add(self, element: Element) -> None:
+        if self.dtype.kind == "b":
+            # LLVM carries flags that fill more than one register from step to step as scalars.
+            register_lanes = self.function.unit.target.vector_bytes
+            element = fold(self.function, self.name, self.dtype, element, register_lanes)
         lanes, builder = lanes_of(element), self.function.builder
         nothing = neutral(self.name, self.dtype, lanes)
         if lanes not in self.totals:

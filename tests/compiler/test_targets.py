@@ -1,5 +1,7 @@
 """Each instruction set takes its own way through tails, masks and shuffles."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,13 @@ from varjit.compiler.llvm.target import Target
 from varjit.compiler.loops.ir import walk
 from varjit.compiler.loops.vectors import stages
 from varjit.tracer import trace
+
+TARGETS = ["x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"]
+
+
+def runs_here(target):
+    host = Target.host()
+    return target.is_x86 == host.is_x86 and target.enabled_features <= host.enabled_features
 
 
 def mixture(pixels, z, x):
@@ -28,15 +37,12 @@ def mixture(pixels, z, x):
     return out, steps, (z * z[::-1]).sum(), np.exp(x).max(), np.bincount(pixels[:, 0], x, 256)
 
 
-@pytest.mark.parametrize("name", ["x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"])
+@pytest.mark.parametrize("name", TARGETS)
 def test_every_target_gives_the_same_results(name):
-    target, host = Target.named(name), Target.host()
+    target = Target.named(name)
     arguments = [(random(203, 3) * 120).astype(np.uint8), random(203) + 1j, random(203)]
     graph = trace(mixture, arguments, {}).graph
-    if target.is_x86 == host.is_x86 and target.enabled_features <= host.enabled_features:
-        compilation = check_graph(graph, arguments, target)
-    else:
-        compilation = compile_graph(graph, target)
+    compilation = check_graph(graph, arguments, target) if runs_here(target) else compile_graph(graph, target)
     assert max(kernel.lanes for kernel in compilation.kernels) >= target.vector_bytes // 8
 
 
@@ -54,3 +60,16 @@ def test_a_long_loop_is_masked_only_at_its_end(length, masked):
     program = compile_graph(graph, Target.named("x86-64-v4")).program
     (loop,) = (statement for statement in walk(program.body) if getattr(statement, "lanes", 1) > 1)
     assert [is_masked for _, is_masked in stages(loop, has_masks=True)] == masked
+
+
+@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("reduce", [np.all, np.any, np.logical_xor.reduce])
+def test_a_reduction_of_flags_stays_in_vectors(name, reduce):
+    target = Target.named(name)
+    flags = np.full(10_003, reduce is np.all)
+    graph = trace(lambda x: reduce(x), [flags], {}).graph
+    assert not re.search(r"pextrb|umov\s+w\d+, v\d+\.b", compile_graph(graph, target).assembly())
+    if runs_here(target):
+        check_graph(graph, [flags], target)
+        flags[5_100] = not flags[5_100]
+        check_graph(graph, [flags], target)
