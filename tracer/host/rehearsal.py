@@ -72,6 +72,8 @@ def expect(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> E
     is_contained = not any(map(is_users_code, given))
     is_foreign = any(isinstance(value, Opaque) and value.real is not None for value in given)
     is_pure = (library.is_pure(function) or _is_exception(function)) and is_contained and not is_foreign
+    if function in (operator.pow, pow) and _is_power_of_flags(*args):
+        return Expectation(result_types.opaque(np.ndarray if args[0].ndim else None), is_pure=True)
     draw = _scratch_draw(function, args)
     if (
         draw
@@ -94,6 +96,14 @@ def expect(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> E
 
 def _is_exception(function: Any) -> bool:
     return isinstance(function, type) and issubclass(function, BaseException)
+
+
+def _is_power_of_flags(*operands: Any) -> bool:
+    """No rehearsal shows its dtype: the square of a boolean array is int8, and other powers are int64."""
+    match operands:
+        case Array() as base, Scalar() as exponent:
+            return base.dtype.kind == "b" and exponent.type is int
+    return False
 
 
 def _by_name(function: Any, args: Any, arrays: list[Array], is_pure: bool) -> Expectation:
