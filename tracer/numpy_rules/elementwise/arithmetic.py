@@ -1,4 +1,4 @@
-"""Powers, products and magnitudes of vars, where scalars and arrays do not compute them alike."""
+"""Powers, products, magnitudes and order of vars, where scalars and arrays do not compute them alike."""
 
 import math
 from collections.abc import Callable
@@ -26,6 +26,12 @@ def multiply_scalars(left: Var, right: Var) -> Var:
     a, b, c, d = (apply(part, side) for side in (left, right) for part in ("real", "imag"))
     real = apply("subtract", apply("multiply", a, c), apply("multiply", b, d))
     return apply("complex", real, apply("add", apply("multiply", a, d), apply("multiply", b, c)))
+
+
+def order_scalars(comparison: str, left: Var, right: Var) -> Var:
+    """Complex scalars are ordered by their real parts, where NumPy's loops refuse an imaginary NaN too."""
+    a, b, c, d = (apply(part, side) for side in (left, right) for part in ("real", "imag"))
+    return apply("where", apply("equal", a, c), apply(comparison, b, d), apply(comparison, a, c))
 
 
 def scalar_magnitude(value: Var) -> Var:

@@ -25,6 +25,7 @@ from varjit.tracer.numpy_rules.conversion import (
 )
 from varjit.tracer.numpy_rules.elementwise.arithmetic import (
     multiply_scalars,
+    order_scalars,
     power,
     power_or_root,
     scalar_magnitude,
@@ -48,14 +49,8 @@ _IN_PLACE = {
     "lshift": np.left_shift,
     "rshift": np.right_shift,
 }
-_BINARY = _IN_PLACE | {
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-    "eq": np.equal,
-    "ne": np.not_equal,
-}
+_ORDERINGS = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
+_BINARY = _IN_PLACE | _ORDERINGS | {"eq": np.equal, "ne": np.not_equal}
 _UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
 _POWER_SHORTCUTS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
 
@@ -85,8 +80,8 @@ def _binary(name: str, left: Any, right: Any) -> Any:
         return _evaluate(function, left, right)
     if is_python_number(left) and is_python_number(right):
         return python_numbers.binary(ufunc.__name__, left, right)
-    if type_of(left) is complex and type_of(right) is np.float64:  # Which is a float to Python's complex.
-        return _binary(name, left, call(float, right))
+    if type_of(left) is complex and type_of(right) is np.float64 and name not in _ORDERINGS:
+        return _binary(name, left, call(float, right))  # To Python's complex, it is a float.
     for mine, other in ((left, right), (right, left)):
         if isinstance(mine, Scalar) and isinstance(other, (list, tuple, str, type(None))):
             if name == "mul" and other is not None:
@@ -98,7 +93,18 @@ def _binary(name: str, left: Any, right: Any) -> Any:
     if name == "mul" and is_scalar(left) and is_scalar(right):
         dtype = result_type(left, right)
         return scalar(multiply_scalars(as_var(left, dtype), as_var(right, dtype)))
+    if name in _ORDERINGS and _compares_as_complex_scalar(left, right):
+        dtype = result_type(left, right)
+        return scalar(order_scalars(ufunc.__name__, as_var(left, dtype), as_var(right, dtype)))
     return apply_ufunc(ufunc, left, right)
+
+
+def _compares_as_complex_scalar(left: Any, right: Any) -> bool:
+    """NumPy calls the ufunc instead if both operands need a promotion, or if its bool comes first."""
+    if not (is_scalar(left) and is_scalar(right)) or type_of(left) is np.bool_:
+        return False
+    dtype = result_type(left, right)
+    return dtype.kind == "c" and dtype.type in (type_of(left), type_of(right))
 
 
 def _with_object(name: str, number: Scalar, other: Any) -> bool:
