@@ -51,7 +51,7 @@ def plan(graph: Graph, target: Target, options: Options, watch: _Stopwatch | Non
     with watch.stage("graph passes"):
         sites = Sites(graph)
         graph = locate_extremes(reduce_under_masks(sites.graph))
-        graph = optimise(find_accumulators(expand(graph, options), options))
+        graph = optimise(find_accumulators(expand(graph, target, options), options))
     with watch.stage("lowering"):
         program = lower(graph, sites, options)
     with watch.stage("loop passes"):

@@ -1,6 +1,6 @@
 """Rewrites an op into others where that gives better loops, or the only ones.
 
-Unlike the passes, these rewrites may add in another order, and depend on which libraries are at hand.
+Unlike the passes, these rewrites may add in another order, and depend on the processor and libraries at hand.
 """
 
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import numpy as np
 
 from varjit.compiler.compilation import NotCompilable, Options
 from varjit.compiler.llvm.elements import supports
+from varjit.compiler.llvm.target import Target
 from varjit.compiler.loops.costs import estimate
 from varjit.graph import ops, sizes
 from varjit.graph.builder import Builder
@@ -35,8 +36,8 @@ _WIDER: dict[str, DType] = {
 }
 
 
-def expand(graph: Graph, options: Options) -> Graph:
-    return _Expander(graph, options).copy_graph(graph)
+def expand(graph: Graph, target: Target, options: Options) -> Graph:
+    return _Expander(graph, target, options).copy_graph(graph)
 
 
 def _at_most(size: Size, limit: int) -> bool:
@@ -44,9 +45,9 @@ def _at_most(size: Size, limit: int) -> bool:
 
 
 class _Expander(Rewriter):
-    def __init__(self, graph: Graph, options: Options) -> None:
+    def __init__(self, graph: Graph, target: Target, options: Options) -> None:
         super().__init__(Builder(graph.name))
-        self.standalone = options.standalone
+        self.is_x86, self.standalone = target.is_x86, options.standalone
 
     def rewrite(self, op: Op, primitive: Primitive, inputs: list[Var]) -> Sequence[Var]:
         match primitive:
@@ -59,9 +60,15 @@ class _Expander(Rewriter):
             case ops.Elementwise(function) if not supports(function, [var.dtype for var in inputs]):
                 operands = [self.builder.broadcast(var, op.outputs[0].shape) for var in inputs]
                 return self._native(op, ops.NativeLoop("numpy", function, (op.outputs[0].type,)), operands)
+            case ops.Cast(dtype) if self._wraps_from_64_bits(inputs[0], dtype):
+                return [self.builder.cast(self.builder.cast(inputs[0], INDEX), dtype)]
             case ops.NativeLoop():
                 return self._native(op, primitive, inputs)
         return super().rewrite(op, primitive, inputs)
+
+    def _wraps_from_64_bits(self, var: Var, dtype: DType) -> bool:
+        """NumPy casts a lone float that is out of range so. Its vectors, like ours, do not."""
+        return self.is_x86 and dtype == np.uint32 and var.dtype.kind in "fc" and not var.shape
 
     def _native(self, op: Op, loop: ops.NativeLoop, inputs: list[Var]) -> Sequence[Var]:
         if linear_algebra.is_unrolled(loop, inputs) and (
