@@ -93,6 +93,8 @@ REFUSED = lines("""
     np.arange(0, 1, k - k)
     v.astype(int, casting="safe")
     np.copyto(ints, v)
+    np.copyto(frozen, 0, where=v)
+    np.copyto(frozen, frozen + 1)
     v.no_such_attribute
 """)
 
@@ -120,9 +122,10 @@ def test_what_is_always_a_view_is_never_refused_as_a_copy():
         traced("for i in range(ints[0] % 2 + 1):\n v[i] = np.asarray(m[:i, :2], order='C', copy=False).sum()")
 
 
-def test_ufunc_at_on_a_read_only_array_is_left_to_numpy():
+@pytest.mark.parametrize("write", ["np.add.at(frozen, ints, 1)", "np.copyto(frozen[1:], frozen[1:])"])
+def test_a_write_that_numpy_allows_to_a_read_only_array_is_left_to_numpy(write):
     with pytest.raises(Unsupported, match="read-only"):
-        traced("np.add.at(frozen, ints, 1)")
+        traced(write)
 
 
 def test_coordinates_are_not_interleaved_unless_they_are_returned():

@@ -6,7 +6,7 @@ import numpy as np
 
 from varjit.graph.ops.functions import DType
 from varjit.tracer.context import current
-from varjit.tracer.errors import Raises
+from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.numpy_rules import call, layout, rule
 from varjit.tracer.numpy_rules.conversion import (
     as_array,
@@ -108,9 +108,13 @@ def _astype_function(x: Any, dtype: Any, /, *, copy: Any = True) -> Any:
 
 @rule(np.copyto)
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    target, value = as_target(dst), as_operand(src)
+    mask, value = as_mask(where), as_operand(src)  # NumPy checks these before the destination.
+    is_read_only = isinstance(dst, Array) and not dst.writeable
+    if is_read_only and isinstance(value, Array) and dst.storage.memory is value.storage.memory:
+        raise Unsupported("copyto accepts a read-only array if the source is the same view", "give it a copy")
+    target = as_target(dst)
     weak = is_python_number(value) and result_type(target, value) == target.dtype
     check_casting(target.dtype if weak else dtype_of(value), target.dtype, casting)
     if not weak:
         value = without_leading_ones(as_array(value), target.ndim)
-    copy_into(target, value, as_mask(where))
+    copy_into(target, value, mask)
