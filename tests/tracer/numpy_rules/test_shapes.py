@@ -122,8 +122,10 @@ def test_what_is_always_a_view_is_never_refused_as_a_copy():
         traced("for i in range(ints[0] % 2 + 1):\n v[i] = np.asarray(m[:i, :2], order='C', copy=False).sum()")
 
 
-@pytest.mark.parametrize("write", ["np.add.at(frozen, ints, 1)", "np.copyto(frozen[1:], frozen[1:])"])
-def test_a_write_that_numpy_allows_to_a_read_only_array_is_left_to_numpy(write):
+@pytest.mark.parametrize(
+    "write", ["np.add.at(frozen, ints, 1)", "np.copyto(frozen[1:], frozen[1:])", "np.copyto(frozen, v)"]
+)
+def test_a_write_that_numpy_may_allow_to_a_read_only_array_is_left_to_numpy(write):
     with pytest.raises(Unsupported, match="read-only"):
         traced(write)
 
