@@ -113,6 +113,8 @@ class Context:
         """The storages for which the trace depends on whether they are writeable."""
         self.may_be_same: Callable[[Storage, Storage], None] = lambda first, second: None
         """Notes that two storages may be one block of memory when the program runs."""
+        self.may_overlap: Callable[[Storage, Storage], bool] = lambda first, second: True
+        """Whether two storages may share bytes when the program runs."""
         self.call_function: Callable[..., Any] = lambda function, *args, **kwargs: function(*args, **kwargs)
         """Traces a call of a function that the user passed to NumPy."""
         self.memmaps: dict[Storage, bool] = {}

@@ -55,6 +55,7 @@ class Interpreter:
         """For each block around the code being traced, how often it is sure to run."""
         context.builder.after_check = self.unwinding.after_check
         context.before_write = self._before_write
+        context.may_overlap = self.aliases.may_overlap
         context.may_be_same = lambda first, second: self.aliases.join_copy(first, second, self.site)
         context.call_function = lambda function, *args, **kwargs: self.plain(
             self.call(function, args, kwargs)

@@ -71,6 +71,12 @@ class Aliases:
         for other in (source, *self.links.get(source, ())):
             self.join(storage, other, site)
 
+    def may_overlap(self, first: Storage, second: Storage) -> bool:
+        """Whether they may be one storage, or may both come from outside, where any two can share bytes."""
+        ones, others = ({each, *self.links.get(each, ())} for each in (first.memory, second.memory))
+        are_outside = all(any(each.origin is not None for each in group) for group in (ones, others))
+        return are_outside or not ones.isdisjoint(others)
+
     def before_write(self, storage: Storage) -> None:
         linked = self.links.get(storage, {})
         if storage in self.kept or not self.kept.isdisjoint(linked):

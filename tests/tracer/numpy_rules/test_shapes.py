@@ -130,6 +130,22 @@ def test_a_write_that_numpy_may_allow_to_a_read_only_array_is_left_to_numpy(writ
         traced(write)
 
 
+def test_a_copy_to_a_read_only_array_that_the_data_may_pick_as_its_source_follows_numpy():
+    def copies(target, other, flag):
+        source = other if flag[0] else other + 1
+        try:
+            np.copyto(target, source)
+        except ValueError:
+            return flag - 9
+        return flag + 1
+
+    compiled, frozen = varjit.jit(copies), np.frombuffer(bytes(40))
+    with pytest.warns(varjit.FallbackWarning, match="read-only"):
+        for other in frozen, frozen[:]:
+            for flag in np.array([0]), np.array([1]):
+                assert compiled(frozen, other, flag) == copies(frozen, other, flag)
+
+
 def test_coordinates_are_not_interleaved_unless_they_are_returned():
     assert "concatenate" not in op_names(
         "m[np.nonzero(grid)], t[np.unravel_index(abs(ints), t.shape)]", grow=1

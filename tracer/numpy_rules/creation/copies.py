@@ -109,7 +109,8 @@ def _astype_function(x: Any, dtype: Any, /, *, copy: Any = True) -> Any:
 @rule(np.copyto)
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     mask, value = as_mask(where), as_operand(src)  # NumPy checks these before the destination.
-    if isinstance(dst, Array) and not dst.writeable and isinstance(value, Array) and _may_overlap(dst, value):
+    is_read_only = isinstance(dst, Array) and not dst.writeable
+    if is_read_only and isinstance(value, Array) and current().may_overlap(dst.storage, value.storage):
         raise Unsupported("copyto accepts a read-only array if the source is the same view", "give it a copy")
     target = as_target(dst)
     weak = is_python_number(value) and result_type(target, value) == target.dtype
@@ -117,8 +118,3 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     if not weak:
         value = without_leading_ones(as_array(value), target.ndim)
     copy_into(target, value, mask)
-
-
-def _may_overlap(first: Array, second: Array) -> bool:
-    one, other = first.storage.memory, second.storage.memory
-    return one is other or (one.origin is not None and other.origin is not None)
