@@ -52,9 +52,28 @@ def reachable(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> se
     return found
 
 
-class Source(NamedTuple):
+class Invocation(NamedTuple):
+    """A call of a function, as a traceback shows it."""
+
+    function: str
+    first_line: int
+    caller: Source | None
+
+
+class _Line(NamedTuple):
     file: str
     line: int
+
+
+class Source(_Line):
+    """A line of the user's. It compares and unpacks as that pair, whichever call led to it."""
+
+    invocation: Invocation | None
+
+    def __new__(cls, file: str, line: int, invocation: Invocation | None = None) -> Self:
+        source = super().__new__(cls, file, line)
+        source.invocation = invocation
+        return source
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

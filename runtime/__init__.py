@@ -4,7 +4,7 @@ Start at `abi`, the contract of a compiled program, and then `specialisation`, w
 
     loader, services, numpy_loops   map an object file, and find what it imports
     disk_cache, limits              keep object files; how many threads and idle bytes the process may have
-    program, host                   run a program from Python, and serve its host calls
+    program, host, tracebacks       run a program from Python, serve its host calls, and place its errors
     guards, templates, reference    what a trace's guards and results mean, in plain Python
     script*, dispatch, vectorcall   the same as a script for the native dispatcher, and the way to that
     layouts                         whether objects are laid out as the dispatcher assumes

@@ -1,16 +1,15 @@
-"""The Python side of host calls, and of failed checks."""
+"""The Python side of host calls."""
 
 import itertools
 import traceback
 from collections.abc import Container, Mapping
-from types import FunctionType, TracebackType
 from typing import Any
 
 import numpy as np
 
 from varjit.graph import ops
-from varjit.graph.core import OBJECT, Graph, Op, Source, Var
-from varjit.runtime import abi, layouts
+from varjit.graph.core import OBJECT, Graph, Op, Var
+from varjit.runtime import abi, layouts, tracebacks
 from varjit.runtime.memory import address_of, array_at, object_at, word_at, words_at
 from varjit.runtime.native import python
 
@@ -23,9 +22,9 @@ def _data_address(array: np.ndarray) -> int:
 class Site:
     """What can be worked out about a host call before it runs. A dtype of None stands for an object."""
 
-    def __init__(self, op: Op, carried: Container[Var]) -> None:
+    def __init__(self, op: Op, carried: Container[Var], graph_name: str) -> None:
         assert isinstance(op.primitive, ops.HostCall)
-        self.function, self.source = op.primitive.function, op.source
+        self.function, self.source, self.graph_name = op.primitive.function, op.source, graph_name
         starts = [0, *itertools.accumulate(1 + var.ndim for var in (*op.inputs, *op.outputs))]
         self.first_output, self.words = starts[len(op.inputs)], starts[-1]
         self.inputs = [(_numeric(var), *span) for var, span in zip(op.inputs, itertools.pairwise(starts))]
@@ -49,7 +48,7 @@ def host_sites(graph: Graph) -> dict[int, Site]:
     # An object that leaves a block may outlive the next run of the call that made it.
     carried = {var for op in graph.body.walk() for block in op.blocks for var in block.results}
     numbered = enumerate(abi.sites(graph))
-    return {k: Site(op, carried) for k, op in numbered if isinstance(op.primitive, ops.HostCall)}
+    return {k: Site(op, carried, graph.name) for k, op in numbered if isinstance(op.primitive, ops.HostCall)}
 
 
 class Host:
@@ -75,6 +74,8 @@ class Host:
             # A debugger must not find borrowed arrays in the traceback once their memory is gone.
             inputs.clear()
             traceback.clear_frames(error.__traceback__)
+            inner = error.__traceback__.tb_next if error.__traceback__ else None
+            error.with_traceback(tracebacks.leading_to(site.source, site.graph_name, inner))
             raise
         lent, position = [], site.first_output
         for (var, dtype, extents, is_carried), value in zip(site.outputs, outputs, strict=True):
@@ -95,17 +96,3 @@ class Host:
                 words[position] = word
                 position += 1
         self.lent = lent
-
-
-def at_line(error: BaseException, source: Source | None, name: str) -> BaseException:
-    """The error, with a traceback that ends at the user's line."""
-    if source is None:
-        return error
-    # A generator's frame has no caller to keep alive.
-    code = _nowhere.__code__.replace(co_filename=source.file, co_name=name, co_firstlineno=source.line)
-    frame = FunctionType(code, {})().gi_frame
-    return error.with_traceback(TracebackType(None, frame, -1, source.line))
-
-
-def _nowhere() -> Any:
-    yield

@@ -10,9 +10,9 @@ from varjit.graph import ops
 from varjit.graph.core import OBJECT, Graph, Layout, Parameter
 from varjit.graph.index_map import evaluate_shape
 from varjit.graph.sizes import Symbol
-from varjit.runtime import abi
+from varjit.runtime import abi, tracebacks
 from varjit.runtime.guards import bind_symbols
-from varjit.runtime.host import Host, at_line, host_sites
+from varjit.runtime.host import Host, host_sites
 from varjit.runtime.loader import Image
 from varjit.runtime.memory import address_of, array_at, object_at, words_at
 from varjit.runtime.services import Services
@@ -89,7 +89,7 @@ class Program:
         assert status > 0 and isinstance(op.primitive, ops.Check)
         words = words_at(frame, self.frame.words)
         error = op.primitive.error(words[abi.DETAILS : abi.DETAILS + len(op.inputs) - 1].tolist())
-        error = at_line(error, op.source, self.graph.name)
+        error = error.with_traceback(tracebacks.leading_to(op.source, self.graph.name))
         return Rerun(error) if op.primitive.rerun and not words[abi.CHANGED] else error
 
 

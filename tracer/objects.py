@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from varjit.graph.boundary import Path
-from varjit.graph.core import Var
+from varjit.graph.core import Invocation, Var
 from varjit.graph.sizes import Size
 from varjit.tracer.context import current
 from varjit.tracer.language.scopes import Definition, Names
@@ -57,6 +57,7 @@ class Frame(StandIn):
         self, definition: Definition, function: FunctionType, parent: Frame | None, names: Names
     ) -> None:
         self.definition, self.function, self.parent = definition, function, parent
+        self.invocation: Invocation | None = parent.invocation if parent else None
         self.variables: dict[str, Any] = dict.fromkeys(sorted(names), UNBOUND)
         self.variables.update({EXIT: Exit.NONE, RESULT: NOTHING})
         self.statement: ast.stmt | None = None

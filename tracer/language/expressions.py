@@ -24,7 +24,7 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 def locate(interpreter: Interpreter, node: ast.stmt | ast.expr) -> None:
     file = interpreter.frame.definition.file
     if file != written_out.__file__:
-        interpreter.context.source = Source(file, node.lineno)
+        interpreter.context.source = Source(file, node.lineno, interpreter.frame.invocation)
 
 
 def evaluate(interpreter: Interpreter, node: ast.expr) -> Any:

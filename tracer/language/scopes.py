@@ -135,6 +135,11 @@ def _reads(node: ast.AST) -> Names:
     return frozenset(name.id for name in names if is_update or not isinstance(name.ctx, ast.Store))
 
 
+def first_line(node: ast.stmt | ast.expr) -> int:
+    """Where it begins, with its decorators."""
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
 def always_jumps(block: Sequence[ast.stmt]) -> bool:
     """Whether no path through these statements reaches their end."""
     last = block[-1] if block else None

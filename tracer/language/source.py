@@ -17,7 +17,7 @@ from collections.abc import Iterator, Mapping
 from types import CodeType
 from typing import Any
 
-from varjit.tracer.language.scopes import Definition, FunctionNode
+from varjit.tracer.language.scopes import Definition, FunctionNode, first_line
 
 # Whether `np.f(x)` is compiled as a method call depends on imports elsewhere in the file.
 _IGNORED = frozenset({"NOP", "EXTENDED_ARG", "PUSH_NULL", "RESUME", "NOT_TAKEN"})
@@ -66,19 +66,15 @@ def _match(code: CodeType, file: str, text: str) -> Definition | None:
     return None
 
 
-def _first_line(node: Any) -> int:
-    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-
-
 def _candidates(
     parent: ast.AST, code: CodeType, owner: str | None
 ) -> Iterator[tuple[FunctionNode, str | None]]:
     """The functions that begin on the code's first line, each with the name of the class around it."""
     line = code.co_firstlineno
     for node in ast.iter_child_nodes(parent):
-        if isinstance(node, ast.stmt) and not _first_line(node) <= line <= (node.end_lineno or line):
+        if isinstance(node, ast.stmt) and not first_line(node) <= line <= (node.end_lineno or line):
             continue
-        if isinstance(node, FunctionNode) and _first_line(node) == line:
+        if isinstance(node, FunctionNode) and first_line(node) == line:
             yield node, owner
         yield from _candidates(node, code, node.name if isinstance(node, ast.ClassDef) else owner)
 

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from varjit.graph.core import Invocation
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.language import (
     attributes,
@@ -21,7 +22,7 @@ from varjit.tracer.language import (
     names,
     operations,
 )
-from varjit.tracer.language.scopes import Names, always_jumps
+from varjit.tracer.language.scopes import Names, always_jumps, first_line
 from varjit.tracer.objects import EXIT, NOTHING, RESULT, UNBOUND, Choice, Exit, Frame, has_run
 from varjit.tracer.regions import loops
 from varjit.tracer.regions.branches import branch, is_at, when
@@ -33,6 +34,9 @@ if TYPE_CHECKING:
 
 def run_function(interpreter: Interpreter, frame: Frame) -> Any:
     """Run a frame's body. A generator gives whether its consumer still wants more."""
+    source = interpreter.context.source
+    caller = source if source and source.invocation else None
+    frame.invocation = Invocation(frame.definition.name, first_line(frame.definition.node), caller)
     with interpreter.within(frame):
         run_block(interpreter, frame.definition.body)
         last = True if frame.definition.is_generator else None
