@@ -11,7 +11,8 @@ from typing import Any
 
 from varjit.graph.serialisation import FormatError, expect, within
 
-FORMAT = 1
+FORMAT = 2
+"""The format that is written. Every earlier one is read too."""
 MAGIC = b"\x89varjit\n"
 MAX_MANIFEST_BYTES = 64 << 20
 MAX_DATA_BYTES = 16 << 30
@@ -41,6 +42,7 @@ def _check_lengths(manifest: int, data: int) -> None:
 
 
 def unpack(path: str | os.PathLike[str]) -> tuple[dict[str, Any], list[bytes]]:
+    """The manifest, with the header's `format` added to it, and the blobs."""
     # Without O_NONBLOCK, opening a pipe would wait for a writer.
     with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
         status = os.fstat(file.fileno())
@@ -50,9 +52,9 @@ def unpack(path: str | os.PathLike[str]) -> tuple[dict[str, Any], list[bytes]]:
         if len(header) < _HEADER.size:
             raise FormatError("it is truncated")
         _, format, text_length, data_length, digest = _HEADER.unpack(header)
-        if format != FORMAT:
+        if not 1 <= format <= FORMAT:
             raise FormatError(
-                f"it has format {format}, and this varjit reads format {FORMAT}; upgrade varjit"
+                f"it has format {format}, and this varjit reads formats 1 to {FORMAT}; upgrade varjit"
             )
         _check_lengths(text_length, data_length)
         if (length := _HEADER.size + text_length + data_length) != status.st_size:
@@ -70,4 +72,5 @@ def unpack(path: str | os.PathLike[str]) -> tuple[dict[str, Any], list[bytes]]:
     lengths = [expect(length, int) for length in expect(manifest.get("blobs"), list)]
     if min(lengths, default=0) < 0 or sum(lengths) != len(data):
         raise FormatError("its blobs do not make up its data")
+    manifest["format"] = format
     return manifest, [data[a:b] for a, b in itertools.pairwise([0, *itertools.accumulate(lengths)])]

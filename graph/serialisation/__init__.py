@@ -1,4 +1,4 @@
-"""A graph as JSON values and blobs of bytes, in archive format 1 (docs/archive-format.md)."""
+"""A graph as JSON values and blobs of bytes, as an archive holds it (docs/archive-format.md)."""
 
 from varjit.graph.serialisation.checks import FormatError, expect, look_up, pick, within
 from varjit.graph.serialisation.reader import read_graph

@@ -28,7 +28,7 @@ def assert_refused(path, contents, message):
         varjit.load(path)
 
 
-def header(format=1, manifest=b"", data_length=0, manifest_length=None):
+def header(format=container.FORMAT, manifest=b"", data_length=0, manifest_length=None):
     lengths = manifest_length or len(manifest), data_length
     return (
         struct.pack("<8sQQQ", container.MAGIC, format, *lengths)
@@ -51,7 +51,7 @@ def test_every_truncation_and_changed_byte_is_noticed(sound, tmp_path):
     [
         (b"", "not a varjit archive"),
         (b"\x80\x04cos\nsystem\n.", "not a varjit archive"),
-        (header(format=2), "has format 2.*upgrade varjit"),
+        (header(format=3), "has format 3.*upgrade varjit"),
         (header(manifest_length=2**40), "past the limit of 67,108,864 bytes"),
         (header(data_length=2**60), "past the limit"),
         (header(manifest=b"[" * 10**6), "nested too deeply"),
