@@ -2,7 +2,8 @@
 
 This folder joins the other four. Only `__all__` is public.
 
-    jit, wrappers, pickling        the decorator and the object that it returns
+    jit, wrappers                  the decorator and the object that it returns
+    pickling, reloading            how that object travels, and follows an edited file
     specialisations, backend       what a call that misses does: trace, compile or read the cache, and load
     errors                         how a refusal reaches the user
     explanation, profiling, text   reports on one function

@@ -11,7 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
 from varjit import backend
-from varjit.pickling import source_texts
+from varjit.pickling import Parcel, parcel_for
+from varjit.reloading import follow_reloads
 from varjit.runtime.vectorcall import Redirected, fast_subclass
 from varjit.specialisations import CacheInfo, Specialisations, unsupported_platform
 from varjit.wrappers import TWIN, Wrapper, named
@@ -28,6 +29,7 @@ class Jitted(Wrapper[P, R], Redirected):
     """Calls `__wrapped__` as native code. Its other attributes are the user's, so it adds few of its own."""
 
     def __init__(self, function: Callable[P, R], strict: bool, fastmath: bool, cache: bool) -> None:
+        follow_reloads()
         functools.update_wrapper(self, function)
         install = functools.partial(self.redirect, backend.services)
         self._specialisations = Specialisations(
@@ -55,6 +57,12 @@ class Jitted(Wrapper[P, R], Redirected):
     def __varjit_trace__(self, interpreter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return interpreter.call(self.__wrapped__, args, kwargs)
 
+    def _become(self, newer: Self) -> None:
+        """What was compiled or refused for the old body is forgotten."""
+        own = newer._specialisations
+        vars(self).clear()
+        Jitted.__init__(self, newer.__wrapped__, own.strict, own.fastmath, own.cache)
+
     def __repr__(self) -> str:
         return f"varjit.jit({self.__wrapped__!r})"
 
@@ -64,16 +72,17 @@ class Jitted(Wrapper[P, R], Redirected):
     def __deepcopy__(self, memo: Any) -> Self:
         return self
 
+    @functools.cached_property
+    def _parcel(self) -> Parcel:
+        return parcel_for(self._twin)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """No machine code travels: the receiver compiles for its own processor."""
         own = self._specialisations
-        return _restore, (self._twin, source_texts(self.__wrapped__), own.strict, own.fastmath, own.cache)
+        return _restore, (self._twin, self._parcel, own.strict, own.fastmath, own.cache)
 
 
-def _restore(function: Any, texts: Mapping[str, str], *options: bool) -> Jitted[Any, Any]:
-    from varjit.tracer.language.source import receive
-
-    receive(texts)
+def _restore(function: Any, parcel: object, *options: bool) -> Jitted[Any, Any]:
     if getattr(function, "__qualname__", "").endswith(TWIN):
         name = function.__qualname__.removesuffix(TWIN)
         if isinstance(owner := named(function, name), Jitted) and owner._twin is function:

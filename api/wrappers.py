@@ -65,6 +65,11 @@ class Wrapper(Generic[P, R]):
         twin.__qualname__ = plain.__qualname__ + TWIN
         return twin
 
+    def _become(self, newer: Self) -> None:
+        """Take over from the same definition in a reloaded module."""
+        vars(self).clear()
+        vars(self).update(vars(newer))
+
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "__wrapped__": self._twin}
 

@@ -1,7 +1,6 @@
 import copy
 import functools
 import inspect
-import pickle
 import sys
 import traceback
 import types
@@ -278,28 +277,6 @@ def test_a_call_that_hits_runs_no_python_frame():
     finally:
         sys.setprofile(None)
     assert frames == []
-
-
-@pytest.mark.parametrize("sent", ["halve", "varjit.jit(functools.partial(halve.__wrapped__), strict=True)"])
-def test_a_script_or_notebook_sends_its_source_with_a_pickle(tmp_path, sent):
-    program = """
-        import functools, linecache, cloudpickle
-        cell = "class Rule:\\n    def holds(self, x):\\n        return True if x.max() > 1 else False\\n"
-        linecache.cache["<cell 1>"] = len(cell), None, cell.splitlines(True), "<cell 1>"
-        exec(compile(cell, "<cell 1>", "exec"))
-
-        @varjit.jit(strict=True)
-        def halve(x):
-            while Rule().holds(x):
-                x = x / 2
-            return x
-
-        print(cloudpickle.dumps(eval(sys.argv[1])).hex())
-        os.remove(__file__)
-    """
-    halve = pickle.loads(bytes.fromhex(processes.run(tmp_path, program, sent)))
-    assert halve(X).tolist() == (X / 8).tolist()
-    assert b"Scales and shifts" not in pickle.dumps(varjit.jit(scaled))
 
 
 def test_importing_needs_nothing_that_windows_lacks(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 from support.tracing import Traced, assert_same, check, wave
 from varjit.tracer import Unsupported, trace
+from varjit.tracer.language.source import find_definition
 
 X = wave(4)
 BRANCHING = """\
@@ -59,6 +60,19 @@ def test_an_edited_file_does_not_change_behaviour(tmp_path):
     module, path = load(tmp_path, b"def f(x):\n    return x * 2\n")
     path.write_text("def f(x):\n    return x * 3 + 1\n")
     assert_same(Traced(module.f)(X), X * 2)
+
+
+def test_lines_added_above_a_function_do_not_lose_its_source(tmp_path):
+    module, path = load(tmp_path, BRANCHING.encode())
+    path.write_text("def f(x):\n    return x\n\n\n" + BRANCHING)
+    check(module.f, X, -X)
+
+
+def test_a_try_that_covers_other_lines_is_another_function(tmp_path):
+    body = "def f(x):\n{}\n    except IndexError:\n        return x\n"
+    module, path = load(tmp_path, body.format("    try:\n        y = x[9]\n        return -y").encode())
+    path.write_text(body.format("    y = x[9]\n    try:\n        return -y"))
+    assert find_definition(module.f.__code__, vars(module)) is None
 
 
 def test_a_notebook_cell():
