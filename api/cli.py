@@ -175,6 +175,10 @@ def _info(options: argparse.Namespace) -> int:
     from varjit.compiler.llvm.target import Target
 
     target = Target.host()
+    try:
+        cache = str(disk_cache.folder())
+    except FileNotFoundError as error:
+        cache = str(error)
     rows = [[name, importlib.metadata.version(name)] for name in ("varjit", "numpy", "llvmlite")]
     rows += [
         ["LLVM", ".".join(map(str, llvmlite.binding.llvm_version_info))],
@@ -182,7 +186,7 @@ def _info(options: argparse.Namespace) -> int:
         ["CPU", f"{target.cpu} ({target.triple})"],
         ["vectors", f"{8 * target.vector_bytes} bits"],
         ["threads", str(backend.services.threads)],
-        ["cache", str(disk_cache.folder())],
+        ["cache", cache],
         ["features", " ".join(sorted(target.enabled_features))],
     ]
     print(text.table(rows, left=(0, 1)))

@@ -25,7 +25,11 @@ _OURS = re.compile(r"[0-9a-f]{64}\.(code|[0-9a-f]{16}\.partial)")
 
 
 def folder() -> Path:
-    return Path(os.environ.get("VARJIT_CACHE_DIR") or platformdirs.user_cache_dir("varjit"))
+    """Raises `FileNotFoundError` for a user with no home. Like any `OSError`, that costs only the cache."""
+    try:
+        return Path(os.environ.get("VARJIT_CACHE_DIR") or platformdirs.user_cache_dir("varjit")).expanduser()
+    except RuntimeError:
+        raise FileNotFoundError("there is no home folder to cache in; set VARJIT_CACHE_DIR") from None
 
 
 def key_of(*parts: str) -> str:
@@ -54,9 +58,9 @@ def load(key: str) -> bytes | None:
 def store(key: str, code: bytes) -> None:
     if len(code) > MAX_BYTES // 4:
         return
-    place = folder()
-    partial = place / f"{key}.{os.urandom(8).hex()}.partial"
     with contextlib.suppress(OSError):
+        place = folder()
+        partial = place / f"{key}.{os.urandom(8).hex()}.partial"
         try:
             place.mkdir(mode=0o700, parents=True, exist_ok=True)
             with open(partial, "xb", opener=_open) as file:

@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from support import processes
 from varjit.runtime import disk_cache
 
 KEY, OTHER = disk_cache.key_of("one"), disk_cache.key_of("other")
@@ -76,3 +77,18 @@ def test_clearing_removes_entries_and_what_a_killed_writer_left(folder):
     assert disk_cache.usage() == (2, 40)
     disk_cache.clear()
     assert [path.name for path in folder.iterdir()] == ["notes.txt"]
+
+
+def test_a_user_with_no_home_loses_only_the_cache(tmp_path):
+    program = """
+        import pwd, varjit.cli
+        for name in ("HOME", "XDG_CACHE_HOME", "VARJIT_CACHE_DIR"):
+            os.environ.pop(name, None)
+        pwd.getpwuid = {}.__getitem__
+        os.chdir(os.path.dirname(__file__))
+        f = varjit.jit(lambda x: x + 1, strict=True)
+        print(f(np.ones(1)), tuple(f.cache_info()), os.listdir())
+        sys.exit(varjit.cli.main(["info"]))
+    """
+    shown = processes.run(tmp_path, program)
+    assert shown.startswith("[2.] (1, 0, 0) ['program.py']") and "set VARJIT_CACHE_DIR" in shown
