@@ -15,6 +15,7 @@ from varjit.compiler.loops import (
     dependence,
     exits,
     fusion,
+    interrupts,
     jamming,
     memory,
     recurrences,
@@ -74,6 +75,8 @@ def plan(graph: Graph, target: Target, options: Options, watch: _Stopwatch | Non
         jamming.jam_rows(program)
         vectors.vectorise(program, unit)
         temporary_bytes = memory.plan_memory(program)
+        if not options.standalone:
+            interrupts.place_polls(program)
     return Plan(program, describe_kernels(program, kernels), temporary_bytes)
 
 

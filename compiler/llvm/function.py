@@ -33,6 +33,7 @@ from varjit.compiler.llvm.target import Target
 from varjit.compiler.loops import ir
 from varjit.graph import sizes
 from varjit.graph.sizes import Compound, Expression, Factor, Minimum, Quotient, Size, Symbol
+from varjit.runtime import abi
 
 
 @dataclass
@@ -65,7 +66,7 @@ class Slot(NamedTuple):
 
 
 class Function:
-    def __init__(self, unit: Unit, function: llvm.Function) -> None:
+    def __init__(self, unit: Unit, function: llvm.Function, work: int = 0) -> None:
         self.unit, self.function = unit, function
         function.attributes.add("nounwind")
         self.entry = llvm.IRBuilder(function.append_basic_block("entry"))
@@ -78,7 +79,9 @@ class Function:
         """What has been computed in the current body."""
         self.lanes = Lanes()
         self.slots: dict[int, Slot] = {}
-        self.status, self.changed, self.fuel = (self.variable(WORD(0)) for _ in range(3))
+        self.status, self.changed = self.variable(WORD(0)), self.variable(WORD(0))
+        self.work = self.variable(WORD(work))
+        """What has been counted since the last look for an interrupt."""
         self.can_fail = False
         self.details: llvm.Value = None
 
@@ -187,6 +190,10 @@ class Function:
             self.builder.store(detail, self.word(self.details, position))
         self.builder.store(status, self.status)
         self.builder.branch(self.exit)
+
+    def stop_if_interrupted(self) -> None:
+        with self.builder.if_then(self.should_stop(), likely=False):
+            self.fail(WORD(abi.INTERRUPTED))
 
     def should_stop(self) -> llvm.Value:
         stopped = self.call("varjit_interrupted", WORD, self.lookup(ir.Frame))

@@ -21,8 +21,10 @@ def call_import(function: Function, call: ir.Call) -> llvm.Value:
         pair.type = POINTER
         loop = builder.load(pair, typ=llvm.FunctionType(VOID, [WORD] * 4).as_pointer())
         return builder.call(loop, [*arguments, builder.load(function.word(pair, 1), typ=WORD)])
-    if call.function in _PRODUCTS and unit.options.standalone:
-        define_matmul(unit.module, unit.target, _PRODUCTS[call.function])
+    if call.function in _PRODUCTS:
+        arguments.append(function.lookup(ir.Frame))
+        if unit.options.standalone:
+            define_matmul(unit.module, unit.target, _PRODUCTS[call.function], standalone=True)
     elif call.function == "memcpy":
         target, source = (builder.inttoptr(argument, POINTER) for argument in arguments[:2])
         return function.call("memcpy", POINTER, target, source, arguments[2])

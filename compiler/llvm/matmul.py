@@ -34,6 +34,8 @@ from varjit.compiler.llvm.elements.value import (
 from varjit.compiler.llvm.instructions import BIT, BYTE, LANE, POINTER, WORD, shuffle, splat
 from varjit.compiler.llvm.routines import Matrix, Routine, keep_as_written
 from varjit.compiler.llvm.target import Target
+from varjit.compiler.loops.interrupts import POLL_WORK
+from varjit.runtime import abi
 
 TILE_HEIGHTS = (2, 4, 6)
 """Rows of a tile. The last is the usual one, and the others finish a matrix."""
@@ -55,30 +57,33 @@ FEW_TASKS, MOST_TASKS, TASK_AREA = 8, 128, 1 << 15
 _LINE = 64  # bytes in a cache line
 _HEIGHT = TILE_HEIGHTS[-1]
 _MATRIX = [POINTER, WORD, WORD]
-_PARAMETERS = [*_MATRIX, *_MATRIX, POINTER, WORD, WORD, WORD, WORD, WORD]
-# The operands and sizes, the number of tasks down and across, whether c is symmetric, and the status.
-_CLOSURE = ir.LiteralStructType([*_PARAMETERS[:-1], WORD, WORD, WORD, WORD])
+_OPERANDS = [*_MATRIX, *_MATRIX, POINTER, WORD, WORD, WORD, WORD]
+_PARAMETERS = [*_OPERANDS, WORD, POINTER]
+# After the operands and sizes: the frame, the tasks down and across, whether c is symmetric, and the status.
+_CLOSURE = ir.LiteralStructType([*_OPERANDS, POINTER, WORD, WORD, WORD, WORD])
 
 
 def matmul_symbol(dtype: np.dtype) -> str:
     return f"varjit_matmul_f{8 * np.dtype(dtype).itemsize}"
 
 
-def define_matmul(module: ir.Module, target: Target, dtype: np.dtype) -> ir.Function:
-    """Defines, once and with internal linkage, a function that is nonzero if it runs out of memory:
+def define_matmul(module: ir.Module, target: Target, dtype: np.dtype, standalone: bool) -> ir.Function:
+    """Defines, once and with internal linkage, a function that returns a status of `runtime.abi`:
 
         i64 varjit_matmul_f32(a, a_row_stride, a_column_stride, b, b_row_stride, b_column_stride,
-                              c, c_row_stride, m, n, k, threaded)
+                              c, c_row_stride, m, n, k, threaded, frame)
 
-    Strides are in elements. `c` is overwritten, and must not overlap `a` or `b`.
+    Strides are in elements. `c` is overwritten, and must not overlap `a` or `b`. Unless it is `standalone`,
+    it stops when the program that has this frame is interrupted.
     """
-    return module.globals.get(matmul_symbol(dtype)) or _Product(module, target, np.dtype(dtype)).entry
+    defined = module.globals.get(matmul_symbol(dtype))
+    return defined or _Product(module, target, np.dtype(dtype), standalone).entry
 
 
 def matmul_module(target: Target, dtype: np.dtype) -> ir.Module:
     """A module that exports `define_matmul`'s function."""
     module = ir.Module(matmul_symbol(dtype))
-    define_matmul(module, target, dtype).linkage = ""
+    define_matmul(module, target, dtype, standalone=False).linkage = ""
     return module
 
 
@@ -97,8 +102,8 @@ def _share(total: Value, unit: int, index: Value, count: Value) -> tuple[Value, 
 
 
 class _Product:
-    def __init__(self, module: ir.Module, target: Target, dtype: np.dtype) -> None:
-        self.module, self.target, self.dtype = module, target, dtype
+    def __init__(self, module: ir.Module, target: Target, dtype: np.dtype, standalone: bool) -> None:
+        self.module, self.target, self.dtype, self.standalone = module, target, dtype, standalone
         self.lanes = target.vector_bytes // dtype.itemsize
         self.vectors = target.vector_registers // (_HEIGHT + 2)  # A tile leaves room for a row of b.
         self.width = self.vectors * self.lanes
@@ -264,7 +269,9 @@ class _Product:
             for i, t in enumerate(_CLOSURE.elements[:-1])
         ]
         a, b, c = (code.matrix(self.dtype, *fields[i:j]) for i, j in [(0, 3), (3, 6), (6, 8)])
-        m, n, k, down, across, symmetric = fields[8:]
+        m, n, k, frame, down, across, symmetric = fields[8:]
+        status, work = _field(code, closure, len(fields)), builder.alloca(WORD)
+        builder.store(WORD(0), work)
         top, bottom = _share(m, _HEIGHT, index // across, down)
         left, right = _share(n, self.width, index % across, across)
 
@@ -282,13 +289,24 @@ class _Product:
         with code.when(needed > NEAR_BYTES):
             heap = code.call("varjit_allocate", needed, result=POINTER)
             with builder.if_then(builder.icmp_unsigned("==", heap, POINTER(None)), likely=False):
-                builder.store(WORD(1), _field(code, closure, len(fields)))
+                builder.store(WORD(abi.OUT_OF_MEMORY), status)
                 builder.ret_void()
             allocated = builder.block
         panels = builder.phi(POINTER)
         panels.add_incoming(stack, before)
         panels.add_incoming(heap, allocated)
         packed_a = code.matrix(self.dtype, code.matrix(self.dtype, panels, 0).address(0, b_elements), slab)
+
+        finished = builder.append_basic_block()
+
+        def poll(done: Value) -> None:
+            counted = done + done.wrap(builder.load(work, typ=WORD))
+            builder.store(counted.llvm, work)
+            with code.when(counted >= POLL_WORK):
+                builder.store(WORD(0), work)
+                with code.when(done.wrap(code.call("varjit_interrupted", frame, result=WORD)) != 0):
+                    builder.store(WORD(abi.INTERRUPTED), status)
+                    builder.branch(finished)
 
         with code.count(left, right, block) as j:
             columns = at_most(right - j, block)
@@ -307,6 +325,10 @@ class _Product:
                     operands = a.corner(i, p).replaced_if(packs_a, packed_a).words
                     operands += [*b.corner(p, j).words[:2], *c.corner(i, j).words[:2]]
                     code.call(self.sweep, *operands, panels, unpacked, rows, first, columns, depth, p)
+                    if not self.standalone:
+                        poll(rows * columns * depth)
+        builder.branch(finished)
+        builder.position_at_end(finished)
         with code.when(needed > NEAR_BYTES):
             code.call("varjit_release", panels)
         builder.ret_void()
@@ -317,7 +339,7 @@ class _Product:
         builder, closure = code.builder, code.builder.alloca(_CLOSURE)
         closure.type = POINTER
         a, b, c = (code.matrix(self.dtype, *code.parameters[i:j]) for i, j in [(0, 3), (3, 6), (6, 8)])
-        m, n, k, threaded = code.parameters[8:]
+        m, n, k, threaded, frame = code.parameters[8:]
         with code.when((m == 0) | (n == 0) | (k == 0)):
             with code.count(0, m) as i:
                 code.call("llvm.memset", c.address(i, 0), BYTE(0), n * self.dtype.itemsize, BIT(0))
@@ -329,7 +351,8 @@ class _Product:
             symmetric &= symmetric.wrap(builder.icmp_unsigned("==", ours, theirs))
         down, across = self._divide(code, m, n, k, threaded)
         fields = [
-            *code.function.args[:-1],
+            *code.function.args[: len(_OPERANDS)],
+            frame,
             down.llvm,
             across.llvm,
             builder.zext(symmetric.llvm, WORD),

@@ -6,7 +6,7 @@ import bisect
 import contextlib
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from llvmlite import ir as llvm
 
@@ -18,6 +18,7 @@ from varjit.compiler.llvm.function import Function, Lanes, Slot
 from varjit.compiler.llvm.imports import call_import
 from varjit.compiler.llvm.instructions import BIT, POINTER, VOID, WORD, Element, any_lane, lanes_of
 from varjit.compiler.loops import costs, ir, vectors
+from varjit.compiler.loops.interrupts import POLL_WORK
 from varjit.graph import sizes
 from varjit.graph.core import BOOL
 from varjit.graph.sizes import Size
@@ -25,8 +26,6 @@ from varjit.runtime import abi
 
 UNROLLED_STATEMENTS = 400
 """A tiny loop that makes no more is written out, so that the arrays it indexes can become registers."""
-POLL_WORK = 1 << 24
-"""Work between two looks for Ctrl-C: some milliseconds."""
 LONGEST_BODY, PIECE = 1500, 200
 """LLVM takes time in the square of a run of statements or loops, so a longer body gets seams."""
 REGION_LENGTH = 12
@@ -104,6 +103,8 @@ class Statements:
                 self._if(statement)
             case ir.Check():
                 self._check(statement)
+            case ir.Poll():
+                self._poll(statement)
             case ir.Allocate():
                 self._allocate(statement.buffers[0], statement.indices[0])
             case ir.Release():
@@ -280,7 +281,7 @@ class Statements:
     def _serial_loop(self, loop: ir.For) -> None:
         """Inside a vector loop, it runs until no lane wants to go on."""
         function, builder, lanes = self.function, self.builder, self.function.lanes
-        stop, work = None if loop.stop is None else function.size(loop.stop), self._work_per_iteration(loop)
+        start, stop = function.size(loop.start), None if loop.stop is None else function.size(loop.stop)
         inside = lanes
 
         def test(index: llvm.Value) -> llvm.Value:
@@ -297,15 +298,17 @@ class Statements:
         def iterate(index: llvm.Value) -> None:
             function.known[loop.symbol] = index
             self.body(loop.body, inside)
-            self._poll(work)
 
-        function.repeat(function.size(loop.start), 1, test, iterate)
+        if loop.strip is None:
+            function.repeat(start, 1, test, iterate)
+        else:
+            self._in_strips(loop.strip, start, stop, 1, iterate)
 
     def _vector_loop(self, loop: ir.For) -> None:
         function, builder = self.function, self.builder
         assert loop.stop is not None
         index, stop = function.size(loop.start), function.size(loop.stop)
-        work = self._work_per_iteration(loop)
+        strip = loop.strip
         for count, masked in vectors.stages(loop, function.unit.target.has_masks):
             limit = stop if masked else builder.sub(stop, WORD(count - 1))
 
@@ -316,9 +319,11 @@ class Statements:
                 function.known[loop.symbol] = first
                 mask = self._first_lanes(builder.sub(stop, first), count) if masked else None
                 self.body(loop.body, Lanes(loop, count, mask) if count > 1 else None)
-                self._poll(work)
 
-            index = function.repeat(index, count, test, iterate)
+            if strip is None:
+                index = function.repeat(index, count, test, iterate)
+            else:  # The later stages only finish the last vector.
+                index, strip = self._in_strips(strip, index, limit, count, iterate), None
 
     def _first_lanes(self, remaining: llvm.Value, count: int) -> llvm.Value:
         builder = self.builder
@@ -326,36 +331,40 @@ class Statements:
         bits = builder.select(builder.icmp_signed("<", remaining, WORD(count)), some, WORD(-1))
         return builder.bitcast(builder.trunc(bits, llvm.IntType(count)), element_type(BOOL, count))
 
-    def _work_per_iteration(self, loop: ir.For) -> llvm.Value | None:
-        """None for a loop that need not look for Ctrl-C, because it ends soon or with its array."""
-        function = self.function
-        if loop.origin is not ir.Origin.USER or function.unit.options.standalone:
-            return None
-        work = sizes.substitute(costs.work(loop.body), {loop.symbol: costs.typical(loop.symbol)}) + 1
-        if loop.stop is not None:
-            steps = (
-                vectors.constant_slope(offset_of(s), loop.symbol)
-                for s in loop.body
-                if isinstance(s, ir.Access)
-            )
-            if sizes.interval(work * (loop.stop - loop.start))[1] < POLL_WORK or (
-                loop.is_innermost and any(steps)
-            ):
-                return None
-        if function.varies(work):
-            return WORD(max(costs.estimate(work), 1))
-        return function.call("llvm.smax", WORD, function.size(work), WORD(1))
-
-    def _poll(self, work: llvm.Value | None) -> None:
-        if work is None:
-            return
+    def _in_strips(
+        self,
+        strip: Size,
+        start: llvm.Value,
+        limit: llvm.Value,
+        step: int,
+        iterate: Callable[[llvm.Value], None],
+    ) -> llvm.Value:
+        """Count up to `limit`, with a look for an interrupt between strips. Returns the count reached."""
         function, builder = self.function, self.builder
-        fuel = builder.add(builder.load(function.fuel, typ=WORD), work)
-        builder.store(fuel, function.fuel)
-        with builder.if_then(builder.icmp_unsigned(">", fuel, WORD(POLL_WORK)), likely=False):
-            builder.store(WORD(0), function.fuel)
-            with builder.if_then(function.should_stop(), likely=False):
-                function.fail(WORD(abi.INTERRUPTED))
+        length, before = function.size(strip), builder.block
+        header, between, after = (function.function.append_basic_block() for _ in range(3))
+        builder.branch(header)
+        builder.position_at_end(header)
+        first = builder.phi(WORD)
+        first.add_incoming(start, before)
+        end = function.call("llvm.smin", WORD, function.call("llvm.sadd.sat", WORD, first, length), limit)
+        reached = function.repeat(first, step, lambda index: builder.icmp_signed("<", index, end), iterate)
+        builder.cbranch(builder.icmp_signed("<", reached, limit), between, after).set_weights([1, 99])
+        builder.position_at_end(between)
+        function.stop_if_interrupted()
+        first.add_incoming(reached, builder.block)
+        builder.branch(header)
+        builder.position_at_end(after)
+        return reached
+
+    def _poll(self, poll: ir.Poll) -> None:
+        function, builder = self.function, self.builder
+        work = builder.add(builder.load(function.work, typ=WORD), function.size(poll.indices[0]))
+        builder.store(work, function.work)
+        if poll.looks:
+            with builder.if_then(builder.icmp_unsigned(">=", work, WORD(POLL_WORK)), likely=False):
+                builder.store(WORD(0), function.work)
+                function.stop_if_interrupted()
 
 
 def _seams(body: ir.Body) -> set[ir.Statement]:

@@ -13,6 +13,7 @@ from llvmlite import ir as llvm
 from varjit.compiler.llvm.function import Function
 from varjit.compiler.llvm.instructions import POINTER, VOID, WORD, joined, parts
 from varjit.compiler.loops import ir
+from varjit.compiler.loops.interrupts import CHUNK_POLL_WORK, POLL_WORK
 from varjit.compiler.loops.threads import MOST_CHUNKS
 from varjit.graph.ops.control import MAX_DETAILS
 
@@ -28,7 +29,7 @@ class _Task(Function):
         )
         function.linkage = "internal"
         function.attributes.add("noinline")
-        super().__init__(parent.unit, function)
+        super().__init__(parent.unit, function, POLL_WORK - CHUNK_POLL_WORK)
         self.parent, (self.closure, self.chunk) = parent, function.args
         self.captured: list[llvm.Value] = []
         start = self.entry.mul(self.chunk, WORD(_RECORD))
@@ -82,7 +83,9 @@ def launch(function: Function, loop: ir.For, write_body: Callable[[Function], No
     for position, value in enumerate(task.captured, _CAPTURED):
         builder.store(value, function.word(closure, position))
     if task.can_fail:
-        records = function.stack(WORD, MOST_CHUNKS * _RECORD)
+        if _Task not in function.known:  # One launch ends before the next begins, so they share these.
+            function.known[_Task] = function.stack(WORD, MOST_CHUNKS * _RECORD)
+        records = function.known[_Task]
         builder.store(WORD(MOST_CHUNKS), function.word(closure, _FIRST_FAILED))
         builder.store(records, function.word(closure, _RECORDS))
     if any(

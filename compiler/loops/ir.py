@@ -214,6 +214,13 @@ class Check(Statement):
         """The graph's check. There is none where a library has failed."""
 
 
+class Poll(Statement):
+    """Counts some work. If it `looks`, and enough has been counted, it ends a program that is interrupted."""
+
+    def __init__(self, work: Size, looks: bool = True) -> None:
+        self.indices, self.looks = (work,), looks
+
+
 class Allocate(Statement):
     def __init__(self, buffer: Buffer, size: Size | None = None) -> None:
         self.buffers, self.indices = (buffer,), (buffer.size if size is None else size,)
@@ -294,6 +301,8 @@ class For(Statement):
         self.threaded = False
         self.work: Size = 0
         """The cost of all iterations of a threaded loop."""
+        self.strip: Size | None = None
+        """How many iterations lie between two looks for an interrupt."""
         self.kernel: int | None = None
 
     @property

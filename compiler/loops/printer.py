@@ -61,6 +61,8 @@ class _Printer:
                 return f"{self.size(statement.symbol)} = {operands}"
             case ir.Check():
                 return f"check {operands} or fail with {statement.status}"
+            case ir.Poll():
+                return f"{'poll after' if statement.looks else 'count'} {self.size(*statement.indices)}"
             case ir.Allocate():
                 (buffer,) = statement.buffers
                 place = "" if buffer.slot is None else f" in slot {buffer.slot}"
@@ -75,5 +77,6 @@ class _Printer:
                     f" while {buffers}" if buffers else ""
                 )
                 lanes = f", {statement.lanes} lanes" if statement.lanes > 1 else ""
-                return f"{head}{', threaded' if statement.threaded else ''}{lanes}:"
+                strips = "" if statement.strip is None else f", in strips of {self.size(statement.strip)}"
+                return f"{head}{', threaded' if statement.threaded else ''}{lanes}{strips}:"
         return f"{type(statement).__name__.lower()} {buffers}".rstrip()

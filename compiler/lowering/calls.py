@@ -133,7 +133,9 @@ def lower_product(storage: Storage, op: Op, options: Options) -> Buffer:
         left_steps, right_steps = ([nest.position(step) for step in o.strides[-2:]] for o in operands)
         arguments = [left, *left_steps, right, *right_steps, target, extents[1], *extents, nest.position(1)]
         call = Product(f"varjit_matmul_{dtype_name(result.dtype)}", arguments, extents[0], inner * columns)
-        _require_zero(nest, nest.add(call), abi.OUT_OF_MEMORY)
+        nest.add(call)
+        for failure in (abi.OUT_OF_MEMORY, abi.INTERRUPTED):
+            nest.add(Check(nest.apply("not_equal", call, nest.position(failure)), failure))
     *outer, last = nest.natural_order()
     assert row != 0, "a product of one row is expanded into loops"
     body = nest.around(nest.around(nest.body, [last], Origin.ROWS), outer)

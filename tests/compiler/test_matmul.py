@@ -11,6 +11,7 @@ from support.elements import HOST, RUNNABLE, assembly, link
 from support.guarded import guarded
 from varjit.compiler.llvm.matmul import matmul_module, matmul_symbol
 from varjit.compiler.llvm.target import Target
+from varjit.runtime import abi
 
 TARGETS = {
     **RUNNABLE,
@@ -30,10 +31,12 @@ class Product:
 
     def __init__(self, target, dtype):
         self.dtype, self.blocks, self.chunks, self.has_memory = np.dtype(dtype), {}, 0, True
+        self.is_interrupted = False
         self.services = {
             "varjit_allocate": ctypes.CFUNCTYPE(POINTER, WORD)(self.allocate),
             "varjit_release": ctypes.CFUNCTYPE(None, POINTER)(self.blocks.pop),
             "varjit_parallel": ctypes.CFUNCTYPE(None, POINTER, POINTER, WORD, WORD)(self.parallel),
+            "varjit_interrupted": ctypes.CFUNCTYPE(WORD, POINTER)(lambda frame: self.is_interrupted),
         }
         module = matmul_module(target, self.dtype)
         for name, service in self.services.items():
@@ -41,9 +44,9 @@ class Product:
             builder = ir.IRBuilder(forwarder.append_basic_block())
             address = ir.IntType(64)(ctypes.cast(service, POINTER).value)
             result = builder.call(builder.inttoptr(address, forwarder.type), forwarder.args)
-            builder.ret(result) if name == "varjit_allocate" else builder.ret_void()
+            builder.ret_void() if result.type == ir.VoidType() else builder.ret(result)
         self.engine = link(module, target)
-        self.run = ctypes.CFUNCTYPE(WORD, *[WORD] * 12)(
+        self.run = ctypes.CFUNCTYPE(WORD, *[WORD] * 13)(
             self.engine.get_function_address(matmul_symbol(dtype))
         )
 
@@ -63,7 +66,7 @@ class Product:
         wide = guarded(np.full((len(a), margin + b.shape[1]), np.nan, self.dtype))
         c = wide[:, margin:]
         words = [(x.ctypes.data, *(stride // x.itemsize for stride in x.strides)) for x in (a, b, c)]
-        assert self.run(*words[0], *words[1], *words[2][:2], *c.shape, len(b), threaded) == status
+        assert self.run(*words[0], *words[1], *words[2][:2], *c.shape, len(b), threaded, 0) == status
         assert not self.blocks and np.isnan(wide[:, :margin]).all()
         return c
 
@@ -120,8 +123,14 @@ def test_neither_tasks_nor_layout_change_a_bit(product):
 def test_running_out_of_memory_is_reported_and_small_products_need_none(product, monkeypatch):
     monkeypatch.setattr(product, "has_memory", False)
     large = np.ones((300, 300), product.dtype)
-    product(large, large, status=1)
+    product(large, large, status=abi.OUT_OF_MEMORY)
     assert (product(large[:20, :20], large[:20, :20].copy().T) == 20).all()
+
+
+def test_an_interrupt_leaves_the_rest_undone_and_no_block_held(product, monkeypatch):
+    monkeypatch.setattr(product, "is_interrupted", True)
+    a = np.ones((600, 600), product.dtype)
+    assert np.isnan(product(a, a, threaded=False, status=abi.INTERRUPTED)).any()
 
 
 @pytest.mark.parametrize("name", ["x86-64-v3", "x86-64-v4", "aarch64"])
