@@ -151,7 +151,7 @@ class CustomOp(_Marked[P, R]):
         forward = functools.partial(self._forward, interpreter)
         if self.derivative is None:
             return forward(*args)
-        from varjit.gradients.rules import with_derivative
+        from varjit.gradients.custom import with_derivative
 
         return with_derivative(interpreter, forward, self.derivative, args)
 

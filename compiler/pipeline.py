@@ -32,6 +32,7 @@ from varjit.compiler.lowering.program import lower
 from varjit.compiler.lowering.selections import reduce_under_masks
 from varjit.compiler.lowering.sites import Sites
 from varjit.compiler.passes import optimise
+from varjit.compiler.passes.notes import remove_notes
 from varjit.graph.core import Graph
 
 
@@ -51,7 +52,7 @@ def plan(graph: Graph, target: Target, options: Options, watch: _Stopwatch | Non
     watch, unit = watch or _Stopwatch(), vectors.VectorUnit(target.vector_bytes, target.has_masks)
     with watch.stage("graph passes"):
         sites = Sites(graph)
-        graph = locate_extremes(reduce_under_masks(sites.graph))
+        graph = locate_extremes(reduce_under_masks(remove_notes(sites.graph)))
         graph = optimise(find_accumulators(expand(graph, target, options), options))
     with watch.stage("lowering"):
         program = lower(graph, sites, options)

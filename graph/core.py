@@ -100,6 +100,8 @@ class Primitive:
 
     has_effect: ClassVar[bool] = False
     """Whether the op must run, in its place, even if nothing uses its outputs."""
+    runs_blocks: ClassVar[bool] = True
+    """False if the op only holds its blocks, for a transform to use."""
 
     @classmethod
     def kind(cls) -> str:
@@ -246,9 +248,9 @@ class Op:
         return any(op.primitive.has_effect for op in self.walk())
 
     def walk(self) -> Iterator[Op]:
-        """This op, then those inside it in program order."""
+        """This op, then those that it may run, in program order."""
         yield self
-        for block in self.blocks:
+        for block in self.blocks if self.primitive.runs_blocks else ():
             yield from block.walk()
 
     def symbols_used(self) -> frozenset[Symbol]:
@@ -297,6 +299,8 @@ class Graph:
         self.body = Block()
         self.parameters: list[Parameter] = []
         self.written: list[Parameter] = []
+        self.unshared: list[Parameter] = []
+        """Those whose copies a gradient writes. Like the written ones, they share no memory with another."""
         self.assumptions: list[Size] = []
         """Sizes over the parameters' symbols that a caller must keep nonnegative."""
         self.remarks: list[tuple[Source | None, str]] = []

@@ -24,6 +24,7 @@ class Rewriter:
         parameters = [self.builder.parameter(p.type, p.name, p.layout, p.symbol) for p in graph.parameters]
         outputs = self.inline(graph.body, parameters)
         written = [parameters[graph.parameters.index(parameter)] for parameter in graph.written]
+        self.builder.graph.unshared = [parameters[graph.parameters.index(var)] for var in graph.unshared]
         self.builder.graph.assumptions = list(graph.assumptions)
         count = len(graph.results)
         return self.builder.finish(outputs[:count], list(zip(written, outputs[count:])))

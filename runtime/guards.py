@@ -200,5 +200,7 @@ def conditions(graph: Graph) -> list[Size]:
 def disjoint_pairs(trace: boundary.Trace) -> list[tuple[int, int]]:
     """The pairs of parameters that must share no memory."""
     arrays = [guard.parameter for guard in trace.guards if isinstance(guard, boundary.ArrayInput)]
-    written = {k for k in arrays if trace.graph.parameters[k] in trace.graph.written}
+    written = {
+        k for k in arrays if trace.graph.parameters[k] in (*trace.graph.written, *trace.graph.unshared)
+    }
     return [(a, b) for a in sorted(written) for b in arrays if a != b and (b not in written or a < b)]

@@ -106,8 +106,8 @@ class Context:
         """Numbers storages and snapshots in order of creation."""
         self.writes: list[tuple[Storage, Var]] = []
         """Each storage that was written, with the var that it held before."""
-        self.is_differentiating = False
-        """Whether a gradient will be taken of what is being traced."""
+        self.unshared: set[Storage] = set()
+        """The storages whose copy a gradient writes, so that no other may share their memory."""
         self.before_write: Callable[[Storage, Var], None] = lambda storage, var: None
         self.lock_matters: dict[Storage, None] = {}
         """The storages for which the trace depends on whether they are writeable."""

@@ -23,7 +23,16 @@ from varjit.tracer.errors import Unsupported
 from varjit.tracer.numpy_rules.broadcasting import aligned
 from varjit.tracer.values import Array, scalar
 
-_POINTWISE = (ops.Constant, ops.Index, ops.Elementwise, ops.Cast, ops.Bitcast, ops.If)
+_POINTWISE = (
+    ops.Constant,
+    ops.Index,
+    ops.Elementwise,
+    ops.Cast,
+    ops.Bitcast,
+    ops.If,
+    ops.ElementNote,
+    ops.Recompute,
+)
 
 
 def _is_pointwise(op: Op) -> bool:

@@ -89,6 +89,7 @@ def _attempt(
     sinks = {parameter: s.var for s, (parameter, _) in outside.arrays.items() if outside.is_written(s)}
     graph = context.builder.finish(results.vars, list(sinks.items()))
     graph.body.ops[:0] = outside.preamble.ops
+    graph.unshared = [parameter for s, (parameter, _) in outside.arrays.items() if s in context.unshared]
     _require_disjoint(outside)
     _require_general_sizes(context.facts)
     outside.guard_locks()
@@ -105,7 +106,8 @@ def _attempt(
 
 def _require_disjoint(outside: Outside) -> None:
     arrays = {s: real for s, (_, real) in outside.arrays.items() if isinstance(real, np.ndarray)}
-    for written, other in itertools.product(filter(outside.is_written, arrays), arrays):
+    changed = [s for s in arrays if outside.is_written(s) or s in outside.context.unshared]
+    for written, other in itertools.product(changed, arrays):
         name, partner = (outside.arrays[storage][0].name for storage in (written, other))
         if written is other and overlaps_itself(arrays[written]):
             raise Unsupported(f"{name} is written and overlaps itself", "pass a copy")

@@ -36,7 +36,9 @@ def write_archive(portable: Portable, target: str | None, fastmath: bool, cache:
     manifest = {"graph": write_graph(portable.trace.graph, blobs), "call": write_call(portable, blobs)}
     try:
         # What is compiled is what a reader will see, so that the two agree on the frame and the checks.
-        code = _write_code(_read_program(manifest, blobs), target, fastmath, cache, blobs)
+        code = _write_code(
+            _read_program({**manifest, "format": container.FORMAT}, blobs), target, fastmath, cache, blobs
+        )
         return container.pack({**manifest, "fastmath": fastmath, "code": code}, blobs)
     except FormatError as error:
         raise NotExportable(f"the archive could not be loaded: {error}") from None
@@ -69,7 +71,9 @@ def read_archive(manifest: dict[str, Any], blobs: Sequence[bytes], native: bool)
 
 
 def _read_program(manifest: dict[str, Any], blobs: Sequence[bytes]) -> Portable:
-    return read_call(manifest.get("call"), read_graph(manifest.get("graph"), blobs), blobs)
+    return read_call(
+        manifest.get("call"), read_graph(manifest.get("graph"), blobs, manifest["format"]), blobs
+    )
 
 
 def _read_code(record: Any, blobs: Sequence[bytes]) -> StoredCode | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from varjit.compiler.passes.notes import remove_notes
 from varjit.export.portable import Portable, Record, order_of, steps_of
 from varjit.graph import boundary, ops
 from varjit.graph.builder import Builder
@@ -71,7 +72,7 @@ def flatten(portable: Portable) -> Flat:
 
 class _Flattener:
     def __init__(self, portable: Portable) -> None:
-        self.portable, graph = portable, portable.trace.graph
+        self.portable, graph = portable, remove_notes(portable.trace.graph)
         self.builder = builder = Builder(graph.name)
         builder.graph.assumptions = list(graph.assumptions)
         self.parameters: dict[boundary.Path, Parameter] = {}

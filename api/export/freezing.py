@@ -31,6 +31,7 @@ from varjit.graph.core import OBJECT, Graph, Op, Type, Var
 from varjit.graph.index_map import IndexMap
 from varjit.graph.rewriter import Rewriter
 from varjit.graph.serialisation import NotExportable
+from varjit.graph.serialisation.foreign import without_foreign_derivatives
 from varjit.graph.sizes import Symbol
 from varjit.runtime.guards import follow
 from varjit.runtime.templates import inverse
@@ -85,6 +86,7 @@ def make_portable(trace: boundary.Trace, names: tuple[str, ...]) -> Portable:
     trace = dataclasses.replace(
         trace, graph=_WithoutUnwinding(Builder(trace.graph.name)).copy_graph(trace.graph)
     )
+    trace = dataclasses.replace(trace, graph=without_foreign_derivatives(trace.graph))
     _refuse_host_calls(trace.graph)
     if trace.needs_rerun_at:
         cause = "an exported function cannot catch an error that depends on the data"
@@ -130,6 +132,7 @@ class _Freezer:
                 self.guards += _portable_guard(guard)
         for op in graph.body.ops:
             rewriter.copy_op(op)
+        builder.graph.unshared = [rewriter.vars[var] for var in graph.unshared if var in rewriter.vars]  # type: ignore[misc]
         self.given = [rewriter.vars[var] for var in graph.results]
         sinks = [(rewriter.vars[parameter], rewriter.vars[value]) for parameter, value in graph.sinks]
         finals = dict(sinks)

@@ -16,8 +16,8 @@ from varjit.export.arguments import is_convertible, is_same
 from varjit.export.portable import Portable, Record, order_of
 from varjit.graph import boundary, sizes
 from varjit.graph.core import Parameter
+from varjit.graph.derivatives.editing import Copier
 from varjit.graph.index_map import IndexMap
-from varjit.graph.rewriter import Rewriter
 from varjit.graph.sizes import Size, Symbol
 from varjit.runtime import guards, templates
 from varjit.tracer.context import current
@@ -37,7 +37,7 @@ def _require(condition: bool) -> None:
         raise DoesNotFit
 
 
-class Inliner(Rewriter):
+class Inliner(Copier):
     def __init__(self, interpreter: Any, portable: Portable, values: Sequence[Any]) -> None:
         super().__init__(current().builder)
         self.interpreter, self.portable, self.values = interpreter, portable, values
@@ -78,6 +78,11 @@ class Inliner(Rewriter):
         storages = [array.storage for array in self.arrays.values()]
         for written in (self.arrays[parameter] for parameter in graph.written):
             _require(written.writeable and storages.count(written.storage) == 1)
+        for storage in (
+            self.arrays[parameter].storage for parameter in graph.unshared if parameter in self.arrays
+        ):
+            _require(storages.count(storage) == 1)
+            current().unshared.add(storage.memory)
         self.bind_symbols(given)
         for parameter, value in given.items():
             whole = IndexMap.identity(self.copy_type(parameter.type).shape)
@@ -140,14 +145,6 @@ class Inliner(Rewriter):
         _require(all(current().facts.decide(condition) is not False for condition in needed))
         for condition in needed:
             current().check(condition, ValueError, "the sizes do not fit the loaded function")
-        # The function may be called twice, and a symbol stands for one value.
-        defined = {symbol for op in self.graph.body.walk() for symbol in op.primitive.defines}
-        for symbol in sorted(defined, key=lambda symbol: symbol.key):
-            bounds = (
-                end if end is None else sizes.substitute(end, self.symbols)
-                for end in (symbol.lower, symbol.upper)
-            )
-            self.symbols[symbol] = Symbol(symbol.name, *bounds)
 
     def run(self) -> Any:
         for op in self.graph.body.ops:

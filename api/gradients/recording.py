@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from varjit.gradients.copies import Copies
 from varjit.gradients.errors import failure, refuse
 from varjit.gradients.trees import described, flattened, require_floats
 from varjit.graph import boundary, ops, sizes
 from varjit.graph.core import Block, Graph, Var
-from varjit.graph.derivatives import Budget, NotDifferentiable, Pullback, custom, differentiate
+from varjit.graph.derivatives import Budget, NotDifferentiable, Pullback, differentiate
 from varjit.graph.derivatives.editing import free_symbols
 from varjit.graph.derivatives.errors import no_derivative
 from varjit.graph.index_map import IndexMap
-from varjit.tracer.context import Context
 from varjit.tracer.language import containers
 from varjit.tracer.objects import Instance, Opaque, references
 from varjit.tracer.values import Array, Storage
@@ -36,7 +35,7 @@ class Recording:
     ) -> None:
         self.interpreter, self.context = interpreter, interpreter.context
         self.builder = self.context.builder
-        self._copies: dict[Storage, Storage] = {}
+        self._copies = Copies(interpreter)
         for position in positions:
             require_floats(interpreter, args[position], f"argument {position}")
         given, self.tree = flattened(interpreter, tuple(args[position] for position in positions))
@@ -45,30 +44,16 @@ class Recording:
         for var in self.inputs:
             var.value = None
         chosen = dict(zip(positions, self.tree.present(self.inputs)))
-        own = [chosen[k] if k in chosen else self._copy(value) for k, value in enumerate(args)]
-        named = {name: self._copy(value) for name, value in kwargs.items()}
+        for position, copy in chosen.items():
+            self._copies.add(args[position], copy)
+        own = [chosen[k] if k in chosen else self._copies.of(value) for k, value in enumerate(args)]
+        named = {name: self._copies.of(value) for name, value in kwargs.items()}
         self.start, before = len(self.builder.block.ops), self.context.snapshot()
-        with _differentiating(self.context), interpreter.holding((args, dict(kwargs))):
+        with interpreter.holding((args, dict(kwargs))):
             self.value = interpreter.call(function, own, named)
-        self._leave_objects_unwritten([args, dict(kwargs)], self.context.written_since(before))
-
-    def _copy(self, argument: Any) -> Any:
-        """New arrays and containers with the same contents. Views of one array stay views of one."""
-
-        def copied(array: Array) -> Array:
-            storage = array.storage
-            if storage not in self._copies:
-                self._copies[storage] = Storage(storage.var, None, storage.layout, storage.strides)
-                self._copies[storage].owner = Array(
-                    self._copies[storage], storage.owner.map, storage.owner.writeable
-                )
-            twin = self._copies[storage]
-            return twin.owner if array is storage.owner else Array(twin, array.map, array.writeable)
-
-        if isinstance(argument, Instance) and argument.path:
-            return argument
-        leaves, rebuild = containers.leaves(self.interpreter, argument)
-        return rebuild([copied(leaf) if isinstance(leaf, Array) else leaf for leaf in leaves])
+        written = self.context.written_since(before)
+        self._copies.require_unseen(written)
+        self._leave_objects_unwritten([args, dict(kwargs)], written)
 
     def _leave_objects_unwritten(self, arguments: Any, written: Mapping[Storage, Var]) -> None:
         """Take back the writes to arrays that were reached through an argument's attributes."""
@@ -77,9 +62,10 @@ class Recording:
         storages = {value.storage for value in reached if isinstance(value, Array)}
         undone = [s for s in written if s in storages or any(step in paths for step in _steps(s.origin))]
         if undone:
-            self.value = self._copy(self.value)
+            self.value = self._copies.of(self.value)
         for storage in undone:
             storage.var = written[storage]
+        self.context.unshared.update(undone)
 
     def split_aux(self, has_aux: bool) -> tuple[Any, Any]:
         value = self.interpreter.plain(self.value) if has_aux else (self.value, None)
@@ -91,19 +77,15 @@ class Recording:
                 raise failure(no_derivative(leaf.var.owner))
         return value[0], value[1]
 
-    def pullback(self, outputs: Sequence[Var], memory_budget: int | None) -> Pullback:
+    def pullback(self, outputs: Sequence[Var], memory_budget: int | None, is_dense: bool = False) -> Pullback:
         facts, region, budget = self.context.facts, Block([], self.builder.block.ops[self.start :]), None
         if memory_budget is not None:
             known = {s: facts.specialise(s) for s in free_symbols(region) if s in facts.samples}
             budget = Budget(memory_budget, _temporary_bytes, known)
         try:
-            pullback = differentiate(self.builder, self.start, self.inputs, outputs, budget)
+            return differentiate(self.builder, self.start, self.inputs, outputs, budget, is_dense)
         except NotDifferentiable as error:
             raise failure(error) from None
-        if not self.context.is_differentiating:
-            custom.dissolve(self.builder.block, self.start)
-            custom.dissolve(pullback.backward)
-        return pullback
 
 
 def _temporary_bytes(graph: Graph) -> int:
@@ -115,12 +97,3 @@ def _temporary_bytes(graph: Graph) -> int:
 def _steps(path: boundary.Path | None) -> Iterator[boundary.Path]:
     while isinstance(path, (boundary.Attribute, boundary.Item)):
         yield (path := path.parent)
-
-
-@contextlib.contextmanager
-def _differentiating(context: Context) -> Iterator[None]:
-    outer, context.is_differentiating = context.is_differentiating, True
-    try:
-        yield
-    finally:
-        context.is_differentiating = outer

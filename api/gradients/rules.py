@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from varjit.gradients.errors import refuse
 from varjit.gradients.recording import Recording
 from varjit.gradients.trees import Tree, described, flattened, is_numeric, require_floats, widest
-from varjit.graph.core import Block, Var
-from varjit.graph.derivatives import Pullback, custom
-from varjit.graph.derivatives.checkpoints import checkpointed
-from varjit.graph.derivatives.editing import Copier, free_symbols
+from varjit.graph import ops
+from varjit.graph.core import Var
+from varjit.graph.derivatives import Pullback
+from varjit.graph.derivatives.editing import Copier, free_symbols, inserting
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.sizes import Symbol
-from varjit.tracer.errors import Unsupported
 from varjit.tracer.numpy_rules import conversion
 from varjit.tracer.objects import Partial
 from varjit.tracer.values import Array, Scalar, from_size
@@ -53,7 +52,7 @@ class Gradient:
             cause = f"a gradient needs a real scalar result, but this one is {described(number)}"
             refuse(interpreter, cause, "reduce it to one float, or use has_aux or vjp")
         result = conversion.as_var(number)
-        pullback = recording.pullback([result], self.memory_budget)
+        pullback = recording.pullback([result], self.memory_budget, is_dense=True)
         gradients = recording.tree.present(pullback(builder, [builder.constant(1, result.dtype)]))
         gradient = gradients if isinstance(self.argnums, tuple) else gradients[0]
         if self.with_value:
@@ -138,34 +137,7 @@ class Checkpoint:
         builder = interpreter.context.builder
         start = len(builder.block.ops)
         value = interpreter.call(given[0], given[1:], kwargs)
-        if interpreter.context.is_differentiating:
-            builder.block.ops[start:] = checkpointed(builder.graph, builder.block.ops[start:])
+        with inserting(builder.graph, builder.block, start, builder.source) as before:
+            before.emit(ops.Recompute(opens=True))
+        builder.emit(ops.Recompute(opens=False))
         return value
-
-
-def with_derivative(interpreter: Interpreter, forward: Callable[..., Any], backward: Any, args: Args) -> Any:
-    """`forward(*args)`, with `backward(cotangent, result, *args)` giving the arguments' cotangents."""
-    if not interpreter.context.is_differentiating:
-        return forward(*args)
-    builder, label = interpreter.context.builder, getattr(backward, "__name__", "the derivative")
-    inputs, arguments = flattened(interpreter, tuple(args))
-    with builder.inside(Block()) as computing:
-        value = forward(*args)
-        computing.results, results = flattened(interpreter, value)
-    if not inputs or not computing.results:
-        builder.block.ops += computing.ops
-        return value
-    if len(computing.results) < len(results.leaves):
-        raise Unsupported(
-            "a custom op with a derivative has a result that is not a float", "split the op in two"
-        )
-    count = len(computing.results)
-    rule = builder.new_block([var.type for var in computing.results] * 2)
-    with builder.inside(rule):
-        given = results.present(rule.parameters[:count]), results.present(rule.parameters[count:])
-        _, returned = interpreter.subgraph(backward, (*given, *args), {}, rule)
-        is_bare = len(args) == 1 and not isinstance(interpreter.plain(returned), (tuple, list))
-        rule.results = arguments.accept(
-            interpreter, (returned,) if is_bare else returned, f"what {label} returns"
-        )
-    return results.present(builder.emit(custom.Custom(label), inputs, [computing, rule]).outputs)

@@ -6,7 +6,7 @@ can be refused.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from varjit.graph import ops
 from varjit.graph.core import OBJECT, Block, Var, reachable
@@ -17,24 +17,33 @@ def has_cotangent(var: Var) -> bool:
     return var.dtype.kind in "fc"
 
 
+def varied_vars(region: Block, inputs: Iterable[Var]) -> set[Var]:
+    """The inputs, and the vars that change smoothly with them."""
+    return _reached(inputs, _links(region))
+
+
 def active_vars(region: Block, inputs: Sequence[Var], outputs: Sequence[Var]) -> set[Var]:
-    later: dict[Var, list[Var]] = defaultdict(list)
-    earlier: dict[Var, list[Var]] = defaultdict(list)
+    links = list(_links(region))
+    return _reached(inputs, links) & _reached(outputs, ((target, source) for source, target in links))
 
-    def link(target: Var, sources: Iterable[Var]) -> None:
-        for source in sources:
-            later[source].append(target)
-            earlier[target].append(source)
 
+def _reached(starts: Iterable[Var], links: Iterable[tuple[Var, Var]]) -> set[Var]:
+    following: dict[Var, list[Var]] = defaultdict(list)
+    for first, second in links:
+        following[first].append(second)
+    return reachable(starts, following.__getitem__)
+
+
+def _links(region: Block) -> Iterator[tuple[Var, Var]]:
+    """Each var that a derivative can pass from, with one that it passes to."""
     for op in region.walk():
         for var, sources in flows(op):
             if var.dtype.kind in "fcO" or isinstance(op.primitive, ops.Bitcast):
-                link(var, sources)
+                yield from ((source, var) for source in sources)
             elif var.dtype.kind in "iu":
-                link(var, (source for source in sources if source.dtype.kind in "iu"))
+                yield from ((source, var) for source in sources if source.dtype.kind in "iu")
         if isinstance(op.primitive, ops.HostCall) and not op.primitive.pure:
             # Python may put a value into an object, for a later call to take out.
             for var in op.inputs:
                 if var.dtype == OBJECT:
-                    link(var, op.inputs)
-    return reachable(inputs, later.__getitem__) & reachable(outputs, earlier.__getitem__)
+                    yield from ((source, var) for source in op.inputs)

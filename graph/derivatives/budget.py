@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from varjit.graph import sizes
 from varjit.graph.builder import Builder
 from varjit.graph.core import Block, Graph, Source, Var
-from varjit.graph.derivatives.custom import dissolve
 from varjit.graph.derivatives.editing import Copier, free_symbols
 from varjit.graph.derivatives.errors import NotDifferentiable
 from varjit.graph.derivatives.reverse import Differentiation
@@ -27,11 +26,13 @@ class Budget:
     known: Mapping[Symbol, int]
     """The symbols whose values the caller has fixed."""
 
-    def choose(self, region: Block, inputs: Sequence[Var], source: Source | None) -> tuple[Schedule, int]:
+    def choose(
+        self, region: Block, inputs: Sequence[Var], is_dense: bool, source: Source | None
+    ) -> tuple[Schedule, int]:
         """The schedule, and its peak."""
         values, tried, spared = self._values(region, source), [], []
         for schedule in dict.fromkeys(candidates(region, values)):
-            graph, tape_bytes = _trial(schedule, region, inputs, values)
+            graph, tape_bytes = _trial(schedule, region, inputs, is_dense, values)
             if tape_bytes > self.bytes:
                 spared.append((tape_bytes, graph))
             elif (peak := self.measure(graph)) <= self.bytes:
@@ -59,7 +60,7 @@ class Budget:
 
 
 def _trial(
-    schedule: Schedule, region: Block, inputs: Sequence[Var], values: Mapping[Symbol, int]
+    schedule: Schedule, region: Block, inputs: Sequence[Var], is_dense: bool, values: Mapping[Symbol, int]
 ) -> tuple[Graph, float]:
     """Both passes as a graph of their own, and the bytes of its tapes."""
     builder = Builder("trial")
@@ -71,8 +72,7 @@ def _trial(
             builder.constant(var.value) if is_known else builder.parameter(copier.copy_type(var.type))
         )
     forward, differentiation = copier.copy_block(region), Differentiation(builder.graph, schedule)
-    backward = differentiation.carry_out(forward, [copier.vars[var] for var in inputs])
+    backward = differentiation.carry_out(forward, [copier.vars[var] for var in inputs], is_dense)
     builder.block.ops += forward.ops
     gradients = Copier(builder).inline(backward, [builder.parameter(var.type) for var in forward.results])
-    dissolve(builder.block)
     return builder.finish([*forward.results, *gradients]), differentiation.tape_bytes

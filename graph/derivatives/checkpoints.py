@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from varjit.graph import ops, sizes
 from varjit.graph.builder import Builder
 from varjit.graph.core import Block, Graph, Op
-from varjit.graph.derivatives.editing import Copier, builder_for, data_symbols, take_over
+from varjit.graph.derivatives.editing import Copier, blocks_of, builder_for, data_symbols, take_over
 from varjit.graph.sizes import Symbol
 
 
@@ -43,6 +43,22 @@ def checkpointed(graph: Graph, run: Sequence[Op]) -> list[Op]:
         outputs, builder.source = [var for op in stretch for var in op.outputs], stretch[0].source
         take_over(emit_checkpoint(builder, Copier(builder).copy_block(Block([], stretch, outputs))), outputs)
     return builder.block.ops
+
+
+def place_noted_checkpoints(graph: Graph, region: Block) -> None:
+    """Put the ops between each pair of `Recompute` notes into checkpoints."""
+    for block in reversed(blocks_of(region)):
+        placed: list[Op] = []
+        starts = []
+        for op in block.ops:
+            if not isinstance(op.primitive, ops.Recompute):
+                placed.append(op)
+            elif op.primitive.opens:
+                starts.append(len(placed))
+            elif starts:
+                start = starts.pop()
+                placed[start:] = checkpointed(graph, placed[start:])
+        block.ops = placed
 
 
 def split_loop(graph: Graph, op: Op, lengths: Sequence[int]) -> None:

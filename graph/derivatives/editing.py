@@ -94,6 +94,11 @@ def is_control(op: Op) -> bool:
     return isinstance(op.primitive, (ops.Loop, ops.If))
 
 
+def blocks_of(region: Block) -> list[Block]:
+    """A region and the blocks that it may run, each after those around it."""
+    return [region, *(block for op in region.walk() if is_control(op) for block in op.blocks)]
+
+
 def liveness(block: Block, effects: bool = True) -> set[Op | Var | Symbol]:
     """Whatever contributes to a block's results or, if they count, to its effects."""
     needs: dict[Op | Var | Symbol, list[Op | Var | Symbol]] = {}
@@ -104,8 +109,7 @@ def liveness(block: Block, effects: bool = True) -> set[Op | Var | Symbol]:
                 count = op.primitive.count
                 needs[op] += [op.blocks[0].results[0], *sizes.symbols_of([] if count is None else [count])]
         else:
-            needs.setdefault(op, []).extend([*op.inputs, *symbols_needed(op)])
-            needs[op] += [var for inner in op.blocks for var in inner.results]
+            needs.setdefault(op, []).extend([*op.vars_used(), *symbols_needed(op)])
         for var, sources in flows(op):
             needs[var] = [op, *sources, *sizes.symbols_of(var.shape)]
         for symbol in op.primitive.defines:
@@ -124,7 +128,7 @@ def prune(block: Block, effects: bool = True) -> None:
         current = pending.pop()
         current.ops = [op for op in current.ops if op in live]
         for op in current.ops:
-            pending += op.blocks
+            pending += op.blocks if is_control(op) else ()
             if isinstance(op.primitive, ops.Loop):
                 (body,) = op.blocks
                 slots = [k for k, var in enumerate(body.parameters) if var in live]

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from varjit.graph import ops, sizes
 from varjit.graph.core import Block, Graph, Op, Source, Var
 from varjit.graph.derivatives import keeping, tapes
-from varjit.graph.derivatives.activity import active_vars
+from varjit.graph.derivatives.activity import active_vars, varied_vars
 from varjit.graph.derivatives.editing import builder_for, prune
 from varjit.graph.derivatives.nests import Nest
 from varjit.graph.derivatives.schedules import Placement, Schedule
 from varjit.graph.derivatives.sweep import Reversal, Sweep
+from varjit.graph.derivatives.zeros import mask_products
 from varjit.graph.sizes import Symbol
 
 
@@ -23,11 +24,13 @@ class Differentiation:
     tape_bytes: float = 0
     """The most that the tapes of one backward pass take, where sizes are known."""
 
-    def carry_out(self, region: Block, inputs: Sequence[Var]) -> Block:
+    def carry_out(self, region: Block, inputs: Sequence[Var], is_dense: bool) -> Block:
         self._placement.limit_loops(region)
         self._placement.split_loops(region)
         self._placement.cut(region)
-        return self.backward(region, inputs)
+        backward = self.backward(region, inputs)
+        varied = varied_vars(Block([], [*region.ops, *backward.ops]), inputs)
+        return mask_products(builder_for(self.graph), backward, varied, is_dense)
 
     @property
     def _placement(self) -> Placement:

@@ -21,7 +21,6 @@ from varjit.graph.core import INDEX, Block, Op, Var
 from varjit.graph.derivatives.activity import has_cotangent
 from varjit.graph.derivatives.checkpoints import emit_checkpoint
 from varjit.graph.derivatives.cotangents import Cotangents
-from varjit.graph.derivatives.custom import Custom
 from varjit.graph.derivatives.editing import Copier, add_output, inserting, is_control, prune
 from varjit.graph.derivatives.errors import NotDifferentiable, no_derivative
 from varjit.graph.derivatives.nests import Nest, estimate, is_counted
@@ -33,7 +32,7 @@ from varjit.graph.sizes import Size, Symbol
 _REWIND_RATIO = 2
 """Rewinding costs a store, so it must save this many times fewer elements than one read would."""
 
-_REDONE_FROM_REWOUND = (ops.View, ops.Elementwise, ops.Cast)
+_REDONE_FROM_REWOUND = (ops.View, ops.Elementwise, ops.Cast, ops.ElementNote)
 
 
 @dataclass
@@ -75,7 +74,7 @@ class Sweep:
                     (self._loop if isinstance(op.primitive, ops.Loop) else self._branch)(op)
                 continue
             if reached:
-                (self._custom if isinstance(op.primitive, Custom) else self._apply_rule)(op)
+                (self._custom if isinstance(op.primitive, ops.Custom) else self._apply_rule)(op)
             elif rewinds:
                 self._undo(op)
         self.builder.source = outer
@@ -129,15 +128,15 @@ class Sweep:
                 self.cotangents.add(var, contribution)
 
     def _custom(self, op: Op) -> None:
-        assert isinstance(op.primitive, Custom)
-        forward, backward = op.blocks
-        if any(var in self.active and var not in op.inputs for var in forward.free_vars()):
-            cause = f"{op.primitive.label} reads a differentiated value that is not one of its arguments"
+        assert isinstance(op.primitive, ops.Custom)
+        (backward,), arguments = op.blocks, op.inputs[op.primitive.results :]
+        if not self.active.isdisjoint(arguments[len(backward.results) :]):
+            cause = f"the op of {op.primitive.label} reads a differentiated value that is not its argument"
             raise NotDifferentiable(cause, "pass that value as an argument", op.source)
         copier = Copier(self.builder)
         copier.vars.update((var, self._primal(var)) for var in backward.free_vars())
         results = copier.inline(backward, [*map(self.cotangents.take, op.outputs), *op.outputs])
-        for var, cotangent in zip(op.inputs, results, strict=True):
+        for var, cotangent in zip(arguments, results):
             self.receive(var, cotangent)
 
     def _differentiated(self, vars: Sequence[Var]) -> list[Var]:

@@ -5,13 +5,27 @@ from varjit.graph.ops.control import Bind, Check, If, Loop
 from varjit.graph.ops.elementwise import Bitcast, Cast, Constant, Elementwise, Index
 from varjit.graph.ops.foreign import HostCall, NativeLoop
 from varjit.graph.ops.memory import Concatenate, Empty, Update, View
+from varjit.graph.ops.notes import (
+    Custom,
+    DifferentiateAs,
+    ElementNote,
+    Length,
+    NoDerivative,
+    Note,
+    Recompute,
+    Support,
+)
 from varjit.graph.ops.reductions import ArgReduce, MatrixProduct, Reduce, Scan
 from varjit.graph.ops.searching import Nonzero, SearchSorted, Select, Sort
 
 __all__ = [
-    "ArgReduce", "Bind", "Bitcast", "Cast", "Check", "Concatenate", "Constant", "Elementwise", "Empty",
-    "HostCall", "If", "Index", "Loop", "MatrixProduct", "NativeLoop", "Nonzero", "Reduce", "Scan",
-    "SearchSorted", "Select", "Sort", "Update", "View",
+    "ArgReduce", "Bind", "Bitcast", "Cast", "Check", "Concatenate", "Constant", "Custom", "DifferentiateAs",
+    "ElementNote", "Elementwise", "Empty", "HostCall", "If", "Index", "Length", "Loop", "MatrixProduct",
+    "NativeLoop", "NoDerivative", "Nonzero", "Note", "Recompute", "Reduce", "Scan", "SearchSorted", "Select",
+    "Sort", "Support", "Update", "View",
 ]  # fmt: skip
 
-PRIMITIVES = {kind.kind(): kind for kind in Primitive.__subclasses__()}
+_FAMILIES = (Primitive, Note, ElementNote)
+PRIMITIVES = {
+    kind.kind(): kind for family in _FAMILIES for kind in family.__subclasses__() if kind not in _FAMILIES
+}

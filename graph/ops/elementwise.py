@@ -97,7 +97,9 @@ class Elementwise(Primitive):
             inputs = [np.where((exponent == 0.5) & np.isin(base, (0, -np.inf)), abs(base), base), exponent]
         return [FUNCTIONS[self.function].evaluate(*inputs)]
 
-    def derivative(self, step: Step) -> Sequence[Contribution]:
+    def derivative(self, step: Step) -> Sequence[Contribution] | None:
+        if not FUNCTIONS[self.function].partials:
+            return None
         rules = zip(FUNCTIONS[self.function].partials, step.wanted, strict=True)
         return [
             rule(step.cotangent, *step.outputs, *step.inputs) if wanted else None for rule, wanted in rules
@@ -117,6 +119,13 @@ class Elementwise(Primitive):
                 c for c in choices if len(c) == row.arity and row.result(*(x.dtype for x in c)) is not None
             )
             yield Sample(cls(row.name), next(fits))
+
+
+@dataclass(frozen=True)
+class Chain(Elementwise):
+    """A product in the chain rule, in a backward pass that `derivatives.zeros` has yet to mask."""
+
+    function: str = "multiply"
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,8 @@ DType = np.dtype[Any]
 Partial = Callable[..., "Term | None"]
 """An operand's cotangent, or None for zero, from the result's cotangent `g`, the result `y` and the operands.
 
-It uses `chain` and `only`, so that a zero cotangent stays zero where a partial derivative is not finite.
+It multiplies with `chain` and selects with `only`, so that an untaken branch contributes zero even against
+NaN. A slope that is a convention at a kink is `levelled` or `jumping`, so that its own derivative is not.
 """
 
 
@@ -38,7 +39,7 @@ class Function:
     cost: int
     """In rough units of one vector addition. It only guides tuning decisions."""
     partials: tuple[Partial, ...] = ()
-    """One for each operand, unless the result is never a float."""
+    """One for each operand, unless the result is never a float or has no derivative."""
     identity: float | None = None
     """What no elements reduce to, if the function may reduce in any order."""
 
@@ -97,29 +98,35 @@ def _zero(*_: Term) -> None:
 
 def _absolute(g: Term, y: Term, x: Term) -> Term:
     if not x.is_complex:
-        return g.chain(x("sign"))
-    scale = g.chain(1 / y).unless(y("equal", 0))
-    return scale.chain(x("real"))("complex", -scale.chain(x("imag")))
+        return g.chain(x("sign").jumping(x("equal", 0), x))
+    return _side(g, y, x("real"))("complex", -_side(g, y, x("imag")))
+
+
+def _side(g: Term, length: Term, side: Term, *_: Term) -> Term:
+    return g.chain((side / length).levelled(length("equal", 0)))
 
 
 def _sign(g: Term, y: Term, x: Term) -> Term | None:
     if not x.is_complex:
         return None
     along_circle = g - g.chain(y)("real").cast(g.dtype) * y.conjugate()
-    return along_circle.chain((1 / x("absolute")).cast(g.dtype)).unless(g("equal", 0)).unless(x("equal", 0))
+    return along_circle.chain((1 / x("absolute")).cast(g.dtype)).unless(x("equal", 0))
+
+
+def _share(g: Term, mine: Term, other: Term) -> Term:
+    """Equal operands share the cotangent."""
+    tie = mine("equal", other)
+    return g.chain(g.like(0.5).only(tie, 1).jumping(tie, mine, other))
 
 
 def _selected(g: Term, y: Term, mine: Term, other: Term) -> Term:
-    """Equal operands share the cotangent. A NaN that was passed on takes it."""
+    """A NaN that was passed on takes the cotangent."""
     chosen = mine("equal", y)("logical_or", y("isnan")("logical_and", mine("isnan")))
-    return (g * 0.5).only(mine("equal", other), g).only(chosen)
+    return _share(g, mine, other).only(chosen)
 
 
 def _winner(loses: str) -> tuple[Partial, Partial]:
-    def rule(g: Term, y: Term, mine: Term, other: Term) -> Term:
-        return (g * 0.5).only(mine("equal", other), g).unless(mine(loses, other))
-
-    return _symmetric(rule)
+    return _symmetric(lambda g, y, mine, other: _share(g, mine, other).unless(mine(loses, other)))
 
 
 def _symmetric(rule: Partial) -> tuple[Partial, Partial]:
@@ -131,7 +138,8 @@ def _power_base(g: Term, y: Term, x: Term, p: Term) -> Term:
 
 
 def _power_exponent(g: Term, y: Term, x: Term, p: Term) -> Term:
-    return g.chain(y.chain(x("log")))
+    stays_zero = x.support()("logical_not")("logical_and", (p("real") if p.is_complex else p)("greater", 0))
+    return g.chain(y * x("log")).unless(stays_zero)
 
 
 _LOG2, _LOG10, _ERF_SCALE = math.log(2), math.log(10), 2 / math.sqrt(math.pi)
@@ -149,11 +157,8 @@ _ROWS = [
     _ufunc("positive", 1, lambda g, y, x: g),
     _ufunc("square", 1, lambda g, y, x: g.chain(x + x)),
     _ufunc("reciprocal", 8, lambda g, y, x: -g.chain(y * y)),
-    # The product in the chain rule: a branch that was not taken contributes zero, even against NaN.
-    Function(
-        "chain_multiply", 2, lambda a, b: np.where(a == 0, a, a * b), _same("fc"), 2,
-        (lambda g, y, a, b: g.chain(b), lambda g, y, a, b: g.chain(a).unless(a("equal", 0))),
-    ),
+    # Only archives of format 1 hold this.
+    Function("chain_multiply", 2, lambda a, b: np.where(a == 0, a, a * b), _same("fc"), 2),
     # Comparing and choosing.
     *(_ufunc(name, 1) for name in ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")),
     *(_ufunc(name, 1) for name in ("isnan", "isinf", "isfinite", "signbit")),
@@ -177,7 +182,7 @@ _ROWS = [
     # Signs, rounding and the form of floats.
     *(_ufunc(name, 1, _absolute) for name in ("absolute", "fabs")),
     _ufunc("sign", 3, _sign),
-    _ufunc("copysign", 1, lambda g, y, a, b: g.chain(a("sign") * y("sign")), _zero),
+    _ufunc("copysign", 1, lambda g, y, a, b: _absolute(g, y, a).chain(y.like(1)("copysign", b)), _zero),
     _ufunc("heaviside", 3, _zero, lambda g, y, x, at_zero: g.only(x("equal", 0))),
     *(_ufunc(name, 1, _zero) for name in ("floor", "ceil", "trunc", "rint")),
     _ufunc("spacing", 8, _zero),
@@ -195,7 +200,7 @@ _ROWS = [
     *(_ufunc(name, 80, _power_base, _power_exponent) for name in ("power", "float_power")),
     _ufunc("sqrt", 8, lambda g, y, x: g.chain(0.5 / y)),
     _ufunc("cbrt", 30, lambda g, y, x: g.chain(1 / (3 * y * y))),
-    _ufunc("hypot", 20, *_symmetric(lambda g, y, a, b: g.chain(a.chain(1 / y)))),
+    _ufunc("hypot", 20, *_symmetric(_side)),
     _ufunc("exp", 20, lambda g, y, x: g.chain(y)),
     _ufunc("exp2", 20, lambda g, y, x: g.chain(y * _LOG2)),
     _ufunc("expm1", 20, lambda g, y, x: g.chain(x("exp"))),

@@ -140,6 +140,7 @@ class Update(Primitive):
             stays, wins = base("equal", result), value("equal", result.apply(View(self.map), *lookups))
             ties = stays.cast(base.dtype).apply(Update(self.map, "add"), wins.cast(base.dtype), *lookups)
             share = cotangent / ties
+            share = share.chain(share.like(1).jumping(ties("greater", 1), result))
             return [share.only(stays), share.apply(View(self.map), *lookups).only(wins)]
         return None
 

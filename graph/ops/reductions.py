@@ -65,11 +65,21 @@ class Reduce(Primitive):
                 cotangent = cotangent.chain(_product_before(factors, axis) * after)
             return [cotangent]
         # Elements that tie for the extreme share its cotangent equally.
-        wins = operand("equal", result)
+        wins, count = self.winners(operand, step.outputs[0])
+        tied = wins("logical_and", count("greater", 1).spread(operand.shape, self.axes))
+        share = (step.cotangent / count).spread(operand.shape, self.axes)
+        return [share.chain(share.like(1).jumping(tied, operand)).only(wins)]
+
+    @property
+    def is_extreme(self) -> bool:
+        return self.function in ("maximum", "minimum", "fmax", "fmin")
+
+    def winners(self, operand: Term, extreme: Term) -> tuple[Term, Term]:
+        """Which elements are the extreme, and how many."""
+        wins = operand("equal", extreme.spread(operand.shape, self.axes))
         if self.function in ("maximum", "minimum"):
             wins = wins("logical_or", operand("isnan"))
-        share = step.cotangent / wins.cast(operand.dtype).reduce("add", self.axes)
-        return [share.spread(operand.shape, self.axes).only(wins)]
+        return wins, wins.cast(operand.dtype).reduce("add", self.axes)
 
     def arithmetic(self, op: Op) -> Size:
         return op.inputs[0].size
@@ -177,9 +187,14 @@ class MatrixProduct(Primitive):
             yield Sample(cls(), [random.random(left), random.random(right)])
 
 
+@dataclass(frozen=True)
+class ChainProduct(MatrixProduct):
+    """The derivative of a matrix product, whose zeros `derivatives.zeros` follows as it does a `Chain`'s."""
+
+
 def _product(left: Term, right: Term) -> Term:
     """An outer product is left elementwise, so that it fuses into the sum that it is added to."""
     if left.shape[-1] != 1:
-        return left @ right
+        return left.apply(ChainProduct(), right)
     shape = (*left.shape[:-1], right.shape[-1])
-    return left.broadcast(shape) * right.broadcast(shape)
+    return left.broadcast(shape).chain(right.broadcast(shape))

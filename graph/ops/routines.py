@@ -8,8 +8,10 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
+
 from varjit.graph import ops, sizes
-from varjit.graph.core import Type
+from varjit.graph.core import Block, Type, Var
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.ops.elementwise import Elementwise
 from varjit.graph.ops.terms import Contribution, Step, Term
@@ -83,8 +85,47 @@ def _invert(step: Step) -> list[Term]:
 
 
 def _determinant(step: Step) -> list[Term]:
-    (matrix,) = step.inputs
-    return [_everywhere(step.cotangent.chain(step.outputs[0]), matrix).chain(_inverse(matrix).transposed)]
+    """The determinant times the inverse gives the cofactors, unless the matrix is singular.
+
+    The derivatives of that product cancel in one that is nearly so, and are then taken from the minors too.
+    """
+    (matrix,), (determinant,) = step.inputs, step.outputs
+    core = [matrix.ndim - 2, matrix.ndim - 1]
+    most, inverse_most = (term("absolute").reduce("maximum", core) for term in (matrix, _inverse(matrix)))
+    is_singular = inverse_most("isfinite")("logical_not")("logical_and", most("isfinite"))
+    is_near = (most * inverse_most)("greater", np.finfo(most.dtype).eps ** -0.25)
+    cofactors = _cofactors(matrix, determinant, is_singular)
+    model = _cofactors(matrix, determinant, is_singular("logical_or", is_near))
+    return [_everywhere(step.cotangent, matrix).chain(cofactors.differentiated_as(model))]
+
+
+def _cofactors(matrix: Term, determinant: Term, needs_minors: Term) -> Term:
+    builder = matrix.builder
+    with builder.inside(Block()) as slow:
+        slow.results = [_minors(matrix).var]
+    with builder.inside(Block()) as quick:
+        quick.results = [(_everywhere(determinant, matrix) * _inverse(matrix).transposed).var]
+    condition = needs_minors.reduce("logical_or", range(needs_minors.ndim))
+    return Term(builder, builder.emit(ops.If((matrix.var.type,)), [condition.var], [slow, quick]).outputs[0])
+
+
+def _minors(matrix: Term) -> Term:
+    """Each cofactor, as the determinant with the element's row replaced by a one in the element's place."""
+    builder, batch, order = matrix.builder, matrix.shape[:-2], matrix.shape[-1]
+    *_, row, column = axes(matrix.shape)
+
+    def fill_row(i: Size, rows: Var) -> Sequence[Var]:
+        def fill(j: Size, found: Var) -> list[Var]:
+            unit = matrix.index(column - j, matrix.shape)("equal", 0).cast(matrix.dtype)
+            replaced = unit.only(matrix.index(row - i, matrix.shape)("equal", 0), matrix)
+            (minor,) = _call(LINALG, "det", [replaced], Type(matrix.dtype, batch))
+            return [builder.apply(ops.Update(IndexMap(batch, (*axes(batch), i, j))), found, minor.var)]
+
+        return builder.loop("column", order, [rows], fill)
+
+    return Term(
+        builder, builder.loop("row", order, [builder.full(matrix.shape, 0, matrix.dtype)], fill_row)[0]
+    )
 
 
 def _log_determinant(step: Step) -> list[Term]:
@@ -285,3 +326,8 @@ _RULES: dict[str, dict[str, Rule]] = {
 
 def rule_for(module: str, function: str) -> Rule | None:
     return _RULES.get(SPECIAL if module.startswith(SPECIAL) else module, {}).get(function)
+
+
+def linear_operand(module: str, function: str) -> int | None:
+    """The position of the operand that a routine is linear in, among those that carry cotangents."""
+    return 0 if module == FFT else 1 if module == LINALG and function in ("solve", "solve1") else None

@@ -71,10 +71,26 @@ class Term:
     __radd__, __rmul__ = __add__, __mul__
 
     def chain(self, partial: Operand) -> Term:
-        """This cotangent times a partial derivative, and zero where it is zero, whatever the partial."""
-        known = partial.var.value if isinstance(partial, Term) else partial
-        finite = known is not None and np.isfinite(known).all()
-        return self("multiply" if finite else "chain_multiply", partial)
+        """This cotangent times a partial derivative. A fixed zero in either stops NaN and infinity."""
+        return self.apply(ops.elementwise.Chain(), partial)
+
+    def differentiated_as(self, model: Term) -> Term:
+        return self.apply(ops.DifferentiateAs(), model)
+
+    def levelled(self, at: Term) -> Term:
+        """This slope, taken as zero `at` a kink. Its own derivative there is still not finite."""
+        return self.unless(at).differentiated_as(self)
+
+    def jumping(self, at: Term, *across: Term) -> Term:
+        """This slope, which is constant but `at` a kink. There it has no derivative by what is `across`."""
+        return self.differentiated_as((sum(across[1:], across[0]) * np.nan).only(at))
+
+    def support(self, if_varied: Term | None = None) -> Term:
+        """Where this is not zero. A later gradient that varies it takes the mask given, or everywhere."""
+        is_nonzero = self("not_equal", 0)
+        if self.var.value is not None:
+            return is_nonzero
+        return is_nonzero.apply(ops.Support(), self, if_varied or True)
 
     def only(self, mask: Term, otherwise: Operand = 0) -> Term:
         return mask("where", self, self.like(otherwise))

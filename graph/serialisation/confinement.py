@@ -74,6 +74,7 @@ class _Confiner(Rewriter):
             self.check(self.is_between(outputs[position], 0, count - 1))
         count = len(graph.results)
         written = [parameters[graph.parameters.index(parameter)] for parameter in graph.written]
+        builder.graph.unshared = [parameters[graph.parameters.index(var)] for var in graph.unshared]
         return builder.finish(outputs[:count], list(zip(written, outputs[count:])))
 
     @contextlib.contextmanager
@@ -94,6 +95,8 @@ class _Confiner(Rewriter):
         match op.primitive:
             case ops.If() | ops.Loop():
                 outputs = self.region(op, op.primitive, inputs)
+            case ops.Custom():
+                outputs = self.builder.emit(op.primitive, inputs, [self.copy_block(*op.blocks)]).outputs
             case ops.Bind(symbol):
                 outputs = self.bind_symbol(symbol, inputs[0])
             case ops.Nonzero(count):

@@ -18,6 +18,7 @@ from varjit.graph.core import INDEX, Block, Graph, GraphError, Primitive, Source
 from varjit.graph.index_map import IndexMap, axes, lookup
 from varjit.graph.ops.functions import FUNCTIONS
 from varjit.graph.serialisation.checks import FormatError, expect, look_up, pick, within
+from varjit.graph.serialisation.format_1 import refuse_unsure_gradients
 from varjit.graph.serialisation.vocabulary import (
     COMPOUNDS,
     DTYPES,
@@ -33,18 +34,18 @@ from varjit.graph.sizes import Shape, Size, Symbol
 from varjit.graph.verifier import verify
 
 
-def read_graph(record: Any, blobs: Sequence[bytes]) -> Graph:
+def read_graph(record: Any, blobs: Sequence[bytes], format: int) -> Graph:
     """The verified graph that `write_graph` described. Raises `FormatError`."""
     try:
-        graph = _Reader(blobs).graph(record)
+        graph = _Reader(blobs).graph({**record, "unshared": []} if format == 1 else record)
         verify(graph)
+        return refuse_unsure_gradients(graph) if format == 1 else graph
     except FormatError:
         raise
     except sizes.TooLong as error:
         raise FormatError(error.cause) from None
     except (GraphError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise FormatError(f"its graph is malformed: {type(error).__name__}: {error!s:.300}") from error
-    return graph
 
 
 class _Reader:
@@ -79,6 +80,7 @@ class _Reader:
             raise FormatError("the bounds of a parameter's symbol may name only other such symbols")
         results = self.contents(body, 0)
         written = [pick(graph.parameters, k, "parameter") for k in expect(record["written"], list)]
+        graph.unshared = [pick(graph.parameters, k, "parameter") for k in expect(record["unshared"], list)]
         count = max(len(results) - len(written), 0)
         return self.builder.finish(results[:count], list(zip(written, results[count:], strict=True)))
 

@@ -85,6 +85,16 @@ OPS = {
             **_OUTPUTS,
         },
     ),
+    "differentiate_as": _Row(ops.DifferentiateAs, _TWO),
+    "length": _Row(ops.Length, _TWO),
+    "support": _Row(ops.Support, range(3, 4)),
+    "no_derivative": _Row(
+        ops.NoDerivative, _ONE_OR_MORE, {"cause": ("cause", "text"), "remedy": ("remedy", "text")}
+    ),
+    "custom": _Row(
+        ops.Custom, _TWO_OR_MORE, {"label": ("label", "text"), "results": ("results", "integer")}, 1
+    ),
+    "recompute": _Row(ops.Recompute, _NONE, {"opens": ("opens", "flag")}),
 }
 
 _DTYPE_NAMES = (

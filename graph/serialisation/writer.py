@@ -48,6 +48,7 @@ class _Writer:
             "body": self.block(graph.body),
             "parameter_symbols": [self.field("symbol?", var.symbol) for var in graph.parameters],
             "written": [graph.parameters.index(var) for var in graph.written],
+            "unshared": [graph.parameters.index(var) for var in graph.unshared],
             "assumptions": self.shape(graph.assumptions),
         }
         # In order of creation, which proofs depend on, and in which a bound names only earlier symbols.

@@ -7,7 +7,9 @@ from varjit.graph.builder import Builder
 from varjit.graph.core import Type
 
 
-@pytest.mark.parametrize("kind", [k for k, cls in ops.PRIMITIVES.items() if cls not in (ops.If, ops.Loop)])
+@pytest.mark.parametrize(
+    "kind", [k for k, cls in ops.PRIMITIVES.items() if cls not in (ops.If, ops.Loop, ops.Custom)]
+)
 def test_native_code_agrees_with_the_evaluator_on_every_sample(kind):
     builder, arguments, results = Builder(kind), [], []
     for primitive, inputs in ops.PRIMITIVES[kind].samples(np.random.default_rng(0)):

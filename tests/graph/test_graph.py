@@ -15,7 +15,7 @@ from varjit.graph.sizes import Symbol
 from varjit.graph.verifier import verify
 
 FLOAT = np.dtype(float)
-WITH_BLOCKS = {"if", "loop"}
+WITH_BLOCKS = {"custom", "if", "loop"}
 GOLDEN = """\
 graph running_sum(x.0: f64[n]):
   v1: bool = constant True

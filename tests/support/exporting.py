@@ -17,7 +17,9 @@ def graph_of(primitive, inputs):
 
 def primitive_samples():
     """The samples of every primitive that has no blocks and does not call Python."""
-    kinds = [kind for kind in ops.PRIMITIVES.values() if kind not in (ops.If, ops.Loop, ops.HostCall)]
+    kinds = [
+        kind for kind in ops.PRIMITIVES.values() if kind not in (ops.If, ops.Loop, ops.Custom, ops.HostCall)
+    ]
     return [sample for kind in kinds for sample in kind.samples(np.random.default_rng(0))]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from varjit.graph import sizes
+from varjit.graph import ops, sizes
 from varjit.graph.core import BOOL
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.sizes import Shape, Size
@@ -17,7 +17,7 @@ from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises
 from varjit.tracer.numpy_rules import call
 from varjit.tracer.numpy_rules.conversion import as_array, as_axis, as_size, as_var, decayed, static
-from varjit.tracer.values import Array, Scalar, Traced, from_size
+from varjit.tracer.values import Array, Scalar, Traced, from_size, scalar
 
 
 def numpy_raises(exception: type[Exception], function: Callable[..., Any], *sample: Any) -> bool:
@@ -142,19 +142,27 @@ def cast(value: Any, dtype: Any) -> Any:
     return converted if isinstance(value, Array) else decayed(converted)
 
 
-def takes_shortcut(is_special: Any, general: Any) -> Any:
-    """Where to give NumPy's answer for a special value in place of the `general` one.
+def noted(note: ops.ElementNote, value: Any, other: Any) -> Any:
+    """A new array or scalar of floats, as it is, but with a note for gradients."""
+    if not isinstance(value, (Array, Scalar)) or value.dtype.kind not in "fc":
+        return value
+    builder = current().builder
+    if isinstance(value, Scalar):
+        return scalar(builder.apply(note, value.read(), as_var(other, value.dtype)), value.type)
+    order = value.permutation or tuple(range(value.ndim))
+    in_memory, partner = IndexMap.transpose(value.extents, order), as_array(other, value.dtype)
+    aligned = partner.read(IndexMap.broadcast(partner.extents, value.extents).then(in_memory))
+    return Array.of(builder.apply(note, value.read(in_memory), aligned), order)
 
-    A shortcut holds at one value alone, so its derivative is wrong. A gradient takes it only if it must.
-    """
-    return is_special & ~np.isfinite(general) if current().is_differentiating else is_special
+
+def differentiated_as(value: Any, model: Any) -> Any:
+    """For a value that NumPy computes by a shortcut, which holds at one point and so has the wrong slope."""
+    return noted(ops.DifferentiateAs(), value, model)
 
 
-def level_at_zero(length: Any) -> Any:
-    """A norm or deviation whose derivative at zero is zero, like that of `abs`, where a root's gives NaN."""
-    if current().is_differentiating and isinstance(length, Traced):
-        length *= length != 0
-    return length
+def length_from(squares: Any) -> Any:
+    """The root that ends a norm or deviation. Its derivative at zero is zero, like that of `abs`."""
+    return noted(ops.Length(), call(np.sqrt, squares), squares)
 
 
 def cycled(vector: Array, length: Size) -> Array:

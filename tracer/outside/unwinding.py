@@ -29,7 +29,7 @@ from varjit.tracer.regions.forms import emit_if
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
 
-_MOVABLE = (ops.Constant, ops.Index, ops.Elementwise, ops.Cast, ops.View, ops.Reduce)
+_MOVABLE = (ops.Constant, ops.Index, ops.Elementwise, ops.Cast, ops.View, ops.Reduce, ops.ElementNote)
 """With no lookups and only entry symbols, these are safe to compute whatever an earlier check would say."""
 
 

@@ -370,7 +370,7 @@ def _fuses_when_unrolled(op: Op) -> bool:
     else:
         counts = [var.size for var in op.inputs]
     is_tiny = all(isinstance(count, int) and count <= _TINY_ARRAY for count in counts)
-    is_pointwise = isinstance(op.primitive, (ops.Elementwise, ops.Cast, ops.View, ops.If))
+    is_pointwise = isinstance(op.primitive, (ops.Elementwise, ops.Cast, ops.View, ops.If, ops.Note))
     return is_pointwise or (is_tiny and not isinstance(op.primitive, ops.Loop))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from support.exporting import Model, assert_close, graph_of, primitive_samples
+from varjit.compiler.passes.notes import remove_notes
 from varjit.export.flat import Flat
 from varjit.graph import ops
 from varjit.graph.builder import Builder
@@ -23,6 +24,7 @@ REALS = [dtype for dtype in DTYPES.values() if dtype.kind != "c"]
 
 
 def model_of(graph):
+    graph = remove_notes(graph)
     inputs = {var: var.name for var in graph.parameters}
     return write_model(Flat(graph, inputs, {}, [f"y{k}" for k in range(len(graph.results))]))
 

@@ -68,7 +68,7 @@ def test_no_derivative_off_the_path_is_fine():
     def loss(x, data):
         return x @ np.unique(data), outside(x)
 
-    np.testing.assert_array_equal(varjit.grad(loss, has_aux=True)(X, X), [np.sort(X), 2 * X])
+    np.testing.assert_array_equal(varjit.grad(loss, has_aux=True)(X, X.copy()), [np.sort(X), 2 * X])
 
 
 def test_errors_inside_jit_are_the_same():

@@ -8,6 +8,7 @@ import pytest
 import varjit
 from support.differences import assert_matches_differences
 from support.differentiable import PROGRAMS, arguments
+from support.programs import derivatives
 from support.programs.gradients import judge
 from support.programs.writer import write_program
 from varjit import tracer
@@ -59,6 +60,13 @@ def test_generated_programs():
     verdicts = [judge(write_program(random.Random(seed)), native=seed % 8 == 0) for seed in range(1000, 1025)]
     assert not [verdict for verdict in verdicts if verdict.startswith("differed")]
     assert verdicts.count("agreed") >= 10
+
+
+def test_generated_derivatives_at_zeros_and_ones():
+    cases = {seed: derivatives.write_case(random.Random(seed)) for seed in range(200, 240)}
+    verdicts = [derivatives.judge(case, native=seed % 8 == 0) for seed, case in cases.items()]
+    assert not [verdict for verdict in verdicts if verdict.startswith("differed")]
+    assert verdicts.count("agreed") >= 15 and verdicts.count("agreed at a singularity") >= 5
 
 
 def test_a_number_spread_over_rows_gets_all_their_cotangents():

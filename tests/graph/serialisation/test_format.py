@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from support.exporting import graph_of, primitive_samples
+from varjit.export.container import FORMAT
 from varjit.graph import ops, sizes
 from varjit.graph.builder import Builder
 from varjit.graph.core import BOOL, INDEX, Source, Type
@@ -46,7 +47,7 @@ def looping_graph():
 @pytest.mark.parametrize("sample", primitive_samples(), ids=lambda sample: sample.primitive.name)
 def test_each_primitive_survives(sample):
     graph = graph_of(*sample)
-    assert print_graph(read_graph(*written(graph)), exact=True) == print_graph(graph, exact=True)
+    assert print_graph(read_graph(*written(graph), FORMAT), exact=True) == print_graph(graph, exact=True)
 
 
 def test_the_format_has_a_word_for_every_op_and_field():
@@ -59,7 +60,7 @@ def test_the_format_has_a_word_for_every_op_and_field():
 
 def test_symbols_loops_sinks_and_checks_survive():
     record, blobs = written(looping_graph())
-    graph = read_graph(record, blobs)
+    graph = read_graph(record, blobs, FORMAT)
     assert written(graph)[0] == record
     assert {op.source for op in graph.body.walk()} == {Source("rotate.py", 7)}
     x = np.array([0, 5, 0, 7], np.float32)
@@ -151,4 +152,4 @@ def test_a_malformed_graph_is_refused(change, message):
     record, blobs = written(looping_graph())
     change(record)
     with pytest.raises(FormatError, match=message):
-        read_graph(record, blobs)
+        read_graph(record, blobs, FORMAT)

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable
 
+from varjit.graph import ops
 from varjit.graph.core import Var
 from varjit.tracer.context import current
-from varjit.tracer.numpy_rules.composing import takes_shortcut
-from varjit.tracer.numpy_rules.conversion import apply, as_var
+from varjit.tracer.numpy_rules.conversion import apply
 from varjit.tracer.numpy_rules.integer_bounds import bounds
-from varjit.tracer.values import Array
 
 
 def by_squaring(base: Var, exponent: int, multiply: Callable[[Var, Var], Var]) -> Var:
@@ -58,7 +57,8 @@ def power(base: Var, exponent: Var, like_c: bool = False) -> Var:
     if kind == "f" and known == 0.5:
         root = apply("sqrt", base)
         if like_c:
-            return apply("where", apply("equal", base, -math.inf), math.inf, apply("absolute", root))
+            value = apply("where", apply("equal", base, -math.inf), math.inf, apply("absolute", root))
+            return context.builder.apply(ops.DifferentiateAs(), value, root)
         return root
     if kind == "f" and known is None and not exponent.shape and not like_c:
         return power_or_root(base, exponent, apply("equal", exponent, 0.5))
@@ -72,5 +72,5 @@ def power_or_root(base: Var, exponent: Var, is_root: Var) -> Var:
     """
     general, is_zero = apply("power", base, exponent), apply("equal", base, 0)
     differs = apply("logical_and", is_root, apply("logical_or", is_zero, apply("equal", base, -math.inf)))
-    is_taken = as_var(takes_shortcut(Array.of(differs), Array.of(general)))
-    return apply("where", is_taken, apply("where", is_zero, base, math.nan), general)
+    value = apply("where", differs, apply("where", is_zero, base, math.nan), general)
+    return current().builder.apply(ops.DifferentiateAs(), value, general)

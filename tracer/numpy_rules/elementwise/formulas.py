@@ -9,7 +9,15 @@ from varjit.graph.core import Var
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
 from varjit.tracer.numpy_rules import broadcasting, call, layout, rule
-from varjit.tracer.numpy_rules.composing import cast, choice, filled, one_of, refuse, require
+from varjit.tracer.numpy_rules.composing import (
+    cast,
+    choice,
+    differentiated_as,
+    filled,
+    one_of,
+    refuse,
+    require,
+)
 from varjit.tracer.numpy_rules.conversion import (
     FLOAT,
     HALF,
@@ -28,6 +36,8 @@ from varjit.tracer.values import Array
 
 _EXACT_POWERS_OF_TEN = 22
 """Beyond it, NumPy's own power of ten need not be Python's."""
+_SINC_TERMS = 11
+"""Enough for four derivatives in double precision."""
 
 
 @rule(np.round, np.around, np.ndarray.round)
@@ -67,8 +77,13 @@ def angle(z: Any, deg: Any = False) -> Any:
 def sinc(x: Any) -> Any:
     turn = np.pi * as_array(x)
     tiny = np.finfo(turn.dtype).eps if turn.dtype.kind == "f" else 1e-20
-    turn = choice(turn != 0, turn, tiny)
-    return call(np.sin, turn) / turn
+    shifted = choice(turn != 0, turn, tiny)
+    value = call(np.sin, shifted) / shifted
+    # The derivatives of the quotient cancel near zero, where those of its series do not.
+    square, series = turn * turn, 1
+    for k in range(_SINC_TERMS, 0, -1):
+        series = 1 - series * square * (1 / (2 * k * (2 * k + 1)))
+    return differentiated_as(value, choice(abs(turn) < 1, series, value))
 
 
 @rule(np.fix)

@@ -142,14 +142,13 @@ def _root_if(is_root: Var, base: Var, exponent: Var) -> Var:
     if base.dtype.kind != "c":
         return power_or_root(base, exponent, is_root)
     builder = current().builder
-    if current().is_differentiating:  # A root does not depend on the exponent.
-        return apply("power", base, exponent)
     # A complex power costs far more than the pass over memory that a branch adds.
     with builder.inside(builder.new_block()) as root:
         root.results = [apply("sqrt", base)]
     with builder.inside(builder.new_block()) as general:
         general.results = [apply("power", base, exponent)]
-    return builder.emit(ops.If((base.type,)), [is_root], [root, general]).outputs[0]
+    (value,) = builder.emit(ops.If((base.type,)), [is_root], [root, general]).outputs
+    return builder.apply(ops.DifferentiateAs(), value, apply("power", base, exponent))
 
 
 def _in_place(name: str, target: Any, value: Any) -> Any:

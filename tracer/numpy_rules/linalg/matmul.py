@@ -11,7 +11,7 @@ from varjit.graph.ops.functions import DType
 from varjit.tracer.context import current
 from varjit.tracer.errors import Raises
 from varjit.tracer.numpy_rules import broadcasting, layout, rule
-from varjit.tracer.numpy_rules.composing import cast, refuse, reshaped, takes_shortcut
+from varjit.tracer.numpy_rules.composing import cast, differentiated_as, refuse, reshaped
 from varjit.tracer.numpy_rules.conversion import (
     HALF,
     SINGLE,
@@ -168,7 +168,8 @@ def vecmat(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
 
 def _as_blas_scales(product: Array, factor: Array) -> Any:
     """BLAS adds a multiple of several elements to zeros. So none is -0, and a factor of 0 hides a NaN."""
-    return np.where(product.size > 1, np.where(takes_shortcut(factor == 0, product), 0, product + 0), product)
+    scaled = np.where(product.size > 1, np.where(factor == 0, 0, product + 0), product)
+    return differentiated_as(scaled, product)
 
 
 @rule(np.dot, np.ndarray.dot)

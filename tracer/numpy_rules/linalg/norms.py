@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from varjit.graph import sizes
-from varjit.tracer.numpy_rules import call, rule
+from varjit.tracer.numpy_rules import rule
 from varjit.tracer.numpy_rules.composing import (
     cast,
     choice,
+    differentiated_as,
     flattened,
-    level_at_zero,
+    length_from,
     need_elements,
     numpy_raises,
     one_of,
@@ -34,14 +35,15 @@ def _vector_norm(array: Array, order: Any, axis: tuple[int, ...]) -> Any:
         squares = (
             array.real * array.real + array.imag * array.imag if array.dtype.kind == "c" else array * array
         )
-        return level_at_zero(call(np.sqrt, as_array(squares).sum(axis)))
+        return length_from(as_array(squares).sum(axis))
     lengths = as_array(abs(array))
     if order in (np.inf, -np.inf):
         return lengths.max(axis, initial=0) if order > 0 else lengths.min(axis)
     if order in (0, 1):
         return (lengths if order else cast(as_array(array != 0), lengths.dtype)).sum(axis)
     total = cast(as_array(lengths**order), lengths.dtype).sum(axis)
-    return level_at_zero(total ** np.reciprocal(order, dtype=lengths.dtype))
+    root = total ** np.reciprocal(order, dtype=lengths.dtype)
+    return differentiated_as(root, choice(total == 0, length_from(total), root))
 
 
 def _matrix_norm(array: Array, order: Any, rows: int, columns: int) -> Any:
@@ -63,7 +65,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     reduced = listed_axes(axis, array.ndim)
     is_euclidean = axis is None and (order is None or (order, array.ndim) in ((2, 1), ("fro", 2), ("f", 2)))
     if is_euclidean and array.dtype == np.float16:  # A dot product, which accumulates in float32.
-        value = level_at_zero(call(np.sqrt, np.dot(flattened(array), flattened(array))))
+        value = length_from(np.dot(flattened(array), flattened(array)))
     elif is_euclidean or len(reduced) == 1:
         value = _vector_norm(array, 2 if is_euclidean else order, reduced)
     else:

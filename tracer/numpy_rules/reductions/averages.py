@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from varjit.graph import sizes
+from varjit.graph import ops, sizes
 from varjit.graph.core import INDEX, Var
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises
 from varjit.tracer.numpy_rules import broadcasting, call, layout, rule
 from varjit.tracer.numpy_rules.broadcasting import same_extent
-from varjit.tracer.numpy_rules.composing import at_least, cast, level_at_zero, refuse, require
+from varjit.tracer.numpy_rules.composing import at_least, cast, length_from, noted, refuse, require
 from varjit.tracer.numpy_rules.conversion import (
     FLOAT,
     HALF,
@@ -112,8 +112,12 @@ def _squared_magnitude(var: Var) -> Var:
 def deviation(*args: Any, **kwargs: Any) -> Any:
     spread = variance(*args, **kwargs)
     if isinstance(spread, Array):
-        return level_at_zero(apply_ufunc(np.sqrt, spread, out=spread))
-    return level_at_zero(scalar(as_var(apply_ufunc(np.sqrt, spread), dtype_of(spread))))
+        squares = Array.of(spread.read())
+        apply_ufunc(np.sqrt, spread, out=spread)
+        if spread.dtype.kind in "fc":
+            broadcasting.assign(spread, noted(ops.Length(), spread, squares))
+        return spread
+    return scalar(as_var(length_from(spread), dtype_of(spread)))
 
 
 def _weights_for(array: Array, weights: Array, axis: Any) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from varjit.tracer.numpy_rules import call, rule
-from varjit.tracer.numpy_rules.composing import cast, choice, level_at_zero, refuse, require
+from varjit.tracer.numpy_rules.composing import cast, choice, length_from, refuse, require
 from varjit.tracer.numpy_rules.conversion import as_array, as_dtype
 from varjit.tracer.values import Array
 
@@ -80,4 +80,4 @@ def nanstd(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdi
     if as_array(a).dtype.kind not in "fc":
         return as_array(a).std(axis, dtype, ddof=ddof, keepdims=keepdims)
     variance = nanvar(a, axis, dtype, ddof=ddof, keepdims=keepdims)
-    return level_at_zero(cast(call(np.sqrt, variance), variance.dtype))
+    return cast(length_from(variance), variance.dtype)

@@ -8,13 +8,13 @@ from varjit.tracer.numpy_rules import call, layout, rule
 from varjit.tracer.numpy_rules.composing import (
     along,
     cast,
+    differentiated_as,
     flattened,
     lying_along,
     one_of,
     refuse,
     replaced,
     require,
-    takes_shortcut,
 )
 from varjit.tracer.numpy_rules.conversion import (
     FLOAT,
@@ -114,7 +114,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
             gaps = diff(cast(spacing, FLOAT) if spacing.dtype.kind in "iu" else spacing)
             even = _slopes(array, k, gaps[0], edge_order, array.dtype)
             uneven = _slopes(array, k, lying_along(gaps, k, array.ndim), edge_order, array.dtype)
-            slopes = call(np.where, takes_shortcut(np.all(gaps == gaps[0]), uneven), even, uneven)
+            slopes = differentiated_as(call(np.where, np.all(gaps == gaps[0]), even, uneven), uneven)
         else:
             slopes = _slopes(array, k, spacing, edge_order, array.dtype)
         results.append(layout.copied(slopes, layout.kept_order(array)))

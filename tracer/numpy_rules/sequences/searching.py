@@ -12,6 +12,7 @@ from varjit.tracer.numpy_rules.composing import (
     cast,
     choice,
     clamped,
+    differentiated_as,
     filled,
     flattened,
     in_c_order,
@@ -19,7 +20,6 @@ from varjit.tracer.numpy_rules.composing import (
     one_of,
     refuse,
     require,
-    takes_shortcut,
 )
 from varjit.tracer.numpy_rules.conversion import FLOAT, as_array, result, result_type, static
 from varjit.tracer.numpy_rules.sequences.sorting import argsort, sort
@@ -89,7 +89,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     # Next to an infinite point, the line from the other end may still have a value.
     forward, backward = slope * (x - x0) + y0, slope * (x - x1) + y1
     line = choice(np.isnan(forward), choice(np.isnan(backward) & (y0 == y1), y0, backward), forward)
-    line = choice((low == high) | takes_shortcut(x == x0, line), y0, line)
+    line = differentiated_as(choice((low == high) | (x == x0), y0, line), choice(low == high, y0, line))
     line = choice(x < xp[0], fp[0] if left is None else cast(left, FLOAT), line)
     line = choice(x > xp[-1], fp[-1] if right is None else cast(right, FLOAT), line)
     return choice(np.isnan(x) & (xp.size > 1), x, line)
