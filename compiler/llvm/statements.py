@@ -123,9 +123,9 @@ class Statements:
             case ir.HandOver():
                 frame, word = function.lookup(ir.Frame), function.lookup(ir.HandOver)[statement.position].word
                 (buffer,) = statement.buffers
-                for position, value in enumerate(
-                    [function.pointer(buffer), *map(function.size, statement.indices)]
-                ):
+                used = function.size(buffer.size * buffer.dtype.itemsize)
+                block = function.call("varjit_trim", POINTER, function.pointer(buffer), used)
+                for position, value in enumerate([block, *map(function.size, statement.indices)]):
                     builder.store(value, function.word(frame, word + position))
                 self._fill(self._slot(buffer.slot), *_EMPTY)
 

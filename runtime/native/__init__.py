@@ -3,7 +3,7 @@
 import importlib
 
 SERVICES = {
-    "allocator": ("allocate", "release", "keep_at_most", "kept_bytes"),
+    "allocator": ("allocate", "release", "trim", "keep_at_most", "kept_bytes"),
     "pool": ("parallel", "set_threads", "while_waiting", "forget_workers"),
     "selection": ("select",),
     "calls": ("run", "interrupted", "poll_signals", "host_call", "call_with_words", "set_main_thread"),

@@ -15,6 +15,8 @@ LARGE = 64 << 10
 """The C library reuses smaller blocks well by itself."""
 HUGE = 4 << 20
 """From here on, huge pages are asked for, as NumPy does."""
+MOST_WASTE, HARMLESS_WASTE = 4, 256
+"""A result may lie in a block this many times its size, and this many bytes more."""
 MAX_KEPT, LOCK_ATTEMPTS = 64, 50
 
 CAPACITY, ORIGIN = -1, -2  # The words before a block.
@@ -67,6 +69,18 @@ def varjit_release(block: Pointer) -> None:
     HEAP[COUNT] += 1
     HEAP[BYTES] += size
     unlock()
+
+
+def varjit_trim(block: Pointer, size: int) -> Pointer:
+    """The block, or in its place a smaller one with its first bytes, which the user may keep for long."""
+    if block[CAPACITY] <= MOST_WASTE * size + HARMLESS_WASTE:
+        return block
+    smaller = varjit_allocate(size)
+    if not smaller:
+        return block
+    libc.memcpy(smaller, block, size)
+    varjit_release(block)
+    return smaller
 
 
 def fresh(size: int) -> Pointer:

@@ -4,8 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import varjit
 from varjit.backend import services
 from varjit.runtime import limits
+from varjit.runtime.memory import word_at
+from varjit.runtime.native import allocator
 
 MEGABYTE = 1 << 20
 
@@ -72,3 +75,49 @@ def test_threads_never_share_a_block():
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(churn, range(4)))
+
+
+def narrowed(x):
+    for _ in range(8):
+        x = x[x > x.mean()]
+    return x
+
+
+def narrowed_until_short(x):
+    while len(x) > 50:
+        x = x[x > x.mean()]
+    return x
+
+
+def collected(x):
+    found = []
+    for value in x:
+        if value > 0.9999:
+            found.append(value)
+    return np.array(found)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        narrowed,
+        narrowed_until_short,
+        collected,
+        lambda x: x[x > 0.9999],
+        lambda x: x[x > 2],
+        lambda x: np.flatnonzero(x > 0.9999),
+        lambda x: np.nonzero(x.reshape(-1, 10) > 0.9999)[1],
+        lambda x: x.reshape(-1, 10)[x[::10] > 0.999].T,
+        lambda x: (x * 2)[: int(x[0] * 50)].copy(),
+        lambda x: (x * 2)[:20] + 0,
+    ],
+)
+def test_a_result_holds_memory_in_proportion_to_its_size(function):
+    x = np.random.default_rng(0).random(200_000)
+    result = owner = varjit.jit(function, strict=True)(x)
+    np.testing.assert_array_equal(result, function(x))
+    while owner.base is not None:
+        owner = owner.base
+    is_ours = np._core.multiarray.get_handler_name(owner) == "varjit"
+    held = word_at(owner.ctypes.data, allocator.CAPACITY) if is_ours else owner.nbytes
+    assert held <= 4 * result.nbytes + 256
