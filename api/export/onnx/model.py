@@ -191,7 +191,7 @@ class _Scope:
             case ops.Scan(function, axis):
                 return reductions.scan(indexer, function, first, shape, axis)
             case ops.MatrixProduct():
-                return reductions.matrix_product(first, inputs[1])
+                return reductions.matrix_product(indexer, first, inputs[1], shape, op.inputs[1].shape[-1])
             case ops.Nonzero():
                 return [self.nodes.add("NonZero", [first[0].flatten()], [INDEX])[0].flatten()]
             case ops.SearchSorted(side):

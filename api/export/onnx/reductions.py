@@ -13,12 +13,12 @@ from varjit.graph.core import BOOL, INDEX
 from varjit.graph.ops.functions import identity
 from varjit.graph.sizes import Shape
 
-_FLOAT_REDUCTIONS = {
-    "add": "ReduceSum",
-    "multiply": "ReduceProd",
-    "maximum": "ReduceMax",
-    "minimum": "ReduceMin",
-}
+BLOCK = 64
+"""The most terms that a runtime is trusted to add in their own precision. It may add them one by one."""
+SHORT_PRODUCT = 1024
+"""The same for a matrix times a vector, where runtimes keep several sums."""
+
+_FLOAT_REDUCTIONS = {"multiply": "ReduceProd", "maximum": "ReduceMax", "minimum": "ReduceMin"}
 
 
 def _count(mask: Tensor, axes: Sequence[int]) -> Tensor:
@@ -33,18 +33,53 @@ def reduce(indexer: Indexer, function: str, value: Value, shape: Shape, axes: Se
         return [_count(first, axes) > 0]
     if first.dtype == BOOL and function in ("logical_and", "minimum", "multiply"):
         return [_count(~first, axes).equals(0)]
-    if first.dtype.kind == "f" and function in _FLOAT_REDUCTIONS and (function == "add" or len(value) == 1):
-        parts = [
-            x.widen().arrange(_FLOAT_REDUCTIONS[function], axes, keepdims=0).cast(x.dtype) for x in value
+    if first.dtype.kind == "f" and function == "add":
+        return [_sum(indexer, part, shape, axes) for part in value]
+    if first.dtype.kind == "f" and function in _FLOAT_REDUCTIONS and len(value) == 1:
+        result = first.widen().arrange(_FLOAT_REDUCTIONS[function], axes, keepdims=0).cast(first.dtype)
+        return [
+            result if function == "multiply" else where(_count(first.is_nan(), axes) > 0, math.nan, result)
         ]
-        if function in ("maximum", "minimum"):
-            return [where(_count(first.is_nan(), axes) > 0, math.nan, parts[0])]
-        return parts
     # The reduction operators round large integers through float64, and know no other function.
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     merged = (sizes.product(shape[axis] for axis in axes), *(shape[axis] for axis in kept))
     rows = [part.transpose([*axes, *kept]).reshape(indexer.shape(merged)) for part in value]
     return _fold_halves(indexer, function, rows, merged[1:])
+
+
+def _sum(indexer: Indexer, tensor: Tensor, shape: Shape, axes: Sequence[int]) -> Tensor:
+    """A sum whose error does not grow with its length, as NumPy's pairwise one."""
+    if _is_at_most(sizes.product(shape[axis] for axis in axes), BLOCK):
+        return tensor.widen().arrange("ReduceSum", axes, keepdims=0).cast(tensor.dtype)
+    if tensor.dtype != np.float64:
+        return tensor.cast(np.float64).arrange("ReduceSum", axes, keepdims=0).cast(tensor.dtype)
+    for axis in sorted(axes, reverse=True):
+        if not _is_at_most(shape[axis], BLOCK):
+            tensor = _add_blocks(indexer, tensor, shape, axis)
+        tensor, shape = tensor.arrange("ReduceSum", [axis], keepdims=0), (*shape[:axis], *shape[axis + 1 :])
+    return tensor
+
+
+def _add_blocks(indexer: Indexer, tensor: Tensor, shape: Shape, axis: int) -> Tensor:
+    """Replace each block along an axis by its sum, until no more than two blocks are left."""
+    before, after = indexer.shape(shape[:axis]), indexer.shape((BLOCK, *shape[axis + 1 :]))
+
+    def shorten(_: Tensor, terms: Tensor) -> list[Tensor]:
+        length = terms.extent(axis).unsqueeze([0])
+        blocks = length / BLOCK
+        whole = terms.arrange("Slice", [0], blocks * BLOCK, [axis])
+        rest = terms.arrange("Slice", blocks * BLOCK, length, [axis])
+        sums = whole.reshape(before.apply("Concat", blocks, after, axis=0)).arrange(
+            "ReduceSum", [axis + 1], keepdims=0
+        )
+        shorter = sums.apply("Concat", rest, axis=axis)
+        return [shorter.extent(axis) > 2 * BLOCK, shorter]
+
+    return indexer.nodes.loop(None, indexer.size(shape[axis]) > BLOCK, [(tensor, len(shape))], shorten)[0]
+
+
+def _is_at_most(size: sizes.Size, limit: int) -> bool:
+    return sizes.interval(size)[1] <= limit
 
 
 def _fold_halves(indexer: Indexer, function: str, rows: Value, shape: Shape) -> Value:
@@ -99,9 +134,17 @@ def scan(indexer: Indexer, function: str, value: Value, shape: Shape, axis: int)
     return [x.reshape(indexer.shape((shape[axis], *rest))).transpose(order) for x in outputs[len(value) :]]
 
 
-def matrix_product(left: Value, right: Value) -> Value:
+def matrix_product(
+    indexer: Indexer, left: Value, right: Value, left_shape: Shape, columns: sizes.Size
+) -> Value:
+    *batch, _, inner = left_shape
+
     def product(a: Tensor, b: Tensor) -> Tensor:
-        return a.widen().apply("MatMul", b.widen()).cast(a.dtype)
+        if a.dtype.kind != "f" or columns != 1 or _is_at_most(inner, SHORT_PRODUCT):
+            return a.widen().apply("MatMul", b.widen()).cast(a.dtype)
+        # With a vector, it is a sum like any other, and its terms take no more room than an operand.
+        terms = a.widen().unsqueeze([len(batch) + 2]) * b.widen().unsqueeze([len(batch)])
+        return _sum(indexer, terms, (*left_shape, columns), [len(batch) + 1]).cast(a.dtype)
 
     if len(left) == 1:
         return [product(left[0], right[0])]

@@ -91,3 +91,38 @@ def test_a_missing_operator_is_refused_at_its_line(model_of):
         varjit.CompileError, match=f":{divisors.__code__.co_firstlineno + 1}: ONNX has no gcd"
     ):
         model_of(divisors, np.arange(3))
+
+
+LONG_SUMS = {
+    "sum": (lambda x: x.sum(), lambda term, n: term * n),
+    "mean": (lambda x: x.mean(), lambda term, n: term),
+    "norm": (lambda x: np.linalg.norm(x), lambda term, n: term * n**0.5),
+    "deviation": (lambda x: np.concatenate([x, -x]).std(), lambda term, n: term),
+    "dot": (lambda x: x @ x, lambda term, n: term * term * n),
+    "rows": (lambda x: np.stack([x, 2 * x]).sum(1), lambda term, n: [term * n, 2 * term * n]),
+    "two axes": (lambda x: np.stack([x, 2 * x], 1).sum(), lambda term, n: 3 * term * n),
+    "matrix and vector": (
+        lambda x: np.stack([x, -x]) @ x,
+        lambda term, n: [term * term * n, -term * term * n],
+    ),
+    "complex": (lambda x: (x + 2j * x).sum(), lambda term, n: (1 + 2j) * term * n),
+}
+"""Functions of `n` equal terms, and their values."""
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", LONG_SUMS)
+def test_the_error_of_a_sum_does_not_grow_with_its_length(model_of, name, dtype):
+    function, exact = LONG_SUMS[name]
+    model, _ = model_of(function, Spec(("n",), dtype))
+    for n in (2, 64, 65, 4200, 1_000_003):
+        x = np.full(n, 0.1, dtype)
+        assert_close(model(x)[0], np.array(exact(float(x[0]), n), function(x[:1]).dtype), ulps=32)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2, (0, 2), None])
+def test_sums_in_blocks_take_every_term_once(model_of, axis):
+    model, _ = model_of(lambda x: x.sum(axis), Spec(("a", "b", "c")))
+    for shape in [(0, 3, 70), (70, 0, 3), (2, 130, 0), (1, 1, 1), (129, 2, 65), (3, 9000, 2), (64, 128, 5)]:
+        x = np.random.default_rng(0).integers(-9, 10, shape).astype(float)
+        assert_close(model(x)[0], x.sum(axis), ulps=0)
