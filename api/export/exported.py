@@ -12,6 +12,7 @@ from typing import Any
 from varjit import backend
 from varjit.errors import as_compile_error
 from varjit.export.archive import write_archive
+from varjit.export.files import replace_files
 from varjit.export.flat import flatten
 from varjit.export.freezing import make_portable, prepare_call
 from varjit.graphs import Graph
@@ -61,7 +62,7 @@ class Exported:
             raise ModuleNotFoundError("saving a model needs onnx: pip install 'varjit[onnx]'", name="onnx")
         with self._refusing(), backend.compiling:
             files = self._contents(path, target, None if cblas is None else os.fspath(cblas))
-        _replace(files)
+        replace_files(files)
 
     def _contents(self, path: Path, target: str | None, cblas: str | None) -> Mapping[Path, Sequence[bytes]]:
         if path.suffix == ".vj":
@@ -83,22 +84,3 @@ class Exported:
             raise
         except Exception as error:
             raise as_compile_error(error, self._subject.original.function) from error
-
-
-def _replace(files: Mapping[Path, Sequence[bytes]]) -> None:
-    """No file is renamed into place until all of them are on disk."""
-    places = [Path(os.path.realpath(path)) for path in files]
-    if folder := next((place for place in places if place.is_dir()), None):
-        raise IsADirectoryError(f"cannot save {folder}: it is a folder")
-    partials = [place.with_name(f".varjit-{os.urandom(8).hex()}.partial") for place in places]
-    try:
-        for partial, pieces in zip(partials, files.values()):
-            with open(partial, "xb") as file:
-                file.writelines(pieces)
-                file.flush()
-                os.fsync(file.fileno())
-        for partial, place in zip(partials, places):
-            partial.replace(place)
-    finally:
-        for partial in partials:
-            partial.unlink(missing_ok=True)

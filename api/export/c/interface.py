@@ -156,6 +156,10 @@ def _declaration(argument: Argument) -> str:
     return form.get(argument.role, "{} *{}").format(c_type(var.dtype), name)
 
 
+def is_our_header(text: bytes) -> bool:
+    return re.match(rb"/\* The function \w+, exported by varjit for ", text) is not None
+
+
 _HEADER = """\
 /* The function {function}, exported by varjit for {processor}.
 

@@ -13,7 +13,7 @@ import llvmlite.binding as llvm
 from varjit.compiler import compile_graph
 from varjit.compiler.llvm.emit import emit_object
 from varjit.compiler.llvm.target import Target
-from varjit.export.c.interface import Interface
+from varjit.export.c.interface import Interface, is_our_header
 from varjit.export.c.wrapper import FUNCTIONS, write_wrapper
 from varjit.export.flat import Flat, identifier
 from varjit.graph.expansions.sorting import expand_sorts
@@ -24,6 +24,12 @@ def write_library(
     flat: Flat, path: Path, target_name: str | None, fastmath: bool, cblas: str | None
 ) -> dict[Path, bytes]:
     """The contents of the library or object at `path`, and of its header."""
+    header_path = path.with_suffix(".h")
+    if header_path.is_file() and not is_our_header(header_path.read_bytes()):
+        raise FileExistsError(
+            f"cannot save {path}: varjit did not write {header_path.name}, which its header would replace. "
+            "Choose another name, or move that file"
+        )
     target = Target.host() if target_name is None else Target.named(target_name)
     linker = _find_linker(target) if path.suffix == ".so" else None
     stem = path.stem.removeprefix("lib") if linker else path.stem
@@ -35,7 +41,7 @@ def write_library(
     code = emit_object(_join(texts, {f"{interface.prefix}_{name}" for name in FUNCTIONS}), target)
     header = interface.header(target_name or f"the processor {target.cpu}")
     return {
-        path.with_suffix(".h"): header.encode(),
+        header_path: header.encode(),
         path: _link(linker, code, path.name, cblas) if linker else code,
     }
 

@@ -85,7 +85,7 @@ def test_a_full_disk_leaves_the_earlier_files(tmp_path, monkeypatch, exported, n
         if not os.pread(os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY), 2, 0).startswith(b"/*"):
             raise OSError("No space left on device")
 
-    earlier = {name: "earlier", "f.h": "header"}
+    earlier = {name: "earlier", "f.h": "/* The function f, exported by varjit for aarch64. */"}
     for path, text in earlier.items():
         (tmp_path / path).write_text(text)
     monkeypatch.setattr(os, "fsync", fail_on_the_code)
@@ -108,6 +108,44 @@ def test_bad_requests(tmp_path, exported, name, options, error, message):
     with pytest.raises(error, match=message):
         exported.save(tmp_path / name, **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_only_a_header_that_varjit_wrote_is_replaced(tmp_path, exported):
+    (tmp_path / "filter.h").write_text("/* The function filter, by hand. */")
+    with pytest.raises(FileExistsError, match=r"did not write filter\.h"):
+        exported.save(tmp_path / "filter.o")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["/* The function filter, by hand. */"]
+    exported.save(tmp_path / "f.o")
+    varjit.export(lambda größe: größe, 1.0).save(tmp_path / "f.o")
+    assert "double *x," not in (tmp_path / "f.h").read_text()
+    exported.save(tmp_path / "f.o")
+    assert "double *x," in (tmp_path / "f.h").read_text()
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o750])
+def test_a_replaced_file_keeps_its_mode_and_a_new_one_gets_the_usual(tmp_path, exported, mode):
+    (tmp_path / "usual").touch()
+    names = "f.vj", "f.o", "f.h"
+    for expected in ((tmp_path / "usual").stat().st_mode & 0o777, mode):
+        for name in names[:2]:
+            exported.save(tmp_path / name)
+        for name in names:
+            assert (tmp_path / name).stat().st_mode & 0o777 == expected
+            (tmp_path / name).chmod(mode)
+
+
+def test_a_group_that_cannot_be_kept_passes_its_rights_to_no_other(tmp_path, exported, monkeypatch):
+    path = tmp_path / "f.vj"
+    path.touch(0o640)
+    try:
+        os.chown(path, -1, group := path.stat().st_gid + 1)
+    except OSError:
+        pytest.skip("this user cannot give a file to another group")
+    exported.save(path)
+    assert (path.stat().st_gid, path.stat().st_mode & 0o777) == (group, 0o640)
+    monkeypatch.setattr(os, "fchown", lambda *_: None)
+    exported.save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
 
 
 def test_without_a_linker_the_object_is_offered(tmp_path, monkeypatch, exported):
