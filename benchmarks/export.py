@@ -43,7 +43,10 @@ def measure(program, size, folder):
     exported = varjit.export(function, *original)
     exported.save(folder / f"{program.name}.vj")
     exported.save(folder / f"{program.name}.so")
-    jitted, loaded = varjit.jit(function, strict=True), varjit.load(folder / f"{program.name}.vj")
+    jitted, loaded = (
+        varjit.jit(function, strict=True),
+        varjit.load(folder / f"{program.name}.vj", native=True),
+    )
     library, args = Library(folder / f"{program.name}.so"), copy.deepcopy(original)
     given = inspect.signature(function).bind(*args).arguments
     named = {path: leaf for name, value in given.items() for path, leaf in named_leaves(value, name).items()}

@@ -5,6 +5,7 @@
 - `archive` stores it whole: its graph and `calling` convention, in a `container`. `loaded` reads that back,
   and fits each call's `arguments` to it, or while another function is traced, uses `inlining`.
 - `flat` reduces it to the named inputs and outputs that `c` and `onnx` need.
+- `files` puts what any of them makes on disk.
 
 Importing them late keeps `import varjit` quick.
 """
@@ -30,11 +31,11 @@ def export(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Export
     return Exported(function, args, kwargs)
 
 
-def load(path: str | os.PathLike[str], native: bool = True) -> Loaded:
+def load(path: str | os.PathLike[str], native: bool = False) -> Loaded:
     """The function in a .vj archive. Raises `ValueError` for a file that is not a sound archive.
 
-    Loading the archive's machine code is running it. With `native=False` that code is ignored, and the
-    stored graph is compiled with checks that keep it inside its arrays.
+    The stored graph is compiled, through the disk cache, with checks that keep it inside its arrays.
+    `native=True` trusts the file as one would a program: its own machine code is run, where that fits.
     """
     from varjit.export.loaded import load_file
 

@@ -14,6 +14,7 @@ import pytest
 import varjit
 from support import processes
 from varjit import Spec, backend
+from varjit.export import container
 from varjit.measuring.agreement import first_difference, numbers
 
 WEIGHTS = np.linspace(0, 1, 600).reshape(3, 200)
@@ -22,7 +23,7 @@ VECTOR = Spec(("n",), np.float64)
 
 @pytest.fixture
 def round_trip(tmp_path):
-    def load(function, /, *args, native=True, **kwargs):
+    def load(function, /, *args, native=False, **kwargs):
         varjit.export(function, *args, **kwargs).save(tmp_path / "f.vj")
         return varjit.load(tmp_path / "f.vj", native)
 
@@ -65,7 +66,7 @@ def project(x):
 def test_a_new_process_needs_neither_the_source_nor_llvm(tmp_path):
     varjit.export(project, Spec(("n", 3), np.float64)).save(tmp_path / "f.vj")
     program = """
-        f = varjit.load(sys.argv[1])
+        f = varjit.load(sys.argv[1], native=True)
         print(f(np.ones((300, 3))).sum(), f.cache_info().compiles)
         print({"llvmlite", "varjit.tracer"} & set(sys.modules))
     """
@@ -77,11 +78,29 @@ def test_a_new_process_needs_neither_the_source_nor_llvm(tmp_path):
     assert os.path.dirname(__file__).encode() not in (tmp_path / "f.vj").read_bytes()
 
 
+def test_by_default_the_graph_decides_and_later_loads_need_no_compiler(tmp_path):
+    parts = []
+    for function in (lambda x: x + 1, lambda x: x - 1):
+        varjit.export(function, np.ones(3)).save(tmp_path / "f.vj")
+        parts.append(container.unpack(tmp_path / "f.vj"))
+    (manifest, blobs), (other, other_blobs) = parts
+    blobs[manifest["code"]["program"]] = other_blobs[other["code"]["program"]]
+    del manifest["format"]
+    (tmp_path / "f.vj").write_bytes(b"".join(container.pack(manifest, blobs)))
+    assert varjit.load(tmp_path / "f.vj", native=True)(np.ones(3)).tolist() == [0, 0, 0]
+    program = """
+        f = varjit.load(sys.argv[1])
+        print(f(np.ones(3)), tuple(f.cache_info()), "llvmlite" in sys.modules)
+    """
+    shown = [processes.run(tmp_path, program, tmp_path / "f.vj", VARJIT_CACHE_DIR=tmp_path) for _ in range(2)]
+    assert shown == ["[2. 2. 2.] (1, 0, 0) True", "[2. 2. 2.] (0, 1, 0) False"]
+
+
 @pytest.mark.parametrize("digest", ["software", "processor"])
 def test_another_version_or_processor_compiles_the_stored_graph(tmp_path, monkeypatch, digest):
     varjit.export(lambda x: x + 1, np.ones(3)).save(tmp_path / "f.vj")
     monkeypatch.setattr(backend, digest, lambda: str(tmp_path))
-    loaded = varjit.load(tmp_path / "f.vj")
+    loaded = varjit.load(tmp_path / "f.vj", native=True)
     assert loaded.cache_info().compiles == 1
     assert loaded(np.arange(3.0)).tolist() == [1, 2, 3]
 
@@ -90,7 +109,7 @@ def test_another_version_or_processor_compiles_the_stored_graph(tmp_path, monkey
 @pytest.mark.parametrize(("target", "fits"), [("x86-64-v2", True), ("aarch64", False)])
 def test_code_for_a_named_target_is_used_where_it_fits(tmp_path, target, fits):
     varjit.export(lambda x: x * 3, VECTOR).save(tmp_path / "f.vj", target=target)
-    loaded = varjit.load(tmp_path / "f.vj")
+    loaded = varjit.load(tmp_path / "f.vj", native=True)
     assert (sum(loaded.cache_info()) == 0) == fits
     assert loaded(np.arange(3.0)).tolist() == [0, 3, 6]
 
@@ -287,7 +306,7 @@ def test_the_options_of_a_jitted_method_hold(round_trip, monkeypatch):
     monkeypatch.setattr(
         backend, "code_for", lambda *args, **kw: asked.append(args[1:]) or code_for(*args, **kw)
     )
-    assert round_trip(Model().step, np.ones(1))(np.ones(1)) == 7
+    assert round_trip(Model().step, np.ones(1), native=True)(np.ones(1)) == 7
     assert asked == [(True, False)]
 
 

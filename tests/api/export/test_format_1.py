@@ -35,4 +35,4 @@ def test_it_raises_as_it_did(loaded):
 
 
 def test_its_stale_machine_code_is_passed_over():
-    assert sum(varjit.load(FIXTURE).cache_info()) == 1
+    assert sum(varjit.load(FIXTURE, native=True).cache_info()) == 1
