@@ -9,12 +9,17 @@ import operator
 from collections import ChainMap
 from collections.abc import Sequence
 
+import numpy as np
+
 from varjit.export.onnx.tensors import Nodes, Tensor, where
 from varjit.graph import sizes
 from varjit.graph.core import INDEX
 from varjit.graph.index_map import IndexMap, axes, flatten, lookup, row_major_strides
 from varjit.graph.serialisation import NotExportable
 from varjit.graph.sizes import Expression, Placeholder, Shape, Size, Symbol
+
+FEW_TERMS = 4096
+"""The most terms that a product or a scatter adds in float32, as in compiled code."""
 
 _SCATTER_REDUCTIONS = {
     "add": "add",
@@ -131,6 +136,9 @@ class Indexer:
         places = self.expand(self.at(flatten(map.indices, base), map.shape, lookups), map.shape).flatten()
         flat, values = tensor.flatten(), value.flatten()
         if combine:
+            is_long = bool(lookups) and sizes.interval(sizes.product(map.shape))[1] > FEW_TERMS
+            if is_long and combine in ("add", "subtract") and tensor.dtype == np.float32:
+                flat, values = flat.cast(np.float64), values.cast(np.float64)
             flat = _scatter_combined(flat.widen(), places, values.widen(), combine).cast(tensor.dtype)
         else:
             if lookups and map.shape:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from varjit.export.onnx.functions import dtype_of, elementwise
-from varjit.export.onnx.indexing import Indexer
+from varjit.export.onnx.indexing import FEW_TERMS, Indexer
 from varjit.export.onnx.tensors import Tensor, Value, where
 from varjit.graph import sizes
 from varjit.graph.core import BOOL, INDEX
@@ -15,8 +15,8 @@ from varjit.graph.sizes import Shape
 
 BLOCK = 64
 """The most terms that a runtime is trusted to add in their own precision. It may add them one by one."""
-SHORT_PRODUCT = 1024
-"""The same for a matrix times a vector, where runtimes keep several sums."""
+THIN = 16
+"""A product with so few rows or columns is bound by memory, so float64 costs it little."""
 
 _FLOAT_REDUCTIONS = {"multiply": "ReduceProd", "maximum": "ReduceMax", "minimum": "ReduceMin"}
 
@@ -137,14 +137,17 @@ def scan(indexer: Indexer, function: str, value: Value, shape: Shape, axis: int)
 def matrix_product(
     indexer: Indexer, left: Value, right: Value, left_shape: Shape, columns: sizes.Size
 ) -> Value:
-    *batch, _, inner = left_shape
+    *batch, rows, inner = left_shape
 
     def product(a: Tensor, b: Tensor) -> Tensor:
-        if a.dtype.kind != "f" or columns != 1 or _is_at_most(inner, SHORT_PRODUCT):
+        is_thin = _is_at_most(rows, THIN) or _is_at_most(columns, THIN)
+        if a.dtype.kind != "f" or not is_thin or _is_at_most(inner, FEW_TERMS):
             return a.widen().apply("MatMul", b.widen()).cast(a.dtype)
+        if a.dtype != np.float64 or 1 not in (rows, columns):
+            return a.cast(np.float64).apply("MatMul", b.cast(np.float64)).cast(a.dtype)
         # With a vector, it is a sum like any other, and its terms take no more room than an operand.
-        terms = a.widen().unsqueeze([len(batch) + 2]) * b.widen().unsqueeze([len(batch)])
-        return _sum(indexer, terms, (*left_shape, columns), [len(batch) + 1]).cast(a.dtype)
+        terms = a.unsqueeze([len(batch) + 2]) * b.unsqueeze([len(batch)])
+        return _sum(indexer, terms, (*left_shape, columns), [len(batch) + 1])
 
     if len(left) == 1:
         return [product(left[0], right[0])]

@@ -105,6 +105,10 @@ LONG_SUMS = {
         lambda x: np.stack([x, -x]) @ x,
         lambda term, n: [term * term * n, -term * term * n],
     ),
+    "vector and matrix": (
+        lambda x: x @ np.stack([x, -x], 1),
+        lambda term, n: [term * term * n, -term * term * n],
+    ),
     "complex": (lambda x: (x + 2j * x).sum(), lambda term, n: (1 + 2j) * term * n),
 }
 """Functions of `n` equal terms, and their values."""
@@ -126,3 +130,13 @@ def test_sums_in_blocks_take_every_term_once(model_of, axis):
     for shape in [(0, 3, 70), (70, 0, 3), (2, 130, 0), (1, 1, 1), (129, 2, 65), (3, 9000, 2), (64, 128, 5)]:
         x = np.random.default_rng(0).integers(-9, 10, shape).astype(float)
         assert_close(model(x)[0], x.sum(axis), ulps=0)
+
+
+def test_many_float32_terms_scattered_to_one_place_add_up(model_of):
+    def total(x):
+        sums = np.zeros(2, x.dtype)
+        np.add.at(sums, (x > 1).astype(int), x)
+        return sums
+
+    model, _ = model_of(total, Spec(("n",), np.float32))
+    assert_close(model(np.full(10**6, 0.1, np.float32))[0], np.float32([10**5, 0]), ulps=2)
