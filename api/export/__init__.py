@@ -1,6 +1,7 @@
 """Shipping a function without its source: as an archive, a C library or an ONNX model.
 
-`exported` has `freezing` cut a trace loose from the process, which gives a `portable` one. From there:
+`exported` has `freezing` cut a trace loose from the process, which gives a `portable` one. Its
+`checks` know functions and classes by their `likeness`. From there:
 
 - `archive` stores it whole: its graph and `calling` convention, in a `container`. `loaded` reads that back,
   and fits each call's `arguments` to it, or while another function is traced, uses `inlining`.

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from varjit.export.likeness import SameClass
 from varjit.export.portable import Portable, order_of, steps_of
 from varjit.graph import boundary, sizes
 from varjit.graph.core import Parameter
@@ -65,6 +66,11 @@ def _flaw(portable: Portable, guard: boundary.Guard, values: Sequence[Any]) -> s
             return f"{name(path)} must have the keys {list(keys)}, in that order"
         case boundary.Identical(first, second, expected) if (at(first) is at(second)) != expected:
             return f"{name(first)} and {name(second)} must be {'one object' if expected else 'two objects'}"
+        case boundary.Satisfies((path,), SameClass() as same):
+            flaw = same.flaw(kind := type(at(path)))
+            return flaw and f"{name(path)} is a {kind.__name__}, but {flaw}"
+        case boundary.Satisfies((path,), same) if not same(at(path)):
+            return f"{name(path)} must have the same code, and read the same values"
         case boundary.Missing(path):
             at(path.parent)
             try:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from varjit.export.likeness import SameClass, SameDefinition
 from varjit.export.portable import Portable, Record, assignment, steps_of
 from varjit.graph import boundary
 from varjit.graph.core import INDEX, Graph, Type, Var
@@ -33,7 +34,7 @@ _PYTHON_NUMBERS = {"bool": bool, "int": int, "float": float, "complex": complex}
 _NUMBERS: dict[str, type] = _PYTHON_NUMBERS | {f"numpy.{name}": dtype.type for name, dtype in DTYPES.items()}
 _CONTAINERS = {"tuple": tuple, "list": list, "dict": dict}
 _RECORDS = {"named_tuple": True, "object": False}
-_ALLOWED_SPECIAL_NAMES = ("__dict__", "__name__", "__self__")
+_ALLOWED_SPECIAL_NAMES = ("__dict__", "__func__", "__name__", "__self__")
 
 
 def write_call(portable: Portable, blobs: list[bytes]) -> dict[str, Any]:
@@ -44,6 +45,7 @@ def write_call(portable: Portable, blobs: list[bytes]) -> dict[str, Any]:
         "guards": [writer.guard(guard) for guard in trace.guards],
         "assignments": [[writer.path(path), writer.template(value)] for path, value in portable.assignments],
         "result": writer.template(trace.result),
+        "read": sorted(writer.names_read),
     }
 
 
@@ -64,6 +66,7 @@ def _number_word(kind: type) -> str:
 class _Writer:
     def __init__(self, blobs: list[bytes]) -> None:
         self.blobs = blobs
+        self.names_read: frozenset[str] = frozenset()
 
     def value(self, value: Any) -> Any:
         if value is None or type(value) in (bool, int, str):
@@ -109,6 +112,12 @@ class _Writer:
                 return ["keys", self.path(path), *map(self.value, keys)]
             case boundary.Missing(path):
                 return ["missing", self.path(path)]
+            case boundary.Satisfies((path,), SameDefinition(names, digests)):
+                self.names_read = names
+                return ["definition", self.path(path), list(digests)]
+            case boundary.Satisfies((path,), SameClass(names, members, ranks)):
+                self.names_read = names
+                return ["class", self.path(path), {name: list(d) for name, d in members}, dict(ranks)]
         assert isinstance(guard, boundary.Identical)
         return ["same", self.path(guard.first), self.path(guard.second), guard.expected]
 
@@ -149,6 +158,7 @@ class _Reader:
 
     def call(self, record: Any) -> Portable:
         self.names = self.identifiers(record["arguments"])
+        self.names_read = frozenset(self.texts(record.get("read", [])))
         positional = pick(range(len(self.names) + 1), record["positional"], "argument")
         guards = tuple(map(self.guard, expect(record["guards"], list)))
         fed = sorted(guard.parameter for guard in guards if isinstance(guard, boundary.Input))
@@ -166,6 +176,9 @@ class _Reader:
         self.item_count += 1
         within(self.item_count, MAX_ITEMS, "items in the arguments and results")
         within(depth, MAX_NESTING, "levels in an argument or result")
+
+    def texts(self, values: Any) -> tuple[str, ...]:
+        return tuple(expect(self.value(value), str) for value in expect(values, list))
 
     def identifiers(self, values: Any) -> tuple[str, ...]:
         names = tuple(self.name(value) for value in expect(values, list))
@@ -259,6 +272,17 @@ class _Reader:
                 return boundary.Missing(self.member(path))
             case ["same", first, second, expected]:
                 return boundary.Identical(self.path(first), self.path(second), expect(expected, bool))
+            case ["definition", path, digests]:
+                return boundary.Satisfies(
+                    (self.path(path),), SameDefinition(self.names_read, self.texts(digests))
+                )
+            case ["class", path, dict(members), dict(ranks)]:
+                same = SameClass(
+                    self.names_read,
+                    tuple((name, self.texts(digests)) for name, digests in members.items()),
+                    tuple((self.value(name), pick(range(3), rank, "rank")) for name, rank in ranks.items()),
+                )
+                return boundary.Satisfies((self.path(path),), same)
         raise FormatError(f"unknown guard {record!r:.60}; a later varjit may have written it")
 
     def template(self, record: Any, depth: int = 0) -> boundary.Template:

@@ -8,7 +8,6 @@ result of the user's class becomes a `Record`, and a result that is a view becom
 from __future__ import annotations
 
 import dataclasses
-import enum
 import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from varjit.export.checks import ArgumentChecks
 from varjit.export.portable import (
     Portable,
     Record,
@@ -23,7 +23,6 @@ from varjit.export.portable import (
     assignment,
     is_argument,
     order_of,
-    steps_of,
 )
 from varjit.graph import boundary, ops
 from varjit.graph.builder import Builder
@@ -37,15 +36,8 @@ from varjit.runtime.guards import follow
 from varjit.runtime.templates import inverse
 from varjit.tracer import memmaps
 
-_TO_DATA = ("__dict__", "__self__")
 _COPIED_DEPTH = 8
 """How far into nested example arguments arrays are told apart. It also ends a cycle."""
-
-
-def _is_data(path: boundary.Path) -> bool:
-    """Whether a path stays among an argument's contents, without turning to its class or its methods."""
-    names = (step.name for step in steps_of(path) if isinstance(step, boundary.Attribute))
-    return is_argument(path) and all(name in _TO_DATA or not name.startswith("__") for name in names)
 
 
 def prepare_call(
@@ -123,13 +115,13 @@ class _Freezer:
     def freeze(self) -> boundary.Trace:
         trace, graph, builder = self.trace, self.graph, self.builder
         builder.graph.assumptions = list(graph.assumptions)
-        rewriter = Rewriter(builder)
+        rewriter, checks = Rewriter(builder), ArgumentChecks(trace.guards)
         used = {*graph.body.results, *(var for op in graph.body.ops for var in op.vars_used())}
         for guard in trace.guards:
             if isinstance(guard, boundary.Input):
                 rewriter.vars.update(self.input(guard, graph.parameters[guard.parameter] in used))
             else:
-                self.guards += _portable_guard(guard)
+                self.guards += checks.portable(guard)
         for op in graph.body.ops:
             rewriter.copy_op(op)
         builder.graph.unshared = [rewriter.vars[var] for var in graph.unshared if var in rewriter.vars]  # type: ignore[misc]
@@ -279,29 +271,3 @@ def _construct(function: Callable[..., Any], parts: Sequence[boundary.Template])
         "the function returns something other than arrays, numbers and plain containers of them",
         remedy="a list that grows in a loop may hold only arrays, or only numbers of one type",
     )
-
-
-def _paths_of(guard: boundary.Guard) -> Sequence[boundary.Path]:
-    if isinstance(guard, boundary.Identical):
-        return guard.first, guard.second
-    return guard.paths if isinstance(guard, boundary.Satisfies) else [guard.path]
-
-
-def _portable_guard(guard: boundary.Guard) -> list[boundary.Guard]:
-    """What can be checked of a guard on an argument without the user's classes and functions."""
-    match guard:
-        case boundary.Is(boundary.Attribute(method, "__func__"), function):
-            return _portable_guard(boundary.Is(method, function))
-        case _ if not all(map(_is_data, _paths_of(guard))):
-            return []
-        case boundary.Is(path, enum.Enum(name=name)):
-            return [boundary.Equals(boundary.Attribute(path, "name"), name)]
-        case boundary.Is(path, object(__name__=str(name))):
-            return [boundary.Equals(boundary.Attribute(path, "__name__"), name)]
-        case boundary.Is(path, value):
-            return [boundary.Equals(path, value)]
-        case boundary.TypeIs(_, kind) if kind not in (list, dict):
-            return []
-        case boundary.Satisfies():
-            return []
-    return [guard]

@@ -7,12 +7,13 @@ whether to adapt the arguments or to raise.
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from varjit.export.arguments import is_convertible, is_same
+from varjit.export.likeness import SameClass
 from varjit.export.portable import Portable, Record, order_of
 from varjit.graph import boundary, sizes
 from varjit.graph.core import Parameter
@@ -23,8 +24,9 @@ from varjit.runtime import guards, templates
 from varjit.tracer.context import current
 from varjit.tracer.errors import Raises
 from varjit.tracer.facts import Condition
+from varjit.tracer.language.attributes import class_of
 from varjit.tracer.numpy_rules import conversion
-from varjit.tracer.objects import Instance
+from varjit.tracer.objects import Instance, is_concrete
 from varjit.tracer.values import Array, Scalar, scalar, type_of
 
 
@@ -121,7 +123,18 @@ class Inliner(Copier):
                 return isinstance(owner := self.at(parent), Instance) and self.inherits(owner, name)
             case boundary.Missing(boundary.Item(parent, key)):
                 return self.call(operator.contains, self.at(parent), key) is False
+            case boundary.Satisfies((path,), SameClass() as same):
+                kind = class_of(self.at(path))
+                return kind is not None and self.keeps_holding(kind, lambda kind: not same.flaw(kind))
+            case boundary.Satisfies((path,), predicate):
+                return is_concrete(value := self.at(path)) and self.keeps_holding(value, predicate)
         return False
+
+    def keeps_holding(self, value: Any, predicate: Callable[[Any], bool]) -> bool:
+        """What a function or class reads may change, so the caller's trace asks again in each call."""
+        if holds := predicate(value):
+            current().guards.append(boundary.Satisfies((boundary.Root(value),), predicate))
+        return holds
 
     def inherits(self, owner: Instance, name: Any) -> bool:
         """Whether an object leaves an attribute to its class."""

@@ -158,7 +158,7 @@ def _gives(node: FunctionNode, code: CodeType) -> bool:
     if (compiled := _compile(node, code)) is None:
         return False
     skipped, shift = _rewritten_lines(node, code), code.co_firstlineno - first_line(node)
-    return _fingerprint(compiled, skipped) == _fingerprint(code, frozenset(line + shift for line in skipped))
+    return fingerprint(compiled, skipped) == fingerprint(code, frozenset(line + shift for line in skipped))
 
 
 def _mangled(node: FunctionNode, owner: str) -> FunctionNode:
@@ -210,7 +210,7 @@ def _rewritten_lines(node: FunctionNode, code: CodeType) -> frozenset[int]:
     return frozenset(line for part in asserts for line in range(part.lineno, (part.end_lineno or 0) + 1))
 
 
-def _fingerprint(code: CodeType, skipped: frozenset[int]) -> list[Any]:
+def fingerprint(code: CodeType, skipped: frozenset[int] = frozenset()) -> list[Any]:
     """What the code does, leaving out the skipped lines and, since those move them, the jumps."""
     kept: list[dis.Instruction] = []
     place = {}
@@ -226,7 +226,7 @@ def _fingerprint(code: CodeType, skipped: frozenset[int]) -> list[Any]:
         if instruction.opcode in _JUMPS:
             return place[value]
         if isinstance(value, CodeType):
-            return _fingerprint(value, skipped)
+            return fingerprint(value, skipped)
         return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
 
     counts = code.co_posonlyargcount, code.co_argcount, code.co_kwonlyargcount
