@@ -14,7 +14,7 @@ import numpy as np
 
 from varjit.graph import ops, sizes
 from varjit.graph.builder import Builder
-from varjit.graph.core import INDEX, Block, Graph, GraphError, Primitive, Source, Type, Var
+from varjit.graph.core import INDEX, Block, Graph, GraphError, Invocation, Primitive, Source, Type, Var
 from varjit.graph.index_map import IndexMap, axes, lookup
 from varjit.graph.ops.functions import FUNCTIONS
 from varjit.graph.serialisation.checks import FormatError, expect, look_up, pick, within
@@ -114,8 +114,7 @@ class _Reader:
         primitive = row.primitive(**fields)
         blocks = [self.block(block, depth + 1) for block in record.get("blocks", ())]
         _check_beyond_types(primitive, blocks)
-        file, line = record.get("source", ("", 0))
-        self.builder.source = Source(self.text(file), self.integer(line)) if file else None
+        self.builder.source = self.source(record["source"]) if "source" in record else None
         outputs = self.builder.emit(primitive, inputs, blocks).outputs
         for var, name in zip(outputs, record.get("names", ())):
             var.name = self.field("text?", name)
@@ -129,6 +128,12 @@ class _Reader:
 
     def flag(self, value: Any) -> bool:
         return expect(value, bool)
+
+    def source(self, value: Any) -> Source:
+        file, line, *function = expect(value, list)
+        line = pick(range(2**31), line, "line")
+        invocation = Invocation(self.text(function[0]), line, None) if function else None
+        return Source(self.text(file), line, invocation)
 
     def integer(self, value: Any) -> int:
         if not -(2**63) <= expect(value, int) < 2**63:

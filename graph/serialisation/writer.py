@@ -82,7 +82,8 @@ class _Writer:
         if any(names := [name for _, name in self.define(op.outputs)]):
             record["names"] = names
         if op.source:
-            record["source"] = [os.path.basename(op.source.file), op.source.line]
+            function = [op.source.invocation.function] if op.source.invocation else []
+            record["source"] = [os.path.basename(op.source.file), op.source.line, *function]
         return record
 
     def field(self, kind: str, value: Any) -> Any:

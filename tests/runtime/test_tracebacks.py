@@ -59,6 +59,19 @@ def test_a_traceback_has_the_calls_and_lines_that_the_interpreter_gives(helper, 
     assert found[0] == found[1] and len(found[0]) >= 4 and jitted.cache_info().fallbacks == 0
 
 
+def test_an_archive_names_the_helper_too(tmp_path):
+    positions = np.array([0, 7])
+    varjit.export(lambda x, positions: pick(x, positions), X, positions).save(tmp_path / "f.vj")
+    with pytest.raises(IndexError) as caught:
+        varjit.load(tmp_path / "f.vj")(X, positions)
+    last = traceback.extract_tb(caught.value.__traceback__)[-1]
+    assert (last.filename, last.name, last.lineno) == (
+        "test_tracebacks.py",
+        "pick",
+        pick.__code__.co_firstlineno + 2,
+    )
+
+
 def test_pytest_shows_the_helper_down_to_its_line():
     with pytest.raises(IndexError) as caught:
         varjit.jit(outer, strict=True)(pick, X, np.array([0, 7]))
