@@ -189,12 +189,12 @@ class MatrixProduct(Primitive):
 
 @dataclass(frozen=True)
 class ChainProduct(MatrixProduct):
-    """The derivative of a matrix product, whose zeros `derivatives.zeros` follows as it does a `Chain`'s."""
+    """A matrix product in a derivative, whose zeros `derivatives.zeros` follows as it does a `Chain`'s."""
 
 
 def _product(left: Term, right: Term) -> Term:
     """An outer product is left elementwise, so that it fuses into the sum that it is added to."""
     if left.shape[-1] != 1:
-        return left.apply(ChainProduct(), right)
+        return left @ right
     shape = (*left.shape[:-1], right.shape[-1])
     return left.broadcast(shape).chain(right.broadcast(shape))

@@ -140,9 +140,12 @@ def _cholesky(step: Step, upper: bool) -> list[Term]:
     factor, cotangent = step.outputs[0], step.cotangent.conjugate()
     if upper:
         factor, cotangent = factor.transposed, cotangent.transposed
-    inner = _lower_half(_adjoint(factor) @ cotangent.only(_diagonal_offset(factor)("less_equal", 0)))
+    product = ops.MatrixProduct()  # The inverse spreads every element, so following zeros would not pay.
+    inner = _lower_half(
+        _adjoint(factor).apply(product, cotangent.only(_diagonal_offset(factor)("less_equal", 0)))
+    )
     inverse = _inverse(factor)  # NumPy has no triangular solve, and two general ones cost more.
-    result = _folded(_adjoint(inverse) @ inner @ inverse, upper=False)
+    result = _folded(_adjoint(inverse).apply(product, inner).apply(product, inverse), upper=False)
     return [result.transposed if upper else result]
 
 

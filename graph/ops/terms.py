@@ -66,7 +66,7 @@ class Term:
         return self("negative")
 
     def __matmul__(self, other: Term) -> Term:
-        return self.apply(ops.MatrixProduct(), other)
+        return self.apply(ops.reductions.ChainProduct(), other)
 
     __radd__, __rmul__ = __add__, __mul__
 

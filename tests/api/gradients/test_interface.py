@@ -122,7 +122,7 @@ def test_branches_not_taken_and_ties(function, x, expected):
         np.linalg.norm,
         np.std,
         np.nanstd,
-        lambda x: np.linalg.norm(x, 3) + np.linalg.norm(1j * x),
+        lambda x: np.linalg.norm(x, 3) + np.linalg.norm(x, 0.5) + np.linalg.norm(1j * x),
         lambda x: np.sum(np.linalg.norm(np.outer(x, X), axis=1) + np.outer(x, X).std(axis=0)),
     ],
 )

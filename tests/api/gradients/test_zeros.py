@@ -162,6 +162,7 @@ def root(x):
         lambda x: np.sum((np.diag(MASK) @ np.sqrt(np.abs(x))) ** 2),
         lambda x: (np.sqrt(np.abs(x))[:, None] * A @ A.T)[2, 0] ** 2 / (A[2] @ A[0]) ** 2,
         lambda x: np.fft.fft(np.sqrt(np.abs(x))[:, None] * np.ones(2))[2, 0].real ** 2 / 4,
+        lambda x: np.linalg.inv(np.sqrt(np.abs(x))[:, None, None] + 1)[2, 0, 0] ** -2 - 2 * np.sqrt(x[2]),
         lambda x: varjit.checkpoint(np.sqrt)(x)[2] ** 2,
         stepped,
         overwritten,
@@ -172,6 +173,17 @@ def test_a_zero_that_does_not_depend_on_the_argument_stops_nan_and_infinity(func
     x = np.array([-1.0, 0, 4])
     assert_allclose(grad(function)(x), [0, 0, 1], rtol=1e-14)
     assert_allclose(grad(lambda x: grad(function)(x)[2])(x), [0, 0, 0], atol=1e-14)
+
+
+@pytest.mark.parametrize(
+    "axis", [lambda a: np.linalg.eigh(a)[1][:, 2], lambda a: np.linalg.svd(a)[0][:, 0]], ids=["eigh", "svd"]
+)
+def test_a_vector_whose_own_value_is_not_repeated(axis):
+    def tilt(x):
+        vector = axis(np.diag([0.0, 0, 2]) + x * (1 - np.eye(3)))
+        return vector[0] * vector[2]
+
+    assert grad(tilt)(0.0) == pytest.approx(0.5)
 
 
 def test_zeros_in_a_cotangent_and_in_data_are_fixed():

@@ -118,17 +118,26 @@ def computed(case, native):
     return reference.run(tracer.trace(function, case.arguments), case.arguments)
 
 
+def _agree(found):
+    return bool(found) and np.ptp(found) <= 1e-12 * (1 + abs(found[0]))
+
+
 def judge(case, native=True):
     """One of "agreed", "agreed at a singularity", "not finite", "no derivative" and "differed: ..."."""
     with np.errstate(all="ignore"):
         found, is_singular = limits(case)
-        is_infinite = bool(found) and all(abs(limit) > 1e8 for limit in found) and is_singular
-        if not is_infinite and (not found or not np.ptp(found) <= 1e-12 * (1 + abs(found[0]))):
+        is_infinite = bool(found) and all(abs(limit) > 1e8 for limit in found)
+        lower = (
+            case._replace(directions=case.directions[:order]) for order in range(1, len(case.directions))
+        )
+        if not (is_infinite or _agree(found)) or (
+            is_singular and not all(_agree(limits(c)[0]) for c in lower)
+        ):
             return "no derivative"
         result = computed(case, native)
     if is_singular and not np.isfinite(result):
         return "not finite"
-    if is_infinite or not abs(result - found[0]) <= 1e-7 * (1 + abs(found[0])):
+    if not abs(result - found[0]) <= 1e-7 * (1 + abs(found[0])):
         return f"differed: {result} for {found[0]}"
     return "agreed at a singularity" if is_singular else "agreed"
 

@@ -43,7 +43,8 @@ def _vector_norm(array: Array, order: Any, axis: tuple[int, ...]) -> Any:
         return (lengths if order else cast(as_array(array != 0), lengths.dtype)).sum(axis)
     total = cast(as_array(lengths**order), lengths.dtype).sum(axis)
     root = total ** np.reciprocal(order, dtype=lengths.dtype)
-    return differentiated_as(root, choice(total == 0, length_from(total), root))
+    # Below order 1 the terms have infinite slopes at zero, which only an untaken branch stops.
+    return differentiated_as(root, choice(root == 0, length_from(total) if order > 1 else 0, root))
 
 
 def _matrix_norm(array: Array, order: Any, rows: int, columns: int) -> Any:
