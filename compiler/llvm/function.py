@@ -82,7 +82,7 @@ class Function:
         self.status, self.changed = self.variable(WORD(0)), self.variable(WORD(0))
         self.work = self.variable(WORD(work))
         """What has been counted since the last look for an interrupt."""
-        self.can_fail = False
+        self.can_fail, self.most_details = False, 0
         self.details: llvm.Value = None
 
     def stack(self, kind: llvm.Type, count: int = 1, align: int | None = None) -> llvm.Value:
@@ -185,7 +185,7 @@ class Function:
             self.builder.fence("seq_cst", "singlethread")
 
     def fail(self, status: llvm.Value, details: Sequence[llvm.Value] = ()) -> None:
-        self.can_fail = True
+        self.can_fail, self.most_details = True, max(self.most_details, len(details))
         for position, detail in enumerate(details):
             self.builder.store(detail, self.word(self.details, position))
         self.builder.store(status, self.status)

@@ -105,5 +105,6 @@ def launch(function: Function, loop: ir.For, write_body: Callable[[Function], No
         first = builder.load(function.word(closure, _FIRST_FAILED), typ=WORD)
         with builder.if_then(builder.icmp_signed("<", first, WORD(MOST_CHUNKS)), likely=False):
             record = function.word(records, builder.mul(first, WORD(_RECORD)))
-            status, *details = (builder.load(function.word(record, k), typ=WORD) for k in range(_RECORD))
+            words = (function.word(record, k) for k in range(1 + task.most_details))
+            status, *details = (builder.load(word, typ=WORD) for word in words)
             function.fail(status, details)

@@ -48,8 +48,14 @@ class _Place(NamedTuple):
     is_watched: bool = False
     """Whether a loop around looks at the count."""
     is_inner: bool = False
+    is_chunk: bool = False
+    """Whether this is the body of a threaded loop, whose launch counts `CHUNK_POLL_WORK` for it."""
     by_lane: Set[Symbol] = frozenset()
     """The symbols that may differ between the lanes of a vector loop around."""
+
+    @property
+    def brief_work(self) -> int:
+        return CHUNK_POLL_WORK if self.is_chunk else BRIEF_WORK
 
 
 def place_polls(program: Program) -> None:
@@ -63,7 +69,7 @@ def _visit(body: Body, place: _Place) -> Size:
     for statement in body:
         result.append(statement)
         work = _work(statement, place)
-        if (most := sizes.interval(work)[1]) <= BRIEF_WORK:
+        if (most := sizes.interval(work)[1]) <= place.brief_work:
             left += max(int(most), 0)
         elif (
             place.changing is not None
@@ -90,7 +96,7 @@ def _loop_work(loop: For, place: _Place) -> Size:
     count = loop.count
     if loop.threaded:
         assert count is not None
-        _visit(loop.body, _Place(is_inner=True))
+        _visit(loop.body, _Place(is_inner=True, is_chunk=True))
         return count * CHUNK_POLL_WORK  # A chunk that did more has looked.
     changing = {*defined_symbols([loop])}
     if loop.lanes > 1:
@@ -98,18 +104,17 @@ def _loop_work(loop: For, place: _Place) -> Size:
     else:
         by_lane = {*place.by_lane}
     if isinstance(count, int) and count <= TINY_LOOP:
-        changing_here = None if place.changing is None else changing
-        return max(count, 0) * (
-            _visit(loop.body, place._replace(changing=changing_here, by_lane=by_lane)) + 1
-        )
+        inside = place._replace(changing=None if place.changing is None else changing, by_lane=by_lane)
+        return max(count, 0) * (_visit(loop.body, inside) + 1)
 
-    each = _visit(loop.body, _Place(changing, True, True, by_lane)) + 1
+    each = _visit(loop.body, _Place(changing, is_watched=True, is_inner=True, by_lane=by_lane)) + 1
     steps = math.inf if loop.stop is None else max(sizes.interval(loop.stop - loop.start)[1], 0)
+    steps = steps if loop.most_trips is None else min(steps, loop.most_trips)
     most = steps and steps * sizes.interval(each)[1]
     if any(isinstance(statement, Poll) for statement in walk(loop.body)):
         loop.body.append(Poll(each))
         return 0
-    if most <= BRIEF_WORK:
+    if most <= place.brief_work:
         return int(most)
     ends_soon = most < POLL_WORK or (place.is_inner and not isinstance(count, int) and _streams(loop, each))
     if count is None or not place.by_lane.isdisjoint(sizes.symbols_of([count])):

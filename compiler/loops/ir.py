@@ -297,6 +297,8 @@ class For(Statement):
         self.dependences = Dependences()
         self.trips: Size | None = None
         """The likely number of iterations, where the bounds do not show it."""
+        self.most_trips: int | None = None
+        """A bound on that number, likewise."""
         self.lanes = 1
         self.threaded = False
         self.work: Size = 0

@@ -141,6 +141,8 @@ def _in_chunks(loop: For, work: Size, unit: int, chunks: Size, partials: list[_P
     threaded.trips = chunks if isinstance(chunks, int) else 1
     start, stop = (sizes.minimum(units * k // chunks * unit, count) for k in (chunk, chunk + 1))
     loop.trips = max(costs.trips(loop) // costs.trips(threaded), min(unit, costs.trips(loop)))
+    if isinstance(units, int) and isinstance(chunks, int):
+        loop.most_trips = -(-units // chunks) * unit
     loop.indices = (task.name(loop.start + start, "start", None), task.name(loop.start + stop, "stop", None))
     task.add(loop)
     for partial in partials:

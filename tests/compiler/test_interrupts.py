@@ -95,8 +95,10 @@ def test_no_iteration_of_a_regular_loop_pays_for_looking(function):
             assert all("threaded" in outer for outer in around[:-1])
 
 
-def test_a_brief_program_never_looks():
+def test_brief_programs_and_chunks_never_look():
     assert "varjit_interrupted" not in varjit.jit(softmax).explain(np.ones((20, 30))).llvm_ir
+    *chunk, last = varjit.jit(softmax).explain(np.ones((500, 300))).loop_ir.splitlines()
+    assert last.startswith("poll") and not re.search("poll|strips", "".join(chunk))
 
 
 @pytest.mark.parametrize("function", [softmax, recurrence, waves])

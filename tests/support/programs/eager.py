@@ -24,7 +24,7 @@ THRESHOLDS = {
     jamming: {"ROWS": 2, "LONG_ROW": 2},
     vectors: {"GATHER_COST": 0, "SCATTER_COST": 0, "OUTER_ADVANTAGE": 4},
     memory: {"LARGEST_ON_STACK": 512},
-    interrupts: {"POLL_WORK": 64, "BRIEF_WORK": 8, "STREAMING_BODY": 6},
+    interrupts: {"POLL_WORK": 64, "CHUNK_POLL_WORK": 32, "BRIEF_WORK": 8, "STREAMING_BODY": 6},
     expand: {"LOOPED_PRODUCT": 8, "SHORT_AXIS": 2, "SHORT_ROW": 2},
     extremes: {"LONG_ROW": 3, "WINDOW_BYTES": 16, "FEWEST_WINDOWS": 2},
 }
