@@ -1,6 +1,7 @@
 """Elementwise functions that are not ufuncs, from `round` to `isclose`, and comparisons of whole arrays."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,8 @@ from varjit.tracer.values import Array
 
 _EXACT_POWERS_OF_TEN = 22
 """Beyond it, NumPy's own power of ten need not be Python's."""
-_SINC_TERMS = 11
-"""Enough for four derivatives in double precision."""
+_SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(12))]
+"""Enough for four derivatives in double precision, up to an angle of 1."""
 
 
 @rule(np.round, np.around, np.ndarray.round)
@@ -80,9 +81,8 @@ def sinc(x: Any) -> Any:
     shifted = choice(turn != 0, turn, tiny)
     value = call(np.sin, shifted) / shifted
     # The derivatives of the quotient cancel near zero, where those of its series do not.
-    square, series = turn * turn, 1
-    for k in range(_SINC_TERMS, 0, -1):
-        series = 1 - series * square * (1 / (2 * k * (2 * k + 1)))
+    square = turn * turn
+    series = functools.reduce(lambda total, coefficient: total * square + coefficient, _SINC_SERIES)
     return differentiated_as(value, choice(abs(turn) < 1, series, value))
 
 
