@@ -36,6 +36,15 @@ compiling = threading.RLock()
 """Held while tracing or compiling, and across `fork`, so that no child inherits either half way."""
 
 
+class CacheInfo(NamedTuple):
+    compiles: int
+    """Runs of the compiler."""
+    disk_hits: int
+    """Compilations found on disk."""
+    fallbacks: int
+    """Calls that ran in Python, wholly or in part, other than those that NumPy refuses."""
+
+
 class Code(NamedTuple):
     object_code: bytes
     origin: Literal["compiler", "disk"]

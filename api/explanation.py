@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
+import functools
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from varjit import backend, text
-from varjit.errors import CompileError
+from varjit.errors import CompileError, as_compile_error
 from varjit.graph import ops, sizes
 from varjit.graph.core import Graph, Op, Source
 from varjit.graph.sizes import Size, Symbol
+from varjit.plans import is_notable
+from varjit.platforms import require_native_platform
 from varjit.runtime.guards import bind
-from varjit.specialisations import Specialisations, require_native_platform
+from varjit.specialisations import Specialisations
+from varjit.surveys import survey
+from varjit.tracer import Budget, Unsupported
+from varjit.tracer.host.host_calls import UnknownCall
 
 if TYPE_CHECKING:
     from varjit.compiler.compilation import Compilation, Kernel
@@ -31,12 +39,25 @@ class Note(NamedTuple):
     text: str
 
 
+class Part(NamedTuple):
+    """Lines of a function that is not compiled whole. `reason` says why Python runs them, if it does."""
+
+    source: Source
+    last_line: int
+    kernels: Sequence[Kernel] = ()
+    reason: str | None = None
+
+    @property
+    def compiled(self) -> bool:
+        return self.reason is None
+
+
 def host_calls(graph: Graph) -> list[HostCall]:
     """Those of a call that succeeds."""
     return [
         HostCall(op.primitive.label, op.source)
         for op in graph.body.walk()
-        if isinstance(op.primitive, ops.HostCall) and not op.primitive.before_error
+        if type(op.primitive) is ops.HostCall and not op.primitive.before_error
     ]
 
 
@@ -62,7 +83,7 @@ def largest(size: Size, symbols: Mapping[Symbol, int]) -> Size:
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """Print it for a report. If the call would run in Python, `reason` says why and the rest is empty."""
+    """Print it for a report. If `strict` would refuse the call, `reason` says why."""
 
     name: str
     reason: str | None = None
@@ -72,6 +93,7 @@ class Explanation:
     notes: Sequence[Note] = ()
     recompilations: Sequence[str] = ()
     stage_seconds: Mapping[str, float] = field(default_factory=dict)
+    parts: Sequence[Part] = ()
     _compilation: Compilation | None = None
 
     @property
@@ -81,7 +103,7 @@ class Explanation:
     @property
     def _code(self) -> Compilation:
         if self._compilation is None:
-            raise CompileError(f"{self.name} has no compiled code: {self.reason}")
+            raise CompileError(f"{self.name} has no compiled code: {self.reason or 'Python runs it'}")
         return self._compilation
 
     @property
@@ -103,7 +125,7 @@ class Explanation:
 
     def _sections(self) -> Iterator[list[str]]:
         if not self.compiled:
-            yield [f"{self.name}: runs in Python", f"  {self.reason}"]
+            yield [f"{self.name}: runs {'partly ' * bool(self.kernels)}in Python", f"  {self.reason}"]
         else:
             held = self.temporary_bytes
             amount = text.byte_count(held) if isinstance(held, int) else f"{held} bytes"
@@ -111,6 +133,8 @@ class Explanation:
                 f"{text.count(len(self.kernels), 'kernel')}, {text.count(len(self.host_calls), 'host call')}"
             )
             yield [f"{self.name}: compiled to {counts}, {amount if held != 0 else 'no'} temporaries"]
+        if self.parts:
+            yield ["parts:", *(f"  {text.place(p.source)}-{p.last_line}  {_fate(p)}" for p in self.parts)]
         for number, kernel in enumerate(self.kernels):
             lines = [f"  {text.quote(source)}" for source in text.distinct(kernel.sources)]
             yield [f"kernel {number}: {kernel.name} ({execution(kernel)})", *lines]
@@ -128,19 +152,30 @@ class Explanation:
         return "\n\n".join("\n".join(section) for section in self._sections())
 
 
+def _fate(part: Part) -> str:
+    return (
+        f"compiled to {text.count(len(part.kernels), 'kernel')}"
+        if part.compiled
+        else f"Python: {part.reason}"
+    )
+
+
 def explain(subject: Specialisations, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Explanation:
     name = text.name_of(subject.original.function)
     recompilations = list(subject.history.reasons)
     try:
         require_native_platform()
         start = time.perf_counter()
-        trace = subject.trace(args, kwargs)
+        trace = subject.trace(
+            args, kwargs, hands_over=subject.hands_over, budget=None if subject.strict else Budget()
+        )
         tracing = time.perf_counter() - start
         compilation = backend.compilation_of(trace.graph, subject.fastmath)
     except CompileError as error:
-        return Explanation(name, str(error), recompilations=recompilations)
+        if not isinstance(error.__cause__, Unsupported):
+            return Explanation(name, str(error), recompilations=recompilations)
+        return _of_parts(subject, error.__cause__, args, kwargs)
     binding = bind(trace, args, kwargs)
-    notes = [*trace.graph.remarks, *((note.source, note.text) for note in compilation.notes)]
     held = compilation.temporary_bytes
     return Explanation(
         name,
@@ -148,8 +183,47 @@ def explain(subject: Specialisations, args: Sequence[Any], kwargs: Mapping[str, 
         compilation.kernels,
         host_calls(compilation.graph),
         largest(held, binding.symbols) if binding else held,
-        [Note(*note) for note in dict.fromkeys(notes)],
+        _notes(trace.graph, compilation),
         recompilations,
         {"trace": tracing, **compilation.stage_seconds},
-        compilation,
+        _compilation=compilation,
+    )
+
+
+def _notes(graph: Graph, compilation: Compilation) -> list[Note]:
+    notes = [*graph.remarks, *((note.source, note.text) for note in compilation.notes)]
+    return [Note(*note) for note in dict.fromkeys(notes)]
+
+
+def _of_parts(
+    subject: Specialisations, cause: Unsupported, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Explanation:
+    shares, parts, compilations = survey(subject, args, kwargs), [], []
+    calls, notes, seconds = list[HostCall](), list[Note](), collections.Counter[str]()
+    for source, last_line, found in shares:
+        if isinstance(found, Graph):
+            compilations.append(compilation := backend.compilation_of(found, subject.fastmath))
+            parts.append(Part(source, last_line, compilation.kernels))
+            calls, notes = calls + host_calls(compilation.graph), notes + _notes(found, compilation)
+            seconds.update(compilation.stage_seconds)
+        else:
+            parts.append(Part(source, last_line, reason=getattr(found, "cause", str(found))))
+            calls += [HostCall(found.label, found.source)] if isinstance(found, UnknownCall) else []
+    shortcoming = subject.shortcoming(cause, args, kwargs)
+    if shortcoming is None and (is_notable(cause) or not shares):
+        shortcoming = None if subject.strict else as_compile_error(cause, subject.original.function)
+    with contextlib.suppress(CompileError):  # It sees the calls in the parts that nothing has reached yet.
+        calls = host_calls(subject.trace(args, kwargs, budget=Budget()).graph) if not shortcoming else calls
+    held: list[Size] = [0, *(each.temporary_bytes for each in compilations)]
+    return Explanation(
+        text.name_of(subject.original.function),
+        str(shortcoming) if shortcoming else None,
+        [kernel for part in parts for kernel in part.kernels],
+        calls,
+        functools.reduce(sizes.maximum, held),
+        notes,
+        list(subject.history.reasons),
+        dict(seconds),
+        parts,
+        max(compilations, key=lambda each: len(each.kernels), default=None),
     )

@@ -15,17 +15,18 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar, cast, overload
 
 import numpy as np
 
-from varjit.graph import ops
 from varjit.graph.core import Type, Var
 from varjit.graph.sizes import Expression, Size, Symbol
 from varjit.tracer.context import current
 from varjit.tracer.errors import Unsupported, as_the_function
 from varjit.tracer.host import host_calls
+from varjit.tracer.host.rehearsal import Expectation
+from varjit.tracer.host.result_types import ResultType
 from varjit.tracer.numpy_rules import conversion
 from varjit.tracer.numpy_rules.broadcasting import broadcast_shapes
 from varjit.tracer.objects import is_concrete
 from varjit.tracer.scalar_forms import map_elements
-from varjit.tracer.values import Array, Scalar, type_of
+from varjit.tracer.values import Array, Scalar
 from varjit.wrappers import Wrapper
 
 P = ParamSpec("P")
@@ -196,16 +197,6 @@ class CustomOp(_Marked[P, R]):
         return map_elements(element, args, shape)
 
     def _call_host(self, interpreter: Any, args: Sequence[Any], inferred: _Inferred) -> Sequence[Var]:
-        traced = {k: value for k, value in enumerate(args) if isinstance(value, (Array, Scalar))}
-        kinds = {k: type_of(value) for k, value in traced.items()}
-        fixed = [None if k in traced else value for k, value in enumerate(args)]
-
-        def run(*inputs: np.ndarray) -> list[np.ndarray]:
-            given = list(fixed)
-            for (k, kind), array in zip(kinds.items(), inputs):
-                given[k] = array if kind is np.ndarray else kind(array[()])
-            return [np.asarray(value) for value in inferred.split(self._run(given))]
-
         varying: list[Symbol] = []
         outputs = []
         for shape, dtype in inferred.results:
@@ -214,8 +205,16 @@ class CustomOp(_Marked[P, R]):
                 new for new, extent in zip(extents, shape) if extent is None and isinstance(new, Symbol)
             ]
             outputs.append(Type(dtype, extents))
-        call = ops.HostCall(self.__name__, run, tuple(outputs), tuple(varying), pure=True)
-        return host_calls.emit(interpreter, call, [value.read() for value in traced.values()])
+
+        def flatten(result: Any) -> tuple[list[Any], bool]:
+            return [None] * len(outputs) if result is None else [*inferred.split(result)], True
+
+        result_type = ResultType(outputs, flatten, lambda vars: [next(vars) for _ in outputs], varying)
+        if not inferred.is_tuple:
+            ((shape, dtype),) = inferred.results
+            result_type.exact = (np.ndarray if shape else dtype.type), tuple(range(len(shape)))
+        expected = Expectation(result_type, is_pure=True, borrows=True)
+        return host_calls.call_as_expected(interpreter, self, args, {}, expected)
 
 
 def _described(value: Any, size: Callable[[Size], Size]) -> Any:

@@ -12,14 +12,16 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
 from varjit import backend
 from varjit.pickling import Parcel, parcel_for
+from varjit.platforms import unsupported_platform
 from varjit.reloading import follow_reloads
 from varjit.runtime.vectorcall import Redirected, fast_subclass
-from varjit.specialisations import CacheInfo, Specialisations, unsupported_platform
 from varjit.wrappers import TWIN, Wrapper, named
 
 if TYPE_CHECKING:
+    from varjit.backend import CacheInfo
     from varjit.explanation import Explanation
     from varjit.profiling import Profile
+    from varjit.specialisations import Specialisations
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -29,6 +31,8 @@ class Jitted(Wrapper[P, R], Redirected):
     """Calls `__wrapped__` as native code. Its other attributes are the user's, so it adds few of its own."""
 
     def __init__(self, function: Callable[P, R], strict: bool, fastmath: bool, cache: bool) -> None:
+        from varjit.specialisations import Specialisations
+
         follow_reloads()
         functools.update_wrapper(self, function)
         install = functools.partial(self.redirect, backend.services)
@@ -40,7 +44,7 @@ class Jitted(Wrapper[P, R], Redirected):
 
     def cache_info(self) -> CacheInfo:
         """How often the function was compiled, found compiled on disk, and run in Python instead."""
-        return self._specialisations.info()
+        return self._specialisations.account.info()
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """How a call with these arguments would run. Nothing is run or changed."""

@@ -18,9 +18,6 @@ from varjit.graph.core import Graph, Source
 from varjit.graph.index_map import IndexMap
 from varjit.graph.sizes import Symbol
 
-_OVERLAP_WORK = 1000
-"""How many candidates NumPy may try for an overlap, which is a hard problem in general."""
-
 
 @dataclass(frozen=True)
 class Argument:
@@ -132,14 +129,6 @@ class ArrayInput:
     """If given, exactly the parameter's axes that are longer than 1 and have stride 0."""
 
 
-def are_disjoint(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether two arrays are known to share no memory."""
-    try:
-        return not np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[arg-type, unused-ignore]
-    except np.exceptions.TooHardError:
-        return False
-
-
 def repeated_axes(array: np.ndarray) -> frozenset[int]:
     steps = enumerate(zip(array.shape, array.strides))
     return frozenset(axis for axis, (extent, stride) in steps if array.size and extent > 1 and not stride)
@@ -232,7 +221,9 @@ class Rows:
     item: Callable[[Any], Any]
 
     def __call__(self, array: Any) -> list[Any]:
-        return [self.item(row) for row in array]
+        if self.item in (bool, int, float, complex):
+            return array.tolist()
+        return list(array) if self.item is array.dtype.type else [*map(self.item, array)]
 
 
 def joined(*pieces: list[Any]) -> list[Any]:
@@ -252,6 +243,14 @@ Template: TypeAlias = (
     Literal | Existing | ArrayResult | ScalarResult | ViewResult | Collection | Call | Select
 )
 """A template that appears twice is built once, so both places get the same object."""
+
+
+class HandBack(BaseException):
+    """Raised by a program that leaves the rest of its part to Python, with its stores made."""
+
+    def __init__(self, outcome: Any) -> None:
+        self.outcome = outcome
+        """What the part would have returned."""
 
 
 @dataclass(frozen=True, eq=False)

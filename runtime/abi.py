@@ -13,6 +13,7 @@ The program may call the C library and these services, from any thread that it r
                          int64_t work)
     int64_t varjit_select(int64_t *keys, int64_t length, int64_t *ranks, int64_t count, int64_t *results)
     int64_t varjit_interrupted(int64_t *frame)
+    int64_t varjit_clock(void)                in nanoseconds
     int64_t varjit_host_call(int64_t *frame, int64_t site, int64_t *words)
 
 `varjit_parallel` returns once every chunk has run; `work` is roughly how many simple operations they make.
@@ -20,7 +21,8 @@ The program may call the C library and these services, from any thread that it r
 
 A host call is made on the thread that called the program. `words` describes each input and then each output
 as a pointer to C-contiguous data followed by its extents. The host fills in the outputs, keeps their data
-alive until the next host call, and returns nonzero if it raised. An object is an 8-byte handle.
+alive until the next host call, and returns nonzero if it raised. An object is an 8-byte handle. An array
+that nothing will read may be null.
 """
 
 from dataclasses import dataclass
@@ -38,7 +40,7 @@ ENTRY = "varjit_program"
 OUT_OF_MEMORY, INTERRUPTED, HOST_RAISED = -1, -2, -3
 
 HOST, THREAD_STATE = 0, 1
-"""The words that belong to the caller's services."""
+"""The words that belong to the caller's services. The first points to a record of `native.calls`."""
 CHANGED = 2
 """The word that the program sets before it first writes to an argument or calls the host."""
 DETAILS = 3

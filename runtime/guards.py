@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 
 from varjit.graph import boundary, sizes
+from varjit.graph.assembly import NoSuchPath, follow, last_step
 from varjit.graph.core import Graph, Layout, Parameter
+from varjit.graph.overlap import are_disjoint
 from varjit.graph.sizes import Size, Symbol
-
-
-class NoSuchPath(Exception):
-    """A path cannot be followed."""
 
 
 class GuardsFailed(Exception):
@@ -29,22 +27,6 @@ class Binding:
     values: Sequence[Any]
     arguments: list[Any]
     symbols: dict[Symbol, int] = field(default_factory=dict)
-
-
-def follow(path: boundary.Path, values: Sequence[Any]) -> Any:
-    match path:
-        case boundary.Argument(position):
-            return values[position]
-        case boundary.Root(value):
-            return value
-    return _step(path, follow(path.parent, values))
-
-
-def _step(path: boundary.Attribute | boundary.Item, parent: Any) -> Any:
-    try:
-        return getattr(parent, path.name) if isinstance(path, boundary.Attribute) else parent[path.key]
-    except Exception as error:
-        raise NoSuchPath from error
 
 
 def bind(trace: boundary.Trace, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Binding | None:
@@ -63,7 +45,15 @@ def bind(trace: boundary.Trace, args: Sequence[Any], kwargs: Mapping[str, Any]) 
         return None
     binding.symbols = symbols
     pairs = ((binding.arguments[a], binding.arguments[b]) for a, b in disjoint_pairs(trace))
-    return binding if all(boundary.are_disjoint(*pair) for pair in pairs) else None
+    return binding if all(are_disjoint(*pair) for pair in pairs) else None
+
+
+def all_hold(guards: Sequence[boundary.Guard], values: Sequence[Any]) -> bool:
+    """For guards that are not inputs."""
+    try:
+        return all(_holds(guard, Graph(""), Binding(values, [])) for guard in guards)
+    except NoSuchPath:
+        return False
 
 
 def require_binding(trace: boundary.Trace, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Binding:
@@ -124,7 +114,7 @@ def _is_array_for(found: Any, guard: boundary.ArrayInput, parameter: Parameter) 
 
 def _is_missing(path: boundary.Attribute | boundary.Item, parent: Any) -> bool:
     try:
-        _step(path, parent)
+        last_step(path, parent)
     except NoSuchPath:
         return True
     return False
@@ -137,6 +127,8 @@ def is_equal(found: Any, value: Any) -> bool:
         return found.dtype == value.dtype and found.tobytes() == value.tobytes()
     if isinstance(value, (float, complex)):
         return struct.pack("dd", found.real, found.imag) == struct.pack("dd", value.real, value.imag)
+    if isinstance(value, frozenset):
+        return is_equal(tuple(found), tuple(value))
     if isinstance(value, tuple):
         return len(found) == len(value) and all(map(is_equal, found, value))
     return found is value or bool(found == value)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from varjit.graph import ops
+from varjit.graph.boundary import HandBack
 from varjit.graph.core import OBJECT, Graph, Op, Var
 from varjit.runtime import abi, layouts, tracebacks
 from varjit.runtime.memory import address_of, array_at, object_at, word_at, words_at
@@ -48,7 +49,7 @@ def host_sites(graph: Graph) -> dict[int, Site]:
     # An object that leaves a block may outlive the next run of the call that made it.
     carried = {var for op in graph.body.walk() for block in op.blocks for var in block.results}
     numbered = enumerate(abi.sites(graph))
-    return {k: Site(op, carried, graph.name) for k, op in numbered if isinstance(op.primitive, ops.HostCall)}
+    return {k: Site(op, carried, graph.name) for k, op in numbered if type(op.primitive) is ops.HostCall}
 
 
 class Host:
@@ -70,6 +71,8 @@ class Host:
         ]
         try:
             outputs = site.function(*inputs)
+        except HandBack:
+            raise
         except BaseException as error:
             # A debugger must not find borrowed arrays in the traceback once their memory is gone.
             inputs.clear()
@@ -82,8 +85,12 @@ class Host:
             if dtype is None:
                 self.objects[id(value) if is_carried else var] = value
                 array = np.array(id(value))
+            elif value is None and var.shape:
+                words[position : position + 1 + var.ndim] = memoryview(bytes(8 + 8 * var.ndim)).cast("q")
+                position += 1 + var.ndim
+                continue
             else:
-                array = np.asarray(value, order="C")
+                array = np.asarray(dtype.type(0) if value is None else value, order="C")
                 if array.base is not None:  # It may be a view of an input, which the program may reuse.
                     array = array.copy()
                 fits = array.dtype == dtype and array.ndim == len(var.shape)

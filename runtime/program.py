@@ -15,6 +15,7 @@ from varjit.runtime.guards import bind_symbols
 from varjit.runtime.host import Host, host_sites
 from varjit.runtime.loader import Image
 from varjit.runtime.memory import address_of, array_at, object_at, words_at
+from varjit.runtime.native import calls
 from varjit.runtime.services import Services
 
 
@@ -52,7 +53,8 @@ class Program:
         """The results for arguments that have passed their guards."""
         graph, host = self.graph, Host(self.host_sites)
         frame = (ctypes.c_int64 * self.frame.words)()
-        frame[abi.HOST] = id(host)
+        record = (ctypes.c_int64 * calls.HOST_WORDS)(id(host))
+        frame[abi.HOST] = ctypes.addressof(record)
         for symbol, word in self.frame.symbols.items():
             frame[word] = symbols[symbol]
         inputs = [

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from varjit.graph import sizes
+from varjit.graph.core import OBJECT
 from varjit.graph.sizes import Shape, Size
 from varjit.runtime.memory import address_of
 from varjit.runtime.native import dispatcher
@@ -76,6 +77,15 @@ class ScriptWriter:
 
     def call(self, function: Callable[..., Any], *arguments: Cell) -> Cell:
         return self.make(Step.CALL, self.constant(function), self.gather(arguments), len(arguments))
+
+    def box(self, cell: Cell, dtype: np.dtype[Any], kind: type) -> Cell:
+        """The object of this type whose value begins at a cell."""
+        if dtype == OBJECT:
+            return cell
+        if kind in (int, float) and dtype == np.dtype(kind):
+            return self.make(Step.BOX_INTEGER if kind is int else Step.BOX_FLOAT, cell)
+        scalar = self.make(Step.BOX_SCALAR, cell, self.address(dtype))
+        return scalar if kind in (dtype.type, object) else self.call(kind, scalar)
 
     @contextlib.contextmanager
     def when(self, cell: Cell, nonzero: bool = True) -> Iterator[None]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from varjit.graph import boundary
 from varjit.graph.core import Layout
+from varjit.graph.overlap import are_disjoint
 from varjit.graph.sizes import Size, Symbol
 from varjit.runtime import abi, guards, layouts
 from varjit.runtime.native import ndarrays, python
@@ -200,7 +201,7 @@ class GuardWriter:
             writer.emit(Step.NONNEGATIVE, writer.size(size))
         for first, second in guards.disjoint_pairs(trace):
             with writer.when(writer.compute(Step.APART, arrays[first], arrays[second]), nonzero=False):
-                writer.emit(Step.TRUE, writer.call(boundary.are_disjoint, arrays[first], arrays[second]))
+                writer.emit(Step.TRUE, writer.call(are_disjoint, arrays[first], arrays[second]))
 
     def _scalar(self, cell: Cell, kind: type, dtype: np.dtype[Any], word: Cell) -> None:
         writer = self.writer

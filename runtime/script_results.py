@@ -6,38 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from varjit.graph import boundary, ops, sizes
-from varjit.graph.core import INDEX, OBJECT, Block, Layout
+from varjit.graph import boundary, sizes
+from varjit.graph.assembly import inverse
+from varjit.graph.core import INDEX, Layout
 from varjit.graph.index_map import row_major_strides
-from varjit.graph.sizes import Shape, Size, Symbol
+from varjit.graph.sizes import Shape, Symbol
+from varjit.graph.work import work
 from varjit.runtime import abi, templates
 from varjit.runtime.host import Host
-from varjit.runtime.native import python
+from varjit.runtime.memory import address_of
+from varjit.runtime.native import calls, python
 from varjit.runtime.native.dispatcher import TINY_WORK, Step
 from varjit.runtime.program import Program
 from varjit.runtime.script import Cell
+from varjit.runtime.script_calls import direct_scripts
 from varjit.runtime.script_guards import GuardWriter, array_form
-
-
-def work(block: Block, known: frozenset[Symbol]) -> Size:
-    """An estimate of a block's element operations, at least `TINY_WORK` where it depends on the data."""
-    counts: dict[Size, int] = {}
-    for op in block.ops:
-        inner = sum(work(nested, known) for nested in op.blocks)
-        if isinstance(op.primitive, ops.Loop):
-            count = op.primitive.count
-            parts = [TINY_WORK if count is None else sizes.maximum(count, 0) * (inner + 1)]
-        elif isinstance(op.primitive, ops.Update):
-            parts = [op.inputs[1].size]
-        elif isinstance(op.primitive, ops.View):
-            parts = [op.outputs[0].size]
-        else:
-            parts = [inner, *{var.size for var in (*op.inputs, *op.outputs)}]
-        for part in parts:
-            part = part if sizes.symbols_of([part]) <= known else TINY_WORK
-            counts[part] = counts.get(part, 0) + 1
-    total = sum(size * count for size, count in counts.items())
-    return TINY_WORK if sizes.interval(total)[0] >= TINY_WORK else total
 
 
 class ResultWriter:
@@ -67,9 +50,9 @@ class ResultWriter:
             elif not slot.extra:
                 self._new_array(k, writer.gather([writer.size(extent) for extent in var.shape]))
         if program.host_sites:
-            writer.emit(Step.COPY, abi.HOST, writer.call(Host, writer.constant(program.host_sites)))
+            self._host()
         writer.may_reject = False
-        estimate = writer.size(work(graph.body, frozenset(graph.symbols)))
+        estimate = writer.size(work(graph.body.ops, frozenset(graph.symbols), TINY_WORK))
         writer.emit(Step.RUN, program.entry, estimate, writer.address(on_failure))
         for k, slot in enumerate(program.frame.results):
             if slot.extra:
@@ -77,6 +60,21 @@ class ResultWriter:
         for effect in self.trace.effects:
             self._get(effect)
         writer.emit(Step.RETURN, self._get(self.trace.result))
+
+    def _host(self) -> None:
+        writer, program = self.writer, self.program
+        scripts = direct_scripts(program.sites, program.graph)
+        table = np.array([address_of(script.words) if script else 0 for script in scripts], np.int64)
+        writer.objects += [scripts, table]
+        record = [0] * calls.HOST_WORDS
+        record[calls.RUN_SCRIPT], record[calls.SCRIPTS] = (
+            program.services.address("varjit_direct_call"),
+            address_of(table),
+        )
+        first = writer.words(record)
+        writer.owned.append(first + calls.LENT)
+        writer.emit(Step.COPY, first + calls.PYTHON, writer.call(Host, writer.constant(program.host_sites)))
+        writer.emit(Step.ADDRESS, abi.HOST, first)
 
     def _new_array(self, result: int, extents: Cell) -> None:
         writer, var = self.writer, self.results[result]
@@ -115,10 +113,10 @@ class ResultWriter:
             case boundary.ArrayResult(result, order):
                 if (owner := self.owners[result]) is template:
                     return self.storage[result]
-                axes = [owner.order[axis] for axis in templates.inverse(order)]
+                axes = [owner.order[axis] for axis in inverse(order)]
                 return writer.call(lambda array: array.transpose(axes).copy(order="K"), self.storage[result])
             case boundary.ScalarResult(result, kind):
-                return self._box(self._scalar(result), self.results[result].dtype, kind)
+                return writer.box(self._scalar(result), self.results[result].dtype, kind)
             case boundary.ViewResult():
                 return self._view(template)
             case boundary.Collection(kind, items, keys):
@@ -137,22 +135,13 @@ class ResultWriter:
                 return chosen
         raise TypeError(f"not a template: {template!r}")
 
-    def _box(self, cell: Cell, dtype: np.dtype[Any], kind: type) -> Cell:
-        writer = self.writer
-        if dtype == OBJECT:
-            return cell
-        if kind in (int, float) and dtype == np.dtype(kind):
-            return writer.make(Step.BOX_INTEGER if kind is int else Step.BOX_FLOAT, cell)
-        scalar = writer.make(Step.BOX_SCALAR, cell, writer.address(dtype))
-        return scalar if kind in (dtype.type, object) else writer.call(kind, scalar)
-
     def _view(self, view: boundary.ViewResult) -> Cell:
         writer, base = self.writer, self._get(view.base)
         writer.computed.update((symbol, self._scalar(result)) for symbol, result in view.sizes)
         steps = view.map.strides(self._strides(view, base))
         if steps is None:
             symbols = [*self.trace.graph.symbols, *(symbol for symbol, _ in view.sizes)]
-            values = [self._box(writer.size(symbol), INDEX, int) for symbol in symbols]
+            values = [writer.box(writer.size(symbol), INDEX, int) for symbol in symbols]
             return writer.call(functools.partial(_view_in_python, view, symbols), base, *values)
         axes = [writer.size(size) for size in (*view.map.shape, *steps[0], steps[1], int(view.writeable))]
         return writer.make(Step.VIEW, base, writer.gather(axes), len(view.map.shape))
@@ -183,4 +172,6 @@ class ResultWriter:
 def _view_in_python(
     view: boundary.ViewResult, symbols: Sequence[Symbol], base: np.ndarray, *values: int
 ) -> Any:
-    return templates.view(base.transpose(view.order), view.map, dict(zip(symbols, values)), view.writeable)
+    return templates.Assembler.view(
+        base.transpose(view.order), view.map, dict(zip(symbols, values)), view.writeable
+    )

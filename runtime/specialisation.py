@@ -21,8 +21,8 @@ from varjit.runtime.templates import Assembler
 class Original:
     """The Python function that was traced, and a one-element count of the calls handed back to it."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function, self.calls = function, np.zeros(1, np.int64)
+    def __init__(self, function: Callable[..., Any], calls: np.ndarray | None = None) -> None:
+        self.function, self.calls = function, np.zeros(1, np.int64) if calls is None else calls
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         self.calls[0] += 1

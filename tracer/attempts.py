@@ -1,14 +1,15 @@
 """The tracer's limits, and what one attempt at a trace tells the next.
 
 The tracer first tries what compiles best. When something later shows that to be wrong, such as a write to
-an array that a branch merged by value, it starts again and treats that place with more caution.
+an array that a branch merged by value, it takes a decision about that place and starts again.
 """
 
-from collections import Counter
+import enum
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import NoReturn
 
-from varjit.tracer.errors import Unsupported
+from varjit.tracer.errors import NeedsPython, OverLimit, Unsupported
 
 MAX_OPS = 100_000
 MAX_STEPS = 60_000
@@ -17,17 +18,39 @@ MAX_DEPTH = 40
 MAX_UNROLLED = 512
 MAX_ITEMS = 4096
 """In a tuple, list or dict that is read whole."""
-MAX_ATTEMPTS = 24
+MAX_ATTEMPTS = 48
 
-CAREFUL, UNROLLED = 1, 2
-"""Levels of caution. A careful branch keeps arrays apart; a careful loop has its first iteration peeled."""
+_STEP_COST, _OP_COST = 60, 70
+"""What tracing takes, in the units of a `Budget`."""
+_MOST_TRACING = 900_000
+"""One trace that fails leaves most of the budget to the parts."""
 
-EMPTY_LISTS = "empty lists"
-"""The site for all the places where an array is made of a list that a loop may have left empty."""
+
+class TooMuchWork(NeedsPython, OverLimit):
+    def __init__(self, cause: str = "compiling this would take too long") -> None:
+        super().__init__(cause, "pass strict=True to wait for it")
 
 
-class OverLimit(Unsupported):
-    """No other way of tracing the same code would help."""
+@dataclass
+class Budget:
+    """Work that one call may still spend on compiling, in units of about a microsecond."""
+
+    left: float = 4_000_000
+
+
+class Decision(enum.Enum):
+    """Each says what its site is."""
+
+    KEEP_APART = "a branch merges no old arrays or containers by value; a loop has its first iteration peeled"
+    UNROLL = "a loop is unrolled, or a list keeps its items one by one"
+    READ_EACH_CALL = "the small captured array at a path is an input, since it is written"
+    OPEN_LIST = "the list at a path is read whole, and not only appended to"
+    CARRY_BIRTHS = "merged arrays, everywhere, carry what tells them apart"
+    ALLOW_EMPTY = "an array made of a list, everywhere, allows for the list being empty"
+    COVER_CHECKS = "a failed check in a statement makes the pending stores, or hands back"
+    TAKE_TURNS = "a loop hands back now and then, for others to see its stores and set its flags"
+    STOP_BEFORE = "a part ends before a long statement, so that no store waits for that"
+    LEAVE_TO_PYTHON = "a statement of a part is not compiled"
 
 
 class Restart(BaseException):
@@ -35,22 +58,48 @@ class Restart(BaseException):
 
 
 class Attempts:
-    def __init__(self) -> None:
-        self.caution: Counter[Hashable] = Counter()
-        self.causes: dict[Hashable, Unsupported] = {}
-        self.steps = 0
+    """With a `budget`, the tracer also declines what would be slow to compile or to call."""
 
-    def retry(self, site: Hashable, cause: Unsupported, level: int = CAREFUL) -> NoReturn:
-        """Start again with more caution at a site, or give up if there is no more to take."""
-        if self.caution[site] >= UNROLLED:
+    def __init__(self, budget: Budget | None = None) -> None:
+        self.budget = budget
+        self.most_unrolled = MAX_UNROLLED // 4 if budget else MAX_UNROLLED
+        self._causes: dict[tuple[Decision, Hashable], Unsupported] = {}
+        self._steps, self._work = 0, 0
+
+    def cause(self, decision: Decision, site: Hashable = None) -> Unsupported | None:
+        """Why this was decided, or None if it was not."""
+        return self._causes.get((decision, site))
+
+    def sites(self, decision: Decision) -> dict[Hashable, Unsupported]:
+        return {site: cause for (each, site), cause in self._causes.items() if each is decision}
+
+    def note(self, decision: Decision, site: Hashable, cause: Unsupported) -> None:
+        """Take a decision that the current attempt can still follow."""
+        self._causes[decision, site] = cause
+
+    def retry(self, decision: Decision, site: Hashable, cause: Unsupported) -> NoReturn:
+        """Start again with this decision, or give up if it was taken already."""
+        if self.cause(decision, site):
             raise cause
-        self.caution[site] = max(self.caution[site] + 1, level)
-        self.causes[site] = cause
+        self.note(decision, site, cause)
         raise Restart
 
-    def step(self) -> None:
-        self.steps += 1
-        if self.steps > MAX_STEPS:
+    def separate(self, site: Hashable, cause: Unsupported) -> NoReturn:
+        """Start again with the next way of not merging the values that meet at a site."""
+        is_apart = self.cause(Decision.KEEP_APART, site) or self.cause(Decision.UNROLL, site)
+        self.retry(Decision.UNROLL if is_apart else Decision.KEEP_APART, site, cause)
+
+    def spend(self, work: int) -> None:
+        if self.budget:
+            self._work, self.budget.left = self._work + work, self.budget.left - work
+            if self._work > _MOST_TRACING or self.budget.left < 0:
+                self._work = 0  # A part is traced again without the statement that took it.
+                raise TooMuchWork
+
+    def step(self, new_ops: int = 0) -> None:
+        self._steps += 1
+        self.spend(_STEP_COST + _OP_COST * new_ops)
+        if self._steps > MAX_STEPS:
             raise OverLimit(
                 f"tracing takes more than {MAX_STEPS:,} steps", "keep numbers in arrays instead of lists"
             )

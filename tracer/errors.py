@@ -1,5 +1,6 @@
-"""The three ways in which tracing a piece of a function can stop."""
+"""The ways in which tracing a piece of a function can stop."""
 
+import ast
 import contextlib
 from collections.abc import Iterator
 
@@ -8,11 +9,25 @@ from varjit.graph.errors import Refusal
 
 
 class Unsupported(Refusal):
-    """The function cannot be compiled, so the whole call runs in Python."""
+    """A statement cannot be compiled, so Python has to run it. Under `strict` that is an error."""
+
+    statement: ast.stmt | None = None
+    """In a trace of a part, the statement of the part's own function that it stopped in."""
 
 
 class NoLowering(Unsupported):
     """A rule cannot lower this call and has changed nothing, so the call may become a host call."""
+
+
+class OverLimit(Unsupported):
+    """No other way of tracing the same code would help."""
+
+
+class NeedsPython(Unsupported):
+    """A statement is Python's by its nature, like a call of unknown code, or is quicker there.
+
+    That is no shortcoming of the function's, so `strict` allows it.
+    """
 
 
 class Raises(Exception):

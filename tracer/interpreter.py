@@ -10,31 +10,51 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
-from varjit.graph.core import Block, Var
+from varjit.graph.core import Block, Source, Var
 from varjit.graph.sizes import Size
-from varjit.tracer.attempts import MAX_OPS, Attempts, OverLimit
+from varjit.tracer.attempts import MAX_OPS, Attempts
 from varjit.tracer.context import Context
-from varjit.tracer.errors import Unsupported
+from varjit.tracer.errors import NeedsPython, OverLimit, Unsupported
 from varjit.tracer.host import host_calls
 from varjit.tracer.language import calls, operations
+from varjit.tracer.language.scopes import Definition
 from varjit.tracer.objects import Choice, Frame, Mirror, like, parts
 from varjit.tracer.outside.reads import Outside
 from varjit.tracer.outside.unwinding import Unwinding
+from varjit.tracer.parts.handover import Handover
+from varjit.tracer.parts.outline import Part
 from varjit.tracer.regions import branches
 from varjit.tracer.regions.aliases import Aliases
 from varjit.tracer.regions.births import Births
+from varjit.tracer.regions.loops import Region
 from varjit.tracer.regions.state import State
 from varjit.tracer.values import Scalar, Storage
 
 _CONTAINERS = (tuple, list, dict, slice)
+_MOST_CHOICES = 6
+"""In the arguments of one call, which is traced for every combination of their alternatives."""
 
 
 class Interpreter:
-    def __init__(self, context: Context, outside: Outside, attempts: Attempts) -> None:
+    def __init__(
+        self, context: Context, outside: Outside, attempts: Attempts, hands_over: bool, part: Part | None
+    ) -> None:
         self.context, self.outside, self.attempts = context, outside, attempts
-        self.aliases, self.births, self.unwinding = Aliases(self), Births(attempts), Unwinding(self)
+        self.hands_over = hands_over
+        """Whether Python can run what is refused. Otherwise the graph has to be the whole call."""
+        self.regions: list[Region] = []
+        """The loops around the code being traced that are not unrolled, the outermost first."""
+        self.endable: list[Region] = []
+        """Those that the test being traced can end."""
+        self.aliases, self.births = Aliases(self), Births(attempts, self.regions)
+        self.unwinding, self.handover = Unwinding(self), Handover(self, part)
         self.frame: Frame = Frame(None, None, None, frozenset())  # type: ignore[arg-type]
-        self.depth = 0
+        self.active: list[Definition] = []
+        """The functions whose calls are being traced."""
+        self.recursions = 0
+        self.effects = 0
+        """How many host calls with effects have been traced."""
+        self._counted_ops = 0
         self.missed_rules = 0
         """How many calls had a rule that could not lower them."""
         self.known_tags: dict[Var, int] = {}
@@ -65,9 +85,30 @@ class Interpreter:
         self.outside.before_write(storage, var)
         self.aliases.before_write(storage)
 
+    @property
+    def depth(self) -> int:
+        return len(self.active)
+
+    def require_rerun(self, cause: str, source: Source | None = None) -> None:
+        """Note that a check may fail where only Python can go on, which a whole graph's effects rule out."""
+        remedy = "move that out of the function"
+        self.needs_rerun = Unsupported(
+            f"{cause}, in a function with side effects", remedy, source or self.context.source
+        )
+
+    @contextlib.contextmanager
+    def repeating(self, region: Region) -> Iterator[None]:
+        """Trace the body of a loop."""
+        self.regions.append(region)
+        try:
+            with self.outside.repeating():
+                yield
+        finally:
+            self.regions.pop()
+
     def roots(self) -> list[Any]:
         """The values from which everything that can still be read is reached."""
-        return [self.frame, *self.held, *self.outside.instances, *self.outside.mirrors]
+        return [self.frame, *self.held, *self.outside.stand_ins]
 
     @property
     def site(self) -> Hashable:
@@ -109,8 +150,10 @@ class Interpreter:
         return all(self.context.facts.ensure(trips - 1) for trips in self._trips)
 
     def step(self) -> None:
-        self.attempts.step()
-        if self.context.builder.block.ops and self.context.builder.block.ops[-1].id > MAX_OPS:
+        latest = self.context.builder.block.ops[-1].id if self.context.builder.block.ops else 0
+        self.attempts.step(max(latest - self._counted_ops, 0))
+        self._counted_ops = max(latest, self._counted_ops)
+        if latest > MAX_OPS:
             raise OverLimit(
                 f"the program has more than {MAX_OPS:,} operations", "loop over arrays, not lists"
             )
@@ -141,6 +184,8 @@ class Interpreter:
         found = [self._plain(value, choices, opening) for value in values]
         if not choices:
             return action(*found)
+        if len({choice.tag for choice in choices}) > _MOST_CHOICES:
+            raise NeedsPython("the types of too many of these values depend on the data")
         with self.holding(found):
             return branches.split(self, choices[0], lambda: self.using_plain(values, action, opening))
 
@@ -175,7 +220,7 @@ class Interpreter:
         block = block or self.context.builder.new_block()
         with self.holding((args, dict(kwargs))):
             entry = State(self)
-            with self.context.builder.inside(block), self.unwinding.unguarded():
+            with self.context.builder.inside(block), self.unwinding.uncovered():
                 value = self.call(function, args, kwargs)
             if entry.written() or entry.changes():
                 raise Unsupported(

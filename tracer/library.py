@@ -1,4 +1,4 @@
-"""Whose code a function or class is, which decides whether it is interpreted, folded or called as it is."""
+"""Whose code a function or class is, which decides whether it is interpreted."""
 
 import builtins
 import functools
@@ -7,27 +7,9 @@ import sys
 import types
 from typing import Any
 
-import numpy as np
-
-_NUMERICAL = frozenset({"numpy", "scipy"})
-_NOT_INTERPRETED = _NUMERICAL | sys.stdlib_module_names | {"pandas", "matplotlib"}
-_PURE_MODULES = _NUMERICAL | {
-    "math", "cmath", "operator", "_operator", "itertools", "string", "fractions", "statistics",
-    "typing", "numbers",
-}  # fmt: skip
-_IMPURE_MODULES = ("numpy.random", "numpy.testing", "numpy.ctypeslib", "scipy.io", "scipy.datasets")
-_IMPURE_NUMPY = frozenset(
-    """save savez savez_compressed savetxt load loadtxt genfromtxt fromfile fromregex memmap tofile dump
-    seterr geterr seterrcall geterrcall setbufsize set_printoptions get_printoptions printoptions array2string
-    array_str array_repr info show_config show_runtime nditer ndenumerate broadcast rvs setflags""".split()  # noqa: SIM905
-)
-_PURE_BUILTINS = frozenset(
-    """abs all any ascii bin bool bytes chr complex divmod float format frozenset hex int issubclass len max
-    min oct ord pow range repr round set slice sorted str sum""".split()  # noqa: SIM905
-)
-_IMMUTABLE = (str, bytes, int, float, complex, tuple, frozenset, range, slice, np.generic, np.dtype, np.ufunc)
+NUMERICAL = frozenset({"numpy", "scipy"})
+_NOT_INTERPRETED = NUMERICAL | sys.stdlib_module_names | {"pandas", "matplotlib"}
 _HEAP_TYPE = 1 << 9
-_OBSERVERS = frozenset({"logging", "warnings", "_warnings", "pprint"})
 
 
 def module_of(thing: Any) -> str:
@@ -62,42 +44,6 @@ def is_library_module(name: str) -> bool:
         file = getattr(sys.modules.get(package), "__file__", None)
         return package in sys.modules and (file is None or file.startswith(sys.base_prefix))
     return package in _NOT_INTERPRETED
-
-
-def is_pure_module(module: Any) -> bool:
-    """Whether a module keeps no state of its own."""
-    return module.__name__.partition(".")[0] in _PURE_MODULES and not module.__name__.startswith(
-        _IMPURE_MODULES
-    )
-
-
-def is_pure(function: Any) -> bool:
-    """Whether a call changes at most the arrays that it is given, and depends only on its arguments."""
-    if isinstance(function, np.ufunc):
-        return True
-    name, module = name_of(function), module_of(function)
-    package = module.partition(".")[0]
-    if package in _NUMERICAL:
-        return not (name in _IMPURE_NUMPY or module.startswith(_IMPURE_MODULES) or _may_draw(function))
-    owner = getattr(function, "__objclass__", None) or getattr(function, "__self__", None)
-    if owner is not None and not inspect.ismodule(owner):
-        return issubclass(owner if isinstance(owner, type) else type(owner), _IMMUTABLE)
-    if package == "builtins":
-        return name in _PURE_BUILTINS
-    return package in _PURE_MODULES or (package == "_bisect" and name.startswith("bisect"))
-
-
-def _may_draw(function: Any) -> bool:
-    try:
-        return not {"rng", "seed", "random_state"}.isdisjoint(inspect.signature(function).parameters)
-    except (TypeError, ValueError):
-        return False
-
-
-def only_observes(function: Any) -> bool:
-    """Whether a call with effects neither changes nor keeps its arguments."""
-    is_writer = package_of(function) in ("numpy", "_io") and name_of(function).startswith(("save", "write"))
-    return function is print or is_writer or package_of(function) in _OBSERVERS
 
 
 def is_plain_class(kind: type) -> bool:

@@ -127,6 +127,19 @@ class Opaque(StandIn):
     var: Var
     type: type | None = None
     real: Any = None
+    refusal: Exception | None = None
+    """Why it has no better stand-in, if that is a shortcoming to report."""
+
+
+@dataclass(frozen=True)
+class Member:
+    """A method of an opaque object, found on it when the program runs."""
+
+    __objclass__: type
+    __name__: str
+
+    def __call__(self, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(receiver, self.__name__)(*args, **kwargs)
 
 
 @dataclass(eq=False)

@@ -1,27 +1,44 @@
 """One trace from start to finish: read the arguments, interpret the call, and describe what it leaves."""
 
+import ast
+import contextlib
 import inspect
 import itertools
+import threading
+import types
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from varjit.graph import ops
-from varjit.graph.boundary import Argument, Root, Trace, are_disjoint
-from varjit.graph.core import Source
+from varjit.graph.boundary import Argument, Root, Trace
+from varjit.graph.core import Op, Source
 from varjit.graph.sizes import TooLong
-from varjit.tracer import library
-from varjit.tracer.attempts import EMPTY_LISTS, MAX_ATTEMPTS, Attempts, OverLimit, Restart
+from varjit.tracer import counters, gains, library
+from varjit.tracer.attempts import MAX_ATTEMPTS, Attempts, Budget, Decision, Restart, TooMuchWork
 from varjit.tracer.context import Context
-from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.errors import NeedsPython, OverLimit, Raises, Unsupported
 from varjit.tracer.facts import Facts
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.outside.history import History
 from varjit.tracer.outside.reads import Outside
 from varjit.tracer.outside.results import Results
-from varjit.tracer.outside.strides import overlaps_itself
+from varjit.tracer.parts.outline import Loop, Part
+
+_ALLOWANCE = 1500
+"""The nanoseconds that a whole call may lose, since handing over would cost about as much."""
+
+
+class PartTrace(NamedTuple):
+    trace: Trace
+    reach: int
+    """How many of the part's statements it covers."""
+    saved: float
+    """Nanoseconds, for the values that it was traced with, not counting `gains.entry_cost`."""
+    left: dict[Any, Unsupported]
+    """The statements that it leaves to Python, each with the cause."""
 
 
 def trace(
@@ -30,28 +47,96 @@ def trace(
     kwargs: Mapping[str, Any] | None = None,
     history: History | None = None,
     takes_specs: bool = True,
+    *,
+    hands_over: bool = False,
+    budget: Budget | None = None,
 ) -> Trace:
-    """Trace a call without making it. With `takes_specs`, any argument may be or hold a `Spec`.
+    """Trace a whole call without making it. With `takes_specs`, any argument may be or hold a `Spec`.
 
     `Raises` says that the call itself raises, and `Unsupported` that it cannot be compiled. Either has the
-    `.source` where tracing stopped.
+    `.source` where tracing stopped. With `hands_over`, Python can run what is refused, so anything that would
+    not behave as it does there, or would be slower, is `NeedsPython`.
     """
-    kwargs, attempts, history = kwargs or {}, Attempts(), history or History()
-    name = getattr(function, "__name__", type(function).__name__)
+    kwargs = kwargs or {}
+
+    def attempt(interpreter: Interpreter) -> Trace:
+        outside, count = interpreter.outside, len(args)
+        values = [outside.read(Argument(k), real) for k, real in enumerate((*args, *kwargs.values()))]
+        callee = outside.read(Root(function), function)
+        value = interpreter.call(callee, values[:count], dict(zip(kwargs, values[count:])))
+        made = _finished(interpreter, value, count, tuple(kwargs))
+        loss = gains.entry_cost(made) - gains.saved(made.graph.body.ops, interpreter.context.facts, trips=8)
+        if hands_over and loss > _ALLOWANCE and (budget or interpreter.handover.sites):
+            raise NeedsPython("it is quicker in Python", "", _first_line(function))
+        return made
+
     names = [*_positional_names(function, len(args)), *kwargs]
-    for attempt in itertools.count(1):
-        context = Context(name)
+    return _attempted(
+        attempt, function, names, history or History(), Attempts(budget), takes_specs, hands_over
+    )
+
+
+def trace_part(
+    function: types.FunctionType,
+    part: Part,
+    values: Sequence[Any],
+    history: History,
+    budget: Budget | None,
+    most: int,
+    known: Mapping[ast.stmt, Exception],
+    trips: int = 1,
+    takes_specs: bool = False,
+) -> PartTrace:
+    """Trace as many of a part's statements as can be, up to `most`.
+
+    `Unsupported` says that Python has to run the first. `known` is what earlier traces have left to it.
+    A `while` loop is valued at `trips` iterations.
+    """
+    attempts = Attempts(budget)
+    for statement, cause in known.items():
+        if isinstance(cause, TooMuchWork) and not isinstance(statement, Loop):
+            attempts.note(Decision.LEAVE_TO_PYTHON, statement, cause)
+
+    def attempt(interpreter: Interpreter) -> PartTrace:
+        handover, facts = interpreter.handover, interpreter.context.facts
+        try:
+            made = _finished(interpreter, handover.run(function, values, most), len(values), ())
+            handover.finish(made.graph.body)
+        except Unsupported as cause:
+            if not handover.reach:
+                raise
+            cause.source = cause.source or interpreter.context.source
+            handover.leave_to_python(cause)
+        saved = gains.saved(made.graph.body.ops, facts, trips)
+        return PartTrace(made, len(handover.reach), saved, attempts.sites(Decision.LEAVE_TO_PYTHON))
+
+    return _attempted(attempt, function, part.inputs, history, attempts, takes_specs, True, part)
+
+
+def _attempted(
+    attempt: Callable[[Interpreter], Any],
+    function: Any,
+    names: Sequence[str],
+    history: History,
+    attempts: Attempts,
+    takes_specs: bool,
+    hands_over: bool,
+    part: Part | None = None,
+) -> Any:
+    for number in itertools.count(1):
+        context = Context(library.name_of(function))
         context.source = _first_line(function)
         outside = Outside(context, history, attempts, names, takes_specs)
+        interpreter = Interpreter(context, outside, attempts, hands_over, part)
+        if inspect.isfunction(inspect.unwrap(function)) and library.is_library(inspect.unwrap(function)):
+            interpreter.open_package = library.package_of(function)
         try:
-            with context.active(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-                return _attempt(Interpreter(context, outside, attempts), function, args, kwargs)
+            with context.active(), np.errstate(all="ignore"), _quietly():
+                return attempt(interpreter)
         except Restart:
-            if attempt < MAX_ATTEMPTS:
+            if number < MAX_ATTEMPTS:
                 continue
-            error: Unsupported | Raises = OverLimit(
-                "too many arrays may or may not be the same array", "copy them"
-            )
+            error: Unsupported | Raises = OverLimit("tracing has had to start again too often")
         except RecursionError:
             error = OverLimit("calls, loops and branches are nested too deeply")
         except TooLong as refusal:
@@ -61,6 +146,33 @@ def trace(
         error.source = error.source or context.source
         raise error
     raise AssertionError
+
+
+class _ThisThreads(type):
+    thread: int
+
+    def __subclasscheck__(cls, category: type) -> bool:
+        return threading.get_ident() == cls.thread
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Ignore this thread's warnings. `catch_warnings` would hide the others', and needs a lock."""
+    entry: Any = (
+        "ignore",
+        None,
+        _ThisThreads("Tracing", (Warning,), {"thread": threading.get_ident()}),
+        None,
+        0,
+    )
+    filters: Any = warnings.filters
+    filters.insert(0, entry)
+    try:
+        yield
+    finally:
+        for kept in (filters, cast(Any, warnings.filters)):
+            with contextlib.suppress(ValueError):
+                kept.remove(entry)
 
 
 def _first_line(function: Any) -> Source | None:
@@ -74,45 +186,45 @@ def _positional_names(function: Any, count: int) -> list[str]:
     return [names[k] if k < len(names) else f"argument{k}" for k in range(count)]
 
 
-def _attempt(
-    interpreter: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> Trace:
+def _finished(interpreter: Interpreter, value: Any, positional: int, keywords: tuple[str, ...]) -> Trace:
     context, outside = interpreter.context, interpreter.outside
-    values = [outside.read(Argument(k), real) for k, real in enumerate((*args, *kwargs.values()))]
-    if inspect.isfunction(inspect.unwrap(function)) and library.is_library(inspect.unwrap(function)):
-        interpreter.open_package = library.package_of(function)
-    value = interpreter.call(
-        outside.read(Root(function), function), values[: len(args)], dict(zip(kwargs, values[len(args) :]))
-    )
     results = Results(interpreter)
     effects, result = results.describe(value)
     sinks = {parameter: s.var for s, (parameter, _) in outside.arrays.items() if outside.is_written(s)}
     graph = context.builder.finish(results.vars, list(sinks.items()))
     graph.body.ops[:0] = outside.preamble.ops
     graph.unshared = [parameter for s, (parameter, _) in outside.arrays.items() if s in context.unshared]
-    _require_disjoint(outside)
+    outside.require_disjoint(context.unshared & outside.arrays.keys(), list(outside.arrays))
     _require_general_sizes(context.facts)
     outside.guard_locks()
-    calls = (op.primitive for op in graph.body.walk() if isinstance(op.primitive, ops.HostCall))
-    can_rerun = not sinks and all(call.pure for call in calls)
-    if interpreter.needs_rerun and not can_rerun:
+    outside.complete_watch()
+    counters.drop_checks(graph.body)
+    calls = [op for op in graph.body.walk() if isinstance(op.primitive, ops.HostCall)]
+    can_rerun = not sinks and all(op.parameters["pure"] or op.parameters["before_error"] for op in calls)
+    if interpreter.needs_rerun and not can_rerun and not interpreter.hands_over:
         raise interpreter.needs_rerun
     if interpreter.assumes_items and not can_rerun:
-        interpreter.attempts.retry(EMPTY_LISTS, Unsupported("a list may be empty"))
+        interpreter.attempts.retry(Decision.ALLOW_EMPTY, None, Unsupported("a list may be empty"))
+    if interpreter.hands_over:
+        _require_gaining_loops(interpreter, graph.body.ops)
     interpreter.unwinding.finish(graph.body)
+    if budget := interpreter.attempts.budget:
+        interpreter.handover.require_affordable(graph.body, budget)
     place = interpreter.needs_rerun.source if interpreter.needs_rerun else None
-    return Trace(graph, len(args), tuple(kwargs), tuple(context.guards), tuple(effects), result, place)
+    return Trace(graph, positional, keywords, tuple(context.guards), tuple(effects), result, place)
 
 
-def _require_disjoint(outside: Outside) -> None:
-    arrays = {s: real for s, (_, real) in outside.arrays.items() if isinstance(real, np.ndarray)}
-    changed = [s for s in arrays if outside.is_written(s) or s in outside.context.unshared]
-    for written, other in itertools.product(changed, arrays):
-        name, partner = (outside.arrays[storage][0].name for storage in (written, other))
-        if written is other and overlaps_itself(arrays[written]):
-            raise Unsupported(f"{name} is written and overlaps itself", "pass a copy")
-        if written is not other and not are_disjoint(arrays[written], arrays[other]):
-            raise Unsupported(f"{name} is written and overlaps {partner}", "pass a copy")
+def _require_gaining_loops(interpreter: Interpreter, program: Sequence[Op]) -> None:
+    """A loop whose host calls cost more than the rest of it saves leaves the dearest to Python."""
+    facts, sites = interpreter.context.facts, interpreter.handover.sites
+    for op in (inner for outer in program for inner in outer.walk() if isinstance(inner.primitive, ops.Loop)):
+        calls = [inner for inner in op.walk() if inner in sites]
+        if calls and gains.saved(op.blocks[0].ops, facts) < 0:
+            dearest = max(calls, key=lambda call: gains.host_call_cost(call, facts))
+            cause = NeedsPython(
+                f"a loop around {dearest.parameters['label']} is quicker in Python", "", dearest.source
+            )
+            raise interpreter.handover.blaming(sites[dearest], cause)
 
 
 def _require_general_sizes(facts: Facts) -> None:

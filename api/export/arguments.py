@@ -12,10 +12,12 @@ import numpy as np
 from varjit.export.likeness import SameClass
 from varjit.export.portable import Portable, order_of, steps_of
 from varjit.graph import boundary, sizes
+from varjit.graph.assembly import NoSuchPath, follow, inverse
 from varjit.graph.core import Parameter
+from varjit.graph.overlap import are_disjoint
 from varjit.graph.sizes import Symbol
 from varjit.runtime import guards, templates
-from varjit.runtime.guards import Binding, NoSuchPath, follow
+from varjit.runtime.guards import Binding
 
 
 def bind_arguments(portable: Portable, values: Sequence[Any]) -> tuple[Binding, list[tuple[Any, Any]]]:
@@ -33,7 +35,7 @@ def bind_arguments(portable: Portable, values: Sequence[Any]) -> tuple[Binding, 
     symbols = _bind_symbols(portable, given)
     names = {guard.parameter: portable.spell(guard.path) for guard in portable.inputs}
     for written, other in guards.disjoint_pairs(trace):
-        if not boundary.are_disjoint(given[written], given[other]):
+        if not are_disjoint(given[written], given[other]):
             raise ValueError(f"{names[written]} is written, so it may not overlap {names[other]}")
     arguments = [np.asarray(array, order="C") for array in given]
     pairs = zip(graph.parameters, given, arguments)
@@ -116,7 +118,7 @@ def _input(portable: Portable, guard: boundary.Input, value: Any) -> np.ndarray:
 def describe(guard: boundary.Input, parameter: Parameter) -> str:
     if isinstance(guard, boundary.ScalarInput):
         return f"of the type {guard.type.__name__}"
-    shape = tuple(parameter.shape[axis] for axis in templates.inverse(order_of(guard)))
+    shape = tuple(parameter.shape[axis] for axis in inverse(order_of(guard)))
     return f"an array of the dtype {parameter.dtype} and the shape {shape}"
 
 
@@ -138,7 +140,7 @@ def _bind_symbols(portable: Portable, given: Sequence[np.ndarray]) -> dict[Symbo
     for guard, size, value in found:
         if sizes.evaluate(size, symbols) != value:
             wanted = describe(guard, graph.parameters[guard.parameter])
-            shape = given[guard.parameter].transpose(templates.inverse(order_of(guard))).shape
+            shape = given[guard.parameter].transpose(inverse(order_of(guard))).shape
             raise ValueError(
                 f"{portable.spell(guard.path)} must be {wanted}, but has the shape {shape}{origins(size)}"
             )

@@ -12,6 +12,7 @@ import numpy as np
 from varjit.compiler.passes.notes import remove_notes
 from varjit.export.portable import Portable, Record, order_of, steps_of
 from varjit.graph import boundary, ops
+from varjit.graph.assembly import inverse
 from varjit.graph.builder import Builder
 from varjit.graph.core import OBJECT, Block, Graph, Op, Parameter, Primitive, Type, Var
 from varjit.graph.expansions import linear_algebra
@@ -19,7 +20,6 @@ from varjit.graph.index_map import IndexMap
 from varjit.graph.rewriter import Rewriter
 from varjit.graph.serialisation import NotExportable
 from varjit.graph.sizes import Symbol
-from varjit.runtime.templates import inverse
 
 
 @dataclass(frozen=True)

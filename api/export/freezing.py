@@ -25,6 +25,7 @@ from varjit.export.portable import (
     order_of,
 )
 from varjit.graph import boundary, ops
+from varjit.graph.assembly import follow, inverse
 from varjit.graph.builder import Builder
 from varjit.graph.core import OBJECT, Graph, Op, Type, Var
 from varjit.graph.index_map import IndexMap
@@ -32,8 +33,6 @@ from varjit.graph.rewriter import Rewriter
 from varjit.graph.serialisation import NotExportable
 from varjit.graph.serialisation.foreign import without_foreign_derivatives
 from varjit.graph.sizes import Symbol
-from varjit.runtime.guards import follow
-from varjit.runtime.templates import inverse
 from varjit.tracer import memmaps
 
 _COPIED_DEPTH = 8

@@ -34,6 +34,10 @@ class DoesNotFit(Exception):
     """Raised before anything is written."""
 
 
+def _last_name(path: boundary.Path) -> str | None:
+    return path.name if isinstance(path, boundary.Attribute) else None
+
+
 def _require(condition: bool) -> None:
     if not condition:
         raise DoesNotFit
@@ -115,6 +119,8 @@ class Inliner(Copier):
                 return _fixed(self.call(len, self.at(path))) == length
             case boundary.KeysAre(path, keys):
                 return is_same(self.call(tuple, self.at(path)), keys)
+            case boundary.Identical(first, second, False) if "__dict__" in map(_last_name, (first, second)):
+                return True  # The caller's own trace guards that.
             case boundary.Identical(first, second, expected):
                 return (self.at(first) is self.at(second)) == expected
             case boundary.Missing(boundary.Attribute(parent, name)):

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from varjit import backend
+from varjit.backend import CacheInfo
 from varjit.errors import as_compile_error
 from varjit.export import container
 from varjit.export.archive import Archive, read_archive
@@ -26,7 +27,6 @@ from varjit.graph.serialisation import FormatError
 from varjit.runtime import templates
 from varjit.runtime.program import Program
 from varjit.runtime.specialisation import Specialisation
-from varjit.specialisations import CacheInfo
 
 if TYPE_CHECKING:
     from varjit.graphs import Graph

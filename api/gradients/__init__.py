@@ -40,6 +40,8 @@ _REMEMBERED_FUNCTIONS = 64
 class _Transformed:
     """`function`, traced by a rule that takes it as its first argument."""
 
+    __varjit_whole__ = True
+
     def __init__(self, rule: Any, function: Callable[..., Any]) -> None:
         functools.update_wrapper(cast(Any, self), function, updated=())
         del self.__wrapped__  # type: ignore[attr-defined]  # Unwrapping must not lead to another function.

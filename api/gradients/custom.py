@@ -61,7 +61,7 @@ def with_derivative(
 @contextlib.contextmanager
 def _aside(interpreter: Interpreter) -> Iterator[None]:
     """Around tracing code that does not run in its place."""
-    entry, lent, source = State(interpreter), set(interpreter.outside.lent), interpreter.context.source
+    entry, source, effects = State(interpreter), interpreter.context.source, interpreter.effects
     nesting = _NESTING.set(_NESTING.get() + 1)
     try:
         yield
@@ -70,7 +70,7 @@ def _aside(interpreter: Interpreter) -> Iterator[None]:
         raise
     finally:
         _NESTING.reset(nesting)
-        interpreter.outside.lent, interpreter.context.source = lent, source
+        interpreter.context.source, interpreter.effects = source, effects
 
 
 def _rule(

@@ -9,6 +9,7 @@ from varjit.compiler.compilation import NotCompilable, Options
 from varjit.compiler.loops.costs import is_tangled
 from varjit.compiler.loops.ir import (
     Address,
+    Apply,
     Bind,
     Buffer,
     Call,
@@ -215,6 +216,13 @@ def lower_select(storage: Storage, op: Op) -> Buffer:
     return result
 
 
+def lower_native_call(storage: Storage, op: Op, call: ops.NativeCall) -> list[Buffer]:
+    operands = [storage.values[var] for var in op.inputs]
+    step = storage.add(HostStep(call.symbol, operands, op.outputs[0].dtype if op.outputs else INDEX))
+    step.changes = not call.pure
+    return [storage.register(step) for _ in op.outputs]
+
+
 def lower_host_call(storage: Storage, op: Op, call: ops.HostCall, site: int) -> list[Buffer]:
     inputs = [_contiguous(storage, var).buffer for var in op.inputs]
     first = sum(1 + var.ndim for var in op.inputs)
@@ -238,7 +246,12 @@ def lower_host_call(storage: Storage, op: Op, call: ops.HostCall, site: int) -> 
                 storage.add(Bind(extent, storage.add(Load(words, (position,)))))
         outputs.append(storage.allocate(INDEX) if var.dtype == OBJECT else storage.new_buffer(var))
         target, source = nest.add(Address(outputs[-1], writes=True)), nest.add(Load(words, (first,)))
-        nest.add(HostStep("memcpy", [target, source, nest.position(var.size * var.dtype.itemsize)]))
+        size: Value = nest.position(var.size * var.dtype.itemsize)
+        if var.shape:
+            size = nest.add(
+                Apply("where", nest.add(Apply("not_equal", source, nest.position(0))), size, source)
+            )
+        nest.add(HostStep("memcpy", [target, source, size]))
         first += 1 + var.ndim
     _finish(storage, nest, op, Origin.INTERNAL)
     return outputs

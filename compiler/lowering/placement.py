@@ -100,6 +100,8 @@ class _Placement:
                 self.visit(inner)
                 for var in inner.free_vars() if isinstance(op.primitive, ops.Loop) else ():
                     self._read(var, {op: math.inf})
+            if isinstance(op.primitive, ops.HostCall) and op.primitive.before_error:
+                continue  # Whatever it needs is computed again, at no cost to a call that succeeds.
             for position, var in enumerate(op.inputs):
                 self._read(var, {(op, position): estimate(var.size)})
                 if isinstance(op.primitive, (ops.MatrixProduct, ops.NativeLoop, ops.HostCall)):

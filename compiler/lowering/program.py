@@ -128,17 +128,8 @@ class _Lowering:
             for var in used[position]:
                 if last_use[var] == position:
                     storage.live.pop(var, None)
-            if any(isinstance(inner.primitive, ops.HostCall) for inner in op.walk()):
-                self._finish_reading_parameters(used[position] if op.blocks else [])
             self._op(op)
             storage.live.update((var, None) for var in op.outputs if var.shape and var in last_use)
-
-    def _finish_reading_parameters(self, also_needed: list[Var]) -> None:
-        """Python may write to them, so whatever was to be computed from them later is computed now."""
-        storage = self.storage
-        for var in dict.fromkeys([*storage.live, *also_needed]):
-            if var not in storage.buffers and any(b.role is Role.PARAMETER for b in storage.reads(var)):
-                storage.store(var)
 
     def _op(self, op: Op) -> None:
         storage = self.storage
@@ -199,6 +190,8 @@ class _Lowering:
                 return [calls.lower_select(storage, op)]
             case ops.Sort() as sort:
                 return [calls.lower_sort(storage, op, sort, self.options)]
+            case ops.NativeCall() as call:
+                return calls.lower_native_call(storage, op, call)
             case ops.HostCall() as call:
                 return calls.lower_host_call(storage, op, call, self.sites.number(call))
         raise AssertionError(f"{op} has no lowering")

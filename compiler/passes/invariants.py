@@ -33,10 +33,7 @@ def _is_safe(op: Op) -> bool:
 class _Hoister(Rewriter):
     def rewrite(self, op: Op, primitive: Primitive, inputs: list[Var]) -> Sequence[Var]:
         blocks = [self.copy_block(block) for block in op.blocks]
-        # A host call may write to a parameter's array, so nothing is invariant beside one.
-        if isinstance(primitive, ops.Loop) and not any(
-            isinstance(inner.primitive, ops.HostCall) for inner in op.walk()
-        ):
+        if isinstance(primitive, ops.Loop):
             self.builder.block.ops += _take_invariants(blocks[0], set(primitive.defines))
         return self.builder.emit(primitive, inputs, blocks).outputs
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from varjit.graph.boundary import Template
 from varjit.graph.core import BOOL, OBJECT, Block, Primitive, Sample, Type, require
 from varjit.graph.evaluator import Scope
 from varjit.graph.index_map import evaluate_shape
@@ -74,16 +75,33 @@ def _core_axes(signature: str) -> list[list[str]]:
     return [re.findall(r"\w+", group) for group in re.findall(r"\(([^)]*)\)", signature)]
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class DirectCall:
+    """`function(*arguments)`, with the last as `keywords`. The templates' results are the op's inputs.
+
+    Arrays are lent. The op's outputs are the result, unless that is None, and True. `order` lists an array's
+    axes in memory. Where the call raises or gives no exact `result`, the op's own function repeats it.
+    """
+
+    function: Callable[..., Any]
+    arguments: tuple[Template, ...]
+    keywords: tuple[str, ...]
+    result: type
+    order: tuple[int, ...] = ()
+
+    def __repr__(self) -> str:
+        return "True"
+
+
 @dataclass(frozen=True)
 class HostCall(Primitive):
     """Call Python at this place in the program.
 
     `function` takes one argument for each input and returns a sequence with one item for each output.
     A var of dtype `object` is the object itself. Any other is an ndarray of exactly the var's type; one
-    that is passed in is only lent, read-only, for the length of the call. The function may write to the
-    array behind a parameter, if the graph reads that array afterwards only through an output. A `pure`
-    function changes nothing outside. A call `before_error` is reached only on the way to a check that
-    fails, and has no outputs.
+    that is passed in is only lent, read-only, for the length of the call. The function writes to no array
+    behind a parameter, and if `pure`, changes nothing outside at all. A call `before_error` is reached only
+    on the way to a check that fails, and has no outputs. A numeric output that nothing will read may be None.
     """
 
     has_effect: ClassVar[bool] = True
@@ -94,6 +112,8 @@ class HostCall(Primitive):
     varying: tuple[Symbol, ...] = ()
     pure: bool = False
     before_error: bool = False
+    direct: DirectCall | None = None
+    """The same call, if it is simple enough for native code to make."""
 
     @property
     def defines(self) -> tuple[Symbol, ...]:
@@ -106,10 +126,23 @@ class HostCall(Primitive):
         return self.outputs
 
     def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
-        return self.function(*inputs)
+        def blank(type: Type) -> np.ndarray:
+            return np.zeros(
+                evaluate_shape(type.shape, scope.symbols | dict.fromkeys(self.varying, 0)), type.dtype
+            )
+
+        outputs = zip(self.function(*inputs), self.outputs, strict=True)
+        return [blank(type) if value is None and type.dtype != OBJECT else value for value, type in outputs]
 
     @classmethod
     def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
         count = Symbol("count")
         unique = cls("unique", lambda x: [np.unique(x)], (Type(np.dtype(np.int64), (count,)),), (count,))
         return [Sample(unique, [random.integers(0, 9, 19)])]
+
+
+@dataclass(frozen=True)
+class NativeCall(HostCall):
+    """A host call that native code makes without Python: to the C function `symbol`, on scalars."""
+
+    symbol: str = ""

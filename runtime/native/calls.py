@@ -8,10 +8,24 @@ from __future__ import annotations
 
 from varjit.runtime import abi
 from varjit.runtime.native import libc, python
-from varjit.runtime.native.language import Pointer, at, atomic_load, atomic_store, call_program, stack, static
+from varjit.runtime.native.language import (
+    Pointer,
+    at,
+    atomic_load,
+    atomic_store,
+    call_program,
+    call_script,
+    stack,
+    static,
+)
 
 POLL_NANOSECONDS = 100_000_000
 """Looking for signals takes the GIL, which a busy thread may keep for 5 ms."""
+
+PYTHON, RUN_SCRIPT, SCRIPTS, LENT, HOLDER, HELD_AT, HOST_WORDS = range(7)
+"""The record of a run that makes host calls: its `Host`; the function that runs a direct call's script, and a
+script or null for each site; the last result; and the thread that has kept the GIL, with the time."""
+UNSERVED, SERVED, SERVED_IN_LOOP, RAISED = range(4)
 
 THREAD, FRAME, STOPPED, NEXT_POLL = range(4)
 FOREGROUND = static(4)
@@ -29,25 +43,33 @@ def varjit_run(program: Pointer, frame: Pointer) -> int:
         FOREGROUND[FRAME], FOREGROUND[NEXT_POLL] = frame, 0
     frame[abi.THREAD_STATE] = python.PyEval_SaveThread()
     status = call_program(program, frame)
-    python.PyEval_RestoreThread(frame[abi.THREAD_STATE])
+    if not (frame[abi.HOST] and frame[abi.HOST][HOLDER]):
+        python.PyEval_RestoreThread(frame[abi.THREAD_STATE])
     if in_foreground:
         FOREGROUND[FRAME], FOREGROUND[STOPPED] = outer, False
     return status
 
 
 def varjit_interrupted(frame: Pointer) -> int:
+    if frame[abi.HOST] and frame[abi.HOST][HOLDER] == libc.pthread_self():
+        release(frame[abi.HOST])
     if frame != FOREGROUND[FRAME]:
         return False
     varjit_poll_signals()
     return atomic_load(at(FOREGROUND, STOPPED))
 
 
+def varjit_clock() -> int:
+    """It ticks every few milliseconds."""
+    time = stack(2)
+    libc.clock_gettime(libc.CLOCK_MONOTONIC_COARSE, time)
+    return time[0] * 1_000_000_000 + time[1]
+
+
 def varjit_poll_signals() -> None:
     if libc.pthread_self() != FOREGROUND[THREAD] or not FOREGROUND[FRAME] or FOREGROUND[STOPPED]:
         return
-    time = stack(2)
-    libc.clock_gettime(libc.CLOCK_MONOTONIC_COARSE, time)
-    now, due = time[0] * 1_000_000_000 + time[1], FOREGROUND[NEXT_POLL]
+    now, due = varjit_clock(), FOREGROUND[NEXT_POLL]
     if now < due:
         return
     FOREGROUND[NEXT_POLL] = now + POLL_NANOSECONDS
@@ -59,17 +81,31 @@ def varjit_poll_signals() -> None:
 
 
 def varjit_host_call(frame: Pointer, site: int, words: Pointer) -> int:
-    """Call the frame's `Host` with the site and the address of the words.
+    """Run the site's script, or else call the frame's `Host` with the site and the address of the words.
 
     A frame with no thread state belongs to a program that kept the GIL. `PyGILState_Ensure` would spare
-    that word, but it crashes in a daemon thread once the interpreter is gone.
+    that word, but it crashes in a daemon thread once the interpreter is gone. A loop of direct calls keeps
+    the GIL until the clock ticks, as the interpreter does, since a busy thread would keep it for 5 ms.
     """
-    if frame[abi.THREAD_STATE]:
+    host, outcome = frame[abi.HOST], UNSERVED
+    if frame[abi.THREAD_STATE] and not host[HOLDER]:
         python.PyEval_RestoreThread(frame[abi.THREAD_STATE])
-    raised = python.PyErr_Occurred() or not varjit_call_with_words(frame[abi.HOST], site, words)
-    if frame[abi.THREAD_STATE]:
-        python.PyEval_SaveThread()
-    return raised
+        host[HOLDER], host[HELD_AT] = libc.pthread_self(), varjit_clock()
+    if python.PyErr_Occurred():
+        outcome = RAISED
+    elif host[SCRIPTS] and host[SCRIPTS][site]:
+        outcome = call_script(host[RUN_SCRIPT], host[SCRIPTS][site], words, host)
+    if outcome == UNSERVED:
+        outcome = SERVED if varjit_call_with_words(host[PYTHON], site, words) else RAISED
+    if host[HOLDER] and (outcome != SERVED_IN_LOOP or varjit_clock() != host[HELD_AT]):
+        varjit_poll_signals()
+        release(host)
+    return outcome == RAISED
+
+
+def release(host: Pointer) -> None:
+    host[HOLDER] = 0
+    python.PyEval_SaveThread()
 
 
 def varjit_call_with_words(function: Pointer, first: int, second: int) -> int:

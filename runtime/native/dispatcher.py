@@ -51,6 +51,8 @@ class Step(enum.IntEnum):
     ATTRIBUTE = enum.auto()  # [a] = attribute c of [b]. Require that it exists if and only if d.
     ITEM = enum.auto()  # Likewise for [b][c].
     COPY = enum.auto()  # [a] = [b]
+    STORE = enum.auto()  # Word c of [a] = [b]
+    KEEP = enum.auto()  # Word c of [a] owns a reference to [b], in the place of what it held.
     FIELD = enum.auto()  # [a] = word c of [b]
     ADDRESS = enum.auto()  # [a] = the address of cell b
     ADD = enum.auto()  # [a] = [b] + [c], required to fit unless d; and so on.
@@ -59,13 +61,15 @@ class Step(enum.IntEnum):
     MINIMUM = enum.auto()
     MAXIMUM = enum.auto()
     IS = enum.auto()  # [a] = [b] == [c]
-    APART = enum.auto()  # [a] = whether arrays [b] and [c] lie in separate ranges of memory
+    APART = enum.auto()  # [a] = whether arrays [b] and [c] are plainly in separate memory
     SKIP = enum.auto()  # If bool([a]) == b, skip c steps.
     RUN = enum.auto()  # Run program a, with [b] as its work. If it fails, call c(status, frame) and forward.
     FORWARD = enum.auto()  # Hand the call to the script's Python function.
     RETURN = enum.auto()  # Return [a].
+    STOP = enum.auto()  # End a direct call's script with the outcome a.
     # These make an object, which [a] owns.
     CALL = enum.auto()  # [b] applied to the d values c...
+    CALL_NAMED = enum.auto()  # Likewise, with further values for the keywords in the tuple [c - 1].
     TUPLE = enum.auto()  # The d values c...
     BOX_INTEGER = enum.auto()  # [b]
     BOX_FLOAT = enum.auto()  # [b]
@@ -94,6 +98,16 @@ def varjit_vectorcall(redirected: Pointer, values: Pointer, count: int, keywords
     result = python.PyObject_Vectorcall(target, values, count, keywords)
     python.Py_DecRef(target)
     return result
+
+
+def varjit_direct_call(script: Pointer, words: int, host: int) -> int:
+    """Make a host call by its script. Anything unusual is left for Python to repeat, and to explain."""
+    values = stack(2)
+    values[0], values[1] = words, host
+    outcome = attempt(script, values, 2)
+    if outcome == FAILED:
+        return calls.UNSERVED if forgive() else calls.RAISED
+    return calls.UNSERVED if outcome == REJECTED else outcome
 
 
 def errors_interrupt(table: Pointer) -> int:
@@ -184,6 +198,12 @@ def execute(step: Pointer, cells: Pointer) -> Pointer:
                 holds = d if cells[a] else forgive() and not d
             case Step.COPY:
                 cells[a] = cells[b]
+            case Step.STORE:
+                cells[a][c] = cells[b]
+            case Step.KEEP:
+                python.Py_IncRef(cells[b])
+                python.Py_DecRef(cells[a][c])
+                cells[a][c] = cells[b]
             case Step.FIELD:
                 cells[a] = cells[b][c]
             case Step.ADDRESS:
@@ -204,8 +224,7 @@ def execute(step: Pointer, cells: Pointer) -> Pointer:
             case Step.IS:
                 cells[a] = cells[b] == cells[c]
             case Step.APART:
-                before = ndarrays.edge(cells[b], 1) <= ndarrays.edge(cells[c], -1)
-                cells[a] = before or ndarrays.edge(cells[c], 1) <= ndarrays.edge(cells[b], -1)
+                cells[a] = ndarrays.are_apart(cells[b], cells[c])
             case Step.SKIP:
                 if (cells[a] != 0) == b:
                     step = at(step, c * STEP_WORDS)
@@ -221,6 +240,10 @@ def execute(step: Pointer, cells: Pointer) -> Pointer:
             case Step.RETURN:
                 python.Py_IncRef(cells[a])
                 return cells[a]
+            case Step.STOP:
+                return a
+            case Step.CALL_NAMED:
+                made = cells[a] = python.PyObject_Vectorcall(cells[b], at(cells, c), d, cells[c - 1])
             case Step.CALL:
                 made = cells[a] = python.PyObject_Vectorcall(cells[b], at(cells, c), d, 0)
             case Step.TUPLE:

@@ -79,6 +79,7 @@ product_overflows = _overflows("smul")
 pause = _intrinsic("{pause}")
 call_task = _intrinsic("{r}.closure = inttoptr i64 {1} to ptr", "call void {p}(ptr {r}.closure, i64 {2})")
 call_program = _intrinsic("{r}.frame = inttoptr i64 {1} to ptr", "{r} = call i64 {p}(ptr {r}.frame)")
+call_script = _intrinsic("{r} = call i64 {p}(i64 {1}, i64 {2}, i64 {3})")
 call_hook = _intrinsic("call void {p}()")
 
 BUILTINS = {

@@ -49,6 +49,19 @@ def has_form(array: Pointer, form: Pointer, axes: Pointer) -> int:
     return True
 
 
+def are_apart(first: Pointer, second: Pointer) -> int:
+    """Two mappings of one file lie at different addresses, so one of the arrays has to be NumPy's own."""
+    if not (is_allocated(first) or is_allocated(second)):
+        return False
+    return edge(first, 1) <= edge(second, -1) or edge(second, 1) <= edge(first, -1)
+
+
+def is_allocated(array: Pointer) -> int:
+    base = array[python.BASE]
+    owner = base if base and base[python.TYPE] == python.PyArray_Type else array
+    return owner[FLAGS] & python.OWNS_DATA
+
+
 def edge(array: Pointer, side: int) -> int:
     """The address at which an array's memory begins, for side -1, or ends, for side 1."""
     address = array[DATA] + (array[python.DTYPE][ITEM_SIZE] if side > 0 else 0)

@@ -11,7 +11,7 @@ import pytest
 
 import varjit
 from support import processes
-from varjit import backend, specialisations, tracer
+from varjit import backend, dispatching, platforms, specialisations, tracer
 from varjit.graph.core import Source
 from varjit.runtime import layouts
 
@@ -133,7 +133,10 @@ def test_a_fallback_warns_once_and_is_remembered(traces):
     assert results == [[1, 2, 3]] * 5 and len(log) == 5
     (warning,) = caught
     place = f"{__file__}:{line_of(stubborn, 'Refused')}"
-    assert str(warning.message) == f"stubborn runs in Python: {place}: integers are unwelcome. Pass floats."
+    assert (
+        str(warning.message)
+        == f"stubborn runs partly in Python: {place}: integers are unwelcome. Pass floats."
+    )
     assert warning.filename == __file__
     assert len(traces) == 3 and f.cache_info().fallbacks == 4
 
@@ -179,7 +182,7 @@ def test_a_failed_check_raises_at_the_users_line():
     assert x.tolist() == [1, 1, 1] and pick.cache_info().fallbacks == 0
 
 
-def test_an_int_that_outgrows_64_bits_reruns_unless_an_argument_was_written():
+def test_an_int_that_outgrows_64_bits_goes_on_in_python():
     def power(x, count):
         total = 1
         for _ in range(count):
@@ -194,9 +197,7 @@ def test_an_int_that_outgrows_64_bits_reruns_unless_an_argument_was_written():
     assert [f(X, count) for count in (20, 21, 50, 22)] == [3**20, 3**21, 3**50, 3**22]
     assert f.cache_info().fallbacks == 1
     x = np.zeros(1)
-    with pytest.raises(OverflowError):
-        varjit.jit(writing, strict=True)(x, 50)
-    assert x[0] == 1
+    assert varjit.jit(writing, strict=True)(x, 50) == 3**50 and x[0] == 1
 
 
 def test_errstate_is_honoured():
@@ -218,7 +219,7 @@ def test_disabled(monkeypatch, traces):
 
 
 def test_an_untested_platform_runs_in_numpy(monkeypatch, traces):
-    monkeypatch.setattr(specialisations.sysconfig, "get_platform", lambda: "plan9-mips")
+    monkeypatch.setattr(platforms.sysconfig, "get_platform", lambda: "plan9-mips")
     f = varjit.jit(scaled)
     with pytest.warns(varjit.FallbackWarning, match="plan9-mips") as caught:
         assert [f(x).sum() for x in (X, X, X[:2], 1.5 * np.ones(2, np.float32))] == [56, 56, 2, 6]
@@ -231,8 +232,9 @@ def test_unknown_layouts_take_the_safe_path(monkeypatch, traces):
 
     @varjit.jit(strict=True)
     def mixed(x, rows):
+        kinds = np.unique(x)
         x[0] += 1
-        return x[x > 2], np.unique(x), rows.T * 2
+        return x[x > 2], kinds, rows.T * 2
 
     for k in range(3):
         arguments = [(X + k, np.ones((3, 4))[:, ::2]) for _ in range(2)]
@@ -241,24 +243,29 @@ def test_unknown_layouts_take_the_safe_path(monkeypatch, traces):
     assert len(traces) == 1 and not isinstance(mixed.__call__, types.BuiltinFunctionType)
 
 
-@pytest.mark.parametrize("strict", [False, True])
-def test_a_function_that_keeps_recompiling_warns_once_and_stays_bounded(monkeypatch, traces, strict):
-    monkeypatch.setattr(specialisations, "MAX_SPECIALISATIONS", 6)
-    monkeypatch.setattr(specialisations, "RECOMPILES_BEFORE_WARNING", 4)
-    monkeypatch.setattr(specialisations, "PYTHON_SHARE", 1e9)
+def labelled(x, label):
+    return np.exp(x + 1) * 2 - x, label.upper()
 
-    @varjit.jit(strict=strict)
-    def labelled(x, label):
-        return x + 1, label.upper()
 
+def test_a_strict_function_that_keeps_recompiling_warns_once_and_stays_bounded(monkeypatch, traces):
+    monkeypatch.setattr(dispatching, "MAX_SPECIALISATIONS", 6)
+    monkeypatch.setattr(specialisations, "MOST_TRACES", 4)
+    f = varjit.jit(labelled, strict=True)
     with pytest.warns(varjit.FallbackWarning, match="keeps being recompiled.*label changed") as caught:
-        assert [labelled(X, f"a{k}")[1] for k in range(10)] == [f"A{k}" for k in range(10)]
-    assert len(caught) == 1 and len(labelled._specialisations._compiled) == 6
-    assert (len(traces), labelled.cache_info().fallbacks) == ((10, 0) if strict else (6, 4))
+        assert [f(X, f"a{k}")[1] for k in range(10)] == [f"A{k}" for k in range(10)]
+    assert len(caught) == 1 and len(f._specialisations.compiled) == 6
+    assert (len(traces), f.cache_info().fallbacks) == (10, 0)
+
+
+def test_any_other_settles(traces):
+    f = varjit.jit(labelled)
+    with pytest.warns(varjit.FallbackWarning, match="label keeps changing") as caught:
+        assert [f(X, f"a{k}")[1] for k in range(200)] == [f"A{k}" for k in range(200)]
+    assert len(caught) == 1 and len(traces) < 20
 
 
 def test_many_dtypes_are_no_reason_to_warn(monkeypatch):
-    monkeypatch.setattr(specialisations, "RECOMPILES_BEFORE_WARNING", 2)
+    monkeypatch.setattr(specialisations, "MOST_TRACES", 2)
     f = varjit.jit(lambda x: -x, strict=True)
     with warnings.catch_warnings(action="error"):
         assert [f(np.ones(2, code)).dtype.char for code in "bhf"] == list("bhf")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import varjit
-from varjit import specialisations
+from varjit import dispatching
 from varjit.graph import sizes
 from varjit.runtime import loader
 from varjit.tracer import attempts
@@ -60,4 +60,4 @@ def test_the_manual_states_the_limits():
         attempts.MAX_ITEMS,
         sizes.MAX_PARTS,
     ]
-    assert stated == [*limits, specialisations.MAX_SPECIALISATIONS]
+    assert stated == [*limits, dispatching.MAX_SPECIALISATIONS]

@@ -86,7 +86,7 @@ def test_llvm_gives_back_its_memory():
 def test_code_is_freed_with_its_function():
     f = varjit.jit(lambda x: x + 1, strict=True)
     f(np.ones(4))
-    images = [weakref.ref(image) for image in f._specialisations._images.values()]
+    images = [weakref.ref(image) for image in f._specialisations.account.images.values()]
     del f
     gc.collect()
     assert [image() for image in images] == [None]

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from varjit.graph.boundary import ArrayResult, Collection, Literal, ScalarResult, Template
 from varjit.graph.core import Var
 from varjit.graph.index_map import IndexMap
 from varjit.tracer import memmaps
-from varjit.tracer.errors import Unsupported
-from varjit.tracer.host import result_types
+from varjit.tracer.errors import NeedsPython, Unsupported
 from varjit.tracer.host.rehearsal import Expectation
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.reinterpreting import Reinterpreted
@@ -31,13 +31,13 @@ from varjit.tracer.objects import (
     Opaque,
     Run,
     StandIn,
+    is_concrete,
     like,
     parts,
     references,
 )
-from varjit.tracer.outside import stores
 from varjit.tracer.regions import buffered_lists
-from varjit.tracer.values import Array, Method, Scalar, Storage, from_size, inverse
+from varjit.tracer.values import Array, Method, Scalar, from_size, inverse
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
@@ -58,8 +58,32 @@ class Packer:
         """The storages of which the call may write one view and use another."""
 
     def _input(self, var: Var) -> Maker:
-        self.inputs.append(var)
-        return operator.itemgetter(len(self.inputs) - 1)
+        return operator.itemgetter(self._position(var))
+
+    def _position(self, var: Var) -> int:
+        if var not in self.inputs:
+            self.inputs.append(var)
+        return self.inputs.index(var)
+
+    def template(self, value: Any) -> Template | None:
+        """How native code can make a value for a call that only borrows it, if it can."""
+        match value:
+            case Array(type=np.ndarray):
+                order = layout.kept_order(value)
+                return ArrayResult(
+                    self._position(value.read(IndexMap.transpose(value.extents, order))), order
+                )
+            case Scalar():
+                return ScalarResult(self._position(value.read()), value.type)
+            case Opaque():
+                return ScalarResult(self._position(value.var), object)
+            case Mirror():
+                return ScalarResult(self._position(self.interpreter.outside.object_input(value.path)), object)
+            case tuple() if not is_concrete(value):
+                items = [self.template(item) for item in value]
+                is_made = type(value) is tuple and None not in items
+                return Collection(tuple, tuple(items)) if is_made else None  # type: ignore[arg-type]
+        return Literal(value) if is_concrete(value) else None
 
     def written(self) -> list[Array]:
         """The arrays whose contents come back from the call."""
@@ -75,7 +99,7 @@ class Packer:
 
     def maker(self, value: Any) -> Maker:
         match value:
-            case Array(storage=storage) if self._keeps_views(storage.memory):
+            case Array(storage=storage) if storage.memory in self.overlapping:
                 if value is not storage.owner:
                     return self._view(value)
                 if isinstance(storage, Reinterpreted):
@@ -92,9 +116,7 @@ class Packer:
             case Choice():
                 tag, picks = self._input(value.tag), {k: self.maker(value.pick(k)) for k in value.possible}
                 return lambda inputs: picks[int(tag(inputs))](inputs)
-            case Mirror() | Instance() if value.path is not None:
-                return self._from_outside(value)
-            case Closure() if value.path is not None:
+            case Mirror() | Instance() | Closure() if value.path is not None:
                 return self._input(self.interpreter.outside.object_input(value.path))
             case Instance():
                 self._require_unchanging(value)
@@ -122,15 +144,8 @@ class Packer:
                 self._require_unchanging(value)
                 return lambda inputs, items=frozenset(value): set(items)  # type: ignore[misc]
             case StandIn() | Method():
-                raise Unsupported(
-                    f"{self.label} is given a function or iterator that the compiled code made",
-                    "define it outside the compiled function",
-                )
+                raise NeedsPython(f"{self.label} is given a function or iterator that the compiled code made")
         return lambda inputs: value
-
-    def _keeps_views(self, storage: Storage) -> bool:
-        """Whether the arrays in a storage are made as views of one array, rather than each on its own."""
-        return storage in self.overlapping
 
     def _made_once(self, array: Array) -> Maker:
         if array not in self.arrays:
@@ -155,13 +170,6 @@ class Packer:
         return make
 
     def _array(self, array: Array) -> Maker:
-        interpreter, storage = self.interpreter, array.storage
-        if self.expected.keeps and array in interpreter.aliases.objects:
-            return self._input(interpreter.aliases.objects[array])
-        if self.expected.keeps and storage.origin is not None:
-            if array is not storage.owner:
-                raise Unsupported(f"{self.label} may keep a view of an argument", "give it a copy")
-            return self._input(interpreter.outside.object_input(storage.origin))
         if memmaps.is_memmap(array):
             raise Unsupported(f"{self.label} of a memmap has no compiled form", memmaps.REMEDY)
         order = layout.kept_order(array)
@@ -178,55 +186,11 @@ class Packer:
 
         return make
 
-    def _from_outside(self, value: Any) -> Maker:
-        outside = self.interpreter.outside
-        inside = [each for each in references([value]) if isinstance(each, (Mirror, Instance)) and each.path]
-        if any(map(outside.is_changed, inside)):
-            raise Unsupported(
-                f"{self.label} is given an object that was just changed", "change it afterwards"
-            )
-        if self.expected.changes_objects:
-            outside.lent.add(id(value.real))
-        return self._input(outside.object_input(value.path))
-
     def _require_unchanging(self, container: Any) -> None:
         """The call gets a copy, which will do unless the original is read after the copy is changed."""
-        may_change = self.expected.changes_objects and not isinstance(container, (tuple, slice))
+        may_change = self.expected.may_change_objects and not isinstance(container, (tuple, slice))
         if may_change and any(container is each for each in references(self.interpreter.roots())):
-            cause = f"{self.label} may change a list, dict or object that the function made"
-            raise Unsupported(cause, "give it a copy")
-
-
-class StorePacker(Packer):
-    """Collects the inputs for stores. These outlive the call, so views stay views of what they view."""
-
-    def __init__(self, interpreter: Interpreter, pending: Sequence[stores.Store]) -> None:
-        super().__init__(interpreter, "a store", Expectation(result_types.always(None), keeps=True))
-        self._make_stores = self.maker(list(pending))
-
-    def finish(self) -> Callable[..., list[Any]]:
-        """The function that makes the stores, given the values of the inputs."""
-        array_makers, make_stores = list(self.arrays.values()), self._make_stores
-
-        def store(*inputs: Any) -> list[Any]:
-            for setter, target, key, value in make_stores((*inputs, [make(inputs) for make in array_makers])):
-                stores.discard(target, key) if value is UNBOUND else setter(target, key, value)
-            return []
-
-        return store
-
-    def _keeps_views(self, storage: Storage) -> bool:
-        return True
-
-    def _made_once(self, value: Array) -> Maker:
-        own = super()._made_once(value)
-        if (identity := self.interpreter.aliases.identities.get(value)) is None:
-            return own
-        tag, makers = self._input(identity.tag), [own, *map(self.maker, identity.alternatives[1:])]
-        return lambda inputs: makers[int(tag(inputs))](inputs)
-
-    def _from_outside(self, value: Any) -> Maker:
-        return self._input(self.interpreter.outside.object_input(value.path))
+            raise NeedsPython(f"{self.label} may change a list, dict or object that the function made")
 
 
 def make_instance(kind: type, fields: dict[str, Any]) -> Any:

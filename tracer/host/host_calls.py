@@ -1,13 +1,16 @@
 """Calls that Python makes in their place in the program.
 
 The op's inputs are the vars of the arguments, from which Python objects are made again when it runs. Its
-outputs are the result, then the new contents of the arrays that the call may write. A call that
-raises first makes the stores that the function has made so far, whose values are further inputs.
+outputs are the result, whether that was as expected, and the new contents of the arrays that it may write.
+
+Under `jit`, that is only for a call known to touch nothing but its arguments. Any other ends the graph.
 """
 
 from __future__ import annotations
 
+import copy
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -15,21 +18,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from varjit.graph import ops
-from varjit.graph.core import BOOL, OBJECT, Type, Var
+from varjit.graph.core import BOOL, Type, Var
 from varjit.tracer import library
-from varjit.tracer.errors import Unsupported
-from varjit.tracer.host import callbacks
-from varjit.tracer.host.arguments import Maker, Packer, StorePacker
-from varjit.tracer.host.rehearsal import expect
-from varjit.tracer.objects import (
-    references,
-    shallow,
-)
-from varjit.tracer.outside import stores
-from varjit.tracer.values import Array
+from varjit.tracer.errors import NeedsPython
+from varjit.tracer.host.arguments import Maker, Packer
+from varjit.tracer.host.rehearsal import Expectation, expect, guess
+from varjit.tracer.objects import Member, Opaque, shallow
+from varjit.tracer.outside import leaving
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
+
+
+class UnknownCall(NeedsPython):
+    """Code that may read or change anything. `label` names it."""
+
+    label = ""
 
 
 def host_call(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> Any:
@@ -38,78 +42,93 @@ def host_call(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -
 
 
 def _trace(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> Any:
-    context, aliases, label = interpreter.context, interpreter.aliases, library.name_of(function)
     expected = expect(interpreter, function, args, kwargs)
+    if expected is None and interpreter.hands_over:
+        for value in shallow([args, kwargs]):
+            if isinstance(value, Opaque) and value.refusal:
+                raise copy.copy(value.refusal)
+        refusal = UnknownCall(f"{_described(function)} runs in Python")
+        refusal.label = library.name_of(function)
+        raise refusal
+    return call_as_expected(interpreter, function, args, kwargs, expected or guess(function, args, kwargs))
+
+
+def _described(function: Any) -> str:
+    is_implied = library.package_of(function) == "_operator" or function in (bool, list, getattr, setattr)
+    return "an operation on a Python object" if is_implied else f"{library.name_of(function)}()"
+
+
+def call_as_expected(
+    interpreter: Interpreter, function: Any, args: Any, kwargs: Any, expected: Expectation
+) -> Any:
+    label, outside = library.name_of(function), interpreter.outside
     result_type, packer = expected.result_type, Packer(interpreter, label, expected)
+    direct = _as_direct(packer, function, args, kwargs)
     make_arguments = packer.maker((args, kwargs))
-    _note_callbacks(interpreter, label, [function, *shallow([args, kwargs])])
     written = packer.written()
-    kept = [array for array in packer.arrays if expected.keeps and array.storage.origin is None]
-    is_outermost = context.builder.block is context.builder.graph.body
-    shared = [array for array in kept if is_outermost and array is array.storage.owner]
+    # Where an error cannot simply leave, Python makes the call again and raises it.
+    forgives = interpreter.hands_over and expected.may_raise and not interpreter.unwinding.can_raise
+    serials = [array.storage.memory.serial for array in packer.arrays]
     call = _Call(
         function,
         list(packer.arrays.values()),
         make_arguments,
         result_type.flatten,
-        [packer.position(array) for array in (*written, *shared)],
+        [packer.position(array) for array in written],
         packer.position(expected.given_back) if expected.given_back in packer.arrays else None,
+        forgives,
+        outside.watch.keeping(label, serials) if expected.may_change_anything else None,
     )
-    declared = [*result_type.types, Type(BOOL), *(Type(array.dtype, array.extents) for array in written)]
+    declared = (*result_type.types, Type(BOOL), *(Type(array.dtype, array.extents) for array in written))
     is_pure = expected.is_pure and not any(array.storage.origin for array in written)
-    primitive = ops.HostCall(
-        label, call, (*declared, *[Type(OBJECT)] * len(shared)), tuple(result_type.varying), is_pure
+    primitive, inputs = (
+        ops.HostCall(label, call, declared, tuple(result_type.varying), is_pure, direct=direct),
+        packer.inputs,
     )
-    outputs = iter(emit(interpreter, primitive, packer.inputs, may_raise=function is not list.append))
+    if expected.may_change_anything:
+        arguments = outside.expect_unknown_call()
+        primitive = replace(primitive, function=outside.watch.around(label, call, len(arguments)))
+        inputs = [*arguments, *inputs]
+    if not interpreter.hands_over and expected.may_raise and outside.changed():
+        primitive, inputs = _storing_first(interpreter, primitive, inputs)
+    op = interpreter.context.builder.emit(primitive, inputs)
+    interpreter.handover.sites[op], outputs = interpreter.handover.statement, iter(op.outputs)
     value, fits = result_type.build(outputs), next(outputs)
-    if result_type.may_differ or expected.given_back is not None:
-        context.check(
-            fits, TypeError, "a host call gave another type of result than was compiled for", rerun=True
+    if result_type.may_differ or expected.given_back is not None or forgives:
+        message = "a host call gave another type of result than was compiled for"
+        interpreter.context.check(
+            fits, TypeError, message, rerun=forgives or (expected.is_pure and not expected.is_certain)
         )
+    interpreter.effects += not is_pure
     for array in written:
         array.write(next(outputs))
-    aliases.kept.update(array.storage for array in kept)
-    aliases.objects.update(zip(shared, outputs))
+    outside.watch.given.update(serials if expected.may_change_anything else ())
     return value
 
 
-def emit(
-    interpreter: Interpreter, call: ops.HostCall, inputs: Sequence[Var], may_raise: bool = True
-) -> tuple[Var, ...]:
-    """Emit a call so that it makes the pending stores if it raises."""
-    if may_raise and (pending := stores.pending(interpreter.outside)):
-        storing = StorePacker(interpreter, pending)
-        function, store, count = call.function, storing.finish(), len(inputs)
-
-        def run(*values: Any) -> Sequence[Any]:
-            try:
-                return function(*values[:count])
-            except BaseException:
-                store(*values[count:])
-                raise
-
-        call, inputs = replace(call, function=run), [*inputs, *storing.inputs]
-    return interpreter.context.builder.emit(call, inputs).outputs
+def _as_direct(packer: Packer, function: Any, args: Any, kwargs: Any) -> ops.DirectCall | None:
+    expected = packer.expected
+    if not expected.borrows or expected.written or expected.result_type.exact is None:
+        return None
+    arguments = [packer.template(value) for value in (*args, *kwargs.values())]
+    if any(each is None for each in arguments):
+        return None
+    if isinstance(function, Member):
+        function = getattr(function.__objclass__, function.__name__)
+    return ops.DirectCall(function, tuple(arguments), tuple(kwargs), *expected.result_type.exact)  # type: ignore[arg-type]
 
 
-def store_before_error(interpreter: Interpreter) -> None:
-    """Make the pending stores here, on a path that goes on to fail."""
-    storing = StorePacker(interpreter, stores.pending(interpreter.outside))
-    call = ops.HostCall("store", storing.finish(), before_error=True)
-    interpreter.context.builder.emit(call, storing.inputs)
+def _storing_first(
+    interpreter: Interpreter, call: ops.HostCall, inputs: Sequence[Var]
+) -> tuple[ops.HostCall, list[Var]]:
+    """The call may look at the pending stores, or raise."""
+    (store, stored), function, count = leaving.departure(interpreter), call.function, len(inputs)
 
+    def run(*values: Any) -> Sequence[Any]:
+        store(values[count:])
+        return function(*values[:count])
 
-def _note_callbacks(interpreter: Interpreter, label: str, values: list[Any]) -> None:
-    if found := [value for value in values if callbacks.is_users_code(value)]:
-        if interpreter.outside.changed():
-            raise Unsupported(f"{label} may read an attribute or global that was just set", "set it later")
-        outside = interpreter.outside
-        outside.lent |= callbacks.possible_changes(found)
-        at_risk = {storage for storage, (_, real) in outside.arrays.items() if id(real) in outside.lent}
-        held = references(interpreter.roots()) if at_risk else ()
-        if any(isinstance(each, Array) and each.storage.memory in at_risk for each in held):
-            cause = f"{label} may write, under another name, to an array that the function holds"
-            raise Unsupported(cause, "have the call return what it would write")
+    return replace(call, function=run, pure=False, direct=None), [*inputs, *stored]
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,11 +142,24 @@ class _Call:
     returned: list[int]
     given_back: int | None
     """Those are positions among the arrays: of the op's last outputs, and of the one that is the result."""
+    forgives: bool
+    """Whether an exception counts as an unexpected result."""
+    on_keeping: Callable[[int], None] | None
+    """Is told the position of each array that the call has kept a reference to."""
 
     def __call__(self, *inputs: Any) -> list[Any]:
         arrays = [make(inputs) for make in self.array_makers]
         args, kwargs = self.make_arguments((*inputs, arrays))
-        result = self.function(*args, **kwargs)
-        outputs, fits = self.flatten(result)
-        fits = fits and (self.given_back is None or result is arrays[self.given_back])
+        references = [*map(sys.getrefcount, arrays)] if self.on_keeping else ()
+        try:
+            result, fits = self.function(*args, **kwargs), True
+        except Exception:
+            if not self.forgives:
+                raise
+            result, fits = None, False
+        for position, (before, now) in enumerate(zip(references, [*map(sys.getrefcount, arrays)])):
+            if self.on_keeping and now > before and result is not arrays[position]:
+                self.on_keeping(position)
+        outputs, is_typed = self.flatten(result)
+        fits = fits and is_typed and (self.given_back is None or result is arrays[self.given_back])
         return [*outputs, np.array(fits), *(arrays[position] for position in self.returned)]

@@ -1,8 +1,8 @@
 """Works out what a host call will do and give, without making it.
 
-A pure function is rehearsed on made-up arrays, and a random draw on a scratch generator. That shows the
-types of the result, which are checked when the program runs, and whether the arrays are written. Of any
-other call only a little is known by its name, and its result is opaque.
+A pure function is rehearsed on small made-up arrays, and a random draw on a scratch generator. That shows the
+types of the result, which are checked when the program runs, and whether the arrays are written. A few other
+calls are known by name. The rest are unknown.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ import functools
 import operator
 import random
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -20,13 +19,13 @@ import numpy as np
 
 from varjit.graph.core import Layout
 from varjit.graph.sizes import Size
-from varjit.tracer import library
-from varjit.tracer.errors import Unsupported
+from varjit.tracer import library, purity
+from varjit.tracer.errors import NeedsPython
 from varjit.tracer.host import result_types
-from varjit.tracer.host.callbacks import is_users_code
 from varjit.tracer.language import operations
 from varjit.tracer.numpy_rules import layout
-from varjit.tracer.objects import Opaque, StandIn, like, parts, references, shallow
+from varjit.tracer.objects import Member, Mirror, Opaque, StandIn, like, parts, references, shallow
+from varjit.tracer.regions import raising
 from varjit.tracer.values import Array, Scalar, inverse
 
 if TYPE_CHECKING:
@@ -37,21 +36,24 @@ _GENERATORS: dict[Any, Callable[[int], Any]] = {
     np.random.RandomState: np.random.RandomState,
     random.Random: random.Random,
 }
+_PYTHONS_DRAWS = frozenset(
+    """betavariate binomialvariate expovariate gammavariate gauss lognormvariate normalvariate paretovariate
+    randint random randrange seed uniform vonmisesvariate weibullvariate""".split()  # noqa: SIM905
+)
+_APPLIED_OBJECTS = ("scipy.sparse._", "scipy.interpolate._")
+"""The modules of the classes whose products and calls are pure, such as `csr_array` and `CubicSpline`."""
+_VALUES = (Scalar, np.generic, int, float, complex, str, tuple, type(None))
+"""What a list may be given to keep, since nothing can tell it from a copy."""
+_TEXT_MAKERS = (str, repr, format, str.format)
 _KNOWN_RESULTS: dict[Any, Any] = {
     **dict.fromkeys([bool, isinstance, hasattr, callable, operator.is_, operator.contains], False),
     **dict.fromkeys([len, int, operator.index], 0),
     **dict.fromkeys([float, time.time, time.perf_counter, time.monotonic, time.process_time], 0.0),
-    **dict.fromkeys(
-        [print, list.append, setattr, delattr, operator.setitem, operator.delitem, warnings.warn]
-    ),
 }
-_KNOWN_CLASSES = {str.format: str, repr: str, np.random.default_rng: np.random.Generator, type: None}
-_KEEPERS = frozenset(
-    """append appendleft extend extendleft insert add put put_nowait update setdefault setattr setitem
-    heappush insort deque defaultdict OrderedDict ChainMap""".split()  # noqa: SIM905
-)
 _FICKLE = {"eig", "eigvals", "roots", "polyroots", "real_if_close", "poly", "sqrtm", "logm", "funm"}
 """Functions whose result is real or complex as the data decides."""
+_SMALL_SAMPLE, _SMALL_EXTENT = 2**12, 16
+"""Arrays of more elements than the first are rehearsed with their long axes cut to about the second."""
 
 
 @dataclass
@@ -61,41 +63,67 @@ class Expectation:
     is_pure: bool = False
     borrows: bool = False
     """Whether the call is known to be done with its arrays when it returns, and so needs no copies."""
-    keeps: bool = False
-    changes_objects: bool = False
     given_back: Array | None = None
     """The argument that the call gave back when it was rehearsed, and so must when it runs."""
+    is_certain: bool = False
+    """Whether the types of the arguments alone decide those of the result."""
+    may_raise: bool = True
+    may_change_objects: bool = False
+    """Those that it is given."""
+    may_change_anything: bool = False
 
 
-def expect(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> Expectation:
-    given = shallow([args, kwargs])
-    is_contained = not any(map(is_users_code, given))
-    is_foreign = any(isinstance(value, Opaque) and value.real is not None for value in given)
-    is_pure = (library.is_pure(function) or _is_exception(function)) and is_contained and not is_foreign
+def expect(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> Expectation | None:
+    """What a call will do, or None if it may do anything."""
+    if function is raising.throw:
+        return Expectation(result_types.always(None))
+    if draw := _scratch_draw(function, args):
+        operands = args[_is_member(function, args) :]
+        moves_items = library.name_of(function) == "shuffle" and not isinstance([*operands, None][0], Array)
+        if moves_items or not purity.is_inert((operands, kwargs)):
+            return None
+        return _rehearse(interpreter, draw, args, kwargs, is_random=True)
+    if _applies_scipy_object(function, args):
+        operands = [each for each in args if not isinstance(each, Opaque)]
+        return _rehearse(interpreter, function, args, kwargs) if purity.is_inert((operands, kwargs)) else None
+    if function is list.append and isinstance(args[0], Mirror):
+        are_values = all(isinstance(each, _VALUES) for each in references(args[1:]))
+        return (
+            Expectation(result_types.always(None), borrows=True, may_raise=False)
+            if are_values and not kwargs
+            else None
+        )
+    if not purity.is_inert((args, kwargs)):
+        return None
+    if function is print:
+        can_see_stores = interpreter.outside.changed() or "file" in kwargs
+        return None if can_see_stores else Expectation(result_types.always(None), borrows=True)
+    if (made := _class_made(function, args)) is not None:
+        return Expectation(result_types.opaque(made), is_pure=True, borrows=made is str)
+    if not purity.is_pure(function):
+        return None
     if function in (operator.pow, pow) and _is_power_of_flags(*args):
-        return Expectation(result_types.opaque(np.ndarray if args[0].ndim else None), is_pure=True)
-    draw = _scratch_draw(function, args)
-    if (
-        draw
-        or (is_pure and not _is_exception(function))
-        or (is_contained and _applies_scipy_object(function, args))
-    ):
-        expected = _rehearse(interpreter, draw or function, args, kwargs, is_random=bool(draw))
-        if expected is not None:
-            name = library.name_of(function)
-            if name in _FICKLE or "scimath" in library.module_of(function):
-                cause = f"the data decides whether {name} is complex, in a function with side effects"
-                interpreter.needs_rerun = Unsupported(cause, "call it outside", interpreter.context.source)
-            expected.changes_objects = name == "shuffle"
-            return expected
-    arrays = [value for value in given if isinstance(value, Array)]
-    if is_pure and isinstance(out := kwargs.get("out"), Array):
-        return Expectation(result_types.always(out), arrays, is_pure, given_back=out)
-    return _by_name(function, args, arrays, is_pure)
+        return None
+    if library.name_of(function) in _FICKLE or "scimath" in library.module_of(function):
+        interpreter.require_rerun(f"the data decides whether {library.name_of(function)} is complex")
+    expected = _rehearse(interpreter, function, args, kwargs)
+    if expected and (isinstance(function, np.ufunc) or library.package_of(function) == "math"):
+        expected.is_certain = expected.result_type.exact != (int, ())  # An int may be too large.
+    return expected
 
 
-def _is_exception(function: Any) -> bool:
-    return isinstance(function, type) and issubclass(function, BaseException)
+def _class_made(function: Any, args: Any) -> type | None:
+    """The class of the result, if this makes a text, one of Python's exceptions or a seeded generator."""
+    are_texts = [getattr(each, "type", type(each)) is str for each in args]
+    is_formatting = (function is operator.mod and are_texts[0]) or (
+        function is operator.add and all(are_texts)
+    )
+    if is_formatting or function in _TEXT_MAKERS:
+        return str
+    if function is np.random.default_rng:
+        return np.random.Generator
+    is_exception = isinstance(function, type) and issubclass(function, BaseException)
+    return function if is_exception and raising.takes_a_message(function) else None
 
 
 def _is_power_of_flags(*operands: Any) -> bool:
@@ -106,48 +134,47 @@ def _is_power_of_flags(*operands: Any) -> bool:
     return False
 
 
-def _by_name(function: Any, args: Any, arrays: list[Array], is_pure: bool) -> Expectation:
+def guess(function: Any, args: Any, kwargs: Any) -> Expectation:
+    """What to allow for in a call that is not known, where it has to be made in its place all the same."""
+    arrays = [value for value in shallow([args, kwargs]) if isinstance(value, Array)]
+    is_pure = purity.is_pure(function) and purity.is_inert((args, kwargs))
     target = args[0] if args and isinstance(args[0], Array) else None
+    if function is operator.is_ and arrays:
+        raise NeedsPython("only Python can tell whether an object is this array")
+    if is_pure and isinstance(out := kwargs.get("out"), Array):
+        return Expectation(result_types.always(out), arrays, is_pure, given_back=out)
     if target is not None and (function is operator.setitem or function in operations.IN_PLACE.values()):
-        return Expectation(
-            result_types.always(None if function is operator.setitem else target), [target], is_pure
-        )
-    if function not in _KNOWN_RESULTS:
-        result_type = result_types.opaque(
-            _KNOWN_CLASSES.get(function, function if isinstance(function, type) else None)
-        )
-    else:
+        result = None if function is operator.setitem else target
+        return Expectation(result_types.always(result), [target], is_pure)
+    if function in _KNOWN_RESULTS:
         result_type = result_types.modelled_on(_KNOWN_RESULTS[function])
         result_type.may_differ = function in (int, operator.index)
-    if function is operator.is_:  # Only the very objects will do.
-        return Expectation(result_type, is_pure=True, keeps=True)
-    if library.name_of(function) in _KEEPERS and target is None and function is not operator.add:
-        return Expectation(result_type, keeps=True, changes_objects=True)
+    else:
+        result_type = result_types.opaque(
+            function if isinstance(function, type) and function is not type else None
+        )
     is_operator = library.package_of(function) in ("_operator", "builtins") and function is not operator.call
-    if (
-        (is_operator and not hasattr(function, "__objclass__"))
-        or library.only_observes(function)
-        or _is_exception(function)
-    ):
-        return Expectation(result_type, is_pure=is_pure, borrows=function is print)
+    is_harmless = purity.only_observes(function) or (is_operator and not hasattr(function, "__objclass__"))
+    is_anything = not (is_harmless or is_pure)
+    written = () if is_harmless or function is list.append else arrays
     return Expectation(
-        result_type, () if function is str.format else arrays, is_pure, changes_objects=not is_pure
+        result_type, written, is_pure, may_change_objects=is_anything, may_change_anything=is_anything
+    )
+
+
+def _is_member(function: Any, args: Any) -> bool:
+    """Whether a function is a method of its first argument, which is an object."""
+    kind = args[0].type if args and isinstance(args[0], Opaque) else None
+    return kind is not None and (
+        isinstance(function, Member) or getattr(kind, library.name_of(function), None) is function
     )
 
 
 def _scratch_draw(function: Any, args: Any) -> Any:
     """If a call draws random numbers, a function that draws the same kind from a generator of its own."""
-    is_member = hasattr(function, "__objclass__") and bool(args) and isinstance(args[0], Opaque)
+    name, is_member = library.name_of(function), _is_member(function, args)
     kind = args[0].type if is_member else type(getattr(function, "__self__", None))
-    name = library.name_of(function)
-    picks_objects = kind is random.Random and name in (
-        "choice",
-        "choices",
-        "sample",
-        "shuffle",
-        "getrandbits",
-    )
-    if kind not in _GENERATORS or picks_objects:
+    if kind not in _GENERATORS or (kind is random.Random and name not in _PYTHONS_DRAWS):
         return None
     method = getattr(_GENERATORS[kind](0), name)
     return (lambda own, /, *rest, **named: method(*rest, **named)) if is_member else method
@@ -157,24 +184,21 @@ def _applies_scipy_object(function: Any, args: Any) -> bool:
     """Whether this is a product with a sparse matrix, or a call of an interpolator or the like."""
     is_product = function in (operator.matmul, operator.call) or library.name_of(function) == "dot"
     kinds = [type(each.real) for each in args if isinstance(each, Opaque)]
-    is_stateless = all(
-        library.package_of(kind) == "scipy" and "stats" not in kind.__module__ for kind in kinds
-    )
+    is_stateless = all(kind.__module__.startswith(_APPLIED_OBJECTS) for kind in kinds)
     return is_product and bool(kinds) and is_stateless
 
 
 def _rehearse(
-    interpreter: Interpreter, function: Any, args: Any, kwargs: Any, is_random: bool
+    interpreter: Interpreter, function: Any, args: Any, kwargs: Any, is_random: bool = False
 ) -> Expectation | None:
-    given = shallow([args, kwargs])
-    stand_ins = (value for value in given if isinstance(value, StandIn))
+    given, facts = shallow([args, kwargs]), interpreter.context.facts
+    stand_ins = [value for value in given if isinstance(value, StandIn)]
     if not all(isinstance(v, Opaque) and (v.real is not None or v.type in _GENERATORS) for v in stand_ins):
         return None
-    samples = {
-        array: _in_order_of(array, _sample_array(interpreter, array))
-        for array in given
-        if isinstance(array, Array)
-    }
+    arrays = list(dict.fromkeys(value for value in given if isinstance(value, Array)))
+    # A sparse matrix has its own extents, and those of a draw tell the sizes of its result.
+    shortened = _shortening(interpreter, [] if is_random or stand_ins else arrays)
+    samples = {array: _in_order_of(array, _sample_array(interpreter, array, shortened)) for array in arrays}
 
     def sample(value: Any) -> Any:
         match value:
@@ -183,36 +207,49 @@ def _rehearse(
             case Scalar(symbolic=None):
                 return value.type(0.5 if value.dtype.kind == "f" else 1)
             case Scalar():
-                return value.type(interpreter.context.facts.estimate(value.symbolic))  # type: ignore[arg-type]
+                return value.type(shortened(facts.estimate(value.symbolic)))  # type: ignore[arg-type]
             case Opaque():
                 return value.real
             case tuple() | list() | dict() | slice():
                 return like(value, [sample(part) for part in parts(value)])
-        return value
+        return shortened(value) if type(value) is int else value
 
     # A function that writes fails on read-only arrays. `ufunc.at` ignores the flag, and `require` reads it.
-    name = library.name_of(function)
-    for may_write in [True] if name in ("at", "require") else [False, True]:
+    name, has_output = (
+        library.name_of(function),
+        any(isinstance(kwargs.get(n), Array) for n in ("out", "output")),
+    )
+    for may_write in [True] if name in ("at", "require") or has_output else [False, True]:
+        before = [array.tobytes() for array in samples.values()]
         for array in samples.values():
             array.flags.writeable = may_write
         try:
             result = function(*sample(args), **sample(kwargs))
         except Exception:
             continue
-        extent_of = functools.partial(_drawn_extent, interpreter, given) if is_random else lambda extent: None
-        written, given_back = (
-            list(samples) if may_write else [],
-            _given_back(result, samples, may_write and name != "require"),
-        )
-        is_typed = result_types.has_type(result)
-        if given_back is not None:
+        may_write |= before != [array.tobytes() for array in samples.values()]
+        if (given_back := _given_back(result, samples, may_write and name != "require")) is not None:
             result_type = result_types.always(given_back)
-        else:
-            result_type = (
-                result_types.modelled_on(result, extent_of) if is_typed else result_types.opaque(type(result))
+        elif result_types.has_type(result):
+            extent_of = (
+                functools.partial(_drawn_extent, interpreter, given) if is_random else lambda extent: None
             )
-        return Expectation(result_type, written, not is_random, borrows=is_typed, given_back=given_back)
+            result_type = result_types.modelled_on(result, extent_of)
+        else:
+            return None
+        return Expectation(
+            result_type, arrays if may_write else (), not is_random, True, given_back, is_random
+        )
     return None
+
+
+def _shortening(interpreter: Interpreter, arrays: list[Array]) -> Callable[[int], int]:
+    """A map of extents that keeps their order and equalities, and makes large arrays small."""
+    shapes = [[interpreter.context.facts.estimate(extent) for extent in array.extents] for array in arrays]
+    long = sorted({extent for shape in shapes for extent in shape if extent > _SMALL_EXTENT})
+    is_large = any(np.prod(shape, dtype=float) > _SMALL_SAMPLE for shape in shapes)
+    short = {extent: min(extent, _SMALL_EXTENT * rank) for rank, extent in enumerate(long, 2) if is_large}
+    return lambda extent: short.get(extent, extent)
 
 
 def _in_order_of(array: Array, sample: np.ndarray) -> np.ndarray:
@@ -221,14 +258,14 @@ def _in_order_of(array: Array, sample: np.ndarray) -> np.ndarray:
     return np.array(sample.transpose(order), order="C").transpose(inverse(order))
 
 
-def _sample_array(interpreter: Interpreter, array: Array) -> np.ndarray:
+def _sample_array(interpreter: Interpreter, array: Array, shortened: Callable[[int], int]) -> np.ndarray:
     """The array's contents if they are known or given, otherwise numbers that most functions accept."""
-    if (known := array.read().value) is not None:
+    whole = tuple(max(interpreter.context.facts.estimate(extent), 0) for extent in array.extents)
+    shape, real = tuple(map(shortened, whole)), interpreter.outside.arrays.get(array.storage, (None, None))[1]
+    if shape == whole and (known := array.read().value) is not None:
         return known
-    real = interpreter.outside.arrays.get(array.storage, (None, None))[1]
-    if array is array.storage.owner and isinstance(real, np.ndarray):
+    if shape == whole and array is array.storage.owner and isinstance(real, np.ndarray):
         return real
-    shape = tuple(max(interpreter.context.facts.estimate(extent), 0) for extent in array.extents)
     if array.dtype.kind in "biu":
         return np.ones(shape, array.dtype)
     made = np.random.default_rng(0).uniform(0.1, 0.9, shape)
@@ -248,8 +285,7 @@ def _given_back(result: Any, samples: dict[Array, np.ndarray], is_output: bool) 
         if result is passed and (is_output or not has_gaps):
             return array
         if any(np.may_share_memory(each, passed) for each in made):
-            cause = "a function with no compiled form gives a view of its argument"
-            raise Unsupported(cause, "give it a copy")
+            raise NeedsPython("a function with no compiled form gives a view of its argument")
     return None
 
 

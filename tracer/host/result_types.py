@@ -14,6 +14,8 @@ from varjit.tracer.objects import Opaque
 from varjit.tracer.outside.strides import memory_order
 from varjit.tracer.values import PYTHON_NUMBERS, Array, is_numeric, scalar
 
+_NONE = (type(None), ())
+
 
 @dataclass
 class ResultType:
@@ -23,6 +25,8 @@ class ResultType:
     build: Callable[[Iterator[Var]], Any]
     varying: list[Symbol] = field(default_factory=list)
     may_differ: bool = False
+    exact: tuple[type, tuple[int, ...]] | None = None
+    """The class and memory order of a result that is None, one number or one array."""
 
 
 def opaque(kind: type | None) -> ResultType:
@@ -31,7 +35,9 @@ def opaque(kind: type | None) -> ResultType:
 
 def always(value: Any) -> ResultType:
     """The result of a call that gives None or one of its arguments."""
-    return ResultType([], lambda result: ([], True), lambda vars: value)
+    return ResultType(
+        [], lambda result: ([], True), lambda vars: value, exact=_NONE if value is None else None
+    )
 
 
 def has_type(result: Any) -> bool:
@@ -39,14 +45,20 @@ def has_type(result: Any) -> bool:
     if isinstance(result, tuple):
         return (type(result) is tuple or hasattr(result, "_replace")) and all(map(has_type, result))
     is_number = type(result) in (np.ndarray, *PYTHON_NUMBERS) or isinstance(result, np.generic)
-    return result is None or (is_number and is_numeric(np.asarray(result).dtype))
+    if not is_number:
+        return result is None
+    array = np.asarray(result)
+    is_compact = array.transpose(memory_order(array)).flags.c_contiguous and array.flags.writeable
+    return is_numeric(array.dtype) and is_compact
 
 
 def modelled_on(model: Any, extent_of: Callable[[int], Size | None] = lambda extent: None) -> ResultType:
     """For results of a model's types. An extent that `extent_of` does not give may vary."""
     kind = type(model)
     if model is None:
-        return ResultType([], lambda result: ([], result is None), lambda vars: None, may_differ=True)
+        return ResultType(
+            [], lambda result: ([], result is None), lambda vars: None, may_differ=True, exact=_NONE
+        )
     if isinstance(model, tuple):
         return _tuple(kind, [modelled_on(item, extent_of) for item in model])
     array = np.asarray(model)
@@ -58,12 +70,12 @@ def modelled_on(model: Any, extent_of: Callable[[int], Size | None] = lambda ext
 
     def flatten(result: Any) -> tuple[list[Any], bool]:
         fits = type(result) is kind and (made := np.asarray(result)).dtype == dtype and made.ndim == ndim
-        return [made.transpose(order) if fits else np.zeros((0,) * ndim, dtype)], fits
+        return [made.transpose(order) if fits else None], fits
 
     def build(vars: Iterator[Var]) -> Any:
         return Array.of(next(vars), order) if kind is np.ndarray else scalar(next(vars), kind)
 
-    return ResultType([Type(dtype, shape)], flatten, build, list(varying.values()), may_differ=True)
+    return ResultType([Type(dtype, shape)], flatten, build, list(varying.values()), True, (kind, order))
 
 
 def _tuple(kind: type[tuple[Any, ...]], items: list[ResultType]) -> ResultType:

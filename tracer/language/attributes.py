@@ -16,17 +16,28 @@ import numpy as np
 
 from varjit.graph import boundary
 from varjit.graph.boundary import Attribute, Item, Root
-from varjit.tracer import library, memmaps
-from varjit.tracer.errors import NoLowering, Raises, Unsupported
-from varjit.tracer.language import calls, names
+from varjit.tracer import library, memmaps, purity
+from varjit.tracer.errors import NeedsPython, NoLowering, Raises, Unsupported
+from varjit.tracer.language import names
 from varjit.tracer.numpy_rules.conversion import as_array
-from varjit.tracer.objects import UNBOUND, Closure, Indexed, Instance, Mirror, Opaque, Partial, StandIn
+from varjit.tracer.objects import (
+    UNBOUND,
+    Closure,
+    Indexed,
+    Instance,
+    Member,
+    Mirror,
+    Opaque,
+    Partial,
+    StandIn,
+)
 from varjit.tracer.values import Array, Traced, attribute
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
 
 
+_RANGE_FIELDS = ("start", "stop", "step")
 _ABOUT_MEMORY = ("base", "data", "ctypes", "strides", "flags", "flat")
 
 
@@ -63,10 +74,12 @@ def find(interpreter: Interpreter, owner: Any, name: str) -> Any:
         case Opaque():
             member = inspect.getattr_static(owner.type, name, None) if owner.type else None
             if inspect.isroutine(member) and callable(member) and not isinstance(member, staticmethod):
-                return Partial(calls.Member(class_of(owner), name), (owner,))
+                return Partial(Member(class_of(owner), name), (owner,))
             return interpreter.host_call(getattr, [owner, name], {})
         case Closure() if name == "__name__":
             return owner.definition.name
+        case Indexed(bounds=tuple(bounds)) if name in _RANGE_FIELDS:
+            return bounds[_RANGE_FIELDS.index(name)]
         case Indexed() if name in ("__getitem__", "__len__") and hasattr(owner.type, name):
             return Partial(len if name == "__len__" else operator.getitem, (owner,))
         case StandIn():
@@ -88,17 +101,28 @@ def _of_traced(interpreter: Interpreter, owner: Traced, name: str) -> Any:
 def _of_constant(interpreter: Interpreter, owner: Any, name: str) -> Any:
     outside = interpreter.outside
     if isinstance(owner, types.ModuleType):
-        found = getattr(owner, name, UNBOUND)  # Which also has a module load what it loads on demand.
-        is_computed = name not in vars(owner) and library.is_pure_module(owner)
-        return found if is_computed else outside.field(outside.namespace(vars(owner)), name)
+        if name not in vars(owner) and "__getattr__" in vars(owner):
+            if interpreter.hands_over and not _is_numerical(owner) and owner.__name__ != "varjit":
+                raise NeedsPython(f"the module {owner.__name__} works out {name} when it is asked for")
+            if (found := getattr(owner, name, UNBOUND)) is not vars(owner).get(
+                name
+            ):  # It may load a submodule.
+                return found
+        return outside.field(outside.namespace(vars(owner)), name)
     if _is_settable(owner, name) or (name in ("__init__", "__call__") and _is_settable(owner, "")):
         if isinstance(owner, type):
             return _of_class(interpreter, owner.__mro__, name, None, owner)
         return outside.field(outside.namespace(owner), name)
+    if isinstance(owner, enum.EnumMeta):
+        outside.require_ordinary(owner)
     if isinstance(owner, enum.Enum) and not library.is_library(type(owner)) and not name.startswith("__"):
         return _of_member(interpreter, owner, name)
     found = getattr(owner, name, UNBOUND)
     return as_array(found.copy()) if isinstance(found, np.ndarray) else found
+
+
+def _is_numerical(module: types.ModuleType) -> bool:
+    return module.__name__.partition(".")[0] in library.NUMERICAL
 
 
 def _of_member(interpreter: Interpreter, member: enum.Enum, name: str) -> Any:
@@ -218,14 +242,25 @@ def all_fields(interpreter: Interpreter, instance: Instance) -> dict[str, Any]:
 
 def special_method(interpreter: Interpreter, value: Any, name: str) -> Any:
     """A method such as `__len__` that the user's class of a value defines, bound to it, or None."""
-    if not isinstance(value, Instance):
+    kind = class_of(value)
+    is_own = isinstance(value, (tuple, enum.Enum)) and name in purity.own_special_methods(kind)
+    if not (is_own or isinstance(value, Instance)):
         return None
-    declared = _declared(value.type.__mro__, name)
-    if not hasattr(value.type, name) and not library.is_library(value.type):
-        interpreter.outside.guard(boundary.Missing, Attribute(Root(value.type), name))
+    declared = _declared(kind.__mro__, name)
+    if not hasattr(kind, name) and not library.is_library(kind):
+        interpreter.outside.guard(boundary.Missing, Attribute(Root(kind), name))
     if not isinstance(declared, types.FunctionType) and not hasattr(type(declared), "__varjit_trace__"):
         return None
-    return _of_class(interpreter, value.type.__mro__, name, value, value.type)
+    return _of_class(interpreter, kind.__mro__, name, value, kind)
+
+
+def has_own_methods(value: Any) -> bool:
+    """Whether an operator may run the user's code for a value."""
+    if isinstance(value, (tuple, enum.Enum)) and type(value) is not tuple:
+        return bool(
+            purity.own_special_methods(type(value)) - {"__repr__", "__str__", "__format__", "__call__"}
+        )
+    return isinstance(value, Instance)
 
 
 def store(interpreter: Interpreter, owner: Any, name: str, value: Any) -> None:
@@ -247,7 +282,7 @@ def _store(interpreter: Interpreter, owner: Any, name: str, value: Any) -> None:
         interpreter.call(operator.setitem, [attribute(owner, name), key, value])
     elif isinstance(owner, Array) and name == "shape" and rest and _is_reshapeable(interpreter, owner):
         _reshape_in_place(owner, interpreter.call(np.reshape, [owner, value]))
-    elif isinstance(owner, types.ModuleType) and not library.is_pure_module(owner):
+    elif isinstance(owner, types.ModuleType) and not _is_numerical(owner):
         outside.namespace(vars(owner)).fields[name] = value
     elif _is_settable(owner, name):
         outside.namespace(owner).fields[name] = value
@@ -260,7 +295,7 @@ def _is_reshapeable(interpreter: Interpreter, array: Array) -> bool:
     """An array object's shape is not part of the state that branches and loops merge."""
     builder = interpreter.context.builder
     is_own = array.storage.origin is None and array.storage not in interpreter.aliases.links
-    return is_own and array.storage not in interpreter.aliases.kept and builder.block is builder.graph.body
+    return is_own and builder.block is builder.graph.body
 
 
 def _reshape_in_place(array: Array, view: Array) -> None:
@@ -280,7 +315,6 @@ def store_plainly(interpreter: Interpreter, instance: Instance, name: str, value
     elif not is_slot and (hasattr(type(declared), "__set__") or not instance.type.__dictoffset__):
         raise Unsupported(f"the attribute {name} cannot be set")
     else:
-        interpreter.outside.require_unlent(instance)
         if value is UNBOUND:
             is_stored = is_slot or name in instance.fields or name in getattr(instance.real, "__dict__", ())
             stored = interpreter.outside.field(instance, name) if is_stored else UNBOUND

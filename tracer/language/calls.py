@@ -13,7 +13,6 @@ import inspect
 import operator
 import types
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,8 +20,8 @@ import numpy as np
 from varjit.graph import boundary
 from varjit.graph.boundary import Attribute, Item, Root
 from varjit.tracer import library
-from varjit.tracer.attempts import MAX_DEPTH, OverLimit
-from varjit.tracer.errors import Raises, Unsupported, as_the_function
+from varjit.tracer.attempts import MAX_DEPTH, TooMuchWork
+from varjit.tracer.errors import OverLimit, Raises, Unsupported, as_the_function
 from varjit.tracer.language import attributes, containers, native_calls, sourceless, statements
 from varjit.tracer.language.scopes import Definition
 from varjit.tracer.language.source import find_definition
@@ -33,6 +32,7 @@ from varjit.tracer.objects import (
     Generator,
     Instance,
     Manager,
+    Member,
     Opaque,
     Partial,
     StandIn,
@@ -49,20 +49,10 @@ if TYPE_CHECKING:
 Args = tuple[Any, ...]
 Keywords = dict[str, Any]
 
+_MOST_RECURSIONS = 256
 _CACHED = type(functools.cache(len))
 _MANAGER_WRAPPER = contextlib.contextmanager(iter).__code__
 _ERRSTATE_WRAPPER = np.errstate()(len).__code__
-
-
-@dataclass(frozen=True)
-class Member:
-    """A method of an opaque object, found on it when the program runs."""
-
-    __objclass__: type
-    __name__: str
-
-    def __call__(self, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return getattr(receiver, self.__name__)(*args, **kwargs)
 
 
 def call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) -> Any:
@@ -79,7 +69,7 @@ def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords)
             return native_calls.call(interpreter, function, args, kwargs)
         case Opaque():
             return interpreter.host_call(operator.call, (function, *args), kwargs)
-        case StandIn() | Traced():
+        case StandIn() | Traced() | tuple() | enum.Enum():
             if method := attributes.special_method(interpreter, function, "__call__"):
                 return call(interpreter, method, args, kwargs)
             raise Raises(TypeError(f"'{attributes.class_of(function).__name__}' object is not callable"))
@@ -102,7 +92,7 @@ def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords)
             return Manager(interpret(interpreter, generator, args, kwargs))
         inner = getattr(function, "_implementation", function) if interpreter.open_package else function
         if isinstance(inner, types.FunctionType) and _is_interpreted(interpreter, inner):
-            is_helper = library.is_library(inner) and library.is_pure(inner) and interpreter.depth > 0
+            is_helper = library.is_library(inner) and interpreter.depth > 0
             return (_interpret_if_possible if is_helper else interpret)(interpreter, inner, args, kwargs)
         if not callable(function):
             raise Raises(TypeError(f"'{type(function).__name__}' object is not callable"))
@@ -155,6 +145,7 @@ def _interpret_if_possible(interpreter: Interpreter, function: Any, args: Args, 
 
 def interpret(interpreter: Interpreter, function: types.FunctionType, args: Args, kwargs: Keywords) -> Any:
     outside, code = interpreter.outside, function.__code__
+    outside.require_own_cells(function)
     if code is _ERRSTATE_WRAPPER:
         cells = inspect.getclosurevars(function).nonlocals
         modes = (getattr(cells["self"], f"_{kind}") for kind in ("all", "divide", "over", "under", "invalid"))
@@ -211,11 +202,15 @@ def _enter(
                 f"calls are nested more than {MAX_DEPTH} deep, or a recursion ends only as the data decides",
                 "write the recursion as a loop",
             )
-        frame.consumer, interpreter.depth = consumer, interpreter.depth + 1
+        interpreter.recursions += definition in interpreter.active
+        if interpreter.attempts.budget and interpreter.recursions > _MOST_RECURSIONS:
+            raise TooMuchWork("this recursion makes too many calls to compile each of them")
+        frame.consumer = consumer
+        interpreter.active.append(definition)
         try:
             return interpreter.settle(statements.run_function(interpreter, frame))
         finally:
-            interpreter.depth -= 1
+            interpreter.active.pop()
 
     return Generator(run, (frame,)) if definition.is_generator else run()
 
@@ -244,6 +239,7 @@ def _instantiate(interpreter: Interpreter, kind: type, args: Args, kwargs: Keywo
         and hasattr(kind, "_fields")
         and kind.__new__.__module__.startswith("namedtuple")
     ):
+        interpreter.outside.require_ordinary(kind)
         with as_the_function():
             return kind(*args, **kwargs)
     if issubclass(kind, BaseException):
@@ -255,7 +251,8 @@ def _instantiate(interpreter: Interpreter, kind: type, args: Args, kwargs: Keywo
         return Instance(kind, fields=dict(*args, **kwargs))
     if library.is_library(kind) and not hasattr(kind, "__dataclass_fields__"):
         return native_calls.call(interpreter, kind, args, kwargs)
-    if isinstance(kind, enum.EnumMeta) and is_concrete(args):
+    if isinstance(kind, enum.EnumMeta) and is_concrete(args) and not _makes_members(kind):
+        interpreter.outside.require_ordinary(kind)
         with as_the_function():
             return kind(*args)
     is_ordinary = kind.__new__ is object.__new__ and type(kind).__call__ is type.__call__
@@ -271,6 +268,10 @@ def _instantiate(interpreter: Interpreter, kind: type, args: Args, kwargs: Keywo
     return instance
 
 
+def _makes_members(kind: Any) -> bool:
+    return not library.is_library(kind._missing_.__func__)
+
+
 class _Memo:
     """Lets a path lead through a call of a memoised function, so that each call reads what it holds then."""
 
@@ -283,9 +284,10 @@ class _Memo:
 
 
 def _call_cached(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) -> Any:
+    """Where the graph has to be whole, its result is an input, so that compiled code can go on with it."""
+    if interpreter.hands_over or not interpreter.is_certain():  # Guards would make the call on every path.
+        return interpreter.host_call(function, args, kwargs)
     args, values = containers.as_key(interpreter, (args, tuple(kwargs.values())))
-    if not interpreter.is_certain():  # Guards would make the call on every path.
-        return interpreter.host_call(function, args, dict(zip(kwargs, values)))
     memo = _Memo(function, args, dict(zip(kwargs, values)))
     with as_the_function():
         found = memo.result

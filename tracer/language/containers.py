@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from varjit.graph.boundary import Attribute
-from varjit.tracer.attempts import MAX_ITEMS, UNROLLED, OverLimit
-from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
+from varjit.tracer.attempts import MAX_ITEMS, Decision
+from varjit.tracer.errors import NoLowering, OverLimit, Raises, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
 from varjit.tracer.language import attributes, iteration, native_calls, operations
 from varjit.tracer.numpy_rules import rule_for
@@ -229,7 +229,7 @@ def combine(interpreter: Interpreter, function: Any, left: Any, right: Any) -> A
             type(items) is list and len(items) == 1 and is_scalar(items[0]) and function is operator.mul
         )
         is_long = isinstance(count, Scalar) or (type(count) is int and count > _LONG_LIST)
-        if is_table and is_long and interpreter.attempts.caution[interpreter.site] < UNROLLED:
+        if is_table and is_long and not interpreter.attempts.cause(Decision.UNROLL, interpreter.site):
             return buffered_lists.repeated(interpreter, items[0], count)
         count = as_key(interpreter, count)
         if isinstance(count, int) and count * len(items) > MAX_ITEMS:
@@ -268,8 +268,13 @@ def call_method(interpreter: Interpreter, method: Any, args: tuple[Any, ...], kw
     if name in ("__getitem__", "__setitem__"):
         return interpreter.call(getattr(operator, name), args)
     is_closed = isinstance(receiver, Mirror) and receiver.contents is None
-    if name == "append" and is_closed and not interpreter.attempts.caution[key_of(receiver.path)]:
+    if (
+        name == "append"
+        and is_closed
+        and not interpreter.attempts.cause(Decision.OPEN_LIST, key_of(receiver.path))
+    ):
         # Such a list is usually a log, and reading it would tie the trace to its length.
+        outside.appended.append(receiver)
         return interpreter.host_call(method, args, kwargs)
     target = outside.open(receiver)
     if name in ("values", "items"):

@@ -1,7 +1,7 @@
 """`raise`, `try` and `with`.
 
 An exception that is certain is handled while tracing. Native code has no handlers, so a check that one
-would catch starts the whole call again in Python, which is possible if the call has no other effects.
+would catch goes on in Python.
 """
 
 from __future__ import annotations
@@ -11,7 +11,8 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from varjit.tracer.errors import Raises, Unsupported
+from varjit.graph import ops
+from varjit.tracer.errors import NeedsPython, Raises, Unsupported
 from varjit.tracer.language import attributes, expressions, names, statements
 from varjit.tracer.objects import EXIT, RESULT, UNBOUND, Exit, Generator, Instance, Manager, Opaque
 from varjit.tracer.regions import raising
@@ -49,23 +50,35 @@ def fail_assertion(interpreter: Interpreter, message: ast.expr | None) -> NoRetu
 
 @contextlib.contextmanager
 def _catching(interpreter: Interpreter, caught: tuple[type, ...]) -> Iterator[None]:
-    block, source = interpreter.context.builder.block, interpreter.context.source
-    start = len(block.ops)
+    block, source, unwinding = (
+        interpreter.context.builder.block,
+        interpreter.context.source,
+        interpreter.unwinding,
+    )
+    start, outer = len(block.ops), unwinding.caught
 
-    def mark_checks() -> None:
-        if raising.leave_to_python(block.ops[start:], caught):
-            interpreter.needs_rerun = Unsupported(
-                "an error that depends on the data may be caught, in a function that has side effects",
-                "test for it with `if`, or move the `try` out of the function",
-                source,
-            )
+    def allow_for_errors() -> None:
+        unwinding.caught, inside = outer, [inner for op in block.ops[start:] for inner in op.walk()]
+        calls = [op.primitive for op in inside if isinstance(op.primitive, ops.HostCall)]
+        if not interpreter.hands_over and (call := next((c for c in calls if not c.before_error), None)):
+            raise NeedsPython(f"{call.label} runs in Python inside a `try`")
+        checks = [op.primitive for op in inside if isinstance(op.primitive, ops.Check)]
+        if any(issubclass(check.exception, caught) for check in checks):
+            interpreter.require_rerun("an error that depends on the data may be caught", source)
+        catches_interrupt = interpreter.hands_over and issubclass(KeyboardInterrupt, caught)
+        if catches_interrupt and not interpreter.handover.is_short(block.ops[start:]):
+            raise NeedsPython("Python handles an interrupt here", "", source)
 
+    unwinding.caught = (*outer, *caught)
     try:
         yield
     except Raises:
-        mark_checks()
+        allow_for_errors()
         raise
-    mark_checks()
+    except BaseException:
+        unwinding.caught = outer
+        raise
+    allow_for_errors()
 
 
 def _finally(interpreter: Interpreter, body: Callable[[], None], cleanup: Callable[[], Any]) -> None:
@@ -148,7 +161,7 @@ def run_with(interpreter: Interpreter, items: Sequence[ast.withitem], body: Sequ
         return statements.run_block(interpreter, body)
     manager = expressions.evaluate(interpreter, items[0].context_expr)
     if not isinstance(manager, (Instance, Manager, contextlib.nullcontext)):
-        raise Unsupported("this context manager cannot be compiled", "move the `with` out of the function")
+        raise Unsupported("this context manager cannot be compiled")
 
     def inside(entered: Any) -> None:
         if items[0].optional_vars:

@@ -12,6 +12,7 @@ from varjit.tracer.language import attributes, containers, iteration, names, ope
 from varjit.tracer.language.scopes import FunctionNode, bound_names
 from varjit.tracer.objects import NOTHING, Closure, Frame, Generator
 from varjit.tracer.python_rules import written_out
+from varjit.tracer.regions import flags
 from varjit.tracer.regions.branches import branch
 from varjit.tracer.values import Scalar
 
@@ -88,10 +89,12 @@ def test(interpreter: Interpreter, node: ast.expr) -> bool | Scalar:
         case ast.UnaryOp(ast.Not(), operand):
             return operations.negated(test(interpreter, operand))
         case ast.Compare(left, comparisons, operands):
-            return _chain(
-                interpreter, evaluate(interpreter, left), list(zip(comparisons, operands)), interpreter.truth
+            links = list(zip(comparisons, operands))
+            return flags.noting(
+                interpreter,
+                lambda: _chain(interpreter, evaluate(interpreter, left), links, interpreter.truth),
             )
-    return interpreter.truth(evaluate(interpreter, node))
+    return flags.noting(interpreter, lambda: interpreter.truth(evaluate(interpreter, node)))
 
 
 def _short_circuit(

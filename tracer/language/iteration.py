@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from varjit.graph import ops
 from varjit.graph.sizes import Size
-from varjit.tracer.attempts import MAX_ITEMS, OverLimit
-from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.attempts import MAX_ITEMS
+from varjit.tracer.errors import OverLimit, Raises, Unsupported
 from varjit.tracer.facts import Condition
 from varjit.tracer.language import attributes, containers
 from varjit.tracer.numpy_rules.conversion import as_size
@@ -94,17 +94,37 @@ def length(interpreter: Interpreter, value: Any) -> Size:
     return len(value)
 
 
-def for_each(interpreter: Interpreter, value: Any, body: Callable[[Any], Any], site: Hashable) -> Any:
-    """Give each item to `body` for as long as that answers true, and give its last answer."""
+def for_each(
+    interpreter: Interpreter,
+    value: Any,
+    body: Callable[[Any], Any],
+    site: Hashable,
+    skipped: Size = 0,
+    note: Callable[[Size], None] | None = None,
+) -> Any:
+    """Give each item to `body` for as long as that answers true, and give its last answer.
+
+    Unless the items are generated, the first few may be `skipped`, and `note` is told how many precede each.
+    """
 
     def over(settled: Any) -> Any:
         items = as_iterable(interpreter, settled)
         with interpreter.holding(items):
             if isinstance(items, Generator):
+                if skipped != 0 and interpreter.context.facts.specialise(skipped):
+                    raise Unsupported("a generator cannot be entered in the middle")
                 return items.run(body)
-            run = loops.unroll if items.holds_objects and isinstance(items.length, int) else loops.loop
+            is_unrolled = items.holds_objects and isinstance(items.length, int)
+            first = interpreter.context.facts.specialise(skipped) if is_unrolled else skipped
+            count = None if items.length is None else items.length - first
+
+            def iteration(index: Size) -> Any:
+                if note:
+                    note(first + index)
+                return body(items.item(first + index))
+
             try:
-                proceed = run(interpreter, items.length, lambda k: body(items.item(k)), site)
+                proceed = (loops.unroll if is_unrolled else loops.loop)(interpreter, count, iteration, site)
             except Raises:
                 _require_fresh(items)  # The error may be ours, from looking for an item that has gone.
                 raise

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from varjit.tracer import library
-from varjit.tracer.errors import NoLowering, Raises
-from varjit.tracer.host.callbacks import is_users_code
+from varjit.tracer import library, purity
+from varjit.tracer.errors import NeedsPython, NoLowering, Raises
 from varjit.tracer.language import iteration
 from varjit.tracer.numpy_rules import rule_for
 from varjit.tracer.numpy_rules.conversion import as_array
 from varjit.tracer.objects import (
+    Closure,
     Generator,
     Indexed,
+    Instance,
+    Partial,
     StandIn,
     has_run,
     is_concrete,
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
 
 _FOLDED_ELEMENTS = 1 << 16
 """A larger array is made again on each call rather than kept in the program."""
+_GROWING = frozenset({"pow", "ipow", "lshift", "ilshift", "factorial", "comb", "perm"})
 _NUMPY_CONSTANTS = (
     np.generic,
     np.dtype,
@@ -46,7 +50,7 @@ _NUMPY_CONSTANTS = (
 
 def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     target = function.function if isinstance(function, Method) else function
-    if not isinstance(function, Method) and rule_for(function) is None and not library.is_pure(target):
+    if not isinstance(function, Method) and rule_for(function) is None and not purity.is_pure(target):
         return interpreter.host_call(function, args, kwargs)
     if library.package_of(target) in ("numpy", "scipy") or any(isinstance(each, Array) for each in args):
         if args and function in buffered_lists.JOINS and has_run(args[0]):
@@ -67,7 +71,7 @@ def _lower(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwarg
     is_method, given = isinstance(function, Method), shallow([args, kwargs])
     rule = function if is_method else rule_for(function)
     is_numpy = is_method or isinstance(function, np.ufunc) or library.package_of(function) == "numpy"
-    has_objects = any(isinstance(each, StandIn) and not is_users_code(each) for each in given)
+    has_objects = any(isinstance(each, StandIn) and not _is_function(each) for each in given)
     if rule and not has_objects and (is_numpy or any(isinstance(each, Traced) for each in given)):
         try:
             return rule(*args, **kwargs)
@@ -75,9 +79,16 @@ def _lower(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwarg
             interpreter.missed_rules += 1
     if is_method:
         function, args = function.function, (function.receiver, *args)
-    is_foldable = library.is_pure(function) and not any(map(is_users_code, given))
+    is_foldable = purity.is_pure(function) and purity.is_inert((args, kwargs))
     value = _fold(function, args, kwargs) if is_foldable else NotImplemented
     return interpreter.host_call(function, args, kwargs) if value is NotImplemented else value
+
+
+def _is_function(value: StandIn) -> bool:
+    """Whether a rule such as `apply_along_axis`'s could trace calls of it."""
+    if isinstance(value, Instance):
+        return any("__call__" in vars(base) for base in value.type.__mro__[:-1])
+    return isinstance(value, (Closure, Partial))
 
 
 def _known(value: Any) -> Any:
@@ -97,6 +108,7 @@ def _fold(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     is_unsafe = has_arrays and library.name_of(function) in ("at", "str", "repr", "format", "mod")
     if is_unsafe or not is_concrete((args, kwargs)):
         return NotImplemented
+    require_small(function, args)
     try:
         result = function(*args, **kwargs)
     except Exception as error:
@@ -106,10 +118,22 @@ def _fold(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return _adopted(result) if all(map(_is_keepable, references([result]))) else NotImplemented
 
 
+def require_small(function: Any, args: Sequence[Any]) -> None:
+    """Refuse to fold what a large int makes slow, such as `10**n`, which the call may never get to."""
+    counts = [each for each in args if type(each) is int]
+    is_repeating = function in (operator.mul, operator.imul) and any(
+        type(each) in (str, bytes) for each in args
+    )
+    if (is_repeating or library.name_of(function) in _GROWING) and counts and counts[-1] > _FOLDED_ELEMENTS:
+        raise NeedsPython("this takes too long to work out while compiling")
+
+
 def _is_keepable(value: Any) -> bool:
     """Whether every call of the traced function may be given this one object, or a copy of this array."""
     if type(value) is np.ndarray:
         return is_numeric(value.dtype) and value.size <= _FOLDED_ELEMENTS and value.flags.writeable
+    if isinstance(value, np.datetime64):  # It may be "now".
+        return False
     return isinstance(value, _NUMPY_CONSTANTS) or library.package_of(type(value)) not in ("numpy", "scipy")
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from varjit.graph import boundary, sizes
-from varjit.tracer.errors import Unsupported, as_the_function
+from varjit.tracer.errors import NeedsPython, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
 from varjit.tracer.language import attributes, containers, iteration, native_calls
 from varjit.tracer.numpy_rules import conversion, rule_for
@@ -54,6 +54,7 @@ _NUMERIC = (Traced, np.number, np.bool_, int, float, complex)
 
 def operate(interpreter: Interpreter, function: Any, *operands: Any) -> Any:
     if all(type(operand) in _SIMPLE for operand in operands):
+        native_calls.require_small(function, operands)
         with as_the_function():
             return function(*operands)
     if isinstance(operands[0], Blend):
@@ -64,10 +65,10 @@ def operate(interpreter: Interpreter, function: Any, *operands: Any) -> Any:
 
 
 def _operate(interpreter: Interpreter, function: Any, operands: tuple[Any, ...]) -> Any:
+    if any(map(attributes.has_own_methods, operands)):
+        return _through_methods(interpreter, function, operands)
     if all(isinstance(operand, _NUMERIC) for operand in operands):
         return native_calls.call(interpreter, function, operands, {})
-    if any(isinstance(operand, Instance) for operand in operands):
-        return _through_methods(interpreter, function, operands)
     is_numpy = any(
         isinstance(operand, Opaque) or issubclass(_type(operand), (np.ndarray, np.generic))
         for operand in operands
@@ -102,6 +103,8 @@ def _through_methods(interpreter: Interpreter, function: Any, operands: tuple[An
         method = attributes.special_method(interpreter, receiver, f"__{special}__")
         if method is not None and (value := interpreter.call(method, others)) is not NotImplemented:
             return value
+    if not any(isinstance(operand, Instance) for operand in operands):
+        raise NeedsPython(f"the operator {name} is inherited by a class that defines others")
     if function is operator.ne:
         return negated(interpreter.truth(_through_methods(interpreter, operator.eq, operands)))
     if function is operator.eq and not any(isinstance(operand, (Array, Opaque)) for operand in operands):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 Names = frozenset[str]
+SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
 _JUMPS = (ast.Return, ast.Raise, ast.Break, ast.Continue)
 
@@ -33,26 +34,28 @@ class Definition:
             if isinstance(node, ast.Lambda)
             else node.body
         )
-        own = list(_own_nodes(self.body))
+        own = list(own_nodes(self.body))
         self.globals = {name for part in own if isinstance(part, ast.Global) for name in part.names}
         outer = {name for part in own if isinstance(part, ast.Nonlocal) for name in part.names}
-        parameters = {part.arg for part in ast.walk(node.args) if isinstance(part, ast.arg)}
-        self.locals = frozenset((parameters | bound_names(self.body)) - self.globals - outer)
+        self.parameters = frozenset(p.arg for p in ast.iter_child_nodes(node.args) if isinstance(p, ast.arg))
+        self.locals = frozenset((self.parameters | bound_names(self.body)) - self.globals - outer)
         self.is_generator = any(isinstance(part, (ast.Yield, ast.YieldFrom)) for part in own)
-        later = [part for part in own if isinstance(part, (FunctionNode, ast.GeneratorExp))]
-        self.captured = _mentioned(later)
+        later = [part for part in own if isinstance(part, (*SCOPES, ast.GeneratorExp))]
+        self.captured = mentioned_names(later)
         if any(isinstance(part, ast.Name) and part.id == "super" for part in own):
             self.captured |= {part.arg for part in (node.args.posonlyargs + node.args.args)[:1]}
         self.before: dict[ast.stmt, Names] = {}
         self.after: dict[ast.stmt, Names] = {}
         self.head: dict[ast.stmt, Names] = {}
+        self.on_error: dict[ast.stmt, Names] = {}
+        """The names that the function may still read if a statement raises."""
         self._reads = functools.cache(_reads)
         self._block(self.body, frozenset(), _Targets())
         self.nested = functools.cache(lambda inner: Definition(inner, file))
 
     def _block(self, statements: Sequence[ast.stmt], live: Names, targets: _Targets) -> Names:
         for statement in reversed(statements):
-            self.after[statement] = live | targets.on_error
+            self.after[statement], self.on_error[statement] = live | targets.on_error, targets.on_error
             live = self.before[statement] = self._statement(statement, live, targets) | targets.on_error
         return live
 
@@ -71,12 +74,10 @@ class Definition:
             case ast.For() | ast.While():
                 return self._loop(node, live, targets)
             case ast.With(items, body):
-                return self._block(body, live, targets).union(*map(self._reads, items))
+                suppressing = targets._replace(on_error=targets.on_error | live)
+                return self._block(body, live, suppressing).union(*map(self._reads, items))
             case ast.Try():
-                anywhere = targets._replace(on_error=targets.on_error | live | _mentioned([node]))
-                for block in (node.finalbody, node.orelse, *(h.body for h in node.handlers), node.body):
-                    self._block(block, live, anywhere)
-                return anywhere.on_error | targets.on_break | targets.on_continue
+                return self._try(node, live, targets)
             case ast.Match(_, cases):
                 return live.union(
                     self._reads(node), *(self._block(case.body, live, targets) for case in cases)
@@ -84,6 +85,18 @@ class Definition:
             case ast.Assign(assigned):
                 return live - bound_names(assigned) | self._reads(node)
         return live | self._reads(node)
+
+    def _try(self, node: ast.Try, live: Names, targets: _Targets) -> Names:
+        if node.finalbody:
+            live = self._block(node.finalbody, live | targets.on_break | targets.on_continue, targets)
+            targets = targets._replace(on_error=live)
+        handled = targets.on_error.union(
+            *(self._block(handler.body, live, targets) for handler in node.handlers),
+            *(self._reads(handler.type) for handler in node.handlers if handler.type),
+        )
+        return self._block(
+            node.body, self._block(node.orelse, live, targets), targets._replace(on_error=handled)
+        )
 
     def _loop(self, node: ast.For | ast.While, live: Names, targets: _Targets) -> Names:
         if isinstance(node, ast.For):
@@ -101,22 +114,24 @@ class Definition:
             head = wider
 
 
-def _own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
+def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """The nodes of one scope. A nested function appears, but not what is inside it."""
     pending = list(roots)
     while pending:
         yield (node := pending.pop())
         if isinstance(node, ast.comprehension):
             pending += [node.iter, *node.ifs]
-        elif not isinstance(node, FunctionNode):
+        elif not isinstance(node, SCOPES):
             pending += ast.iter_child_nodes(node)
 
 
 def bound_names(roots: Iterable[ast.AST]) -> Names:
     names = set()
-    for node in _own_nodes(roots):
+    for node in own_nodes(roots):
         match node:
-            case ast.Name(name, ast.Store() | ast.Del()) | ast.FunctionDef(name) | ast.ClassDef(name):
+            case ast.Name(name, ast.Store() | ast.Del()) | ast.MatchMapping(rest=str(name)):
+                names.add(name)
+            case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
                 names.add(name)
             case ast.ExceptHandler(_, str(name)) | ast.MatchAs(_, str(name)) | ast.MatchStar(str(name)):
                 names.add(name)
@@ -125,7 +140,7 @@ def bound_names(roots: Iterable[ast.AST]) -> Names:
     return frozenset(names)
 
 
-def _mentioned(roots: Iterable[ast.AST]) -> Names:
+def mentioned_names(roots: Iterable[ast.AST]) -> Names:
     return frozenset(part.id for root in roots for part in ast.walk(root) if isinstance(part, ast.Name))
 
 

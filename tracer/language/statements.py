@@ -7,12 +7,14 @@ reached. When the jump depends on the data the exit is a `Choice`, and what foll
 from __future__ import annotations
 
 import ast
+import contextlib
+import importlib.util
 import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from varjit.graph.core import Invocation
-from varjit.tracer.errors import Unsupported
+from varjit.tracer.errors import NeedsPython, Unsupported
 from varjit.tracer.language import (
     attributes,
     containers,
@@ -24,7 +26,8 @@ from varjit.tracer.language import (
 )
 from varjit.tracer.language.scopes import Names, always_jumps, first_line
 from varjit.tracer.objects import EXIT, NOTHING, RESULT, UNBOUND, Choice, Exit, Frame, has_run
-from varjit.tracer.regions import loops
+from varjit.tracer.parts.outline import Stage
+from varjit.tracer.regions import flags, loops
 from varjit.tracer.regions.branches import branch, is_at, when
 from varjit.tracer.values import Scalar
 
@@ -39,10 +42,15 @@ def run_function(interpreter: Interpreter, frame: Frame) -> Any:
     frame.invocation = Invocation(frame.definition.name, first_line(frame.definition.node), caller)
     with interpreter.within(frame):
         run_block(interpreter, frame.definition.body)
-        last = True if frame.definition.is_generator else None
-        _unless_jumping(interpreter, lambda: _return(frame, last), frozenset())
+        finish(interpreter, lambda: True if frame.definition.is_generator else None)
     frame.statement = None
     return frame.variables[RESULT]
+
+
+def finish(interpreter: Interpreter, result: Callable[[], Any]) -> None:
+    """Return on the paths that have not yet."""
+    frame = interpreter.frame
+    _unless_jumping(interpreter, lambda: _return(frame, result()), frozenset())
 
 
 def run_block(interpreter: Interpreter, block: Sequence[ast.stmt]) -> None:
@@ -51,11 +59,13 @@ def run_block(interpreter: Interpreter, block: Sequence[ast.stmt]) -> None:
         interpreter.step()
         frame.statement = statement
         expressions.locate(interpreter, statement)
-        if isinstance(statement, ast.If):
-            if _if(interpreter, statement, block[position + 1 :]):
+        with interpreter.handover.tracing(statement):
+            if interpreter.handover.takes(statement):
+                pass
+            elif not isinstance(statement, ast.If):
+                _execute(interpreter, statement)
+            elif _if(interpreter, statement, block[position + 1 :]):
                 return
-        else:
-            _execute(interpreter, statement)
         if frame.variables[EXIT] is not Exit.NONE:
             if rest := block[position + 1 :]:
                 frame.statement = statement
@@ -111,7 +121,7 @@ def _unless_jumping(
     frame = interpreter.frame
 
     def running() -> None:
-        frame.variables[EXIT] = Exit.NONE
+        frame.variables.update({EXIT: Exit.NONE, RESULT: NOTHING})
         action()
         _forget_dead(frame, live)
 
@@ -125,7 +135,9 @@ def _unless_jumping(
 
 def _if(interpreter: Interpreter, node: ast.If, rest: Sequence[ast.stmt]) -> bool:
     """Tells whether the rest of the block was run too, as part of the only side that reaches it."""
-    frame, condition = interpreter.frame, expressions.test(interpreter, node.test)
+    frame = interpreter.frame
+    with flags.watching(interpreter, node):
+        condition = expressions.test(interpreter, node.test)
     if not isinstance(condition, Scalar):
         run_block(interpreter, node.body if condition else node.orelse)
         return False
@@ -141,42 +153,53 @@ def _if(interpreter: Interpreter, node: ast.If, rest: Sequence[ast.stmt]) -> boo
 
 
 def _loop(interpreter: Interpreter, node: ast.For | ast.While) -> None:
-    frame = interpreter.frame
+    frame, handover = interpreter.frame, interpreter.handover
     head, after = frame.definition.head[node], frame.definition.after[node]
+
+    def test() -> bool | Scalar:
+        if isinstance(node, ast.For):
+            return True
+        handover.begin(Stage.ITERATING)
+        with flags.watching(interpreter, node):
+            return expressions.test(interpreter, node.test)
+
+    def goes_on() -> bool | Scalar:
+        if not handover.takes_turns(node):
+            return test()
+        proceed = when(interpreter, handover.take_turn(node), test, (node, EXIT))
+        _forget_dead(frame, head)
+        return proceed
 
     def body(item: Any = None) -> bool | Scalar:
         with interpreter.within(frame):  # A generator calls this from its own frame.
             frame.variables.update({EXIT: Exit.NONE, RESULT: NOTHING})
             _forget_dead(frame, head)
             if isinstance(node, ast.For):
+                handover.begin(Stage.ITERATING)
                 assign(interpreter, node.target, item)
             run_block(interpreter, node.body)
             frame.statement = node
             _change_exit(frame, Exit.CONTINUE, Exit.NONE)
             _forget_dead(frame, head)
-            if isinstance(node, ast.For):
+            if isinstance(node, ast.For) and not handover.takes_turns(node):
                 return _is_running(frame)
             expressions.locate(interpreter, node)
-            return when(
-                interpreter, _is_running(frame), lambda: expressions.test(interpreter, node.test), node.test
-            )
+            return when(interpreter, _is_running(frame), goes_on, getattr(node, "test", node))
 
-    first = (
-        expressions.evaluate(interpreter, node.iter)
-        if isinstance(node, ast.For)
-        else expressions.test(interpreter, node.test)
-    )
-    frame.loops.append(node)
-    try:
+    with contextlib.ExitStack() as within:
+        if isinstance(node, ast.For):
+            items, skipped, note = within.enter_context(handover.iterating(node))
+        else:
+            first = expressions.test(interpreter, node.test)
+        frame.loops.append(node)
+        within.callback(frame.loops.pop)
         _forget_dead(frame, head)
         if isinstance(node, ast.For):
-            iteration.for_each(interpreter, first, body, node)
+            iteration.for_each(interpreter, items, body, node, skipped, note)
         else:
             loops.loop(interpreter, None, lambda index: body(), node, first)
             if isinstance(node.test, ast.Constant) and node.test.value:
                 _change_exit(frame, Exit.NONE, NOTHING)
-    finally:
-        frame.loops.pop()
 
     def end_break() -> None:
         _change_exit(frame, Exit.BREAK, Exit.NONE)
@@ -212,7 +235,7 @@ def _execute(interpreter: Interpreter, node: ast.stmt) -> None:
 
     match node:
         case ast.Assign(targets, value):
-            found = evaluate(value)
+            found = interpreter.handover.prepared(evaluate(value))
             for target in targets:
                 assign(interpreter, target, found)
         case ast.AugAssign():
@@ -288,7 +311,7 @@ def assign(interpreter: Interpreter, target: ast.expr, value: Any) -> None:
 
 def _update(interpreter: Interpreter, node: ast.AugAssign) -> None:
     def updated(old: Any) -> Any:
-        operand = expressions.evaluate(interpreter, node.value)
+        operand = interpreter.handover.prepared(expressions.evaluate(interpreter, node.value))
         return operations.operate(interpreter, operations.IN_PLACE[type(node.op)], old, operand)
 
     match node.target:
@@ -362,10 +385,12 @@ def _all_match(interpreter: Interpreter, pairs: list[tuple[Any, ast.pattern]]) -
 
 
 def _import(interpreter: Interpreter, node: ast.Import | ast.ImportFrom) -> None:
-    """A module is imported while tracing, which is as often as Python runs its code: once."""
+    """Where the graph has to be whole, a module is imported while tracing. Python too runs its code once."""
     namespace = interpreter.frame.function.__globals__
     for alias in node.names:
         try:
+            if interpreter.hands_over and not _is_imported(node, alias.name, namespace):
+                raise NeedsPython("an import runs in Python")
             if isinstance(node, ast.ImportFrom):
                 module, path = (
                     __import__(node.module or "", namespace, None, [alias.name], node.level),
@@ -378,3 +403,10 @@ def _import(interpreter: Interpreter, node: ast.Import | ast.ImportFrom) -> None
         for name in path:
             module = attributes.load(interpreter, module, name)
         names.store(interpreter, alias.asname or alias.name.partition(".")[0], module)
+
+
+def _is_imported(node: ast.Import | ast.ImportFrom, name: str, namespace: dict[str, Any]) -> bool:
+    if isinstance(node, ast.Import):
+        return name in sys.modules
+    module = importlib.util.resolve_name("." * node.level + (node.module or ""), namespace.get("__package__"))
+    return module in sys.modules and name in vars(sys.modules[module])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from varjit.graph.boundary import Argument, Attribute, Path, Root
 
-_REASONS_KEPT = 32
+_REASONS_KEPT = _VALUES_KEPT = 32
 _PLACES_KEPT = 1 << 16
 
 
@@ -58,12 +59,15 @@ def key_of(path: Path) -> Hashable:
 class History:
     """Belongs to one function. `reasons` says, latest last, what differed from one trace to the next."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_values: int = 8) -> None:
+        self.most_values = most_values
+        """For how many strings, lengths or functions in one place it is compiled, unless it is strict."""
         self.reasons: list[str] = []
         self._first: dict[Hashable, Any] = {}
         self._latest: dict[Hashable, Any] = {}
         self._roots: dict[Hashable, Any] = {}
-        self._changed: set[Hashable] = set()
+        self._seen: dict[Hashable, frozenset[Hashable]] = {}
+        """The first few values of each place that has changed."""
 
     def has_changed(self, place: Hashable, seen: Hashable, describe: Any) -> bool:
         """Note what is at a place now, and tell whether anything else ever was. `describe()` names it."""
@@ -72,10 +76,20 @@ class History:
         self._first.setdefault(place, seen)
         before, self._latest[place] = self._latest.get(place, seen), seen
         if before != seen:
-            self._changed.add(place)
+            if self.variety(place) < _VALUES_KEPT:
+                self._seen[place] = self._seen.get(place, frozenset([before])) | {seen}
             change = "" if isinstance(seen, bytes) else f" from {before} to {seen}"
             self.reasons = [*self.reasons[1 - _REASONS_KEPT :], f"{describe()} changed{change}"]
-        return place in self._changed
+        return place in self._seen
+
+    def variety(self, place: Hashable) -> int:
+        """How many values a place has had."""
+        return len(self._seen.get(place, [None]))
+
+    def copy(self) -> History:
+        twin = History()
+        vars(twin).update({name: copy.copy(kept) for name, kept in vars(self).items()})
+        return twin
 
     def root(self, key: Hashable, made: Any) -> Any:
         """The object that was first offered under this key."""

@@ -9,11 +9,13 @@ from __future__ import annotations
 
 import ast
 import collections
+import contextlib
 import enum
 import functools
 import inspect
+import itertools
 import types
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,30 +23,53 @@ import numpy as np
 from varjit.graph import boundary, ops
 from varjit.graph.boundary import Argument, Attribute, Item, Path, Root
 from varjit.graph.core import OBJECT, Block, Layout, Op, Parameter, Type, Var
+from varjit.graph.overlap import are_disjoint
 from varjit.graph.sizes import Size, Symbol
-from varjit.tracer import library
-from varjit.tracer.attempts import MAX_ITEMS, Attempts, OverLimit
+from varjit.tracer import library, purity
+from varjit.tracer.attempts import MAX_ITEMS, Attempts, Decision
 from varjit.tracer.context import Context
-from varjit.tracer.errors import Unsupported
+from varjit.tracer.errors import NeedsPython, OverLimit, Unsupported
+from varjit.tracer.host.watching import Watch
 from varjit.tracer.language.source import find_definition
 from varjit.tracer.objects import UNBOUND, Closure, Frame, Instance, Mirror, Opaque, Partial, parts
 from varjit.tracer.outside.history import History, Spec, key_of
-from varjit.tracer.outside.strides import layout_of, memory_order
+from varjit.tracer.outside.strides import layout_of, memory_order, overlaps_itself
 from varjit.tracer.python_rules import vectorize
+from varjit.tracer.ranges import range_of
 from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, Storage, attribute, is_huge, is_numeric
 
 SMALL_ARRAY = 64
 """A captured array of at most this many elements, such as a stencil's weights, is compiled in."""
 
+_LONG_LIST = 256
+"""An argument of more numbers than this would take longer to compile and to pass than Python takes."""
+
 _SPEC_SAMPLES = (120, 96, 72, 48, 24, 108, 84, 60, 36, 12)
 """What named sizes are traced as. Sizes tend to divide evenly, and to be given longest first."""
-_VALUES = (str, bytes, range, frozenset, np.dtype, np.str_)
+_VALUES = (str, bytes, frozenset, np.str_)
+_PROTOCOLS = frozenset(
+    """iter getitem len bool contains reversed getattr getattribute setattr hash eq index int float complex
+    array array_ufunc array_function array_interface del""".split()  # noqa: SIM905
+)
+"""What a named tuple or enum has to inherit, to stand for itself."""
 _SINGLETONS = (
     types.NoneType, bool, types.EllipsisType, types.NotImplementedType, type, types.ModuleType, enum.Enum,
     types.FunctionType, types.BuiltinFunctionType, types.MethodDescriptorType, np.ufunc, np.finfo, np.iinfo,
     property, type(np.sum), type(np.mgrid), type(np.ogrid), type(np.r_), type(np.c_), type(np.s_),
     type(functools.cache(len)), type(np._NoValue),
 )  # fmt: skip
+
+
+class KeepsChanging(NeedsPython):
+    pass
+
+
+class Overlap(Unsupported):
+    """Other calls with arguments of the same types need not be refused."""
+
+    def __init__(self, cause: str, remedy: str, paths: tuple[Any, Any]) -> None:
+        super().__init__(cause, remedy)
+        self.paths = paths
 
 
 class Outside:
@@ -63,14 +88,24 @@ class Outside:
         self.originals: dict[int, Any] = {}
         """For the `fields` or `contents` of each of those, by id, what it held when the call began."""
         self.tuples: dict[int, Path] = {}
-        self.lent: set[int | str] = set()
-        """The ids of the objects, and the names of the variables, that host calls may have changed."""
+        self.appended: list[Mirror] = []
+        """The lists that host calls append to, and that are not read."""
+        self.looks: list[Path] = []
+        """Each read of something that may change, other than a function, class or module."""
+        self.watch = Watch()
+        self._first_watched: int | None = None
+        self._looks_before_loop: int | None = None
+        self._private_cells: tuple[str, frozenset[str]] = ("", frozenset())
         self._reads: dict[Hashable, Any] = {}
         self._objects: dict[int, tuple[Path, Any]] = {}
         self._namespaces: dict[int, Instance] = {}
         self._cell_names: dict[int, str] = {}
         self._extents: dict[Hashable, Symbol] = {}
         self._guarded: set[Hashable] = set()
+
+    @property
+    def stand_ins(self) -> list[Instance | Mirror]:
+        return [*self.instances, *self.mirrors]
 
     def guard(self, kind: Any, path: Path, *details: Any) -> None:
         key = (kind, key_of(path), *(key_of(d) for d in details if isinstance(d, Path)))
@@ -97,6 +132,23 @@ class Outside:
             (key_of(path), aspect), seen, lambda: aspect.format(self.name_of(path))
         )
 
+    def _compile_in(self, path: Path, aspect: str, seen: Hashable) -> bool:
+        """Note something that a guard will compare, and tell whether it has ever been another."""
+        has_changed = self._has_changed(path, aspect, seen)
+        if self.attempts.budget and self.history.variety((key_of(path), aspect)) > self.history.most_values:
+            raise KeepsChanging(
+                f"{aspect.format(self.name_of(path))} keeps changing", "pass a number or an array"
+            )
+        return has_changed
+
+    def read_or_hold(self, path: Path, real: Any) -> Any:
+        """Like `read`, but an object that cannot be compiled for is refused only where it is used."""
+        try:
+            return self.read(path, real)
+        except Unsupported as refusal:
+            self.guard(boundary.TypeIs, path, type(real))
+            return Opaque(self.object_input(path), type(real), real, refusal)
+
     def read(self, path: Path, real: Any) -> Any:
         """What stands for the object `real`, which is at `path`."""
         key = key_of(path)
@@ -114,18 +166,30 @@ class Outside:
             return self._spec(path, real)
         if kind is types.BuiltinMethodType and type(real.__self__) in (list, dict, np.ndarray):
             return self._bound_method(path, real)
+        if isinstance(real, enum.Enum) or (isinstance(real, tuple) and kind is not tuple):
+            self.require_ordinary(kind)
+        if kind is types.FunctionType:
+            self.require_own_cells(real)
         if isinstance(real, _SINGLETONS) or hasattr(kind, "__varjit_trace__") or _is_library_method(real):
             has_changed = self._has_changed(
                 path, "{}", repr(real) if kind is bool else hex(id(real)).encode()
             )
             if has_changed and kind is types.FunctionType and (closure := self._closure(path, real)):
                 return closure
+            self._compile_in(path, "{}", repr(real) if kind is bool else hex(id(real)).encode())
             self.guard(boundary.Is, path, real)
             return real
         if kind in PYTHON_NUMBERS or (isinstance(real, (np.number, np.bool_)) and is_numeric(real.dtype)):
             return self._number(path, real)
-        if isinstance(real, _VALUES) or (kind is tuple and self._is_settled_tuple(path, real)):
-            self._has_changed(path, "{}", repr(real)[:80])
+        if kind is range:
+            self.guard(boundary.TypeIs, path, kind)
+            bounds = [
+                self.read(Attribute(path, name), getattr(real, name)) for name in ("start", "stop", "step")
+            ]
+            return real if all(type(bound) is int for bound in bounds) else range_of(self.context, bounds)
+        is_value = (kind in _VALUES or isinstance(real, np.dtype)) and purity.is_inert(real)
+        if is_value or (kind is tuple and self._is_settled_tuple(path, real)):
+            self._compile_in(path, "{}", repr(real) if len(repr(real)) <= 80 else repr(hash(real)).encode())
             self.guard(boundary.Equals, path, real)
             return real
         if id(real) in self._objects:
@@ -138,6 +202,52 @@ class Outside:
         if not isinstance(real, (tuple, slice, types.MethodType)):
             self._objects[id(real)] = path, value
         return value
+
+    def require_ordinary(self, kind: type) -> None:
+        """Refuse a named tuple or enum that does not behave as the tracer takes those to."""
+        own = sorted(_PROTOCOLS.intersection(name.strip("_") for name in purity.own_special_methods(kind)))
+        if own:
+            raise NeedsPython(f"{kind.__name__} has its own __{own[0]}__")
+
+    def refuse_closures(self, function: types.FunctionType, names: frozenset[str]) -> None:
+        """These variables of a function are traced as its own, so its real closures would not share them."""
+        self._private_cells = f"{function.__code__.co_qualname}.<locals>.", names
+
+    def require_own_cells(self, function: types.FunctionType) -> None:
+        prefix, names = self._private_cells
+        if not names.isdisjoint(function.__code__.co_freevars) and function.__code__.co_qualname.startswith(
+            prefix
+        ):
+            raise NeedsPython(f"{function.__name__} shares a variable with the code around it")
+
+    @contextlib.contextmanager
+    def repeating(self) -> Iterator[None]:
+        outer = self._looks_before_loop
+        self._looks_before_loop = len(self.looks) if outer is None else outer
+        try:
+            yield
+        finally:
+            self._looks_before_loop = outer
+
+    def expect_unknown_call(self) -> list[Var]:
+        """Have `watch` cover what is read from here on. Gives the call's arguments, from which it starts."""
+        if self._first_watched is None:
+            self._first_watched = (
+                len(self.looks) if self._looks_before_loop is None else self._looks_before_loop
+            )
+        return [self.object_input(Argument(position)) for position in range(len(self._names))]
+
+    def complete_watch(self) -> None:
+        if self._first_watched is not None:
+            arrays = [storage.origin for storage in self.arrays if storage.reads and storage.origin]
+            stored = [self._place(each, name)[0] for each in self.instances for name in each.fields]
+            paths = {key_of(path): path for path in (*self.looks[self._first_watched :], *arrays, *stored)}
+            self.watch.places = [(path, self.name_of(path)) for path in paths.values()]
+
+    def _look(self, path: Path, real: Any) -> Any:
+        if not (callable(real) or isinstance(real, types.ModuleType) or real is UNBOUND):
+            self.looks.append(path)
+        return self.read(path, real)
 
     def _bound_method(self, path: Path, real: Any) -> Any:
         """`append = log.append` acts on an object that the function may also reach by another path."""
@@ -163,6 +273,10 @@ class Outside:
         if kind is np.memmap and real.size:
             return self._memmap(path, real)
         if kind is tuple or (isinstance(real, tuple) and hasattr(kind, "_fields")):
+            if getattr(real, "__dict__", None):
+                raise NeedsPython(f"{self.name_of(path)} is a named tuple with attributes of its own")
+            if hasattr(real, "__dict__"):
+                self.guard(boundary.LengthIs, Attribute(path, "__dict__"), 0)
             items = tuple.__new__(kind, self._items(path, real))
             self.tuples[id(items)] = path
             return items
@@ -230,57 +344,57 @@ class Outside:
     def original_field(self, instance: Instance, name: str) -> Any:
         if instance.path is None:
             return UNBOUND
-        self.require_unlent(instance)
+        return self._look(*self._place(instance, name))
+
+    def _place(self, instance: Instance, name: str) -> tuple[Path, Any]:
+        assert instance.path is not None
         if isinstance(instance.real, dict):
-            path, real = Item(instance.path, name), instance.real.get(name, UNBOUND)
-        else:
-            path, real = Attribute(instance.path, name), _stored(instance.real, name)  # type: ignore[assignment]
-        name = self._cell_names.get(id(instance.real)) or name
-        if name in self.lent or (isinstance(real, np.ndarray) and id(real) in self.lent):
-            raise self._stale(path)
-        return self.read(path, real)
+            return Item(instance.path, name), instance.real.get(name, UNBOUND)
+        return Attribute(instance.path, name), _stored(instance.real, name)
 
-    def _stale(self, path: Any) -> Unsupported:
-        cause = f"{self.name_of(path)} is read after a host call that may have changed it"
-        return Unsupported(cause, "read it before that call, or have the call return it")
-
-    def require_unlent(self, stand_in: Instance | Mirror) -> None:
-        if id(stand_in.real) in self.lent:
-            if isinstance(stand_in, Instance):
-                raise self._stale(stand_in.path)
-            self.attempts.retry(key_of(stand_in.path), self._stale(stand_in.path))
+    def _require_unappended(self, mirror: Mirror) -> None:
+        if mirror in self.appended:
+            cause = Unsupported(f"{self.name_of(mirror.path)} is read as well as appended to")
+            self.attempts.retry(Decision.OPEN_LIST, key_of(mirror.path), cause)
 
     def open(self, value: Any) -> Any:
         """A mirror's contents, read whole. Any other value is returned as it is."""
         if not isinstance(value, Mirror):
             return value
-        self.require_unlent(value)
+        self._require_unappended(value)
+        self.looks.append(value.path)
         if value.contents is None:
             if value.type is list:
                 value.contents = self._items(value.path, value.real)
             else:
                 self._require_short(value.path, value.real)
+                if not all(map(_is_plain_key, value.real)):
+                    raise NeedsPython(f"the keys of {self.name_of(value.path)} are objects")
                 self.guard(boundary.KeysAre, value.path, tuple(value.real))
-                self._has_changed(value.path, "the keys of {}", repr(list(value.real)).encode())
+                self._compile_in(value.path, "the keys of {}", repr(list(value.real)).encode())
                 value.contents = {k: self.read(Item(value.path, k), item) for k, item in value.real.items()}
             self.originals[id(value.contents)] = value.contents.copy()
         return value.contents
 
     def entry(self, mirror: Mirror, key: Hashable) -> Any:
         """One item of a mirror, or `UNBOUND`, depending on no other item."""
-        self.require_unlent(mirror)
+        self._require_unappended(mirror)
         # A guard that asked a defaultdict for a missing key would add it.
         if mirror.contents is not None or mirror.type is collections.defaultdict:
             return self.open(mirror).get(key, UNBOUND)
-        return self.read(Item(mirror.path, key), mirror.real.get(key, UNBOUND))
+        return self._look(Item(mirror.path, key), mirror.real.get(key, UNBOUND))
 
     def _require_short(self, path: Path, real: Any) -> None:
         if len(real) > MAX_ITEMS:
             raise OverLimit(f"{self.name_of(path)} has more than {MAX_ITEMS} items", "pass an array instead")
+        items = real.values() if isinstance(real, dict) else real
+        is_long = self.attempts.budget and len(real) > _LONG_LIST and is_argument(path)
+        if is_long and any(type(item) is not np.ndarray for item in items):
+            raise NeedsPython(f"{self.name_of(path)} is long", "pass an array instead")
 
     def _items(self, path: Path, real: Sequence[Any]) -> list[Any]:
         self._require_short(path, real)
-        self._has_changed(path, "the length of {}", len(real))
+        self._compile_in(path, "the length of {}", len(real))
         self.guard(boundary.LengthIs, path, len(real))
         return [self.read(Item(path, position), item) for position, item in enumerate(real)]
 
@@ -305,6 +419,8 @@ class Outside:
     def _number(self, path: Path, real: Any) -> Any:
         is_whole = isinstance(real, (int, np.integer))
         is_input = (is_argument(path) and not is_whole) or self._has_changed(path, "{}", repr(real))
+        if is_huge(real) and is_input and self.attempts.budget:
+            raise NeedsPython(f"{self.name_of(path)} needs more than 64 bits")
         if not is_input or is_huge(real):
             self.guard(boundary.Equals, path, real)
             return real
@@ -355,7 +471,9 @@ class Outside:
             flaw = "strides" if is_numeric(real.dtype) else "dtype"
             raise Unsupported(
                 f"{self.name_of(path)} has the {flaw} {getattr(real, flaw)}",
-                "pass a copy with a native bool, integer, float or complex dtype",
+                "pass a copy"
+                if flaw == "strides"
+                else "pass its numbers in a native bool, integer, float or complex dtype",
             )
         order = memory_order(real)
         ordered = real.transpose(order)
@@ -368,7 +486,11 @@ class Outside:
         strides = None if layout is Layout.CONTIGUOUS else tuple(s // real.itemsize for s in ordered.strides)
         storage = Storage(parameter, path, layout, strides)
         is_small = real.size <= SMALL_ARRAY and real.flags.c_contiguous and shape == real.shape
-        if is_small and not is_argument(path) and not self.attempts.caution[key_of(path)]:
+        if (
+            is_small
+            and not is_argument(path)
+            and not self.attempts.cause(Decision.READ_EACH_CALL, key_of(path))
+        ):
             data = real.tobytes()
             if not self._has_changed(path, "the contents of {}", data):
                 self.guard(boundary.Holds, path, data)
@@ -384,8 +506,9 @@ class Outside:
         return array
 
     def _own(self, storage: Storage, parameter: Parameter, real: Any, order: Any, writeable: bool) -> Array:
-        storage.serial = -1  # Older than any block, even if it is first read inside one.
+        storage.serial = -1 - len(self.arrays)  # Older than any block, even if it is first read inside one.
         self.arrays[storage] = parameter, real
+        self.require_disjoint(filter(self.is_written, self.arrays), [storage])
         return Array.owning(storage, order, writeable)
 
     def guard_locks(self) -> None:
@@ -406,15 +529,33 @@ class Outside:
         return has_moved or any(a is not b for a, b in zip(parts(now), parts(before)))
 
     def changed(self) -> list[Instance | Mirror]:
-        everything: list[Instance | Mirror] = [*self.instances, *self.mirrors]
-        return [each for each in everything if self.is_changed(each)]
+        return [each for each in self.stand_ins if self.is_changed(each)]
 
     def before_write(self, storage: Storage, var: Var) -> None:
+        self.watch.before_write(storage.memory.serial)
         if storage.origin is None:
             return
         if storage.var.owner in self.preamble.ops:
-            self.attempts.retry(key_of(storage.origin), Unsupported("a captured array is written"))
+            cause = Unsupported("a captured array is written")
+            self.attempts.retry(Decision.READ_EACH_CALL, key_of(storage.origin), cause)
+        if not self.is_written(storage):
+            self.require_disjoint([storage], list(self.arrays))
         self.updates.add(var.owner)
+
+    def require_disjoint(self, written: Iterable[Storage], others: Sequence[Storage]) -> None:
+        for first, second in itertools.product(written, others):
+            (one, real), (other, partner) = self.arrays[first], self.arrays[second]
+            if isinstance(real, Spec) or isinstance(partner, Spec):
+                continue
+            if overlaps_itself(real) if first is second else not are_disjoint(real, partner):
+                cause = f"{one.name} is written and overlaps {'itself' if first is second else other.name}"
+                raise Overlap(cause, "pass a copy", paths=(first.origin, second.origin))
+
+
+def _is_plain_key(key: Any) -> bool:
+    if isinstance(key, tuple):
+        return type(key) is tuple and all(map(_is_plain_key, key))
+    return purity.is_inert(key) or isinstance(key, (type, types.FunctionType, enum.Enum))
 
 
 def _stored(real: Any, name: str) -> Any:

@@ -13,8 +13,8 @@ from varjit.graph import boundary, sizes
 from varjit.graph.boundary import Call, Collection, Existing, Literal, Template
 from varjit.graph.core import Var
 from varjit.graph.index_map import IndexMap, row_major_strides
-from varjit.tracer.attempts import CAREFUL, Restart
-from varjit.tracer.errors import Unsupported
+from varjit.tracer.attempts import Decision
+from varjit.tracer.errors import NeedsPython, Unsupported
 from varjit.tracer.host.arguments import make_instance
 from varjit.tracer.memmaps import as_memmap, file_under, is_memmap
 from varjit.tracer.numpy_rules import layout
@@ -35,7 +35,6 @@ from varjit.tracer.objects import (
 )
 from varjit.tracer.outside import stores
 from varjit.tracer.regions import buffered_lists
-from varjit.tracer.regions.births import Births
 from varjit.tracer.regions.forms import ArrayForm, ScalarForm
 from varjit.tracer.values import Array, Method, Order, Scalar, Storage
 
@@ -44,7 +43,10 @@ if TYPE_CHECKING:
 
 
 class Results:
-    def __init__(self, interpreter: Interpreter) -> None:
+    """Templates that are built without `knows_arguments` get everything, sizes and objects too, from vars."""
+
+    def __init__(self, interpreter: Interpreter, knows_arguments: bool = True) -> None:
+        self.knows_arguments = knows_arguments
         self.interpreter, self.outside, self.context = interpreter, interpreter.outside, interpreter.context
         self.vars: list[Var] = []
         self._templates: dict[int, tuple[Any, Template]] = {}
@@ -60,11 +62,19 @@ class Results:
 
     def _guard_distinct(self, changed: list[Any]) -> None:
         """A write to one object was not seen through another, so they have to stay two."""
-        for first, second in itertools.product(changed, (*self.outside.instances, *self.outside.mirrors)):
+        for first, second in itertools.product([*changed, *self.outside.appended], self.outside.stand_ins):
+            (mine, path), (theirs, other) = _home(first), _home(second)
+            if first is not second and mine is theirs:
+                raise NeedsPython(
+                    f"{self.outside.name_of(path)} is also reached as {self.outside.name_of(other)}"
+                )
             are_fixed = isinstance(first.path, boundary.Root) and isinstance(second.path, boundary.Root)
-            is_namespace = any(isinstance(each, Instance) and each.type is dict for each in (first, second))
-            if first is not second and first.type is second.type and not are_fixed and not is_namespace:
-                self.outside.guard(boundary.Identical, first.path, second.path, False)
+            if first is not second and not are_fixed:
+                if isinstance(first, Mirror) != isinstance(second, Mirror):
+                    if type(mine) is type(theirs) is dict:
+                        self.outside.guard(boundary.Identical, path, other, False)
+                elif first.type is second.type:
+                    self.outside.guard(boundary.Identical, first.path, second.path, False)
 
     def _effect(self, store: stores.Store) -> Template:
         setter, target, key, value = store
@@ -79,6 +89,13 @@ class Results:
         self.vars.append(var)
         return len(self.vars) - 1
 
+    def _existing(self, path: boundary.Path) -> Template:
+        if self.knows_arguments:
+            return Existing(path)
+        if isinstance(path, boundary.Root):
+            return Literal(path.value)
+        return boundary.ScalarResult(self._result(self.outside.object_input(path)), object)
+
     def template(self, value: Any) -> Template:
         if id(value) not in self._templates:
             self._templates[id(value)] = value, self._new_template(value)
@@ -87,7 +104,7 @@ class Results:
     def _new_template(self, value: Any) -> Template:
         match value:
             case Array() if is_memmap(value):
-                viewed = (Existing(path),) if (path := file_under(value)) else ()
+                viewed = (self._existing(path),) if (path := file_under(value)) else ()
                 return Call(as_memmap, (self._array(value), *viewed))
             case Array():
                 return self._array(value)
@@ -99,12 +116,12 @@ class Results:
                 alternatives = (self.template(value.pick(k)) for k in range(len(value.alternatives)))
                 return boundary.Select(self._result(value.tag), tuple(alternatives))
             case Mirror() | Instance() | Closure() if value.path is not None:
-                return Existing(value.path)
+                return self._existing(value.path)
             case Instance():
                 fields = {name: field for name, field in value.fields.items() if field is not UNBOUND}
                 return Call(make_instance, (Literal(value.type), self.template(fields)))
             case tuple() if id(value) in self.outside.tuples:
-                return Existing(self.outside.tuples[id(value)])
+                return self._existing(self.outside.tuples[id(value)])
             case tuple():
                 items = Collection(tuple, tuple(map(self.template, value)))
                 return items if type(value) is tuple else Call(tuple.__new__, (Literal(type(value)), items))
@@ -124,12 +141,12 @@ class Results:
             case Indexed(bounds=tuple(bounds)):
                 return Call(range, tuple(map(self.template, bounds)))
             case StandIn() | Method() | KeysView():
-                raise Unsupported(
-                    "a function or iterator that the function made outlives the call", "return a list"
-                )
+                raise Unsupported("a function or iterator that the function made outlives the call")
         return Literal(None if value is NOTHING else value)
 
     def _run(self, run: Run) -> Template:
+        if self.interpreter.hands_over and any(self._may_be_shared(buffer) for buffer in run.buffers):
+            raise NeedsPython("a list that a loop built holds arrays that something else may hold too")
         columns = [
             boundary.ArrayResult(self._result(var), tuple(range(var.ndim)))
             for var in buffered_lists.filled(run)
@@ -142,6 +159,12 @@ class Results:
         count = boundary.ScalarResult(self._result(self.context.index(run.length)), int)
         return Call(buffered_lists.list_maker(self.interpreter, run), (count, *columns))
 
+    def _may_be_shared(self, buffer: Storage) -> bool:
+        """Whether an array in a run, which keeps copies, may be in it twice or be reached otherwise."""
+        aliases = self.interpreter.aliases
+        is_reached = any(other.origin or self._views[other] for other in aliases.links.get(buffer, {}))
+        return buffer.var.ndim > 1 and (aliases.lists_share or is_reached)
+
     def _array(self, array: Array) -> Template:
         storage, aliases = array.storage, self.interpreter.aliases
         if array.type is np.flatiter:
@@ -150,10 +173,8 @@ class Results:
             return self._view(array, Call(storage.take, (self.template(storage.source.owner),)))
         identity = aliases.identities.get(storage.owner)
         earlier = self._earlier_aliases(array) if storage.origin is None else []
-        if array in aliases.objects:
-            return boundary.ScalarResult(self._result(aliases.objects[array]), object)
         if array is storage.owner and storage.origin is not None:
-            return Existing(storage.origin)
+            return self._existing(storage.origin)
         order = array.permutation or layout.kept_order(array)
         is_alone = storage.origin is None and self._views[storage] == 1 and array.writeable
         # A view that is all that remains of its base is computed alone, if that gives it the same strides.
@@ -190,14 +211,15 @@ class Results:
         """See that two local arrays that leave the call can be told apart by their births."""
         aliases, births = self.interpreter.aliases, self.interpreter.births
         are_whole = all(self._views[each] == 1 and each.owner in self._places for each in pair)
-        if pair[0] is pair[1] or not (are_whole and births.are_exact and aliases.kept.isdisjoint(pair)):
+        if pair[0] is pair[1] or not (are_whole and births.are_exact):
             aliases.conflict(site)
         if not births.are_carried:
-            self.interpreter.attempts.caution[Births] = CAREFUL
-            raise Restart
+            cause = Unsupported("two results may or may not be one array")
+            self.interpreter.attempts.retry(Decision.CARRY_BIRTHS, None, cause)
 
     def _view(self, array: Array, base: Template) -> Template:
-        used = sizes.symbols_of(array.extents + array.map.indices) - self.context.facts.samples.keys()
+        known = self.context.facts.samples.keys() if self.knows_arguments else set()
+        used = sizes.symbols_of(array.extents + array.map.indices) - known
         inner = sorted(
             (s for s in used if not isinstance(s, sizes.Placeholder)), key=lambda symbol: symbol.rank
         )
@@ -216,3 +238,10 @@ def _has_no_gaps(array: Array, order: Order) -> bool:
         return sizes.product(map.shape) == array.storage.var.size
     steps = zip(map.shape, found[0], row_major_strides(map.shape))
     return all(extent == 1 or step == dense for extent, step, dense in steps)
+
+
+def _home(stand_in: Instance | Mirror) -> tuple[Any, Any]:
+    """The object that holds the attributes or items of another, and its path."""
+    if isinstance(stand_in, Instance) and type(getattr(stand_in.real, "__dict__", None)) is dict:
+        return vars(stand_in.real), boundary.Attribute(stand_in.path, "__dict__")  # type: ignore[arg-type]
+    return stand_in.real, stand_in.path

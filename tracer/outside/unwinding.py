@@ -1,30 +1,30 @@
-"""Keeps the stores that precede an error, although stores wait for the end of the call.
+"""Sees that a check which fails leaves things as Python would have them.
 
-A check is exposed if stores are pending where it stands. When one fails, the call starts again in Python,
-which makes the stores and raises the error. That is impossible once an argument has been written or a host
-call has had an effect, so an exposed check that may follow either is mended in one of two ways:
+Stores wait for the end of the call, so a check is exposed if any are pending where it stands. So is one that
+is no error of the function's, like an int outgrowing 64 bits, or whose error the function catches. When
+an exposed check fails, the call starts again in Python. That is impossible once an argument has been written
+or a host call has had an effect, so an exposed check that may follow either is mended in one of two ways:
 
     x *= 2                  check(k != 0)           x *= 2
-    check(k != 0)           x *= 2                  if k == 0: host call that makes the stores
+    check(k != 0)           x *= 2                  if k == 0: make the stores, or hand back
                                                     check(k != 0)
-    as traced               moved up                guarded
+    as traced               moved up                covered
 
-Moving costs nothing, but needs a condition that the inputs alone decide. Guarding takes another attempt.
+Moving costs nothing, but needs a condition that the inputs alone decide. Covering takes another attempt.
 """
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from varjit.graph import ops
-from varjit.graph.core import Block, Op, Parameter
-from varjit.tracer.attempts import CAREFUL, Restart
-from varjit.tracer.errors import Unsupported
-from varjit.tracer.host import host_calls
-from varjit.tracer.regions import raising
-from varjit.tracer.regions.forms import emit_if
+from varjit.graph.core import Block, Op, Parameter, Var
+from varjit.tracer.attempts import Decision, Restart
+from varjit.tracer.errors import NeedsPython
+from varjit.tracer.outside import leaving
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
@@ -33,51 +33,80 @@ _MOVABLE = (ops.Constant, ops.Index, ops.Elementwise, ops.Cast, ops.View, ops.Re
 """With no lookups and only entry symbols, these are safe to compute whatever an earlier check would say."""
 
 
+class _Exposure(NamedTuple):
+    site: Hashable
+    needs_python: bool
+    """Whether the call goes on after it. Otherwise it only has stores to make."""
+
+
 class Unwinding:
     def __init__(self, interpreter: Interpreter) -> None:
         self._interpreter = interpreter
-        self._exposed: set[Op] = set()
-        self._may_guard = True
+        self._exposed: dict[Op, _Exposure] = {}
+        self._may_cover = True
+        self.caught: tuple[Any, ...] = ()
+        """The exceptions that a `try` around the code being traced would catch."""
 
     @contextlib.contextmanager
-    def unguarded(self) -> Iterator[None]:
-        """Around the tracing of ops that a transform will copy, whose copies are guarded instead."""
-        outer, self._may_guard = self._may_guard, False
+    def uncovered(self) -> Iterator[None]:
+        """Around the tracing of ops that a transform will copy, whose copies are covered instead."""
+        outer, self._may_cover = self._may_cover, False
         try:
             yield
         finally:
-            self._may_guard = outer
+            self._may_cover = outer
 
-    def after_check(self, check: Op) -> None:
-        interpreter, builder = self._interpreter, self._interpreter.context.builder
-        if not interpreter.outside.changed():
+    @property
+    def can_raise(self) -> bool:
+        """Whether an error may leave native code here with nothing further done."""
+        interpreter = self._interpreter
+        return not (self.caught or interpreter.handover.is_protected or interpreter.outside.changed())
+
+    def after_check(self, op: Op) -> None:
+        interpreter, check = self._interpreter, op.primitive
+        assert isinstance(check, ops.Check)
+        handover, block = interpreter.handover, interpreter.context.builder.block
+        needs_python = check.rerun or handover.is_protected or issubclass(check.exception, self.caught)
+        if not (needs_python or interpreter.outside.changed()):
             return
-        if not self._may_guard or _reruns(check) or not interpreter.attempts.caution[Unwinding, check.source]:
-            self._exposed.add(check)
-            return
-        builder.block.ops.pop()
-        passed, failed = builder.new_block(), builder.new_block()
-        with builder.inside(failed):
-            host_calls.store_before_error(interpreter)
-        emit_if(check.inputs[0], [passed, failed])
-        builder.block.ops.append(check)
+        site = handover.statement or op.source
+        if self._may_cover and interpreter.attempts.cause(Decision.COVER_CHECKS, site):
+            block.ops.pop()
+            is_covered = (handover.hand_back_unless if needs_python else self._store_unless)(op.inputs[0])
+            block.ops.append(op)
+            if is_covered:
+                return
+        self._exposed[op] = _Exposure(site, needs_python)
+
+    def _store_unless(self, holds: Var) -> bool:
+        def plan() -> tuple[Any, list[Var]]:
+            store, inputs = leaving.departure(self._interpreter)
+            return lambda *values: store(values) or [], inputs
+
+        leaving.unless(self._interpreter, holds, "store", plan)
+        return True
 
     def finish(self, body: Block) -> None:
-        """Mend the exposed checks of a finished graph, or start again to guard them."""
+        """Mend the exposed checks of a finished graph, or start again to cover them."""
         if not self._exposed:
             return
         self._move_up(body)
-        # A check that reruns by nature is no error of the function's, and a guard would rule the rerun out.
-        late = {(Unwinding, op.source) for op in self._late(body, False) if not _reruns(op)}
-        caution = self._interpreter.attempts.caution
-        for site in late:
-            if caution[site]:
-                cause = "an error may be raised after an attribute or global is set, and after other effects"
-                raise Unsupported(cause, "set it last", site[1])
-            caution[site] = CAREFUL
-        if late:
+        interpreter, attempts, is_decided = self._interpreter, self._interpreter.attempts, set()
+        for op in self._late(body, False):
+            site, needs_python = self._exposed[op]
+            if needs_python and not interpreter.hands_over:
+                continue  # With no Python to go on in, it is an error.
+            what = "may have to go on in Python" if needs_python else "may raise with stores still to make"
+            cause = NeedsPython(f"after other effects, this {what}", "", op.source)
+            is_tried = site not in is_decided and attempts.cause(Decision.COVER_CHECKS, site)
+            if is_tried or (needs_python and not interpreter.handover.part):
+                raise interpreter.handover.blaming(site, cause)
+            attempts.note(Decision.COVER_CHECKS, site, cause)
+            is_decided.add(site)
+        if is_decided:
             raise Restart
-        raising.leave_to_python(body.ops, (BaseException,), may_call_host=True)
+        for op in self._exposed:
+            op.primitive = replace(op.primitive, rerun=True)  # type: ignore[call-arg]
 
     def _changes_outside(self, op: Op) -> bool:
         return any(
@@ -107,12 +136,8 @@ class Unwinding:
             has_inputs = all(isinstance(var, Parameter) or var.owner in ready for var in op.inputs)
             if is_safe and has_inputs and not has_lookups and op.symbols_used() <= entry_symbols:
                 ready.add(op)
-        moved = self._exposed.intersection(ready)
+        moved = ready.intersection(self._exposed)
         for op in reversed(later):
             if op in moved:
                 moved.update(var.owner for var in op.inputs if var.owner)
         body.ops[first:] = sorted(later, key=lambda op: op not in moved)
-
-
-def _reruns(check: Op) -> bool:
-    return isinstance(check.primitive, ops.Check) and check.primitive.rerun

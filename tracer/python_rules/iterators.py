@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from varjit.graph import sizes
 from varjit.graph.sizes import Size
-from varjit.tracer.context import Context
+from varjit.tracer import purity
 from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
 from varjit.tracer.language import attributes, containers, iteration
-from varjit.tracer.numpy_rules import integer_bounds, rule_for
-from varjit.tracer.numpy_rules.conversion import apply, as_size, is_scalar
+from varjit.tracer.numpy_rules import rule_for
+from varjit.tracer.numpy_rules.conversion import as_size, is_scalar
 from varjit.tracer.objects import (
     Blend,
     Generator,
@@ -32,6 +31,7 @@ from varjit.tracer.objects import (
 )
 from varjit.tracer.python_rules import written_out
 from varjit.tracer.python_rules.table import PYTHON_RULES, stands_for
+from varjit.tracer.ranges import range_of
 from varjit.tracer.values import Array, Storage, Traced, from_size
 
 if TYPE_CHECKING:
@@ -61,7 +61,11 @@ _REARRANGING = (
 
 
 def _written_out(builtin: Any, interpreter: Interpreter, /, *args: Any, **kwargs: Any) -> Any:
-    is_known = builtin in (sum, any, all, math.prod) and is_concrete((args, kwargs))
+    is_known = (
+        builtin in (sum, any, all, math.prod)
+        and is_concrete((args, kwargs))
+        and purity.is_inert((args, kwargs))
+    )
     if is_known or (builtin in (iter, next) and args and isinstance(args[0], Opaque)):
         return NotImplemented
     return interpreter.call(_WRITTEN_OUT[builtin], args, kwargs)
@@ -106,25 +110,7 @@ def _range(interpreter: Interpreter, *bounds: Any) -> Any:
     )
     if not all(isinstance(each, Traced) or is_concrete(each) for each in bounds):
         return _range(interpreter, *(interpreter.call(operator.index, [each]) for each in bounds))
-    found = [as_size(bound) for bound in bounds]
-    start, stop, step = (0, *found, 1) if len(found) == 1 else (*found, 1)[:3]
-    count = _range_length(interpreter.context, stop - start, step)
-    return Indexed(
-        range, count, lambda k: from_size(start + k * step), bounds=tuple(map(from_size, (start, stop, step)))
-    )
-
-
-def _range_length(context: Context, span: Size, step: Size) -> Size:
-    """How many items a range has, or a negative number for none."""
-    context.check(Condition(step, "!="), ValueError, "range() arg 3 must not be zero")
-    is_rising = context.facts.decide(step)
-    magnitude = sizes.maximum(step, -step) if is_rising is None else step if is_rising else -step
-    stride = context.facts.maximum(magnitude, 1)
-    rising, falling = ((distance + stride - 1) // stride for distance in (span, -span))
-    if is_rising is not None:
-        return rising if is_rising else falling
-    count = apply("where", context.test(Condition(step)), context.index(rising), context.index(falling))
-    return context.bind(count, *integer_bounds.bounds(count))
+    return range_of(interpreter.context, bounds)
 
 
 @stands_for(itertools.count)

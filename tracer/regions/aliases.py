@@ -2,7 +2,7 @@
 
 After `y = x if c else -x`, `y` is a new storage, though at run time it may be `x` itself. Nobody can tell
 unless one of them is written while the other can still be read. So the two are linked, and such a write
-starts the trace again with more caution at the place that merged them.
+starts the trace again, to keep them apart at the place that merged them.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from varjit.graph.core import Var
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.objects import Choice, references
 from varjit.tracer.regions.state import State
@@ -31,10 +30,10 @@ class Aliases:
         """For a merged array, which array from outside it is, if any: None is the first alternative."""
         self.viewed: set[Storage] = set()
         """The storages that a merged array may be a view of, which its identity does not tell."""
-        self.kept: set[Storage] = set()
-        """The storages whose contents a host call was given a copy of, and may have kept."""
-        self.objects: dict[Array, Var] = {}
-        """Those copies, which stand for the arrays from then on."""
+        self.listed: set[Storage] = set()
+        """The arrays that were copied into the buffers of a list."""
+        self.lists_share = False
+        """Whether any of those may be, or share memory with, another."""
         self.forced_copies: set[frozenset[Storage]] = set()
         """Pairs of a copy and its source, of which NumPy makes a view instead where sizes leave no gaps."""
 
@@ -66,6 +65,14 @@ class Aliases:
         self.join(copy, source, site)
         self.forced_copies.add(frozenset((copy.memory, source.memory)))
 
+    def note_listed(self, array: Array) -> None:
+        storage, loops = array.storage, self._interpreter.regions
+        is_new = bool(loops) and not loops[-1].entry.is_old_storage(storage) and storage.var.owner is not None
+        self.lists_share |= (
+            not is_new or array is not storage.owner or storage in self.links or storage in self.listed
+        )
+        self.listed.add(storage)
+
     def inherit(self, storage: Storage, source: Storage, site: Hashable) -> None:
         """Link a new storage to the one that it was filled from, and to all that this may be."""
         for other in (source, *self.links.get(source, ())):
@@ -79,8 +86,6 @@ class Aliases:
 
     def before_write(self, storage: Storage) -> None:
         linked = self.links.get(storage, {})
-        if storage in self.kept or not self.kept.isdisjoint(linked):
-            raise Unsupported("an array is written after Python code was given it to keep", "give it a copy")
         reachable = self.reachable() if linked else ()
         for other, site in linked.items():
             if other in reachable:
@@ -88,4 +93,4 @@ class Aliases:
 
     def conflict(self, site: Hashable) -> None:
         cause = "an array is written or returned that may or may not be another one, depending on the data"
-        self._interpreter.attempts.retry(site, Unsupported(cause, "copy it where it is assigned"))
+        self._interpreter.attempts.separate(site, Unsupported(cause, "copy it where it is assigned"))

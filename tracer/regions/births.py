@@ -13,50 +13,40 @@ in the attempt after one that needed it.
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from varjit.graph.core import Var
 from varjit.graph.sizes import Size
-from varjit.tracer.attempts import Attempts
+from varjit.tracer.attempts import Attempts, Decision
 from varjit.tracer.context import current
 from varjit.tracer.values import Array, Storage
 
 if TYPE_CHECKING:
-    from varjit.tracer.regions.state import State
+    from varjit.tracer.regions.loops import Region
 
 MOST_LOOPS = 3
 PARTS = 1 + MOST_LOOPS
 
 
 class Births:
-    def __init__(self, attempts: Attempts) -> None:
-        self.are_carried = attempts.caution[Births] > 0
+    def __init__(self, attempts: Attempts, regions: list[Region]) -> None:
+        self.are_carried = attempts.cause(Decision.CARRY_BIRTHS) is not None
         self.are_exact = True
         """False once an array has been merged whose birth does not say what memory it is, such as a view."""
         self.merged: dict[Storage, list[Var]] = {}
-        self._loops: list[tuple[State, Size]] = []
-
-    @contextlib.contextmanager
-    def inside_loop(self, entry: State, index: Size) -> Iterator[None]:
-        self._loops.append((entry, index))
-        try:
-            yield
-        finally:
-            self._loops.pop()
+        self._regions = regions
 
     def of(self, array: Array) -> list[Var]:
         storage = array.storage
         self.are_exact &= array is storage.memory.owner
         if storage in self.merged:
             return self.merged[storage]
-        loops = self._loops if storage.origin is None else ()
-        indices = [index for entry, index in loops if not entry.is_old_storage(storage)]
+        loops = self._regions if storage.origin is None else ()
+        indices = [loop.index for loop in loops if not loop.entry.is_old_storage(storage)]
         self.are_exact &= len(indices) <= MOST_LOOPS
         # Zeros are left for the blanks that stand in for an array on a path that has none.
-        parts = [storage.serial + 1, *indices, *[0] * MOST_LOOPS]
+        parts: list[Size] = [storage.serial + 1, *indices, *[0] * MOST_LOOPS]
         return [current().index(part) for part in parts[:PARTS]]
 
     def find(self, array: Array, others: list[Array]) -> Var:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from varjit.graph import ops
 from varjit.graph.core import OBJECT, Block, Op, Source, Var
 from varjit.graph.ops.functions import FUNCTIONS
+from varjit.tracer.attempts import Decision
 from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.numpy_rules.conversion import apply
 from varjit.tracer.objects import NOTHING, UNBOUND, Choice, references
@@ -71,7 +72,7 @@ def branch(
                 context.builder.block.ops += other.block.ops
                 entry.install(other.changes, other.written)
                 return other.value
-    is_careful = is_careful or interpreter.attempts.caution[site] > 0
+    is_careful = is_careful or interpreter.attempts.cause(Decision.KEEP_APART, site) is not None
     value = _merge(Joiner(interpreter, entry, is_careful), condition.read(), sides, site)
     if sides[0].raised and sides[1].raised:  # Each has its own check by now, so nothing follows.
         raise Raises(sides[0].raised.error)

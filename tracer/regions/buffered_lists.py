@@ -6,15 +6,16 @@ Anything else that is done to such a list needs its items one by one, and has th
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from varjit.graph import boundary
 from varjit.graph.core import Var
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.sizes import Shape, Size
-from varjit.tracer.attempts import EMPTY_LISTS, UNROLLED
+from varjit.tracer.attempts import Decision
 from varjit.tracer.context import current
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.facts import Condition
@@ -44,9 +45,8 @@ if TYPE_CHECKING:
 
 def unroll(interpreter: Interpreter, run: Run) -> NoReturn:
     cause = "a list that grows in a long loop is used in a way that needs each of its items"
-    interpreter.attempts.retry(
-        run.site, Unsupported(cause, "make an array of it first", current().source), UNROLLED
-    )
+    refusal = Unsupported(cause, "make an array of it first", current().source)
+    interpreter.attempts.retry(Decision.UNROLL, run.site, refusal)
 
 
 def require_none(interpreter: Interpreter, items: list[Any]) -> list[Any]:
@@ -98,8 +98,8 @@ def _rows(interpreter: Interpreter, items: list[Any], *later: Any) -> tuple[Rows
     """All of a list in buffers whose form also fits the `later` values, and the site that made it so."""
     site = next((item.site for item in items if isinstance(item, Run)), interpreter.site)
     joiner, values = Joiner(interpreter, State(interpreter)), [*items, *later]
-    if not has_run(items) and interpreter.attempts.caution[site] >= UNROLLED:
-        raise interpreter.attempts.causes[site]
+    if not has_run(items) and (cause := interpreter.attempts.cause(Decision.UNROLL, site)):
+        raise cause
     if any(isinstance(each, (list, dict, Mirror)) for each in references(values)):
         raise Unsupported("a list of lists or objects is indexed by the data or a long loop", "use an array")
     form = joiner.repeated(each.form if isinstance(each, Run) else joiner.describe(each) for each in values)
@@ -177,7 +177,7 @@ def as_arrays(interpreter: Interpreter, value: Any) -> Any:
 def _as_array_or_empty(interpreter: Interpreter, items: list[Any]) -> Any:
     """An empty list gives another dtype and shape, which is left to Python if the call can start again."""
     has_items = interpreter.truth(from_condition(Condition(length_of(items) - 1)))
-    if has_items is False or interpreter.attempts.caution[EMPTY_LISTS]:
+    if has_items is False or interpreter.attempts.cause(Decision.ALLOW_EMPTY):
         sides = (lambda: as_array(interpreter, items)), (lambda: call(np.array, []))
         return branch(interpreter, has_items, *sides, interpreter.site)
     interpreter.assumes_items |= has_items is not True
@@ -252,44 +252,62 @@ JOINS = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack)
 
 
 def list_maker(interpreter: Interpreter, run: Run) -> Any:
-    """A function from the length and the filled buffers to the items, for use when the program runs."""
+    """A function from the length and the filled buffers to the items, for use when the program runs.
 
-    def maker(form: Form) -> Any:
+    It works by columns, so that NumPy and `zip` do the looping.
+    """
+
+    def maker(form: Form) -> Callable[[int, Iterator[Any]], Iterable[Any]]:
         match form:
             case Same(value) if is_concrete(value):
-                return lambda row: value
+                return lambda count, columns: [value] * count
             case ScalarForm(kind):
-                return lambda row: kind(next(row))
+                return lambda count, columns: boundary.Rows(kind)(next(columns))
             case BlendForm(wide, narrow):
-                return lambda row: (narrow if next(row) else wide)(next(row))
+                return lambda count, columns: [
+                    narrow(number) if tag else number
+                    for tag, number in zip(next(columns).tolist(), boundary.Rows(wide)(next(columns)))
+                ]
             case ArrayForm(order=order, type=np.ndarray):
 
-                def make_array(row: Any) -> np.ndarray:
-                    contents, *_ = itertools.islice(row, len(form.slots()))
-                    return np.array(contents).transpose(inverse(order))
+                def make_arrays(count: int, columns: Iterator[Any]) -> Iterable[Any]:
+                    contents, *_ = itertools.islice(columns, len(form.slots()))
+                    return [contents[k, ...].transpose(inverse(order)).copy(order="K") for k in range(count)]
 
-                return make_array
+                return make_arrays
             case RecordForm(kind, keys, inner, False):
-                model, makers = (
-                    dict.fromkeys(keys) if kind is dict else tuple.__new__(kind),
-                    [*map(maker, inner)],
+                rows = rows_maker(inner)
+                if kind is dict:
+                    return lambda *both: [dict(zip(keys, row)) for row in rows(*both)]
+                return (
+                    rows if kind is tuple else lambda *both: [tuple.__new__(kind, row) for row in rows(*both)]
                 )
-                return lambda row: like(model, [make(row) for make in makers])
             case ListForm(inner, None):
-                makers = [*map(maker, inner)]
-                return lambda row: [make(row) for make in makers]
+                rows = rows_maker(inner)
+                return lambda *both: [*map(list, rows(*both))]
             case ListForm(inner, Form() as item):
-                makers, make, width = [*map(maker, inner)], maker(item), len(item.slots())
+                rows, make, width = rows_maker(inner), maker(item), len(item.slots())
 
-                def make_list(row: Any) -> list[Any]:
-                    first, count, *columns = [each(row) for each in makers], *itertools.islice(row, 1 + width)
-                    return first + [make(column[k] for column in columns) for k in range(count)]
+                def make_lists(count: int, columns: Iterator[Any]) -> Iterable[Any]:
+                    firsts, lengths, *buffers = rows(count, columns), *itertools.islice(columns, 1 + width)
+                    return [
+                        [*first, *make(length, (buffer[k, :length] for buffer in buffers))]
+                        for k, (first, length) in enumerate(zip(firsts, lengths.tolist()))
+                    ]
 
-                return make_list
+                return make_lists
             case ChoiceForm(inner):
-                makers = [*map(maker, inner)]
-                return lambda row: (lambda tag: [make(row) for make in makers][tag])(next(row))
+                rows = rows_maker(inner)
+                return lambda count, columns: [
+                    row[tag] for tag, row in zip(next(columns).tolist(), rows(count, columns))
+                ]
         unroll(interpreter, run)
 
+    def rows_maker(forms: Sequence[Form]) -> Callable[[int, Iterator[Any]], Iterable[Any]]:
+        makers = [*map(maker, forms)]
+        return lambda count, columns: (
+            zip(*[make(count, columns) for make in makers]) if makers else [()] * count
+        )
+
     make = maker(run.form)
-    return lambda count, *columns: [make(column[k] for column in columns) for k in range(count)]
+    return lambda count, *columns: list(make(int(count), iter(columns)))

@@ -67,7 +67,7 @@ class Joiner:
         copied = set(map(id, self.copied))
         if copied and not copied.isdisjoint(map(id, references(self.interpreter.roots()))):
             cause = "a list, dict or object may or may not be another one, depending on the data"
-            self.interpreter.attempts.retry(site, Unsupported(cause, "copy it where it is assigned"))
+            self.interpreter.attempts.separate(site, Unsupported(cause, "copy it where it is assigned"))
 
     def describe(self, value: Any) -> Form:
         if self.entry.is_old(value):

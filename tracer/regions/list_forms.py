@@ -16,8 +16,9 @@ from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.context import current
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.facts import Condition
-from varjit.tracer.objects import Run, length_of
+from varjit.tracer.objects import Run, length_of, references
 from varjit.tracer.regions.forms import Form, Packing, Slot, Unpacking, emit_if, slots_of
+from varjit.tracer.values import Array
 
 _LEAST_GROWTH = 8
 
@@ -124,6 +125,8 @@ class Rows:
         row, builder = Packing(self.joiner), current().builder
         row.add(self.form, item)
         self.sources += row.sources
+        for array in (each for each in references([item]) if isinstance(each, Array)):
+            self.joiner.interpreter.aliases.note_listed(array)
         pairs = zip(self.buffers, row.filled(self.slots))
         self.buffers = [
             builder.apply(ops.Update(row_map(buffer, position)), buffer, var) for buffer, var in pairs

@@ -15,16 +15,17 @@ from typing import TYPE_CHECKING, Any
 from varjit.graph import ops, sizes
 from varjit.graph.core import BOOL, Block, Op, Type, Var
 from varjit.graph.sizes import Size, Symbol
-from varjit.tracer.attempts import CAREFUL, MAX_UNROLLED, UNROLLED, OverLimit
-from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.attempts import Decision
+from varjit.tracer.errors import NeedsPython, OverLimit, Raises, Unsupported
 from varjit.tracer.facts import Condition
 from varjit.tracer.language import names
 from varjit.tracer.numpy_rules.conversion import from_condition
-from varjit.tracer.objects import NOTHING, UNBOUND, Blend, Choice, Exit, Run, has_run
+from varjit.tracer.objects import NOTHING, UNBOUND, Blend, Choice, Exit, Instance, Run, has_run
 from varjit.tracer.regions import raising
 from varjit.tracer.regions.aliases import Pair
 from varjit.tracer.regions.branches import branch, require_unshared, split, when
 from varjit.tracer.regions.forms import (
+    ArrayForm,
     BlendForm,
     ChoiceForm,
     Form,
@@ -37,7 +38,7 @@ from varjit.tracer.regions.forms import (
 from varjit.tracer.regions.joins import ANYTHING, Joiner
 from varjit.tracer.regions.list_forms import ListForm
 from varjit.tracer.regions.state import Place, State
-from varjit.tracer.values import Scalar, Storage, scalar
+from varjit.tracer.values import Array, Scalar, Storage, scalar
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
@@ -64,6 +65,10 @@ class _Unroll(Exception):
     """The loop compiles better without a loop."""
 
 
+class _Idle(NeedsPython):
+    """Every iteration would hand back to Python."""
+
+
 def loop(
     interpreter: Interpreter, count: Size | None, iteration: Iteration, site: Hashable, proceed: Truth = True
 ) -> Truth:
@@ -73,7 +78,7 @@ def loop(
         return proceed
     if count == 1 or (site, count) in interpreter.unrolled:
         return unroll(interpreter, count, iteration, site, proceed)
-    cause = attempts.causes.get(site) if attempts.caution[site] >= UNROLLED else None
+    cause = attempts.cause(Decision.UNROLL, site)
     if cause is None:
         entry = State(interpreter)
         try:
@@ -85,8 +90,14 @@ def loop(
                 cause, error.source = error, error.source or context.source
             entry.restore()
             context.restore(entry.snapshot)
-    sample = MAX_UNROLLED if count is None else context.facts.sample(count)
-    if cause and (sample is None or sample > MAX_UNROLLED):
+    sample = attempts.most_unrolled if count is None else context.facts.sample(count)
+    # What is Python's by nature stays so when unrolled, unless the index then folds it away.
+    most = (
+        _UNROLLED_FOR_RULES * isinstance(count, int)
+        if isinstance(cause, NeedsPython)
+        else attempts.most_unrolled
+    )
+    if cause and (sample is None or sample > most or isinstance(cause, _Idle)):
         raise cause
     if count is not None:
         count = context.facts.specialise(count)
@@ -105,7 +116,11 @@ def unroll(
     for index in itertools.count() if count is None else range(count):
         if proceed is False:
             break
-        if cause and count is None and (isinstance(proceed, Scalar) or index == MAX_UNROLLED):
+        if (
+            cause
+            and count is None
+            and (isinstance(proceed, Scalar) or index == interpreter.attempts.most_unrolled)
+        ):
             raise cause
         interpreter.step()
         proceed = when(interpreter, proceed, lambda: iteration(index), site)  # noqa: B023
@@ -120,27 +135,29 @@ def _as_region(
     site: Hashable,
     proceed: Truth,
 ) -> Truth:
-    if not interpreter.attempts.caution[site]:
+    if not interpreter.attempts.cause(Decision.KEEP_APART, site):
         try:
-            return _Region(interpreter, entry, count, iteration, site, proceed, may_peel=True).trace()
+            return Region(interpreter, entry, count, iteration, site, proceed, may_peel=True).trace()
         except _Peel:
             entry.restore()
             interpreter.context.restore(entry.snapshot)
-            interpreter.attempts.caution[site] = CAREFUL
+            interpreter.attempts.note(
+                Decision.KEEP_APART, site, Unsupported("the first iteration differs in kind")
+            )
 
     def peeled() -> Truth:
         again = iteration(0)
         rest = None if count is None else count - 1
         if again is False or rest == 0:
             return again
-        return _Region(interpreter, State(interpreter), rest, lambda k: iteration(k + 1), site, again).trace()
+        return Region(interpreter, State(interpreter), rest, lambda k: iteration(k + 1), site, again).trace()
 
     begins = proceed if count is None else interpreter.truth(from_condition(Condition(count - 1)))
     return branch(interpreter, begins, peeled, lambda: count is not None, site)
 
 
-@dataclass
-class _Region:
+@dataclass(eq=False)
+class Region:
     interpreter: Interpreter
     entry: State
     count: Size | None
@@ -158,6 +175,10 @@ class _Region:
     """The aliases that an iteration leaves."""
     tag_groups: list[int] | None = None
     """For each carried var, the first one that always equals it. Swapped arrays share one tag."""
+    body: Block = field(default_factory=Block)
+    """As far as the current pass has got."""
+    waits: bool = False
+    """Whether a flag from outside can end the loop."""
 
     def __post_init__(self) -> None:
         self.context, self.joiner = self.interpreter.context, Joiner(self.interpreter, self.entry)
@@ -217,10 +238,11 @@ class _Region:
         body = builder.new_block([*types, *(storage.var.type for storage in self.storages)])
         tags = [k for k, slot in enumerate(slots) if slot.picks_array]
         groups = self.tag_groups or _grouped(tags, inputs)
-        exposed = len(interpreter.outside.lent) + len(interpreter.aliases.kept)
-        statement = interpreter.frame.statement
-        with builder.inside(body), interpreter.births.inside_loop(self.entry, self.index):
+        statement, self.body, self.waits = interpreter.frame.statement, body, False
+        causes, earlier = interpreter.handover.causes, len(interpreter.handover.causes)
+        with builder.inside(body), interpreter.repeating(self):
             values = self._install([body.parameters[k] for k in groups], first_pairs | self.pairs, self.index)
+            self.carried = {value.storage for value in values.values() if isinstance(value, Array)}
             swapped = [v for p, v in values.items() if getattr(self.forms[p], "picks_array", False)]
             try:
                 proceed = self._iterate(swapped)
@@ -229,7 +251,10 @@ class _Region:
             except Raises as raised:
                 raising.fail(interpreter, raised, self.context.source)
                 proceed, values = False, dict.fromkeys(values, NOTHING)
+            if proceed is False and len(causes) > earlier:
+                raise _Idle(causes[-1].cause, causes[-1].remedy, causes[-1].source)
             require_unshared(self.entry, list(values.values()))
+            self.last_values = values
             self._consider_unrolling(body, values)
             is_settled = self._widen(values)
             if is_settled:
@@ -240,8 +265,6 @@ class _Region:
                 is_settled = self._note_aliases(last, first_pairs) and self.tag_groups == groups
         self.entry.restore()
         interpreter.frame.statement = statement
-        # What a host call was given at the end of one iteration, it has at the start of the next.
-        is_settled &= exposed == len(interpreter.outside.lent) + len(interpreter.aliases.kept)
         return body if is_settled else None
 
     def _iterate(self, swapped: list[Choice]) -> Truth:
@@ -266,7 +289,7 @@ class _Region:
         if self.count > SHORT_LOOP:
             return
         inner = [op for op in body.walk() if not isinstance(op.primitive, (ops.Constant, ops.Index))]
-        calls_host = any(isinstance(op.primitive, ops.HostCall) for op in inner)
+        calls_host = any(isinstance(op.primitive, ops.HostCall) and op.primitive.pure for op in inner)
         changes_list = any(place.key is None for place in values)
         is_small = len(inner) * self.count <= _UNROLLED_OPS and all(map(_fuses_when_unrolled, inner))
         if is_small or calls_host or changes_list:
@@ -338,7 +361,9 @@ class _Region:
             body.results.append(again)
             inputs = [*inputs, proceed]
         primitive = ops.Loop(self.index, self.count, tuple(self.varying))  # type: ignore[arg-type]
-        outputs = builder.emit(primitive, [proceed, *inputs], [body]).outputs
+        outputs = (op := builder.emit(primitive, [proceed, *inputs], [body])).outputs
+        if self.interpreter.hands_over:
+            self._require_handing_over(op)
         cares = first_pairs or any(isinstance(form, (ChoiceForm, BlendForm)) for form in self.forms.values())
         runs = self.proceed is True and (
             self.count is None or (cares and self.context.facts.ensure(self.count - 1))
@@ -349,6 +374,24 @@ class _Region:
         for place, value in values.items() if runs else ():
             self.entry.put(place, self._narrowed(value, self.forms[place], self.last_forms[place]))
         return never_stops or scalar(outputs[-1], bool)
+
+    def _require_handing_over(self, op: Op) -> None:
+        """Refuse a loop that would behave or scale otherwise than Python's."""
+        interpreter, outside = self.interpreter, self.interpreter.outside
+        for form, value in ((form, self.last_values[place]) for place, form in self.forms.items()):
+            is_copied = isinstance(form, ArrayForm) and None in form.extents and isinstance(value, Array)
+            if is_copied and value is not value.storage.owner and value.storage in self.carried:
+                raise NeedsPython("each iteration would copy the array that it only takes a slice of")
+        homes = {
+            id(each.fields if isinstance(each, Instance) else each.contents) for each in outside.stand_ins
+        }
+        stores = any(
+            p.container in homes or p.key in interpreter.handover.saved_on_interrupt for p in self.forms
+        )
+        waits = self.waits and (self.count is None or not interpreter.regions)
+        if (stores or waits) and not interpreter.handover.is_short([op]):
+            cause = "others have to see this loop's stores" if stores else "this loop waits for a flag"
+            interpreter.handover.require_turns(self.site, NeedsPython(cause, "", op.source))
 
     def _narrowed(self, value: Any, form: Form, last: Form) -> Any:
         """A value after a loop that ran, which is no longer of a kind that only its first value had."""

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from varjit.graph import ops
-from varjit.graph.core import Op, Source, Var
-from varjit.tracer.errors import Raises, Unsupported
+from varjit.graph.core import Source, Var
+from varjit.tracer.errors import Raises
 
 if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
@@ -38,10 +37,10 @@ def check(interpreter: Interpreter, holds: Var, raised: Raises, source: Source |
         return False
     kind = next(base for base in type(error).__mro__ if takes_a_message(base))
     message = str(error.args[0] if is_message and error.args else error).replace("{", "{{").replace("}", "}}")
-    # Python knows the wording of an error that the tracer foresaw. After stores, `unwinding` decides.
-    rerun = not is_thrown and not interpreter.outside.changed()
     outer, context.source = context.source, source
-    context.builder.emit(ops.Check(kind, message, rerun), [holds])
+    op = context.builder.emit(ops.Check(kind, message), [holds])
+    if not is_thrown:  # Python knows the wording of an error that the tracer foresaw.
+        op.primitive = replace(op.primitive, rerun=True)  # type: ignore[call-arg]
     context.source = outer
     return True
 
@@ -57,16 +56,3 @@ def fail(interpreter: Interpreter, raised: Raises, source: Source | None) -> Non
 
 def throw(exception: Any, *args: Any) -> NoReturn:
     raise exception(*args) if args else exception
-
-
-def leave_to_python(inner: Iterable[Op], caught: tuple[type, ...], may_call_host: bool = False) -> bool:
-    """Make the checks that a handler would catch start the call again in Python. Are there any?"""
-    found = False
-    for op in (op for outer in inner for op in outer.walk()):
-        if isinstance(op.primitive, ops.HostCall) and caught and not may_call_host:
-            raise Unsupported(
-                f"{op.primitive.label} runs in Python inside a `try`", "move the `try` out of the function"
-            )
-        if isinstance(op.primitive, ops.Check) and issubclass(op.primitive.exception, caught):
-            op.primitive, found = replace(op.primitive, rerun=True), True
-    return found

@@ -20,6 +20,7 @@ from varjit.tracer.objects import (
     Choice,
     Closure,
     Frame,
+    Indexed,
     Instance,
     Mirror,
     Opaque,
@@ -34,6 +35,10 @@ if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
 
 
+_COST_PER_VALUE = 6
+"""Of remembering and comparing, in the units of a `Budget`."""
+
+
 class Place(NamedTuple):
     container: int
     key: Hashable
@@ -46,6 +51,7 @@ class State:
         self._first_var = next(self.context.builder.graph.var_ids)
         self._first_symbol = Symbol("").rank
         self._found = list(references(interpreter.roots()))  # Kept alive, so that their ids stay theirs.
+        interpreter.attempts.spend(_COST_PER_VALUE * len(self._found))
         self._references = Counter(map(id, self._found))
         self._copies: dict[int, tuple[Any, Any]] = {}
         self._owners: dict[int, Instance | Frame] = {}
@@ -165,6 +171,8 @@ class State:
                 return self.is_old_var(value.tag) and all(map(self.is_old, value.alternatives))
             case Closure():
                 return value.path is not None or self.is_old((value.frame, *value.defaults.values()))
+            case Indexed(bounds=tuple(bounds)):
+                return self.is_old(bounds)
             case Partial():
                 return self.is_old((value.function, value.args, *value.keywords.values()))
         return False

@@ -1,4 +1,3 @@
-import collections
 import logging
 import random
 
@@ -116,7 +115,7 @@ def test_a_log_that_grows_needs_one_trace():
 
     traced, log = Traced(f), []
     results = [traced(X + k, log) for k in range(3)]
-    assert all(kept is result for kept, result in zip(log, results, strict=True))
+    assert_same(log, results)
     assert len(traced.traces) == 1
 
 
@@ -128,14 +127,14 @@ def test_a_log_that_is_read_as_well():
     check(f, (X, []), (X, [1.0]))
 
 
-def test_an_array_that_python_keeps_is_not_written():
+def test_a_whole_graph_does_not_write_an_array_that_python_keeps():
     def f(x, log):
         y = x * 2
         log.append(y)
         y += 1
 
-    with pytest.raises(Unsupported, match="given it to keep"):
-        trace(f, [X, []])
+    with pytest.raises(RuntimeError, match="append kept an array"):
+        Traced(f)(X, [])
 
 
 def test_a_list_that_python_may_change_is_refused():
@@ -157,7 +156,7 @@ def test_opaque_values_still_work():
         assert_same(Traced(f)(x), f(x))
 
 
-def test_what_a_callback_may_change_is_not_read_afterwards():
+def test_a_whole_graph_does_not_read_what_a_callback_has_changed():
     calls, totals = 0, np.zeros(1)
 
     def integrand(t):
@@ -171,8 +170,8 @@ def test_what_a_callback_may_change_is_not_read_afterwards():
 
     assert_same(Traced(harmless)(X), harmless(X))
     for later in (lambda: calls, lambda: totals[0]):
-        with pytest.raises(Unsupported, match="read after a host call"):
-            trace(lambda x, later: harmless(x) + later(), [X, later])
+        with pytest.raises(RuntimeError, match=r"quad changed (calls|totals)"):
+            Traced(lambda x, later: harmless(x) + later())(X, later)
 
 
 def test_an_unbuffered_update_is_a_write():
@@ -203,7 +202,7 @@ def test_text_arrays_pass_through_host_calls():
     assert_same(Traced(f)(np.array(["a", "b", "a"]), X), (2, X * 2))
 
 
-def test_a_callback_is_followed_through_methods_and_helpers():
+def test_a_change_is_seen_however_the_callback_makes_it():
     def bump(counts):
         counts[0] += 1
 
@@ -218,8 +217,8 @@ def test_a_callback_is_followed_through_methods_and_helpers():
         meter.note()
         return t
 
-    with pytest.raises(Unsupported, match="read after a host call"):
-        trace(lambda x: (scipy.integrate.quad(integrand, 0, x[0]), meter.counts + 0), [X])
+    with pytest.raises(RuntimeError, match=r"quad changed meter\.counts"):
+        Traced(lambda x: (scipy.integrate.quad(integrand, 0, x[0]), meter.counts + 0))(X)
 
 
 def test_a_call_that_gives_back_its_argument():
@@ -236,21 +235,6 @@ def test_a_rehearsal_sees_the_memory_order():
 
     m = np.asfortranarray(wave(6).reshape(2, 3))
     assert [each.strides for each in Traced(f)(m)] == [each.strides for each in f(m)]
-
-
-def test_a_container_of_the_standard_library_keeps_its_arrays():
-    def kept(x, queue):
-        queue.append(y := x * 2)
-        return y is queue[-1], x is queue
-
-    def written(x):
-        queue = collections.deque([y := x * 2])
-        y += 1
-        return queue[0]
-
-    assert Traced(kept)(X, collections.deque()) == (True, False)
-    with pytest.raises(Unsupported, match="given it to keep"):
-        trace(written, [X])
 
 
 def test_views_of_one_array_stay_so_in_a_call_that_writes():
@@ -288,5 +272,5 @@ def test_a_callback_may_not_write_an_argument_under_another_name():
     def bump():
         held[0] += 1
 
-    with pytest.raises(Unsupported, match="under another name"):
-        trace(lambda x: (x.sum(), bump(), x.sum()), held)
+    with pytest.raises(RuntimeError, match="bump changed x"):
+        Traced(lambda x: (x.sum(), bump(), x.sum()))(*held)

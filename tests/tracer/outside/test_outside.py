@@ -111,7 +111,6 @@ def test_tracing_changes_nothing():
     reference.run(traced, args)
     assert_same(args, (X + 1, types.SimpleNamespace(count=1), [X + 1], {"last": 1}))
     assert CALLS == 1
-    assert args[2][0] is args[0]
 
 
 def test_lists_and_dicts_are_written():

@@ -1,0 +1,467 @@
+"""Traces a part of a function, and the ways in which it hands back to Python.
+
+A part ends with an *outcome*: the position from which Python goes on, and the variables that it needs there.
+
+- At its end, and at a `return`, `yield` or `break` that leaves it, the outcome is the program's result.
+- A statement that cannot be compiled is decided to be Python's, and the trace starts again. Reaching one ends
+  the part in the same way. So does a loop that others may be watching, every few milliseconds.
+- A failed check leaves through a host call that raises `HandBack`, for the start of its statement, if that
+  has changed nothing yet. That is slow to take, but costs a call that succeeds nothing.
+
+A trace of a whole call has a `Handover` with no part, which can only refuse what would need one.
+"""
+
+from __future__ import annotations
+
+import ast
+import bisect
+import contextlib
+import itertools
+import time
+import types
+from collections.abc import Hashable, Iterator, KeysView, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from varjit.graph import ops
+from varjit.graph.boundary import Argument, HandBack, Is
+from varjit.graph.core import INDEX, Block, Invocation, Op, Type, Var
+from varjit.graph.sizes import Size
+from varjit.graph.work import work
+from varjit.tracer import gains
+from varjit.tracer.attempts import Budget, Decision, TooMuchWork
+from varjit.tracer.errors import NeedsPython, Raises, Unsupported
+from varjit.tracer.facts import Condition
+from varjit.tracer.language import expressions, names, statements
+from varjit.tracer.language.scopes import Names, bound_names, first_line
+from varjit.tracer.numpy_rules.conversion import apply, as_size
+from varjit.tracer.objects import (
+    EXIT,
+    NOTHING,
+    RESULT,
+    UNBOUND,
+    Choice,
+    Closure,
+    Exit,
+    Frame,
+    Indexed,
+    Instance,
+    Mirror,
+    Opaque,
+    Run,
+    StandIn,
+    references,
+)
+from varjit.tracer.outside import leaving
+from varjit.tracer.parts.outline import VALUE, Loop, Part, Stage, is_handing, is_pythons
+from varjit.tracer.regions.branches import branch
+from varjit.tracer.regions.state import State
+from varjit.tracer.values import Array, Method, Scalar, from_size, scalar
+
+if TYPE_CHECKING:
+    from varjit.tracer.interpreter import Interpreter
+
+LONG_WORK = 2**27
+"""Element operations that take about as long as native code waits before it runs signal handlers."""
+_TURN_NANOSECONDS = 30_000_000
+_KEPT_FOR_LOOPS = 1_000_000
+_WORK_PER_LOOK = 2**12
+"""Between two looks at the clock, so that they cost a hundredth."""
+
+
+class _Start(NamedTuple):
+    """How things stood when the statement being traced began."""
+
+    position: int
+    live: Names
+    variables: dict[str, Any]
+    state: State
+    effects: int
+    regions: int
+
+
+@dataclass
+class _Progress:
+    """The header of a `for` that is being traced, and how many items it has given before the current one."""
+
+    loop: ast.For
+    leaves: dict[str, Any]
+    count: Size | None = None
+
+
+@dataclass(frozen=True)
+class _HandingBack:
+    """The function of the host call."""
+
+    departure: leaving.Departure
+
+    def __call__(self, *values: Any) -> NoReturn:
+        raise HandBack(self.departure(values))
+
+
+class Handover:
+    def __init__(self, interpreter: Interpreter, part: Part | None) -> None:
+        self._interpreter, self.part = interpreter, part
+        self.frame: Frame | None = None
+        self.statement: ast.stmt | None = None
+        """The innermost statement of the part's own function that is being traced."""
+        self.is_protected = False
+        """Whether, after an error in the part, the function may read a variable that the part sets."""
+        self.saved_on_interrupt: Names = frozenset()
+        """Those variables, if the function handles Ctrl-C. Setting one is then like a store."""
+        self.reach: tuple[ast.stmt, ...] = ()
+        self.sites: dict[Op, ast.stmt | None] = {}
+        """The statement of each host call."""
+        self.causes: list[Unsupported] = []
+        """One for each time that tracing has got to a statement of Python's."""
+        self._given: dict[str, Any] = {}
+        self._start: _Start | None = None
+        self._loops: list[_Progress] = []
+        self._within: list[tuple[Block, ast.stmt | None]] = []
+        """The body of each loop that a failed check leaves for the start of the statement around it."""
+        self._first_ops: dict[ast.stmt, int] = {}
+        self._began: Var | None = None
+
+    def run(self, function: types.FunctionType, values: Sequence[Any], most: int) -> Any:
+        """Trace at most so many of the part's statements, given its inputs, and give the outcome."""
+        interpreter, part = self._interpreter, self.part
+        assert part is not None
+        outline, definition = part.outline, part.outline.definition
+        self.reach = self._reach(part, most)
+        changed = frozenset(outline.set_by(self.reach))
+        self.is_protected = not changed.isdisjoint(definition.on_error[self.reach[0]])
+        if outline.handles_interrupt(self.reach[0]):
+            self.saved_on_interrupt = changed & definition.on_error[self.reach[0]]
+        interpreter.outside.refuse_closures(function, changed | outline.shared)
+        self.frame = frame = Frame(definition, function, None, definition.locals)
+        frame.invocation = Invocation(definition.name, first_line(definition.node), None)
+        frame.protected = outline.always_live
+        self._given = self._inputs(part, values)
+        frame.variables.update(dict.fromkeys(definition.locals, NOTHING) | self._given)
+        interpreter.active.append(definition)
+        with interpreter.within(frame):
+            statements.run_block(interpreter, self.reach)
+            last = self.reach[-1]
+            statements.finish(interpreter, lambda: self._outcome(outline.end[last], definition.after[last]))
+        return interpreter.settle(frame.variables[RESULT])
+
+    def _reach(self, part: Part, most: int) -> tuple[ast.stmt, ...]:
+        for count, statement in enumerate(part.statements[:most]):
+            if cause := self._left(statement):
+                if count == 0:
+                    raise cause
+                return part.statements[:count]
+        return part.statements[:most]
+
+    def _left(self, statement: ast.stmt) -> Unsupported | None:
+        cause = self._interpreter.attempts.cause
+        return cause(Decision.LEAVE_TO_PYTHON, statement) or cause(Decision.STOP_BEFORE, statement)
+
+    def _inputs(self, part: Part, values: Sequence[Any]) -> dict[str, Any]:
+        outside, local, given = self._interpreter.outside, part.outline.definition.locals, {}
+        used = part.outline.used_by(self.reach)
+        for position, (name, real) in enumerate(zip(part.inputs, values, strict=True)):
+            if real is UNBOUND:
+                outside.guard(Is, Argument(position), real)
+                given[name] = real
+            elif name in used or name not in local:
+                given[name] = outside.read_or_hold(Argument(position), real)
+        return given
+
+    def blaming(self, site: Hashable, cause: Unsupported) -> Unsupported:
+        cause.statement = cause.statement or (site if isinstance(site, ast.stmt) else None)
+        return cause
+
+    def leave_to_python(self, cause: Unsupported) -> NoReturn:
+        """Start again without the statement that caused a refusal."""
+        assert self.part is not None
+        statement = self.part.outline.anchor(cause.statement or self.reach[-1], self.part)
+        self._interpreter.attempts.retry(Decision.LEAVE_TO_PYTHON, statement, cause)
+
+    @contextlib.contextmanager
+    def tracing(self, statement: ast.stmt) -> Iterator[None]:
+        """Around each statement of any function."""
+        interpreter, is_own = self._interpreter, self._interpreter.frame is self.frame
+        has_stores = interpreter.hands_over and not interpreter.regions and self._has_stores()
+        block, outer = interpreter.context.builder.block, self.statement
+        first = len(block.ops)
+        if is_own:
+            self.statement = statement
+            if statement in self.reach:
+                self._first_ops[statement] = next(interpreter.context.builder.graph.op_ids)
+            self.begin(Stage.BEGUN)
+        try:
+            yield
+            if has_stores and not self.is_short(block.ops[first:]):
+                self._stop_before(statement if is_own else None)
+        except Unsupported as cause:
+            self.blaming(self.statement, cause)
+            raise
+        except Raises:
+            if is_own and self.is_protected:
+                raise self.blaming(statement, NeedsPython("the function may catch this error")) from None
+            raise
+        finally:
+            if is_own:
+                self.statement, self._start = outer, None
+
+    def _has_stores(self) -> bool:
+        variables = self.frame.variables if self.frame else {}
+        are_set = (variables[name] is not self._given.get(name, NOTHING) for name in self.saved_on_interrupt)
+        return any(are_set) or bool(self._interpreter.outside.changed())
+
+    def is_short(self, program: Sequence[Op]) -> bool:
+        """Whether these ops are sure to end soon, if need be under a guard on sizes."""
+        facts = self._interpreter.context.facts
+        return facts.ensure(LONG_WORK - 1 - work(program, facts.samples.keys(), LONG_WORK))
+
+    def _stop_before(self, statement: ast.stmt | None) -> NoReturn:
+        cause = NeedsPython(
+            "the stores before a long statement are made first", "", self._interpreter.context.source
+        )
+        if statement is None or self.part is None or not self._is_reachable(statement):
+            raise cause
+        self._interpreter.attempts.retry(Decision.STOP_BEFORE, statement, cause)
+
+    def _is_reachable(self, statement: ast.stmt) -> bool:
+        return self.part is not None and self.part.outline.anchor(statement, self.part) is statement
+
+    def begin(self, stage: Stage, value: Any = NOTHING) -> None:
+        """Note that Python could go on from this stage of the current statement, if a check needs that."""
+        interpreter, statement, self._start = self._interpreter, self.statement, None
+        if interpreter.frame is not self.frame or not interpreter.attempts.cause(
+            Decision.COVER_CHECKS, statement
+        ):
+            return
+        assert self.part is not None and statement is not None
+        outline = self.part.outline
+        if self._is_reachable(statement):
+            live = (outline.definition.head if stage is Stage.ITERATING else outline.definition.before)[
+                statement
+            ]
+            self._start = _Start(
+                outline.start[statement] + stage,
+                live | {VALUE},
+                interpreter.frame.variables | {VALUE: value},
+                State(interpreter),
+                interpreter.effects,
+                len(interpreter.regions),
+            )
+
+    def prepared(self, value: Any) -> Any:
+        """The value of an assignment. If working it out had effects, Python would go on from after that."""
+        start, is_own = self._start, self._interpreter.frame is self.frame
+        is_split = self.part and self.statement and self.part.outline.prepared_value(self.statement)
+        if is_own and start and is_split and not self._is_unchanged(start):
+            self.begin(Stage.PREPARED, value)
+        return value
+
+    def _is_unchanged(self, start: _Start) -> bool:
+        return start.effects == self._interpreter.effects and not (
+            start.state.written() or start.state.stores()
+        )
+
+    def takes(self, statement: ast.stmt) -> bool:
+        """Trace a statement that ends the part, or else answer False."""
+        interpreter, part = self._interpreter, self.part
+        if part is None or interpreter.frame is not self.frame:
+            return False
+        outline, value = (
+            part.outline,
+            part.outline.prepared_value(statement) if is_handing(statement) else None,
+        )
+        start, before = outline.start[statement], outline.definition.before[statement]
+        is_return = isinstance(statement, ast.Return)
+        leaves_loop = isinstance(statement, (ast.Break, ast.Continue)) and not interpreter.frame.loops
+        if cause := self._left(statement):
+            self.causes.append(cause)
+            is_offered = interpreter.attempts.cause(Decision.STOP_BEFORE, statement) is not None
+            self._end(self._outcome(start + (Stage.OFFERED if is_offered else Stage.BEGUN), before))
+        elif is_pythons(statement) or (value and not is_return and interpreter.regions):
+            raise Unsupported("only Python can run this statement")
+        elif not (value or is_return or leaves_loop):
+            return False
+        elif not self._is_reachable(statement):
+            raise NeedsPython("a jump leaves a `with` or `try` that native code has entered")
+        elif value:
+            given = {VALUE: expressions.evaluate(interpreter, value)}
+            live = (outline.definition.on_error if is_return else outline.definition.after)[statement]
+            self._end(self._outcome(start + Stage.PREPARED, live, given=given, resumes_loops=not is_return))
+        else:
+            self._end(self._outcome(start + Stage.BEGUN, before, resumes_loops=not is_return))
+        return True
+
+    def _end(self, outcome: tuple[Any, ...]) -> None:
+        self._interpreter.frame.variables.update({EXIT: Exit.RETURN, RESULT: outcome})
+
+    def hand_back_unless(self, holds: Var) -> bool:
+        """Go on in Python from the start of the statement unless a condition holds. False if impossible."""
+        start = self._start
+        if start is None or not self._is_unchanged(start):
+            return False
+        interpreter = self._interpreter
+
+        def plan() -> tuple[Any, list[Var]]:
+            departure, inputs = leaving.departure(
+                interpreter, self._outcome(start.position, start.live, start.variables)
+            )
+            return _HandingBack(departure), inputs
+
+        leaving.unless(interpreter, holds, "hand back", plan)
+        self._within += [(region.body, self.statement) for region in interpreter.regions[start.regions :][:1]]
+        return True
+
+    def _outcome(
+        self,
+        position: int,
+        live: Names,
+        variables: dict[str, Any] | None = None,
+        given: dict[str, Any] | None = None,
+        resumes_loops: bool = True,
+    ) -> tuple[Any, ...]:
+        assert self.part is not None and self.frame is not None
+        outline, variables = self.part.outline, variables or self.frame.variables
+        values = {name: variables[name] for name in (live | outline.always_live) & variables.keys()}
+        for loop in self._loops if resumes_loops else ():
+            if position >= outline.start[loop.loop] + Stage.PREPARED:
+                if loop.count is None:
+                    cause = NeedsPython("Python could not go on from the middle of this loop")
+                    raise self.blaming(loop.loop, cause)
+                is_begun = position > outline.start[loop.loop] + Stage.ITERATING
+                values |= loop.leaves | {outline.headers[loop.loop].count: from_size(loop.count + is_begun)}
+        values |= given or {}
+        changed = {
+            name: value
+            for name, value in values.items()
+            if name in self.part.outputs
+            and value is not NOTHING
+            and value is not self._given.get(name, NOTHING)
+        }
+        for name, value in changed.items():
+            if not all(map(_can_leave, references([value], stop=lambda each: not _can_leave(each)))):
+                self._leave_makers(name)
+        iterations = from_size(sum(region.index for region in self._interpreter.regions))
+        progress = iterations if self._interpreter.regions and resumes_loops else UNBOUND
+        return (position, progress, *(changed.get(name, UNBOUND) for name in self.part.outputs))
+
+    def _leave_makers(self, name: str) -> NoReturn:
+        """Have Python set a variable, since only it can make the function or iterator that it needs there."""
+        assert self.part is not None
+        outline, cause = (
+            self.part.outline,
+            NeedsPython("Python needs a function or iterator that is made here"),
+        )
+        for statement in outline.within(self.reach):
+            own = [statement.target] if isinstance(statement, ast.For) else [statement]
+            is_simple = isinstance(statement, ast.For) or outline.within([statement]) == [statement]
+            is_maker = (is_simple and name in bound_names(own)) or name in outline.hidden(statement)
+            is_maker &= name != VALUE or statement is self.statement
+            if is_maker and not self._left(anchor := outline.anchor(statement, self.part)):
+                self._interpreter.attempts.retry(Decision.LEAVE_TO_PYTHON, anchor, cause)
+        raise cause
+
+    @contextlib.contextmanager
+    def iterating(self, loop: ast.For) -> Iterator[tuple[Any, Size, Any]]:
+        """Gives what a `for` iterates over, how many items to skip, and a function to tell of each count."""
+        interpreter, part = self._interpreter, self.part
+        if part is None or interpreter.frame is not self.frame:
+            yield expressions.evaluate(interpreter, loop.iter), 0, None
+            return
+        header, variables = part.outline.headers[loop], interpreter.frame.variables
+        is_remainder = part.is_remainder and loop is part.statements[0]
+        leaves = {
+            name: self._given[name] if is_remainder else expressions.evaluate(interpreter, leaf)
+            for name, leaf in header.leaves.items()
+        }
+        variables.update(leaves)
+        items = expressions.evaluate(interpreter, header.items)
+        for name in leaves:
+            del variables[name]
+        self._loops.append(progress := _Progress(loop, leaves))
+        try:
+            skipped = as_size(names.load(interpreter, header.count)) if is_remainder else 0
+            yield items, skipped, lambda count: setattr(progress, "count", count)
+        finally:
+            self._loops.pop()
+
+    def require_turns(self, loop: Hashable, cause: NeedsPython) -> None:
+        """See that a long loop hands back now and then, or else that one around it does."""
+        interpreter = self._interpreter
+        if isinstance(loop, Loop) and interpreter.frame is self.frame and self._is_reachable(loop):
+            if not interpreter.attempts.cause(Decision.TAKE_TURNS, loop):
+                interpreter.attempts.retry(Decision.TAKE_TURNS, loop, cause)
+        elif not interpreter.regions:
+            raise cause
+
+    def takes_turns(self, loop: Loop) -> bool:
+        interpreter = self._interpreter
+        is_region = bool(interpreter.regions) and interpreter.regions[-1].site is loop
+        is_decided = interpreter.attempts.cause(Decision.TAKE_TURNS, loop) is not None
+        return is_decided and is_region and interpreter.frame is self.frame
+
+    def take_turn(self, loop: Loop) -> bool | Scalar:
+        """At the end of an iteration, end the part if it is time. Tells whether the loop goes on."""
+        assert self.part is not None
+        interpreter, outline = self._interpreter, self.part.outline
+        context, region = interpreter.context, interpreter.regions[-1]
+        builder, each = context.builder, work(region.body.ops, frozenset(), _WORK_PER_LOOK)
+        period = 1 << (_WORK_PER_LOOK // max(int(each), 1)).bit_length() - 1  # type: ignore[arg-type]
+        if self._began is None:
+            with builder.inside(interpreter.outside.preamble):
+                self._began = _clock(interpreter)
+        counted = {}
+        if isinstance(loop, ast.For) and (count := self._loops[-1].count) is not None:
+            counted[outline.headers[loop].count] = from_size(count + 1)
+
+        def leave() -> bool:
+            position, live = outline.start[loop] + Stage.PREPARED, outline.definition.head[loop]
+            self._end(self._outcome(position, live, given=counted))
+            return False
+
+        def look() -> Any:
+            is_early = apply("less", apply("subtract", _clock(interpreter), self._began), _TURN_NANOSECONDS)
+            return branch(interpreter, scalar(is_early, bool), lambda: True, leave, (loop, leave.__name__))
+
+        is_due = scalar(context.test(Condition((region.index + 1) % period, "==")), bool)
+        return branch(interpreter, is_due, look, lambda: True, (loop, look.__name__))
+
+    def require_affordable(self, body: Block, budget: Budget) -> None:
+        """See that the budget covers compiling. Code outside loops leaves some for a later loop."""
+        has_loop = any(isinstance(op.primitive, ops.Loop) for op in body.walk())
+        room = budget.left - (0 if has_loop or self.part is None else _KEPT_FOR_LOOPS)
+        ordered = sorted(body.walk(), key=lambda op: op.id)
+        totals = [0.0, *itertools.accumulate(map(gains.compile_work, ordered), initial=gains.COMPILE_PROGRAM)]
+        if totals[-1] > room:
+            first = ordered[min(bisect.bisect(totals, room), len(ordered)) - 1].id if ordered else 0
+            begun = [statement for statement, id in self._first_ops.items() if id <= first]
+            raise self.blaming(begun[-1] if begun else None, TooMuchWork())
+
+    def finish(self, body: Block) -> None:
+        """Refuse a way back that would repeat a draw of an earlier iteration."""
+        blocks = {block for op in body.walk() for block in op.blocks}
+        for block, statement in self._within:
+            calls = (op.primitive for op in block.walk() if isinstance(op.primitive, ops.HostCall))
+            if block in blocks and any(not (call.pure or call.before_error) for call in calls):
+                raise self.blaming(statement, NeedsPython("this may have to go on in Python after an effect"))
+
+
+def _clock(interpreter: Interpreter) -> Var:
+    call = ops.NativeCall(
+        "clock", lambda: [time.monotonic_ns()], (Type(INDEX),), pure=True, symbol="varjit_clock"
+    )
+    return interpreter.context.builder.emit(call).outputs[0]
+
+
+def _can_leave(value: Any) -> bool:
+    """Whether a value can be made into an object of Python's."""
+    if isinstance(value, (Closure, Indexed)):
+        return (value.path if isinstance(value, Closure) else value.bounds) is not None
+    if isinstance(value, Array):
+        return value.type is not np.flatiter
+    if isinstance(value, Frame):
+        return True  # Of a closure from outside.
+    return isinstance(value, (Choice, Instance, Mirror, Opaque, Run)) or not isinstance(
+        value, (StandIn, Method, KeysView)
+    )

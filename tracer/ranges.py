@@ -1,0 +1,35 @@
+"""A `range` whose bounds are not known until the program runs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from varjit.graph import sizes
+from varjit.graph.sizes import Size
+from varjit.tracer.context import Context
+from varjit.tracer.facts import Condition
+from varjit.tracer.numpy_rules import integer_bounds
+from varjit.tracer.numpy_rules.conversion import apply, as_size
+from varjit.tracer.objects import Indexed
+from varjit.tracer.values import from_size
+
+
+def range_of(context: Context, bounds: Sequence[Any]) -> Indexed:
+    found = [as_size(bound) for bound in bounds]
+    start, stop, step = (0, *found, 1) if len(found) == 1 else (*found, 1)[:3]
+    count = _length(context, stop - start, step)
+    return Indexed(
+        range, count, lambda k: from_size(start + k * step), bounds=tuple(map(from_size, (start, stop, step)))
+    )
+
+
+def _length(context: Context, span: Size, step: Size) -> Size:
+    """How many items a range has, or a negative number for none."""
+    context.check(Condition(step, "!="), ValueError, "range() arg 3 must not be zero")
+    is_rising = context.facts.decide(step)
+    magnitude = sizes.maximum(step, -step) if is_rising is None else step if is_rising else -step
+    stride = context.facts.maximum(magnitude, 1)
+    rising, falling = ((distance + stride - 1) // stride for distance in (span, -span))
+    if is_rising is not None:
+        return rising if is_rising else falling
+    count = apply("where", context.test(Condition(step)), context.index(rising), context.index(falling))
+    return context.bind(count, *integer_bounds.bounds(count))
