@@ -133,7 +133,11 @@ class CustomOp(_Marked[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         given = self._positional(args, kwargs)
-        return current().call_function(self, *given) if conversion.is_traced(given) else self._run(given)
+        return (
+            current().supervisor.call_function(self, *given)
+            if conversion.is_traced(given)
+            else self._run(given)
+        )
 
     def _run(self, args: Sequence[Any]) -> Any:
         result, inferred = cast(Function, self.__wrapped__)(*args), self._infer(args)

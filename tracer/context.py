@@ -10,7 +10,7 @@ import contextlib
 import contextvars
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from varjit.graph import ops, sizes
 from varjit.graph.boundary import Guard
@@ -37,14 +37,33 @@ def current() -> Context:
         raise Unsupported("a traced value was used outside the call that made it") from None
 
 
+class Supervisor(Protocol):
+    """What a rule tells or asks of the interpreter, which knows of variables, aliases and the outside."""
+
+    def after_check(self, op: Op) -> None:
+        """Told of each check, while that is still the last op of its block."""
+
+    def before_write(self, storage: Storage, var: Var) -> None:
+        """Told that a storage is about to hold this var."""
+
+    def note_forced_copy(self, copy: Storage, source: Storage) -> None:
+        """Told of a copy that NumPy may make a view of its source instead."""
+
+    def may_overlap(self, first: Storage, second: Storage) -> bool:
+        """Whether two storages may share bytes when the program runs."""
+
+    def call_function(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Trace a call of a function that the user passed to NumPy."""
+
+
 class NumberingBuilder(Builder):
     """Gives the same var for the same computation, so that `a[x > 0]` and `b[x > 0]` have one length."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, supervisor: Supervisor) -> None:
         super().__init__(name)
         self._memories: dict[Block, dict[Hashable, Any]] = {self.block: {}}
         self._visible = [self._memories[self.block]]
-        self.after_check: Callable[[Op], None] = lambda op: None
+        self._supervisor = supervisor
 
     @property
     def memory(self) -> dict[Hashable, Any]:
@@ -65,7 +84,7 @@ class NumberingBuilder(Builder):
     def emit(self, primitive: Primitive, inputs: Sequence[Var] = (), blocks: Sequence[Block] = ()) -> Op:
         op = super().emit(primitive, inputs, blocks)
         if isinstance(primitive, ops.Check):
-            self.after_check(op)
+            self._supervisor.after_check(op)
         return op
 
     def apply(self, primitive: Primitive, *inputs: Var) -> Var:
@@ -98,8 +117,8 @@ class Snapshot(NamedTuple):
 
 
 class Context:
-    def __init__(self, name: str) -> None:
-        self.builder = NumberingBuilder(name)
+    def __init__(self, name: str, supervisor: Supervisor) -> None:
+        self.builder, self.supervisor = NumberingBuilder(name, supervisor), supervisor
         self.facts = Facts(self.builder.graph.assumptions)
         self.guards: list[Guard] = []
         self.serials = itertools.count()
@@ -108,15 +127,8 @@ class Context:
         """Each storage that was written, with the var that it held before."""
         self.unshared: set[Storage] = set()
         """The storages whose copy a gradient writes, so that no other may share their memory."""
-        self.before_write: Callable[[Storage, Var], None] = lambda storage, var: None
         self.lock_matters: dict[Storage, None] = {}
         """The storages for which the trace depends on whether they are writeable."""
-        self.may_be_same: Callable[[Storage, Storage], None] = lambda first, second: None
-        """Notes that two storages may be one block of memory when the program runs."""
-        self.may_overlap: Callable[[Storage, Storage], bool] = lambda first, second: True
-        """Whether two storages may share bytes when the program runs."""
-        self.call_function: Callable[..., Any] = lambda function, *args, **kwargs: function(*args, **kwargs)
-        """Traces a call of a function that the user passed to NumPy."""
         self.memmaps: dict[Storage, bool] = {}
         """The storage of each `np.memmap` from outside, and whether it lies in a file."""
 

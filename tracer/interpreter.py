@@ -10,15 +10,16 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
-from varjit.graph.core import Block, Source, Var
+from varjit.graph.core import Block, Op, Source, Var
 from varjit.graph.sizes import Size
 from varjit.tracer.attempts import MAX_OPS, Attempts
-from varjit.tracer.context import Context
+from varjit.tracer.context import Context, Supervisor
 from varjit.tracer.errors import NeedsPython, OverLimit, Unsupported
 from varjit.tracer.host import host_calls
 from varjit.tracer.language import calls, operations
 from varjit.tracer.language.scopes import Definition
 from varjit.tracer.objects import Choice, Frame, Mirror, like, parts
+from varjit.tracer.outside.history import History
 from varjit.tracer.outside.reads import Outside
 from varjit.tracer.outside.unwinding import Unwinding
 from varjit.tracer.parts.handover import Handover
@@ -35,11 +36,19 @@ _MOST_CHOICES = 6
 """In the arguments of one call, which is traced for every combination of their alternatives."""
 
 
-class Interpreter:
+class Interpreter(Supervisor):
     def __init__(
-        self, context: Context, outside: Outside, attempts: Attempts, hands_over: bool, part: Part | None
+        self,
+        name: str,
+        arguments: Sequence[str],
+        history: History,
+        attempts: Attempts,
+        takes_specs: bool,
+        hands_over: bool,
+        part: Part | None,
     ) -> None:
-        self.context, self.outside, self.attempts = context, outside, attempts
+        self.context, self.attempts = Context(name, self), attempts
+        self.outside = Outside(self.context, history, attempts, arguments, takes_specs)
         self.hands_over = hands_over
         """Whether Python can run what is refused. Otherwise the graph has to be the whole call."""
         self.regions: list[Region] = []
@@ -73,17 +82,22 @@ class Interpreter:
         self.held: list[Any] = []
         self._trips: list[Size] = []
         """For each block around the code being traced, how often it is sure to run."""
-        context.builder.after_check = self.unwinding.after_check
-        context.before_write = self._before_write
-        context.may_overlap = self.aliases.may_overlap
-        context.may_be_same = lambda first, second: self.aliases.join_copy(first, second, self.site)
-        context.call_function = lambda function, *args, **kwargs: self.plain(
-            self.call(function, args, kwargs)
-        )
 
-    def _before_write(self, storage: Storage, var: Var) -> None:
+    def after_check(self, op: Op) -> None:
+        self.unwinding.after_check(op)
+
+    def before_write(self, storage: Storage, var: Var) -> None:
         self.outside.before_write(storage, var)
         self.aliases.before_write(storage)
+
+    def note_forced_copy(self, copy: Storage, source: Storage) -> None:
+        self.aliases.join_copy(copy, source, self.site)
+
+    def may_overlap(self, first: Storage, second: Storage) -> bool:
+        return self.aliases.may_overlap(first, second)
+
+    def call_function(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self.plain(self.call(function, args, kwargs))
 
     @property
     def depth(self) -> int:

@@ -18,12 +18,10 @@ from varjit.graph.core import Op, Source
 from varjit.graph.sizes import TooLong
 from varjit.tracer import counters, gains, library
 from varjit.tracer.attempts import MAX_ATTEMPTS, Attempts, Budget, Decision, Restart, TooMuchWork
-from varjit.tracer.context import Context
 from varjit.tracer.errors import NeedsPython, OverLimit, Raises, Unsupported
 from varjit.tracer.facts import Facts
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.outside.history import History
-from varjit.tracer.outside.reads import Outside
 from varjit.tracer.outside.results import Results
 from varjit.tracer.parts.outline import Loop, Part
 
@@ -124,10 +122,10 @@ def _attempted(
     part: Part | None = None,
 ) -> Any:
     for number in itertools.count(1):
-        context = Context(library.name_of(function))
+        name = library.name_of(function)
+        interpreter = Interpreter(name, names, history, attempts, takes_specs, hands_over, part)
+        context = interpreter.context
         context.source = _first_line(function)
-        outside = Outside(context, history, attempts, names, takes_specs)
-        interpreter = Interpreter(context, outside, attempts, hands_over, part)
         if inspect.isfunction(inspect.unwrap(function)) and library.is_library(inspect.unwrap(function)):
             interpreter.open_package = library.package_of(function)
         try:

@@ -62,7 +62,7 @@ class Storage:
 
     def assign(self, var: Var) -> None:
         context = current()
-        context.before_write(self, var)
+        context.supervisor.before_write(self, var)
         context.writes.append((self, self.var))
         self.var = var
 

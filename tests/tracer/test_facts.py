@@ -1,6 +1,7 @@
 """Assumptions are true of the sample, and imply what they were made for."""
 
 import itertools
+from unittest.mock import Mock
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from varjit.graph import sizes
 from varjit.graph.sizes import Symbol
 from varjit.runtime import reference
 from varjit.tracer import Spec, trace
-from varjit.tracer.context import Context
+from varjit.tracer.context import Context, Supervisor
 from varjit.tracer.facts import Condition, Facts
 
 
@@ -88,7 +89,8 @@ def test_a_product_of_sizes_is_safe_only_while_they_are_small():
 
 
 def test_a_conjunction_implies_each_of_its_conditions():
-    context, first, second = Context("f"), Condition(Symbol("i") - 1), Condition(Symbol("j") - 3, "!=")
+    context = Context("f", Mock(spec=Supervisor))
+    first, second = Condition(Symbol("i") - 1), Condition(Symbol("j") - 3, "!=")
     builder, tests = context.builder, [context.test(condition) for condition in (first, second)]
     both = builder.elementwise("where", *tests, builder.constant(False))
     assert context.implied_by(both, True) == [first, second]

@@ -165,7 +165,7 @@ def is_view(array: Array, map: IndexMap) -> bool:
 def note_forced_copy(array: Array, copy: Array) -> None:
     """NumPy copied an array only because of its gaps, which other sizes may close. Then it gives a view."""
     if not _keeps_gaps(array):
-        current().may_be_same(copy.storage, array.storage)
+        current().supervisor.note_forced_copy(copy.storage, array.storage)
 
 
 def copy_refused(array: Array, message: str) -> Exception:

@@ -110,7 +110,11 @@ def _astype_function(x: Any, dtype: Any, /, *, copy: Any = True) -> Any:
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     mask, value = as_mask(where), as_operand(src)  # NumPy checks these before the destination.
     is_read_only = isinstance(dst, Array) and not dst.writeable
-    if is_read_only and isinstance(value, Array) and current().may_overlap(dst.storage, value.storage):
+    if (
+        is_read_only
+        and isinstance(value, Array)
+        and current().supervisor.may_overlap(dst.storage, value.storage)
+    ):
         raise Unsupported("copyto accepts a read-only array if the source is the same view", "give it a copy")
     target = as_target(dst)
     weak = is_python_number(value) and result_type(target, value) == target.dtype

@@ -67,7 +67,9 @@ def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
 def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
     if is_scalar(shape) or "like" in kwargs:
         raise NoLowering("the shape must be a sequence, and the result an ndarray")
-    return current().call_function(function, *_coordinates(as_shape(shape), as_dtype(dtype)), **kwargs)
+    return current().supervisor.call_function(
+        function, *_coordinates(as_shape(shape), as_dtype(dtype)), **kwargs
+    )
 
 
 @rule(np.ix_)

@@ -119,7 +119,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Ar
             values[mask] = piece
             continue
         chosen, before = array[mask], current().snapshot()
-        part = current().call_function(piece, chosen, *args, **kw)
+        part = current().supervisor.call_function(piece, chosen, *args, **kw)
         # NumPy does not call a function whose mask is all false.
         if any(op.has_effect for op in current().builder.block.ops[before.ops :]):
             raise NoLowering("a piece that may fail or has effects has no compiled form")

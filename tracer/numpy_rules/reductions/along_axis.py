@@ -33,7 +33,7 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
     # The function may write to its row, so the rows are a view.
     row, place = axes(shape := (sizes.product(batch), length))
     rows = moved.through(IndexMap(shape, (*unflatten(row, tuple(batch)), place)))
-    results = current().call_function(_each_row, func1d, rows, args, kwargs)
+    results = current().supervisor.call_function(_each_row, func1d, rows, args, kwargs)
     results = reshaped(results, (*batch, *results.extents[1:]))
     added = range(len(batch), results.ndim)
     return moveaxis(results, added, range(axis, axis + len(added)))

@@ -33,7 +33,7 @@ def _evaluated(value: Any, coefficients: Array, points: Any) -> Any:
     (count,) = coefficients.extents
     if isinstance(count, int) and count <= _UNROLLED_COEFFICIENTS:
         return _horner(value, coefficients, points)
-    return current().call_function(_horner, value, coefficients, points)
+    return current().supervisor.call_function(_horner, value, coefficients, points)
 
 
 @rule(np.polyval)
