@@ -183,7 +183,7 @@ class CompiledPart(Dispatching):
         self._declined = (part.position + 1, *[UNBOUND] * (1 + len(part.outputs)))
         self._traces, self._loss, self._charged = 0, 0.0, time.monotonic_ns()
         super().__init__(Original(self._decline), functools.partial(plan.entries.__setitem__, part.position))
-        self.history.most_values = _MOST_VALUES
+        self.history.most_values, self.history.data = _MOST_VALUES, part.varying
         plan.gates[part.position] = 1
         self._publish()
 

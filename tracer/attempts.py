@@ -20,7 +20,7 @@ MAX_ITEMS = 4096
 """In a tuple, list or dict that is read whole."""
 MAX_ATTEMPTS = 48
 
-_STEP_COST, _OP_COST = 60, 70
+_STEP_COST, _OP_COST = 120, 130
 """What tracing takes, in the units of a `Budget`."""
 _MOST_TRACING = 900_000
 """One trace that fails leaves most of the budget to the parts."""

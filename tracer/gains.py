@@ -20,8 +20,8 @@ _DISPATCH, _GUARD, _RESULT, _ARRAY_RESULT = 300, 12, 30, 200
 _SELDOM_RUN = ("print", "format", "throw")
 """Under a condition, these are taken to be reports of progress or errors."""
 
-_COMPILE_SCALAR_OP, _COMPILE_ARRAY_OP, _COMPILE_KERNEL = 250, 1200, 15_000
-COMPILE_PROGRAM = 30_000
+_COMPILE_SCALAR_OP, _COMPILE_ARRAY_OP, _COMPILE_KERNEL = 400, 1500, 20_000
+COMPILE_PROGRAM = 40_000
 """Those are in the units of a `Budget`."""
 _NAMES = (ops.Constant, ops.Index, ops.Bind, ops.Check, ops.Cast, ops.Empty, ops.Note)
 _FUSING = (*_NAMES, ops.Elementwise, ops.View, ops.Bitcast, ops.If)

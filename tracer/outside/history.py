@@ -62,6 +62,8 @@ class History:
     def __init__(self, most_values: int = 8) -> None:
         self.most_values = most_values
         """For how many strings, lengths or functions in one place it is compiled, unless it is strict."""
+        self.data: frozenset[int] = frozenset()
+        """The positions of the arguments whose ints are data from the start, on which nothing is assumed."""
         self.reasons: list[str] = []
         self._first: dict[Hashable, Any] = {}
         self._latest: dict[Hashable, Any] = {}

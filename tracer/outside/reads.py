@@ -399,6 +399,8 @@ class Outside:
         return [self.read(Item(path, position), item) for position, item in enumerate(real)]
 
     def _is_settled_tuple(self, path: Path, real: tuple[Any, ...]) -> bool:
+        if getattr(_root_of(path), "position", None) in self.history.data:
+            return False
         kinds = (int, str, bool) if is_argument(path) else (int, str, bool, float)
         if not all(type(item) in kinds for item in real):
             return False
@@ -417,6 +419,9 @@ class Outside:
         return self._reads[key]
 
     def _number(self, path: Path, real: Any) -> Any:
+        if isinstance(root := _root_of(path), Argument) and root.position in self.history.data and not is_huge(real):
+            parameter = self._parameter(boundary.ScalarInput, path, Type(np.dtype(type(real))), type(real))
+            return Scalar(parameter, type(real))
         is_whole = isinstance(real, (int, np.integer))
         is_input = (is_argument(path) and not is_whole) or self._has_changed(path, "{}", repr(real))
         if is_huge(real) and is_input and self.attempts.budget:
@@ -565,10 +570,14 @@ def _stored(real: Any, name: str) -> Any:
         return UNBOUND
 
 
-def is_argument(path: Path) -> bool:
+def _root_of(path: Path) -> Path:
     while isinstance(path, (Attribute, Item)):
         path = path.parent
-    return isinstance(path, Argument)
+    return path
+
+
+def is_argument(path: Path) -> bool:
+    return isinstance(_root_of(path), Argument)
 
 
 def _is_library_method(real: Any) -> bool:

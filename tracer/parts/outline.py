@@ -81,6 +81,16 @@ class Part:
         return (*sorted(names), *(outline.hidden(first) if self.is_remainder else ()))
 
     @functools.cached_property
+    def varying(self) -> frozenset[int]:
+        """The positions of the inputs that the loops around the part set."""
+        outline, loop = self.outline, None
+        statement: ast.stmt | None = self.statements[0]
+        while statement and (statement := outline.parent[statement]):
+            loop = statement if isinstance(statement, Loop) else loop
+        names = outline.set_by([loop]) if loop else ()
+        return frozenset(position for position, name in enumerate(self.inputs) if name in names)
+
+    @functools.cached_property
     def outputs(self) -> tuple[str, ...]:
         return tuple(self.outline.set_by(self.statements))
 

@@ -379,6 +379,8 @@ class Region:
         """Refuse a loop that would behave or scale otherwise than Python's."""
         interpreter, outside = self.interpreter, self.interpreter.outside
         for form, value in ((form, self.last_values[place]) for place, form in self.forms.items()):
+            if isinstance(form, ListForm) and form.repeated and form.capacity is None:
+                raise NeedsPython("each iteration would copy the list that it adds to")
             is_copied = isinstance(form, ArrayForm) and None in form.extents and isinstance(value, Array)
             if is_copied and value is not value.storage.owner and value.storage in self.carried:
                 raise NeedsPython("each iteration would copy the array that it only takes a slice of")

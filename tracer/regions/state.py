@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from varjit.tracer.interpreter import Interpreter
 
 
-_COST_PER_VALUE = 6
+_COST_PER_VALUE = 10
 """Of remembering and comparing, in the units of a `Budget`."""
 
 
