@@ -37,7 +37,7 @@ class _Definitions:
         self.function = function
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from varjit.tracer.language.source import excerpt_of, receive
+        from varjit.tracer.syntax.source import excerpt_of, receive
 
         excerpts = (excerpt_of(each.__code__, each.__globals__) for each in _sent_by_value(self.function))
         return receive, (sorted(set(filter(None, excerpts))),)

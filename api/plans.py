@@ -21,10 +21,10 @@ from varjit.dispatching import MAX_ATTEMPTS, Call, Dispatching
 from varjit.errors import as_compile_error
 from varjit.runtime.specialisation import Original
 from varjit.tracer import gains, library
-from varjit.tracer.language.source import find_definition
 from varjit.tracer.objects import UNBOUND
 from varjit.tracer.parts import driver
-from varjit.tracer.parts.outline import Outline, Part
+from varjit.tracer.syntax.outline import Outline, Part
+from varjit.tracer.syntax.source import find_definition
 
 _MOST_TRACES, _MOST_VALUES = 8, 2
 """Of one part, and of the strings or lengths that it is compiled for. Python can look at those before it."""

@@ -18,7 +18,7 @@ from varjit.plans import Plan
 from varjit.specialisations import Specialisations
 from varjit.tracer import gains
 from varjit.tracer.objects import UNBOUND
-from varjit.tracer.parts.outline import Loop, Part, Stage
+from varjit.tracer.syntax.outline import Loop, Part, Stage
 
 _NO_GAIN = tracer.NeedsPython("compiling would not gain")
 _UNREACHED = tracer.NeedsPython("until a call shows what values get here")

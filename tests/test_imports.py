@@ -1,6 +1,7 @@
 """The folders import one way only, and importing the package loads nothing heavy."""
 
 import ast
+import graphlib
 import importlib.util
 import subprocess
 import sys
@@ -15,6 +16,12 @@ MAY_IMPORT = {
     "runtime": ["varjit.graph"],
     "compiler": ["varjit.graph", "varjit.runtime.abi"],
 }
+TRACER_LAYERS = [
+    "errors attempts", "library", "facts gains", "syntax", "values", "context", "objects", "purity memmaps",
+    "numpy_rules", "counters ranges", "scalar_forms", "outside", "tracking", "interpreter", "regions heap",
+    "endings", "host", "language", "python_rules", "parts", "tracer", "tracing", "__init__",
+]  # fmt: skip
+"""The lowest first. Those of one layer may import each other."""
 
 
 def imported_names(source, package):
@@ -44,6 +51,41 @@ def test_a_folder_imports_only_what_lies_below_it(folder):
         if is_within(name, "varjit") and not any(is_within(name, package) for package in allowed)
     ]
     assert not forbidden
+
+
+def tracer_imports():
+    """For each of the tracer's modules, the others that it imports."""
+    paths = {
+        ".".join(["varjit", *path.relative_to(ROOT).with_suffix("").parts]).removesuffix(".__init__"): path
+        for path in sorted((ROOT / "tracer").rglob("*.py"))
+    }
+    found = {}
+    for module, path in paths.items():
+        package = module if path.stem == "__init__" else module.rpartition(".")[0]
+        names = imported_names(path.read_bytes(), package)
+        found[module] = {name if name in paths else name.rpartition(".")[0] for name in names} & paths.keys()
+    return found
+
+
+def test_the_tracer_imports_only_from_its_lower_layers():
+    ranks = {name: rank for rank, layer in enumerate(TRACER_LAYERS) for name in layer.split()}
+
+    def rank(module):
+        return ranks[f"{module}.__init__".split(".")[2]]
+
+    imports = tracer_imports()
+    assert "varjit.tracer.values" in imports["varjit.tracer.context"]
+    upward = [
+        f"{one} imports {other}" for one in imports for other in imports[one] if rank(other) > rank(one)
+    ]
+    assert not upward
+
+
+def test_the_tracer_has_no_import_cycle():
+    try:
+        graphlib.TopologicalSorter(tracer_imports()).prepare()
+    except graphlib.CycleError as error:
+        pytest.fail(" is imported by ".join(error.args[1]))
 
 
 def test_relative_and_nested_imports_are_seen():

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from varjit.tracer.numpy_rules import rule_for
-from varjit.tracer.values import listed_as
+from varjit.tracer.numpy_rules import listed_as, rule_for
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "support.md"
 

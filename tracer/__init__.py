@@ -1,23 +1,30 @@
 """Turns a Python function that uses NumPy into a graph, with the guards under which it is right.
 
-Start at `tracing`, which runs one trace from its arguments to its result.
+Start at `tracing`, which runs one trace from its arguments to its result. Each line imports only from those
+before it, and no modules form a cycle.
 
-    values, objects   what the function computes with: traced arrays and scalars, and stand-ins for the rest
-    context, facts    the graph so far, and what is known or assumed about its sizes
-    interpreter       the state of the call being traced, through which the folders below reach each other
-    attempts, errors  the limits, and the ways in which a trace stops or starts again
-    library, purity   whose code a function is, and which calls compiling may make
-    gains, counters   whether a graph is worth running; which ints need no overflow check
-    memmaps           which arrays are of the class `np.memmap`, which rules never see
-    scalar_forms      a function of scalars applied to whole arrays, for custom ops
-
-    language/         Python's syntax
-    python_rules/     its builtins and standard functions
-    numpy_rules/      NumPy's functions, which need only `values`, `context`, `facts` and `errors`
-    regions/          branches and loops that depend on the data
-    host/             calls that stay in Python
-    outside/          inputs, guards, results and stores
-    parts/            how Python and native code share a call
+    errors, attempts    the ways in which a trace stops or starts again, and its limits
+    library             whose code a function is
+    facts, gains        what is known or assumed about sizes; whether a graph is worth running
+    syntax/             a function's tree, scopes and parts
+    values              traced arrays and scalars
+    context             the graph so far
+    objects             stand-ins for everything else that the function computes with
+    purity, memmaps     which calls compiling may make; which arrays are of the class `np.memmap`
+    numpy_rules/        NumPy's functions
+    counters, ranges    which ints need no overflow check; `range` with traced bounds
+    scalar_forms        a function of scalars applied to whole arrays, for custom ops
+    outside/            inputs and guards
+    tracking/           frames, saved states and aliases
+    interpreter         the state of the call, and the abstract methods by which a layer calls a later one
+    regions/            branches and loops that depend on the data
+    endings/            results and stores
+    host/               calls that stay in Python
+    language/           Python's syntax
+    python_rules/       its builtins and standard functions
+    parts/              how Python and native code share a call
+    tracer              the interpreter with its methods filled in
+    tracing             one trace
 """
 
 from varjit.tracer.attempts import Budget

@@ -1,43 +1,35 @@
 """The state of one trace: the graph so far, the facts about its sizes, and a log of writes.
 
-Rules and the operators of traced values find it through `current()`, since NumPy's signatures leave no
-room to pass it.
+Rules find it through `current()`, since NumPy's signatures leave no room to pass it.
 """
 
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from varjit.graph import ops, sizes
 from varjit.graph.boundary import Guard
 from varjit.graph.builder import Builder
 from varjit.graph.core import Block, Op, Primitive, Source, Var
 from varjit.graph.sizes import Size, Symbol
-from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.errors import Raises
 from varjit.tracer.facts import LONG_SIZE, Condition, Facts
-
-if TYPE_CHECKING:
-    from varjit.tracer.values import Storage
+from varjit.tracer.values import RuleTable, Storage, recorder
 
 T = TypeVar("T")
 
-_CURRENT: contextvars.ContextVar[Context] = contextvars.ContextVar("varjit_trace")
 _COMPARISONS = {">=": "greater_equal", "==": "equal", "!=": "not_equal"}
 _RELATIONS: dict[str, Any] = {function: relation for relation, function in _COMPARISONS.items()}
 
 
 def current() -> Context:
-    try:
-        return _CURRENT.get()
-    except LookupError:
-        raise Unsupported("a traced value was used outside the call that made it") from None
+    return cast(Context, recorder())
 
 
-class Supervisor(Protocol):
+class Supervisor(RuleTable, Protocol):
     """What a rule tells or asks of the interpreter, which knows of variables, aliases and the outside."""
 
     def after_check(self, op: Op) -> None:
@@ -118,10 +110,11 @@ class Snapshot(NamedTuple):
 
 class Context:
     def __init__(self, name: str, supervisor: Supervisor) -> None:
-        self.builder, self.supervisor = NumberingBuilder(name, supervisor), supervisor
+        self.builder = NumberingBuilder(name, supervisor)
+        self.supervisor = supervisor
         self.facts = Facts(self.builder.graph.assumptions)
         self.guards: list[Guard] = []
-        self.serials = itertools.count()
+        self.serials: Iterator[int] = itertools.count()
         """Numbers storages and snapshots in order of creation."""
         self.writes: list[tuple[Storage, Var]] = []
         """Each storage that was written, with the var that it held before."""
@@ -141,13 +134,10 @@ class Context:
     def source(self, source: Source | None) -> None:
         self.builder.source = source
 
-    @contextlib.contextmanager
-    def active(self) -> Iterator[Context]:
-        token = _CURRENT.set(self)
-        try:
-            yield self
-        finally:
-            _CURRENT.reset(token)
+    def write(self, storage: Storage, var: Var) -> None:
+        self.supervisor.before_write(storage, var)
+        self.writes.append((storage, storage.var))
+        storage.var = var
 
     def snapshot(self) -> Snapshot:
         builder = self.builder

@@ -4,11 +4,13 @@ No clock is read, so the same calls always compile the same way. The figures are
 Python; `benchmarks/python_code.py` measures the outcome.
 """
 
+import bisect
+import itertools
 from collections.abc import Iterable
 
 from varjit.graph import ops, sizes
 from varjit.graph.boundary import Trace
-from varjit.graph.core import Op
+from varjit.graph.core import Block, Op
 from varjit.tracer.facts import Facts
 
 _SCALAR_OP, _ELEMENT_ACCESS, _ARRAY_OP, _ITERATION, _PER_ELEMENT = 30, 80, 500, 20, 0.4
@@ -90,3 +92,12 @@ def compile_work(op: Op) -> float:
     if not (is_reduction or any(shapes)):
         return _COMPILE_SCALAR_OP
     return _COMPILE_ARRAY_OP if isinstance(primitive, _FUSING) else _COMPILE_KERNEL
+
+
+def first_unaffordable(body: Block, room: float) -> int | None:
+    """The id of the op at which the work of compiling a program passes `room`, if it does."""
+    ordered = sorted(body.walk(), key=lambda op: op.id)
+    totals = [0.0, *itertools.accumulate(map(compile_work, ordered), initial=COMPILE_PROGRAM)]
+    if totals[-1] <= room:
+        return None
+    return ordered[min(bisect.bisect(totals, room), len(ordered)) - 1].id if ordered else 0

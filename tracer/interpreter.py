@@ -1,66 +1,55 @@
 """The state of the interpreter, and the operations that its parts and `__varjit_trace__` hooks share.
 
+Interpreting is recursive: a loop's body makes calls, and a call runs loops. A module that has to call one
+above it does so through an abstract method here, which `tracer.Tracer` implements.
+
 A callable whose class has `__varjit_trace__(interpreter, args, kwargs)` is asked to trace its own call. It
 may use `context`, `call`, `host_call`, `plain` and `subgraph`.
 """
 
 from __future__ import annotations
 
+import abc
+import ast
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
-from varjit.graph.core import Block, Op, Source, Var
+from varjit.graph.core import Block, Source, Var
 from varjit.graph.sizes import Size
 from varjit.tracer.attempts import MAX_OPS, Attempts
-from varjit.tracer.context import Context, Supervisor
+from varjit.tracer.context import Context
 from varjit.tracer.errors import NeedsPython, OverLimit, Unsupported
-from varjit.tracer.host import host_calls
-from varjit.tracer.language import calls, operations
-from varjit.tracer.language.scopes import Definition
-from varjit.tracer.objects import Choice, Frame, Mirror, like, parts
-from varjit.tracer.outside.history import History
+from varjit.tracer.objects import Choice, Mirror, like, parts
 from varjit.tracer.outside.reads import Outside
-from varjit.tracer.outside.unwinding import Unwinding
-from varjit.tracer.parts.handover import Handover
-from varjit.tracer.parts.outline import Part
-from varjit.tracer.regions import branches
-from varjit.tracer.regions.aliases import Aliases
-from varjit.tracer.regions.births import Births
-from varjit.tracer.regions.loops import Region
-from varjit.tracer.regions.state import State
-from varjit.tracer.values import Scalar, Storage
+from varjit.tracer.syntax.scopes import Definition
+from varjit.tracer.tracking.aliases import Aliases
+from varjit.tracer.tracking.births import Births
+from varjit.tracer.tracking.handover import Handover
+from varjit.tracer.tracking.state import Region
+from varjit.tracer.tracking.workspace import Workspace
+from varjit.tracer.values import Scalar
 
 _CONTAINERS = (tuple, list, dict, slice)
 _MOST_CHOICES = 6
 """In the arguments of one call, which is traced for every combination of their alternatives."""
 
 
-class Interpreter(Supervisor):
-    def __init__(
-        self,
-        name: str,
-        arguments: Sequence[str],
-        history: History,
-        attempts: Attempts,
-        takes_specs: bool,
-        hands_over: bool,
-        part: Part | None,
-    ) -> None:
-        self.context, self.attempts = Context(name, self), attempts
-        self.outside = Outside(self.context, history, attempts, arguments, takes_specs)
-        self.hands_over = hands_over
-        """Whether Python can run what is refused. Otherwise the graph has to be the whole call."""
+class Interpreter(Workspace, abc.ABC):
+    handover: Handover
+
+    def __init__(self, context: Context, outside: Outside, attempts: Attempts, hands_over: bool) -> None:
+        super().__init__(context, outside, attempts, hands_over)
         self.regions: list[Region] = []
         """The loops around the code being traced that are not unrolled, the outermost first."""
         self.endable: list[Region] = []
         """Those that the test being traced can end."""
-        self.aliases, self.births = Aliases(self), Births(attempts, self.regions)
-        self.unwinding, self.handover = Unwinding(self), Handover(self, part)
-        self.frame: Frame = Frame(None, None, None, frozenset())  # type: ignore[arg-type]
+        self.aliases, self.births = Aliases(self, self.regions), Births(attempts, self.regions)
         self.active: list[Definition] = []
         """The functions whose calls are being traced."""
         self.recursions = 0
+        self.caught: tuple[Any, ...] = ()
+        """The exceptions that a `try` around the code being traced would catch."""
         self.effects = 0
         """How many host calls with effects have been traced."""
         self._counted_ops = 0
@@ -79,29 +68,17 @@ class Interpreter(Supervisor):
         """What to raise if the call has effects, which would keep a failed check from starting it again."""
         self.assumes_items = False
         """Whether the call has to start again in Python if a list that became an array is empty."""
-        self.held: list[Any] = []
         self._trips: list[Size] = []
         """For each block around the code being traced, how often it is sure to run."""
-
-    def after_check(self, op: Op) -> None:
-        self.unwinding.after_check(op)
-
-    def before_write(self, storage: Storage, var: Var) -> None:
-        self.outside.before_write(storage, var)
-        self.aliases.before_write(storage)
-
-    def note_forced_copy(self, copy: Storage, source: Storage) -> None:
-        self.aliases.join_copy(copy, source, self.site)
-
-    def may_overlap(self, first: Storage, second: Storage) -> bool:
-        return self.aliases.may_overlap(first, second)
-
-    def call_function(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return self.plain(self.call(function, args, kwargs))
 
     @property
     def depth(self) -> int:
         return len(self.active)
+
+    @property
+    def can_raise(self) -> bool:
+        """Whether an error may leave native code here with nothing further done."""
+        return not (self.caught or self.handover.is_protected or self.outside.changed())
 
     def require_rerun(self, cause: str, source: Source | None = None) -> None:
         """Note that a check may fail where only Python can go on, which a whole graph's effects rule out."""
@@ -119,36 +96,6 @@ class Interpreter(Supervisor):
                 yield
         finally:
             self.regions.pop()
-
-    def roots(self) -> list[Any]:
-        """The values from which everything that can still be read is reached."""
-        return [self.frame, *self.held, *self.outside.stand_ins]
-
-    @property
-    def site(self) -> Hashable:
-        return self.frame.statement
-
-    @contextlib.contextmanager
-    def holding(self, value: Any) -> Iterator[None]:
-        """Count a value that no variable refers to as reachable."""
-        self.held.append(value)
-        depth = len(self.held)
-        try:
-            yield
-        finally:
-            del self.held[depth - 1 :]
-
-    @contextlib.contextmanager
-    def within(self, frame: Frame) -> Iterator[None]:
-        """Run in another frame. The source line stays where tracing stopped if it stops."""
-        outer, source = self.frame, self.context.source
-        with self.holding(outer):
-            self.frame = frame
-            try:
-                yield
-            finally:
-                self.frame = outer
-        self.context.source = source
 
     @contextlib.contextmanager
     def running(self, trips: Size) -> Iterator[None]:
@@ -189,7 +136,7 @@ class Interpreter(Supervisor):
         for value in values:
             if isinstance(value, Choice):
                 with self.holding(values):
-                    return branches.split(self, value, lambda: self.using(values, action))
+                    return self.split(value, lambda: self.using(values, action))
         return action(*values)
 
     def using_plain(self, values: Sequence[Any], action: Callable[..., Any], opening: bool = True) -> Any:
@@ -201,7 +148,7 @@ class Interpreter(Supervisor):
         if len({choice.tag for choice in choices}) > _MOST_CHOICES:
             raise NeedsPython("the types of too many of these values depend on the data")
         with self.holding(found):
-            return branches.split(self, choices[0], lambda: self.using_plain(values, action, opening))
+            return self.split(choices[0], lambda: self.using_plain(values, action, opening))
 
     def plain(self, value: Any) -> Any:
         """A value for reading, with ordinary lists and dicts in the place of those from outside."""
@@ -217,27 +164,44 @@ class Interpreter(Supervisor):
         items = [self._plain(item, choices, opening) for item in parts(value)]
         return value if all(new is old for new, old in zip(items, parts(value))) else like(value, items)
 
-    def truth(self, value: Any) -> bool | Scalar:
-        return value if value is True or value is False else operations.truth(self, value)
-
+    @abc.abstractmethod
     def call(self, function: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None) -> Any:
-        return calls.call(self, function, tuple(args), dict(kwargs or {}))
+        """Trace a call of anything."""
 
+    @abc.abstractmethod
     def host_call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Have Python make a call at this place in the program."""
-        return host_calls.host_call(self, function, tuple(args), dict(kwargs))
 
+    @abc.abstractmethod
     def subgraph(
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], block: Block | None = None
     ) -> tuple[Block, Any]:
         """Trace a call, which must change nothing older than itself, into a block that no op has yet."""
-        block = block or self.context.builder.new_block()
-        with self.holding((args, dict(kwargs))):
-            entry = State(self)
-            with self.context.builder.inside(block), self.unwinding.uncovered():
-                value = self.call(function, args, kwargs)
-            if entry.written() or entry.changes():
-                raise Unsupported(
-                    "the function changes an array or object that it did not make", "change a copy"
-                )
-        return block, value
+
+    @abc.abstractmethod
+    def python_rule(self, function: Any) -> Callable[..., Any] | None:
+        """A function's entry in `python_rules`, if it has one."""
+
+    @abc.abstractmethod
+    def split(self, choice: Choice, action: Callable[[], Any]) -> Any:
+        """Trace an action once for each alternative of a choice."""
+
+    @abc.abstractmethod
+    def truth(self, value: Any) -> bool | Scalar:
+        """`bool(value)`."""
+
+    @abc.abstractmethod
+    def subscript(self, container: Any, key: Any) -> Any:
+        """`container[key]`."""
+
+    @abc.abstractmethod
+    def assign(self, target: ast.expr, value: Any) -> None:
+        """`target = value`."""
+
+    @abc.abstractmethod
+    def run_block(self, block: Sequence[ast.stmt]) -> None:
+        """Run statements in the current frame."""
+
+    @abc.abstractmethod
+    def continue_with(self, block: Sequence[ast.stmt]) -> None:
+        """Run them on the paths that are not in the middle of a jump."""

@@ -7,10 +7,12 @@ what was written. A value whose kind depends on the path taken at run time is a 
 
 from __future__ import annotations
 
+import ast
 import enum
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from types import FunctionType, SimpleNamespace
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -18,14 +20,10 @@ from varjit.graph.boundary import Path
 from varjit.graph.core import Invocation, Var
 from varjit.graph.sizes import Size
 from varjit.tracer.context import current
-from varjit.tracer.language.scopes import Definition, Names
+from varjit.tracer.syntax.scopes import Definition, Names
 from varjit.tracer.values import Method, Scalar, Storage, Traced, scalar
 
-if TYPE_CHECKING:
-    import ast
-    from types import FunctionType
-
-    from varjit.tracer.regions.forms import Form
+F = TypeVar("F")
 
 
 class Marker(enum.Enum):
@@ -174,10 +172,10 @@ class Blend(Choice):
 
 
 @dataclass(eq=False)
-class Run(StandIn):
+class Run(StandIn, Generic[F]):
     """Inside a list, the `length` items of one form that a loop appended: a buffer for each of its vars."""
 
-    form: Form
+    form: F
     buffers: list[Storage]
     length: Size
     site: Any
@@ -310,3 +308,16 @@ def like(model: Any, items: Sequence[Any]) -> Any:
 
 def has_run(value: Any) -> bool:
     return type(value) is list and any(type(item) is Run for item in value)
+
+
+def make_instance(kind: type, fields: dict[str, Any]) -> Any:
+    instance = kind() if kind is SimpleNamespace else object.__new__(kind)
+    for name, value in fields.items():
+        if value is not UNBOUND:
+            object.__setattr__(instance, name, value)
+    return instance
+
+
+def call_vectorized(function: Any, otypes: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """An `np.vectorize` object is traced as a `Partial` of this function, which has a rule."""
+    return np.vectorize(function, otypes)(*args, **kwargs)

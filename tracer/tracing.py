@@ -18,12 +18,14 @@ from varjit.graph.core import Op, Source
 from varjit.graph.sizes import TooLong
 from varjit.tracer import counters, gains, library
 from varjit.tracer.attempts import MAX_ATTEMPTS, Attempts, Budget, Decision, Restart, TooMuchWork
+from varjit.tracer.endings.results import Results
 from varjit.tracer.errors import NeedsPython, OverLimit, Raises, Unsupported
 from varjit.tracer.facts import Facts
-from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.outside.history import History
-from varjit.tracer.outside.results import Results
-from varjit.tracer.parts.outline import Loop, Part
+from varjit.tracer.parts.handover import PartHandover
+from varjit.tracer.syntax.outline import Loop, Part
+from varjit.tracer.tracer import Tracer
+from varjit.tracer.values import recorded_by
 
 _ALLOWANCE = 1500
 """The nanoseconds that a whole call may lose, since handing over would cost about as much."""
@@ -57,7 +59,7 @@ def trace(
     """
     kwargs = kwargs or {}
 
-    def attempt(interpreter: Interpreter) -> Trace:
+    def attempt(interpreter: Tracer) -> Trace:
         outside, count = interpreter.outside, len(args)
         values = [outside.read(Argument(k), real) for k, real in enumerate((*args, *kwargs.values()))]
         callee = outside.read(Root(function), function)
@@ -95,8 +97,9 @@ def trace_part(
         if isinstance(cause, TooMuchWork) and not isinstance(statement, Loop):
             attempts.note(Decision.LEAVE_TO_PYTHON, statement, cause)
 
-    def attempt(interpreter: Interpreter) -> PartTrace:
+    def attempt(interpreter: Tracer) -> PartTrace:
         handover, facts = interpreter.handover, interpreter.context.facts
+        assert isinstance(handover, PartHandover)
         try:
             made = _finished(interpreter, handover.run(function, values, most), len(values), ())
             handover.finish(made.graph.body)
@@ -112,7 +115,7 @@ def trace_part(
 
 
 def _attempted(
-    attempt: Callable[[Interpreter], Any],
+    attempt: Callable[[Tracer], Any],
     function: Any,
     names: Sequence[str],
     history: History,
@@ -123,13 +126,13 @@ def _attempted(
 ) -> Any:
     for number in itertools.count(1):
         name = library.name_of(function)
-        interpreter = Interpreter(name, names, history, attempts, takes_specs, hands_over, part)
+        interpreter = Tracer(name, names, history, attempts, takes_specs, hands_over, part)
         context = interpreter.context
         context.source = _first_line(function)
         if inspect.isfunction(inspect.unwrap(function)) and library.is_library(inspect.unwrap(function)):
             interpreter.open_package = library.package_of(function)
         try:
-            with context.active(), np.errstate(all="ignore"), _quietly():
+            with recorded_by(context), np.errstate(all="ignore"), _quietly():
                 return attempt(interpreter)
         except Restart:
             if number < MAX_ATTEMPTS:
@@ -184,7 +187,7 @@ def _positional_names(function: Any, count: int) -> list[str]:
     return [names[k] if k < len(names) else f"argument{k}" for k in range(count)]
 
 
-def _finished(interpreter: Interpreter, value: Any, positional: int, keywords: tuple[str, ...]) -> Trace:
+def _finished(interpreter: Tracer, value: Any, positional: int, keywords: tuple[str, ...]) -> Trace:
     context, outside = interpreter.context, interpreter.outside
     results = Results(interpreter)
     effects, result = results.describe(value)
@@ -212,7 +215,7 @@ def _finished(interpreter: Interpreter, value: Any, positional: int, keywords: t
     return Trace(graph, positional, keywords, tuple(context.guards), tuple(effects), result, place)
 
 
-def _require_gaining_loops(interpreter: Interpreter, program: Sequence[Op]) -> None:
+def _require_gaining_loops(interpreter: Tracer, program: Sequence[Op]) -> None:
     """A loop whose host calls cost more than the rest of it saves leaves the dearest to Python."""
     facts, sites = interpreter.context.facts, interpreter.handover.sites
     for op in (inner for outer in program for inner in outer.walk() if isinstance(inner.primitive, ops.Loop)):

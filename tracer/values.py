@@ -5,33 +5,86 @@ order. An `Array` stands for one ndarray object: a storage seen through an index
 their base's storage and see its writes, a Fortran-ordered array is a transposed map, and `is` means what
 it means in Python. A `Scalar` never changes, and remembers whether it is Python's or NumPy's.
 
-These classes only hold state. What their operators, methods and attributes do is in `numpy_rules`.
+These classes only hold state. What their operators, methods and attributes do is in `numpy_rules`, which
+they reach through the active `Recorder`.
 """
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from varjit.graph import ops, sizes
 from varjit.graph.boundary import Path
+from varjit.graph.builder import Builder
 from varjit.graph.core import BOOL, INDEX, Layout, Var
 from varjit.graph.index_map import IndexMap
 from varjit.graph.ops.functions import DType
 from varjit.graph.sizes import Expression, Shape, Size
-from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises, Unsupported
-from varjit.tracer.facts import Condition
-from varjit.tracer.numpy_rules import call, rule_for
+from varjit.tracer.facts import Condition, Facts
 
 PYTHON_NUMBERS = (bool, int, float, complex)
 Order = tuple[int, ...]
 """An array's axes from the slowest in memory to the fastest."""
+
+
+class RuleTable(Protocol):
+    def call_rule(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Trace a call of one of NumPy's functions or Python's operators."""
+
+    def call_member(self, member: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Trace a method or attribute of an array or scalar, given as its class has it."""
+
+
+class Recorder(Protocol):
+    """What traced values need of the `Context` of their trace."""
+
+    facts: Facts
+    serials: Iterator[int]
+    lock_matters: dict[Storage, None]
+
+    @property
+    def builder(self) -> Builder: ...
+
+    @property
+    def supervisor(self) -> RuleTable: ...
+
+    def index(self, size: Size) -> Var: ...
+
+    def test(self, condition: Condition) -> Var: ...
+
+    def write(self, storage: Storage, var: Var) -> None: ...
+
+
+_RECORDER: contextvars.ContextVar[Recorder] = contextvars.ContextVar("varjit_trace")
+
+
+@contextlib.contextmanager
+def recorded_by(active: Recorder) -> Iterator[None]:
+    token = _RECORDER.set(active)
+    try:
+        yield
+    finally:
+        _RECORDER.reset(token)
+
+
+def recorder() -> Recorder:
+    try:
+        return _RECORDER.get()
+    except LookupError:
+        raise Unsupported("a traced value was used outside the call that made it") from None
+
+
+def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return recorder().supervisor.call_rule(function, *args, **kwargs)
 
 
 class Storage:
@@ -53,7 +106,7 @@ class Storage:
         strides: tuple[int, ...] | None = None,
     ) -> None:
         self.var, self.origin, self.layout, self.strides = var, origin, layout, strides
-        self.serial = next(current().serials)
+        self.serial = next(recorder().serials)
 
     @property
     def memory(self) -> Storage:
@@ -61,10 +114,7 @@ class Storage:
         return self
 
     def assign(self, var: Var) -> None:
-        context = current()
-        context.supervisor.before_write(self, var)
-        context.writes.append((self, self.var))
-        self.var = var
+        recorder().write(self, var)
 
 
 class Traced:
@@ -101,42 +151,42 @@ class Traced:
             raise raised.error from None
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
+        return _call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return call(function, *args, **kwargs)
+        return _call(function, *args, **kwargs)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         raise NoLowering("a traced value was passed to code that needs its contents")
 
     def __bool__(self) -> bool:
-        return _plain(call(bool, self), specialise=True)
+        return _plain(_call(bool, self), specialise=True)
 
     def __index__(self) -> int:
-        return _plain(call(operator.index, self), specialise=True)
+        return _plain(_call(operator.index, self), specialise=True)
 
     def __int__(self) -> int:
-        return _plain(call(int, self), specialise=True)
+        return _plain(_call(int, self), specialise=True)
 
     def __float__(self) -> float:
-        return _plain(call(float, self))
+        return _plain(_call(float, self))
 
     def __complex__(self) -> complex:
-        return _plain(call(complex, self))
+        return _plain(_call(complex, self))
 
     def __round__(self, ndigits: Any = None) -> Any:
-        return call(round, self, ndigits)
+        return _call(round, self, ndigits)
 
     def __getitem__(self, key: Any) -> Any:
-        return call(operator.getitem, self, key)
+        return _call(operator.getitem, self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        call(operator.setitem, self, key, value)
+        _call(operator.setitem, self, key, value)
 
     def __iter__(self) -> Iterator[Any]:
         if not self.extents:
             raise Raises(TypeError(f"iteration over a 0-d {self.type.__name__}"))
-        return (self[row] for row in range(current().facts.specialise(self.extents[0])))
+        return (self[row] for row in range(recorder().facts.specialise(self.extents[0])))
 
     def __repr__(self) -> str:
         return f"<traced {self.type.__name__} {self.dtype}{list(self.extents)}>"
@@ -144,10 +194,10 @@ class Traced:
 
 def _define_operators() -> None:
     def forward(function: Any) -> Callable[..., Any]:
-        return lambda *operands: call(function, *operands)
+        return lambda *operands: _call(function, *operands)
 
     def reflected(function: Any) -> Callable[..., Any]:
-        return lambda self, other: call(function, other, self)
+        return lambda self, other: _call(function, other, self)
 
     for name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split():  # noqa: SIM905
         setattr(Traced, f"__{name}__", forward(getattr(operator, f"__{name}__")))
@@ -166,7 +216,7 @@ def _plain(value: Any, specialise: bool = False) -> Any:
     """A scalar for Python's own machinery, which accepts no stand-in."""
     if not isinstance(value, Scalar):
         return value
-    facts = current().facts
+    facts = recorder().facts
     if specialise and value.symbolic is not None:
         return facts.specialise(value.symbolic)
     if specialise and value.condition and (decided := facts.decide(value.condition)) is not None:
@@ -189,9 +239,9 @@ class Scalar(Traced):
         if self._var is not None:
             return self._var
         if self.condition is not None:
-            return current().test(self.condition)
+            return recorder().test(self.condition)
         assert self.symbolic is not None
-        return current().index(self.symbolic)
+        return recorder().index(self.symbolic)
 
 
 def scalar(var: Var, type: type | None = None) -> Any:
@@ -259,10 +309,10 @@ class Array(Traced):
         """The elements as they are now: all of them, or those that a map into this array picks."""
         picked = self.map if map is None else self.compose(map)
         self.storage.memory.reads += 1
-        return current().builder.view(self.storage.var, picked, *lookups)
+        return recorder().builder.view(self.storage.var, picked, *lookups)
 
     def require_writeable(self, role: str = "assignment destination") -> None:
-        current().lock_matters[self.storage.memory] = None
+        recorder().lock_matters[self.storage.memory] = None
         if not self.writeable:
             raise Raises(ValueError(f"{role} is read-only"))
 
@@ -271,7 +321,7 @@ class Array(Traced):
     ) -> None:
         """Replace all the elements, or those that a map picks, by a var of that shape or a scalar."""
         self.require_writeable()
-        builder, storage = current().builder, self.storage
+        builder, storage = recorder().builder, self.storage
         picked = self.map if map is None else self.compose(map)
         if sizes.product(picked.shape) == 0:
             return
@@ -281,10 +331,10 @@ class Array(Traced):
             storage.assign(builder.apply(ops.Update(picked, combine), storage.var, value, *lookups))
 
     def __len__(self) -> int:
-        return _plain(call(len, self), specialise=True)
+        return _plain(_call(len, self), specialise=True)
 
     def __contains__(self, item: Any) -> bool:
-        return bool(call(operator.contains, self, item))
+        return bool(_call(operator.contains, self, item))
 
 
 def inverse(order: Sequence[int]) -> Order:
@@ -314,12 +364,7 @@ class Method:
     receiver: Traced
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return call(listed_as(self.function), self.receiver, *args, **kwargs)
-
-
-def listed_as(member: Any) -> Any:
-    """The key of a member's rule. Scalars share the members of arrays."""
-    return member if rule_for(member) else getattr(np.ndarray, member.__name__, member)
+        return recorder().supervisor.call_member(self.function, self.receiver, *args, **kwargs)
 
 
 def attribute(value: Traced, name: str) -> Any:
@@ -333,4 +378,13 @@ def attribute(value: Traced, name: str) -> Any:
         return Method(member, value)
     if not hasattr(member, "__name__"):
         raise Unsupported(f"the attribute {name} of an array cannot be compiled")
-    return call(listed_as(member), value)
+    return recorder().supervisor.call_member(member, value)
+
+
+def give_name(value: Any, name: str) -> None:
+    """Call a var after the first variable that holds it, for printed graphs."""
+    var = value._var if isinstance(value, Scalar) else None
+    if isinstance(value, Array) and value is value.storage.owner:
+        var = value.storage.var
+    if var is not None and var.name is None and var.value is None:
+        var.name = name

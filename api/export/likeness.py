@@ -212,13 +212,13 @@ def _mentioned(code: types.CodeType) -> frozenset[str]:
 
 @functools.lru_cache(maxsize=1024)
 def _bytecode_digest(code: types.CodeType) -> str:
-    from varjit.tracer.language.source import fingerprint
+    from varjit.tracer.syntax.source import fingerprint
 
     return _hashed(fingerprint(code))
 
 
 def _source_digest(function: types.FunctionType) -> str | None:
-    from varjit.tracer.language.source import find_definition
+    from varjit.tracer.syntax.source import find_definition
 
     definition = find_definition(function.__code__, function.__globals__)
     return None if definition is None else _tree_digest(definition.node)

@@ -17,7 +17,7 @@ from varjit.graph.core import Block, Var
 from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.language import containers
 from varjit.tracer.objects import references
-from varjit.tracer.regions.state import State
+from varjit.tracer.tracking.state import State
 from varjit.tracer.values import Array
 
 if TYPE_CHECKING:

@@ -7,10 +7,9 @@ the value from what those vars hold when the program runs. No maker refers to a 
 from __future__ import annotations
 
 import operator
-import types
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,10 +19,10 @@ from varjit.graph.index_map import IndexMap
 from varjit.tracer import memmaps
 from varjit.tracer.errors import NeedsPython, Unsupported
 from varjit.tracer.host.rehearsal import Expectation
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.reinterpreting import Reinterpreted
 from varjit.tracer.objects import (
-    UNBOUND,
     Choice,
     Closure,
     Instance,
@@ -33,14 +32,12 @@ from varjit.tracer.objects import (
     StandIn,
     is_concrete,
     like,
+    make_instance,
     parts,
     references,
 )
 from varjit.tracer.regions import buffered_lists
 from varjit.tracer.values import Array, Method, Scalar, from_size, inverse
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 Maker = Callable[[Sequence[Any]], Any]
 """Makes one Python object from the values of the op's inputs."""
@@ -191,11 +188,3 @@ class Packer:
         may_change = self.expected.may_change_objects and not isinstance(container, (tuple, slice))
         if may_change and any(container is each for each in references(self.interpreter.roots())):
             raise NeedsPython(f"{self.label} may change a list, dict or object that the function made")
-
-
-def make_instance(kind: type, fields: dict[str, Any]) -> Any:
-    instance = kind() if kind is types.SimpleNamespace else object.__new__(kind)
-    for name, value in fields.items():
-        if value is not UNBOUND:
-            object.__setattr__(instance, name, value)
-    return instance

@@ -13,21 +13,19 @@ import functools
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from varjit.graph import ops
 from varjit.graph.core import BOOL, Type, Var
 from varjit.tracer import library
+from varjit.tracer.endings import leaving
 from varjit.tracer.errors import NeedsPython
 from varjit.tracer.host.arguments import Maker, Packer
 from varjit.tracer.host.rehearsal import Expectation, expect, guess
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.objects import Member, Opaque, shallow
-from varjit.tracer.outside import leaving
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 
 class UnknownCall(NeedsPython):
@@ -67,7 +65,7 @@ def call_as_expected(
     make_arguments = packer.maker((args, kwargs))
     written = packer.written()
     # Where an error cannot simply leave, Python makes the call again and raises it.
-    forgives = interpreter.hands_over and expected.may_raise and not interpreter.unwinding.can_raise
+    forgives = interpreter.hands_over and expected.may_raise and not interpreter.can_raise
     serials = [array.storage.memory.serial for array in packer.arrays]
     call = _Call(
         function,

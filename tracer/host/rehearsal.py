@@ -13,7 +13,7 @@ import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -22,14 +22,12 @@ from varjit.graph.sizes import Size
 from varjit.tracer import library, purity
 from varjit.tracer.errors import NeedsPython
 from varjit.tracer.host import result_types
-from varjit.tracer.language import operations
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.objects import Member, Mirror, Opaque, StandIn, like, parts, references, shallow
 from varjit.tracer.regions import raising
+from varjit.tracer.syntax.operators import IN_PLACE
 from varjit.tracer.values import Array, Scalar, inverse
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 _GENERATORS: dict[Any, Callable[[int], Any]] = {
     np.random.Generator: np.random.default_rng,
@@ -143,7 +141,7 @@ def guess(function: Any, args: Any, kwargs: Any) -> Expectation:
         raise NeedsPython("only Python can tell whether an object is this array")
     if is_pure and isinstance(out := kwargs.get("out"), Array):
         return Expectation(result_types.always(out), arrays, is_pure, given_back=out)
-    if target is not None and (function is operator.setitem or function in operations.IN_PLACE.values()):
+    if target is not None and (function is operator.setitem or function in IN_PLACE.values()):
         result = None if function is operator.setitem else target
         return Expectation(result_types.always(result), [target], is_pure)
     if function in _KNOWN_RESULTS:

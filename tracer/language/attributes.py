@@ -10,7 +10,7 @@ import operator
 import types
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from varjit.graph import boundary
 from varjit.graph.boundary import Attribute, Item, Root
 from varjit.tracer import library, memmaps, purity
 from varjit.tracer.errors import NeedsPython, NoLowering, Raises, Unsupported
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import names
 from varjit.tracer.numpy_rules.conversion import as_array
 from varjit.tracer.objects import (
@@ -32,10 +33,6 @@ from varjit.tracer.objects import (
     StandIn,
 )
 from varjit.tracer.values import Array, Traced, attribute
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
-
 
 _RANGE_FIELDS = ("start", "stop", "step")
 _ABOUT_MEMORY = ("base", "data", "ctypes", "strides", "flags", "flat")

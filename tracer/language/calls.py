@@ -12,19 +12,26 @@ import functools
 import inspect
 import operator
 import types
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
 from varjit.graph import boundary
-from varjit.graph.boundary import Attribute, Item, Root
+from varjit.graph.boundary import Attribute, Root
 from varjit.tracer import library
 from varjit.tracer.attempts import MAX_DEPTH, TooMuchWork
 from varjit.tracer.errors import OverLimit, Raises, Unsupported, as_the_function
-from varjit.tracer.language import attributes, containers, native_calls, sourceless, statements
-from varjit.tracer.language.scopes import Definition
-from varjit.tracer.language.source import find_definition
+from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.language import (
+    attributes,
+    containers,
+    names,
+    native_calls,
+    sourceless,
+    statements,
+    written_out,
+)
 from varjit.tracer.numpy_rules import rule_for
 from varjit.tracer.objects import (
     Closure,
@@ -38,13 +45,11 @@ from varjit.tracer.objects import (
     StandIn,
     is_concrete,
 )
-from varjit.tracer.python_rules import python_builtins, written_out
 from varjit.tracer.regions import mixed_numbers, raising
-from varjit.tracer.regions.state import State
+from varjit.tracer.syntax.scopes import Definition
+from varjit.tracer.syntax.source import find_definition
+from varjit.tracer.tracking.state import State
 from varjit.tracer.values import Method, Traced
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 Args = tuple[Any, ...]
 Keywords = dict[str, Any]
@@ -75,7 +80,7 @@ def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords)
             raise Raises(TypeError(f"'{attributes.class_of(function).__name__}' object is not callable"))
     if hasattr(type(function), "__varjit_trace__"):
         return function.__varjit_trace__(interpreter, args, kwargs)
-    if (rule := python_builtins.find(function)) is not None:
+    if (rule := interpreter.python_rule(function)) is not None:
         value = rule(interpreter, *args, **kwargs)
         if value is not NotImplemented:
             return value
@@ -149,7 +154,7 @@ def interpret(interpreter: Interpreter, function: types.FunctionType, args: Args
     if code is _ERRSTATE_WRAPPER:
         cells = inspect.getclosurevars(function).nonlocals
         modes = (getattr(cells["self"], f"_{kind}") for kind in ("all", "divide", "over", "under", "invalid"))
-        python_builtins.require_quiet([mode for mode in modes if isinstance(mode, str)])
+        require_quiet([mode for mode in modes if isinstance(mode, str)])
         return call(interpreter, cells["func"], args, kwargs)
     if sourceless.is_running(function):
         return sourceless.call_inner(interpreter, function, args, kwargs)
@@ -165,23 +170,10 @@ def interpret(interpreter: Interpreter, function: types.FunctionType, args: Args
         definition,
         function,
         None,
-        lambda name: default(interpreter, function, name),
+        lambda name: names.default(interpreter, function, name),
         args,
         kwargs,
     )
-
-
-def default(interpreter: Interpreter, function: types.FunctionType, name: str) -> Any:
-    """The default of a parameter. Raises `KeyError` if it has none."""
-    code, positional = function.__code__, function.__defaults__ or ()
-    if name in code.co_varnames[: code.co_argcount]:
-        key: Any = code.co_varnames.index(name) - code.co_argcount
-        holder, value = "__defaults__", dict(enumerate(positional, -len(positional)))[key]
-    else:
-        holder, key, value = "__kwdefaults__", name, (function.__kwdefaults__ or {})[name]
-    if code.co_filename == written_out.__file__:
-        return value
-    return interpreter.outside.read(Item(Attribute(Root(function), holder), key), value)
 
 
 def _enter(
@@ -294,3 +286,10 @@ def _call_cached(interpreter: Interpreter, function: Any, args: Args, kwargs: Ke
     # The history knows a place by its root, so every trace must start from the same one.
     memo = interpreter.outside.history.root((function, repr((args, tuple(kwargs), values))), memo)
     return interpreter.outside.read(Attribute(Root(memo), "result"), found)
+
+
+def require_quiet(modes: Iterable[Any]) -> None:
+    if not all(mode in (None, "ignore", "warn") for mode in modes):
+        raise Unsupported(
+            "compiled code does not detect floating-point errors", "test the result with np.isfinite"
+        )

@@ -10,7 +10,7 @@ import contextlib
 import dataclasses
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from varjit.graph.boundary import Attribute
 from varjit.tracer.attempts import MAX_ITEMS, Decision
 from varjit.tracer.errors import NoLowering, OverLimit, Raises, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
-from varjit.tracer.language import attributes, iteration, native_calls, operations
+from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.language import attributes, iteration, native_calls, written_out
 from varjit.tracer.numpy_rules import rule_for
 from varjit.tracer.numpy_rules.conversion import as_array, as_size, is_scalar, static
 from varjit.tracer.objects import (
@@ -35,12 +36,9 @@ from varjit.tracer.objects import (
     parts,
 )
 from varjit.tracer.outside.history import key_of
-from varjit.tracer.python_rules import written_out
 from varjit.tracer.regions import buffered_lists
-from varjit.tracer.values import Array, Scalar, Traced, from_size, is_huge, scalar, type_of
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.syntax.operators import COMPARISONS
+from varjit.tracer.values import Array, Scalar, Traced, from_size, scalar
 
 _MOST_CHOICES = 8
 """The data may pick among this many objects, at the cost of a branch for each."""
@@ -83,12 +81,6 @@ def entry(interpreter: Interpreter, mapping: Any, key: Any) -> Any:
     return (
         interpreter.outside.entry(mapping, key) if isinstance(mapping, Mirror) else mapping.get(key, UNBOUND)
     )
-
-
-def number_type(items: Sequence[Any]) -> type | None:
-    """The one type of these items, if they are numbers that an array can hold."""
-    kinds = {type_of(item) if is_scalar(item) else None for item in items}
-    return kinds.pop() if len(kinds) == 1 and not any(map(is_huge, items)) else None
 
 
 def _widened(key: Any) -> Any:
@@ -159,7 +151,7 @@ def _looked_up(interpreter: Interpreter, items: Sequence[Any], key: Scalar) -> A
     if key.dtype.kind not in "iu" and key.type is not bool:
         raise Raises(TypeError(f"indices must be integers or slices, not {key.type.__name__}"))
     position = from_size(as_size(key))
-    if kind := number_type(items):
+    if kind := iteration.number_type(items):
         found = as_array(list(items))[position]
         return scalar(found.read(), kind) if isinstance(found, Scalar) else kind(found)
     if key.symbolic is not None or not 0 < len(items) <= _MOST_CHOICES:
@@ -244,7 +236,7 @@ def combine(interpreter: Interpreter, function: Any, left: Any, right: Any) -> A
             made = function(*opened)
         return left if made is opened[0] else made
     if (
-        function in operations.COMPARISONS.values()
+        function in COMPARISONS.values()
         and kinds in ((tuple, tuple), (list, list))
         and not is_concrete((left, right))
     ):

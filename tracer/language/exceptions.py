@@ -9,16 +9,14 @@ from __future__ import annotations
 import ast
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from varjit.graph import ops
 from varjit.tracer.errors import NeedsPython, Raises, Unsupported
-from varjit.tracer.language import attributes, expressions, names, statements
+from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.language import attributes, expressions, names
 from varjit.tracer.objects import EXIT, RESULT, UNBOUND, Exit, Generator, Instance, Manager, Opaque
 from varjit.tracer.regions import raising
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 
 def _throw(interpreter: Interpreter, exception: Any) -> NoReturn:
@@ -50,15 +48,11 @@ def fail_assertion(interpreter: Interpreter, message: ast.expr | None) -> NoRetu
 
 @contextlib.contextmanager
 def _catching(interpreter: Interpreter, caught: tuple[type, ...]) -> Iterator[None]:
-    block, source, unwinding = (
-        interpreter.context.builder.block,
-        interpreter.context.source,
-        interpreter.unwinding,
-    )
-    start, outer = len(block.ops), unwinding.caught
+    block, source = interpreter.context.builder.block, interpreter.context.source
+    start, outer = len(block.ops), interpreter.caught
 
     def allow_for_errors() -> None:
-        unwinding.caught, inside = outer, [inner for op in block.ops[start:] for inner in op.walk()]
+        interpreter.caught, inside = outer, [inner for op in block.ops[start:] for inner in op.walk()]
         calls = [op.primitive for op in inside if isinstance(op.primitive, ops.HostCall)]
         if not interpreter.hands_over and (call := next((c for c in calls if not c.before_error), None)):
             raise NeedsPython(f"{call.label} runs in Python inside a `try`")
@@ -69,14 +63,14 @@ def _catching(interpreter: Interpreter, caught: tuple[type, ...]) -> Iterator[No
         if catches_interrupt and not interpreter.handover.is_short(block.ops[start:]):
             raise NeedsPython("Python handles an interrupt here", "", source)
 
-    unwinding.caught = (*outer, *caught)
+    interpreter.caught = (*outer, *caught)
     try:
         yield
     except Raises:
         allow_for_errors()
         raise
     except BaseException:
-        unwinding.caught = outer
+        interpreter.caught = outer
         raise
     allow_for_errors()
 
@@ -110,7 +104,7 @@ def _protecting(interpreter: Interpreter, statement: ast.stmt) -> Iterator[None]
 def run_try(interpreter: Interpreter, node: ast.Try) -> None:
     with _protecting(interpreter, node):
         if node.finalbody:
-            cleanup = lambda: statements.run_block(interpreter, node.finalbody)  # noqa: E731
+            cleanup = lambda: interpreter.run_block(node.finalbody)  # noqa: E731
             _finally(interpreter, lambda: _run_handled(interpreter, node), cleanup)
         else:
             _run_handled(interpreter, node)
@@ -121,7 +115,7 @@ def _run_handled(interpreter: Interpreter, node: ast.Try) -> None:
     kinds = [expressions.evaluate(interpreter, h.type) if h.type else BaseException for h in node.handlers]
     try:
         with _catching(interpreter, tuple(kinds)):
-            statements.run_block(interpreter, node.body)
+            interpreter.run_block(node.body)
     except Raises as raised:
         handler = next((h for h, kind in zip(node.handlers, kinds) if isinstance(raised.error, kind)), None)
         if handler is None:
@@ -133,14 +127,14 @@ def _run_handled(interpreter: Interpreter, node: ast.Try) -> None:
             names.store(interpreter, handler.name, getattr(raised, "value", raised.error))
         outer, frame.handling = frame.handling, raised
         try:
-            statements.run_block(interpreter, handler.body)
+            interpreter.run_block(handler.body)
         finally:
             frame.handling = outer
             if handler.name in frame.variables:
                 frame.variables[handler.name] = UNBOUND
     else:
         if node.orelse:
-            statements.continue_with(interpreter, node.orelse)
+            interpreter.continue_with(node.orelse)
 
 
 def _reads_exception(handler: ast.ExceptHandler) -> bool:
@@ -158,14 +152,14 @@ def _reads_exception(handler: ast.ExceptHandler) -> bool:
 
 def run_with(interpreter: Interpreter, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) -> None:
     if not items:
-        return statements.run_block(interpreter, body)
+        return interpreter.run_block(body)
     manager = expressions.evaluate(interpreter, items[0].context_expr)
     if not isinstance(manager, (Instance, Manager, contextlib.nullcontext)):
         raise Unsupported("this context manager cannot be compiled")
 
     def inside(entered: Any) -> None:
         if items[0].optional_vars:
-            statements.assign(interpreter, items[0].optional_vars, entered)
+            interpreter.assign(items[0].optional_vars, entered)
         run_with(interpreter, items[1:], body)
 
     def method(name: str, *args: Any) -> Any:

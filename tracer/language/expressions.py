@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from varjit.graph.core import Source
 from varjit.tracer.errors import Unsupported
-from varjit.tracer.language import attributes, containers, iteration, names, operations, statements
-from varjit.tracer.language.scopes import FunctionNode, bound_names
+from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.language import (
+    attributes,
+    containers,
+    iteration,
+    names,
+    operations,
+    written_out,
+)
 from varjit.tracer.objects import NOTHING, Closure, Frame, Generator
-from varjit.tracer.python_rules import written_out
 from varjit.tracer.regions import flags
 from varjit.tracer.regions.branches import branch
+from varjit.tracer.syntax.operators import BINARY, UNARY
+from varjit.tracer.syntax.scopes import FunctionNode, bound_names
 from varjit.tracer.values import Scalar
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
@@ -37,7 +42,7 @@ def evaluate(interpreter: Interpreter, node: ast.expr) -> Any:
         case ast.BinOp(left, op, right):
             operands = evaluate(interpreter, left), evaluate(interpreter, right)
             locate(interpreter, node)
-            return operations.operate(interpreter, operations.BINARY[type(op)], *operands)
+            return operations.operate(interpreter, BINARY[type(op)], *operands)
         case ast.Subscript(owner, key):
             return containers.load(interpreter, evaluate(interpreter, owner), evaluate(interpreter, key))
         case ast.Attribute(owner, name):
@@ -53,7 +58,7 @@ def evaluate(interpreter: Interpreter, node: ast.expr) -> Any:
         case ast.UnaryOp(ast.Not()):
             return test(interpreter, node)
         case ast.UnaryOp(op, operand):
-            return operations.operate(interpreter, operations.UNARY[type(op)], evaluate(interpreter, operand))
+            return operations.operate(interpreter, UNARY[type(op)], evaluate(interpreter, operand))
         case ast.Compare(left, comparisons, operands):
             return _chain(
                 interpreter, evaluate(interpreter, left), list(zip(comparisons, operands)), lambda v: v
@@ -222,7 +227,7 @@ def _comprehension(interpreter: Interpreter, node: Comprehension) -> Any:
 
             def body(item: Any) -> Any:
                 with interpreter.within(frame):
-                    statements.assign(interpreter, generator.target, item)
+                    interpreter.assign(generator.target, item)
                     more = passing(generator.ifs)
                     frame.variables.update(dict.fromkeys(bound_names([generator.target]) - kept, NOTHING))
                     return more

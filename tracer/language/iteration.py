@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
 
 from varjit.graph import ops
 from varjit.graph.sizes import Size
 from varjit.tracer.attempts import MAX_ITEMS
 from varjit.tracer.errors import OverLimit, Raises, Unsupported
 from varjit.tracer.facts import Condition
-from varjit.tracer.language import attributes, containers
-from varjit.tracer.numpy_rules.conversion import as_size
+from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.language import attributes
+from varjit.tracer.numpy_rules.conversion import as_size, is_scalar
 from varjit.tracer.objects import Generator, Indexed, Instance, Opaque, StandIn, has_run, length_of
 from varjit.tracer.regions import buffered_lists, loops
-from varjit.tracer.regions.state import State
-from varjit.tracer.values import Array, Scalar, Traced, from_size
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.tracking.state import State
+from varjit.tracer.values import Array, Scalar, Traced, from_size, is_huge, type_of
 
 
 def as_iterable(interpreter: Interpreter, value: Any) -> Indexed | Generator:
@@ -56,9 +54,9 @@ def as_iterable(interpreter: Interpreter, value: Any) -> Indexed | Generator:
         )
     else:
         is_fixed = isinstance(value, (tuple, list)) and not has_run(value)
-        holds_objects = is_fixed and (len(value) <= loops.SHORT_LOOP or containers.number_type(value) is None)
+        holds_objects = is_fixed and (len(value) <= loops.SHORT_LOOP or number_type(value) is None)
     return Indexed(
-        list, count, lambda k: containers.load(interpreter, value, from_size(k)), (source,), holds_objects
+        list, count, lambda k: interpreter.subscript(value, from_size(k)), (source,), holds_objects
     )
 
 
@@ -212,3 +210,9 @@ def read_ahead(
         )
     reads = dict.fromkeys(interpreter.outside.arrays, 0) | reads
     return items, (value, *(storage for storage, count in reads.items() if storage.reads > count))
+
+
+def number_type(items: Sequence[Any]) -> type | None:
+    """The one type of these items, if they are numbers that an array can hold."""
+    kinds = {type_of(item) if is_scalar(item) else None for item in items}
+    return kinds.pop() if len(kinds) == 1 and not any(map(is_huge, items)) else None

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from types import FunctionType
+from typing import Any
 
+from varjit.graph.boundary import Attribute, Item, Root
 from varjit.tracer.errors import Raises
+from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.language import written_out
 from varjit.tracer.objects import NOTHING, UNBOUND, Choice, Frame
-from varjit.tracer.python_rules import written_out
 from varjit.tracer.regions import branches
-from varjit.tracer.values import Array, Scalar
-
-if TYPE_CHECKING:
-    from types import FunctionType
-
-    from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.values import Scalar, give_name
 
 
 def _home(frame: Frame | None, name: str) -> Frame | None:
@@ -67,15 +65,6 @@ def require_bound(interpreter: Interpreter, value: Any, exception: type[Exceptio
     return value
 
 
-def give_name(value: Any, name: str) -> None:
-    """Call a var after the first variable that holds it, for printed graphs."""
-    var = value._var if isinstance(value, Scalar) else None
-    if isinstance(value, Array) and value is value.storage.owner:
-        var = value.storage.var
-    if var is not None and var.name is None and var.value is None:
-        var.name = name
-
-
 def store(interpreter: Interpreter, name: str, value: Any) -> None:
     if (home := _home(interpreter.frame, name)) is not None:
         home.variables[name] = value
@@ -84,3 +73,16 @@ def store(interpreter: Interpreter, name: str, value: Any) -> None:
     else:
         keeper, key = _outer_place(interpreter, interpreter.frame.function, name)
         keeper.fields[key] = value
+
+
+def default(interpreter: Interpreter, function: FunctionType, name: str) -> Any:
+    """The default of a parameter. Raises `KeyError` if it has none."""
+    code, positional = function.__code__, function.__defaults__ or ()
+    if name in code.co_varnames[: code.co_argcount]:
+        key: Any = code.co_varnames.index(name) - code.co_argcount
+        holder, value = "__defaults__", dict(enumerate(positional, -len(positional)))[key]
+    else:
+        holder, key, value = "__kwdefaults__", name, (function.__kwdefaults__ or {})[name]
+    if code.co_filename == written_out.__file__:
+        return value
+    return interpreter.outside.read(Item(Attribute(Root(function), holder), key), value)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from varjit.tracer import library, purity
 from varjit.tracer.errors import NeedsPython, NoLowering, Raises
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import iteration
 from varjit.tracer.numpy_rules import rule_for
 from varjit.tracer.numpy_rules.conversion import as_array
@@ -29,9 +30,6 @@ from varjit.tracer.objects import (
 )
 from varjit.tracer.regions import buffered_lists
 from varjit.tracer.values import Array, Method, Traced, is_numeric
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 _FOLDED_ELEMENTS = 1 << 16
 """A larger array is made again on each call rather than kept in the program."""

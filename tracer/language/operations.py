@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import ast
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from varjit.graph import boundary, sizes
 from varjit.tracer.errors import NeedsPython, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
-from varjit.tracer.language import attributes, containers, iteration, native_calls
+from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.language import attributes, containers, iteration, native_calls, written_out
 from varjit.tracer.numpy_rules import conversion, rule_for
 from varjit.tracer.objects import (
     UNBOUND,
@@ -25,28 +26,11 @@ from varjit.tracer.objects import (
     is_concrete,
     references,
 )
-from varjit.tracer.python_rules import written_out
 from varjit.tracer.regions import branches, mixed_numbers
+from varjit.tracer.syntax.operators import BINARY, COMPARISONS, IN_PLACE
 from varjit.tracer.values import Array, Scalar, Traced
 
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
-
-_NAMES = {
-    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
-    ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or",
-    ast.BitXor: "xor", ast.LShift: "lshift", ast.RShift: "rshift",
-}  # fmt: skip
-BINARY = {kind: getattr(operator, f"__{name}__") for kind, name in _NAMES.items()}
-IN_PLACE = {kind: getattr(operator, f"__i{name}__") for kind, name in _NAMES.items()}
-UNARY = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}
-COMPARISONS = {
-    ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le,
-    ast.Gt: operator.gt, ast.GtE: operator.ge,
-}  # fmt: skip
-OPERATORS = frozenset([*BINARY.values(), *IN_PLACE.values(), *UNARY.values(), *COMPARISONS.values()])
-
-_OUT_OF_PLACE = {IN_PLACE[kind]: BINARY[kind] for kind in _NAMES}
+_OUT_OF_PLACE = {IN_PLACE[kind]: BINARY[kind] for kind in BINARY}
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _SIMPLE = frozenset({bool, int, float, complex, str})
 _NUMERIC = (Traced, np.number, np.bool_, int, float, complex)

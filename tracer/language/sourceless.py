@@ -12,15 +12,14 @@ import functools
 import operator
 import types
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from varjit.tracer.attempts import MAX_UNROLLED
 from varjit.tracer.errors import Raises, Unsupported
-from varjit.tracer.language import calls, containers, iteration, names, operations
+from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.language import containers, iteration, names, operations
 from varjit.tracer.objects import is_concrete, like, parts
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.syntax.operators import BINARY, OPERATORS
 
 _BARE = (types.NoneType, bool, int, float, complex, str, bytes, types.EllipsisType, types.NotImplementedType)
 _UNSEEN = {
@@ -124,9 +123,9 @@ def _define_operators() -> None:
     def forward(function: Any) -> Any:
         return lambda self, *others: self._apply(function, self, *others)
 
-    for function in (*operations.OPERATORS, operator.getitem, operator.setitem, operator.delitem):
+    for function in (*OPERATORS, operator.getitem, operator.setitem, operator.delitem):
         setattr(_Proxy, f"__{function.__name__.rstrip('_')}__", forward(function))
-    for function in operations.BINARY.values():
+    for function in BINARY.values():
         reflected = lambda self, other, function=function: self._apply(function, other, self)  # noqa: E731
         setattr(_Proxy, f"__r{function.__name__.rstrip('_')}__", reflected)
     for function in (bool, len, operator.index, str, repr, format):
@@ -155,7 +154,7 @@ def call(interpreter: Interpreter, function: types.FunctionType, args: Any, kwar
     _require_observable(code, code.co_freevars)
 
     def default(name: str) -> Any:
-        return scope.exposed(calls.default(interpreter, function, name))
+        return scope.exposed(names.default(interpreter, function, name))
 
     used = {
         each.argval

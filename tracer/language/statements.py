@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import importlib.util
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from varjit.graph.core import Invocation
 from varjit.tracer.errors import NeedsPython, Unsupported
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import (
     attributes,
     containers,
@@ -24,15 +26,13 @@ from varjit.tracer.language import (
     names,
     operations,
 )
-from varjit.tracer.language.scopes import Names, always_jumps, first_line
 from varjit.tracer.objects import EXIT, NOTHING, RESULT, UNBOUND, Choice, Exit, Frame, has_run
-from varjit.tracer.parts.outline import Stage
 from varjit.tracer.regions import flags, loops
 from varjit.tracer.regions.branches import branch, is_at, when
+from varjit.tracer.syntax.operators import IN_PLACE
+from varjit.tracer.syntax.outline import Stage
+from varjit.tracer.syntax.scopes import Names, always_jumps, first_line
 from varjit.tracer.values import Scalar
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 
 def run_function(interpreter: Interpreter, frame: Frame) -> Any:
@@ -188,7 +188,8 @@ def _loop(interpreter: Interpreter, node: ast.For | ast.While) -> None:
 
     with contextlib.ExitStack() as within:
         if isinstance(node, ast.For):
-            items, skipped, note = within.enter_context(handover.iterating(node))
+            evaluate = functools.partial(expressions.evaluate, interpreter)
+            items, skipped, note = within.enter_context(handover.iterating(node, evaluate))
         else:
             first = expressions.test(interpreter, node.test)
         frame.loops.append(node)
@@ -312,7 +313,7 @@ def assign(interpreter: Interpreter, target: ast.expr, value: Any) -> None:
 def _update(interpreter: Interpreter, node: ast.AugAssign) -> None:
     def updated(old: Any) -> Any:
         operand = interpreter.handover.prepared(expressions.evaluate(interpreter, node.value))
-        return operations.operate(interpreter, operations.IN_PLACE[type(node.op)], old, operand)
+        return operations.operate(interpreter, IN_PLACE[type(node.op)], old, operand)
 
     match node.target:
         case ast.Name(name):

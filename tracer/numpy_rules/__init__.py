@@ -34,6 +34,7 @@ import numpy as np
 
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
+from varjit.tracer.memmaps import apply_rule
 
 Rule = Callable[..., Any]
 AnyRule = TypeVar("AnyRule", bound=Rule)
@@ -86,8 +87,6 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _apply(function: Any, lowering: Rule, bound: tuple[Any, ...], /, *args: Any, **kwargs: Any) -> Any:
     if not current().memmaps:
         return _attempt(lowering, bound, args, kwargs)
-    from varjit.tracer.memmaps import apply_rule
-
     return apply_rule(function, lambda: _attempt(lowering, bound, args, kwargs), args, kwargs)
 
 
@@ -106,3 +105,8 @@ def _attempt(lowering: Rule, bound: tuple[Any, ...], args: Any, kwargs: Any) -> 
         except TypeError as mismatch:
             raise NoLowering(f"these arguments have no compiled form ({mismatch})") from None
         raise
+
+
+def listed_as(member: Any) -> Any:
+    """The key of a member's rule. Scalars share the members of arrays."""
+    return member if rule_for(member) else getattr(np.ndarray, member.__name__, member)

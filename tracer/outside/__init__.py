@@ -1,6 +1,5 @@
-"""The edge of a call.
+"""What a call takes from outside.
 
-`reads` turns what the function takes from outside into inputs and guards, by what `history` has seen change.
-`results` describes what it leaves there: its value, and its `stores` to attributes, items and globals.
-`unwinding` keeps those stores when the call fails.
+`reads` turns it into inputs and guards, by what `history` has seen change. `strides` says how an array lies
+in memory, and `watching` notices when a call of unknown code changes what was read.
 """

@@ -29,13 +29,22 @@ from varjit.tracer import library, purity
 from varjit.tracer.attempts import MAX_ITEMS, Attempts, Decision
 from varjit.tracer.context import Context
 from varjit.tracer.errors import NeedsPython, OverLimit, Unsupported
-from varjit.tracer.host.watching import Watch
-from varjit.tracer.language.source import find_definition
-from varjit.tracer.objects import UNBOUND, Closure, Frame, Instance, Mirror, Opaque, Partial, parts
+from varjit.tracer.objects import (
+    UNBOUND,
+    Closure,
+    Frame,
+    Instance,
+    Mirror,
+    Opaque,
+    Partial,
+    call_vectorized,
+    parts,
+)
 from varjit.tracer.outside.history import History, Spec, key_of
 from varjit.tracer.outside.strides import layout_of, memory_order, overlaps_itself
-from varjit.tracer.python_rules import vectorize
+from varjit.tracer.outside.watching import Watch
 from varjit.tracer.ranges import range_of
+from varjit.tracer.syntax.source import find_definition
 from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, Storage, attribute, is_huge, is_numeric
 
 SMALL_ARRAY = 64
@@ -287,8 +296,8 @@ class Outside:
             return slice(member("start"), member("stop"), member("step"))
         if kind is types.MethodType:
             return Partial(member("__func__"), (member("__self__"),))
-        if kind is np.vectorize and vectorize.is_plain(real):
-            return vectorize.vectorized(member("pyfunc"), member("otypes"))
+        if kind is np.vectorize and _is_plain_vectorize(real):
+            return Partial(call_vectorized, (member("pyfunc"), member("otypes")))
         if kind is functools.partial:
             return Partial(member("func"), member("args"), dict(self.open(member("keywords"))))
         if isinstance(real, np.ndarray) or hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array__"):
@@ -419,7 +428,11 @@ class Outside:
         return self._reads[key]
 
     def _number(self, path: Path, real: Any) -> Any:
-        if isinstance(root := _root_of(path), Argument) and root.position in self.history.data and not is_huge(real):
+        if (
+            isinstance(root := _root_of(path), Argument)
+            and root.position in self.history.data
+            and not is_huge(real)
+        ):
             parameter = self._parameter(boundary.ScalarInput, path, Type(np.dtype(type(real))), type(real))
             return Scalar(parameter, type(real))
         is_whole = isinstance(real, (int, np.integer))
@@ -584,3 +597,9 @@ def _is_library_method(real: Any) -> bool:
     function = getattr(real, "__func__", None) if inspect.isroutine(real) else real
     is_traceable = inspect.isfunction(function) or hasattr(type(function), "__varjit_trace__")
     return inspect.isroutine(real) and not is_traceable
+
+
+def _is_plain_vectorize(real: np.vectorize) -> bool:
+    """Whether an object maps a Python function over all of its arguments, element by element."""
+    has_options = real.signature is not None or real.excluded or real.cache
+    return isinstance(real.pyfunc, types.FunctionType) and not has_options

@@ -1,6 +1,5 @@
 """Lets Python and native code share a call of a function that cannot be compiled whole.
 
-`outline` numbers the function's statements, and says which stretches of them may be compiled: the parts.
 `driver` writes the function anew, so that it offers each part to native code and can go on from any
 statement at which that hands back. `handover` is the other side: it traces a part and its ways out.
 """

@@ -29,9 +29,9 @@ from typing import Any
 import numpy as np
 
 from varjit.graph.boundary import HandBack
-from varjit.tracer.language.scopes import SCOPES, own_nodes
 from varjit.tracer.objects import UNBOUND
-from varjit.tracer.parts.outline import VALUE, Loop, Outline, Part, Stage
+from varjit.tracer.syntax.outline import VALUE, Loop, Outline, Part, Stage
+from varjit.tracer.syntax.scopes import SCOPES, own_nodes
 
 Block = list[ast.stmt]
 

@@ -7,35 +7,32 @@ A part ends with an *outcome*: the position from which Python goes on, and the v
   the part in the same way. So does a loop that others may be watching, every few milliseconds.
 - A failed check leaves through a host call that raises `HandBack`, for the start of its statement, if that
   has changed nothing yet. That is slow to take, but costs a call that succeeds nothing.
-
-A trace of a whole call has a `Handover` with no part, which can only refuse what would need one.
 """
 
 from __future__ import annotations
 
 import ast
-import bisect
 import contextlib
-import itertools
 import time
 import types
-from collections.abc import Hashable, Iterator, KeysView, Sequence
+from collections.abc import Callable, Hashable, Iterator, KeysView, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from varjit.graph import ops
 from varjit.graph.boundary import Argument, HandBack, Is
-from varjit.graph.core import INDEX, Block, Invocation, Op, Type, Var
+from varjit.graph.core import INDEX, Block, Invocation, Type, Var
 from varjit.graph.sizes import Size
 from varjit.graph.work import work
 from varjit.tracer import gains
 from varjit.tracer.attempts import Budget, Decision, TooMuchWork
+from varjit.tracer.endings import leaving
 from varjit.tracer.errors import NeedsPython, Raises, Unsupported
 from varjit.tracer.facts import Condition
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import expressions, names, statements
-from varjit.tracer.language.scopes import Names, bound_names, first_line
 from varjit.tracer.numpy_rules.conversion import apply, as_size
 from varjit.tracer.objects import (
     EXIT,
@@ -54,17 +51,13 @@ from varjit.tracer.objects import (
     StandIn,
     references,
 )
-from varjit.tracer.outside import leaving
-from varjit.tracer.parts.outline import VALUE, Loop, Part, Stage, is_handing, is_pythons
 from varjit.tracer.regions.branches import branch
-from varjit.tracer.regions.state import State
+from varjit.tracer.syntax.outline import VALUE, Loop, Part, Stage, is_handing, is_pythons
+from varjit.tracer.syntax.scopes import Names, bound_names, first_line
+from varjit.tracer.tracking.handover import Handover
+from varjit.tracer.tracking.state import State
 from varjit.tracer.values import Array, Method, Scalar, from_size, scalar
 
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
-
-LONG_WORK = 2**27
-"""Element operations that take about as long as native code waits before it runs signal handlers."""
 _TURN_NANOSECONDS = 30_000_000
 _KEPT_FOR_LOOPS = 1_000_000
 _WORK_PER_LOOK = 2**12
@@ -101,21 +94,14 @@ class _HandingBack:
         raise HandBack(self.departure(values))
 
 
-class Handover:
-    def __init__(self, interpreter: Interpreter, part: Part | None) -> None:
+class PartHandover(Handover):
+    can_hand_back = True
+
+    def __init__(self, interpreter: Interpreter, part: Part) -> None:
+        super().__init__(interpreter, interpreter.regions)
         self._interpreter, self.part = interpreter, part
         self.frame: Frame | None = None
-        self.statement: ast.stmt | None = None
-        """The innermost statement of the part's own function that is being traced."""
-        self.is_protected = False
-        """Whether, after an error in the part, the function may read a variable that the part sets."""
-        self.saved_on_interrupt: Names = frozenset()
-        """Those variables, if the function handles Ctrl-C. Setting one is then like a store."""
         self.reach: tuple[ast.stmt, ...] = ()
-        self.sites: dict[Op, ast.stmt | None] = {}
-        """The statement of each host call."""
-        self.causes: list[Unsupported] = []
-        """One for each time that tracing has got to a statement of Python's."""
         self._given: dict[str, Any] = {}
         self._start: _Start | None = None
         self._loops: list[_Progress] = []
@@ -127,7 +113,6 @@ class Handover:
     def run(self, function: types.FunctionType, values: Sequence[Any], most: int) -> Any:
         """Trace at most so many of the part's statements, given its inputs, and give the outcome."""
         interpreter, part = self._interpreter, self.part
-        assert part is not None
         outline, definition = part.outline, part.outline.definition
         self.reach = self._reach(part, most)
         changed = frozenset(outline.set_by(self.reach))
@@ -170,32 +155,22 @@ class Handover:
                 given[name] = outside.read_or_hold(Argument(position), real)
         return given
 
-    def blaming(self, site: Hashable, cause: Unsupported) -> Unsupported:
-        cause.statement = cause.statement or (site if isinstance(site, ast.stmt) else None)
-        return cause
-
     def leave_to_python(self, cause: Unsupported) -> NoReturn:
         """Start again without the statement that caused a refusal."""
-        assert self.part is not None
         statement = self.part.outline.anchor(cause.statement or self.reach[-1], self.part)
         self._interpreter.attempts.retry(Decision.LEAVE_TO_PYTHON, statement, cause)
 
     @contextlib.contextmanager
     def tracing(self, statement: ast.stmt) -> Iterator[None]:
-        """Around each statement of any function."""
-        interpreter, is_own = self._interpreter, self._interpreter.frame is self.frame
-        has_stores = interpreter.hands_over and not interpreter.regions and self._has_stores()
-        block, outer = interpreter.context.builder.block, self.statement
-        first = len(block.ops)
+        interpreter, is_own, outer = self._interpreter, self._interpreter.frame is self.frame, self.statement
         if is_own:
             self.statement = statement
             if statement in self.reach:
                 self._first_ops[statement] = next(interpreter.context.builder.graph.op_ids)
             self.begin(Stage.BEGUN)
         try:
-            yield
-            if has_stores and not self.is_short(block.ops[first:]):
-                self._stop_before(statement if is_own else None)
+            with super().tracing(statement):
+                yield
         except Unsupported as cause:
             self.blaming(self.statement, cause)
             raise
@@ -210,32 +185,23 @@ class Handover:
     def _has_stores(self) -> bool:
         variables = self.frame.variables if self.frame else {}
         are_set = (variables[name] is not self._given.get(name, NOTHING) for name in self.saved_on_interrupt)
-        return any(are_set) or bool(self._interpreter.outside.changed())
+        return any(are_set) or super()._has_stores()
 
-    def is_short(self, program: Sequence[Op]) -> bool:
-        """Whether these ops are sure to end soon, if need be under a guard on sizes."""
-        facts = self._interpreter.context.facts
-        return facts.ensure(LONG_WORK - 1 - work(program, facts.samples.keys(), LONG_WORK))
-
-    def _stop_before(self, statement: ast.stmt | None) -> NoReturn:
-        cause = NeedsPython(
-            "the stores before a long statement are made first", "", self._interpreter.context.source
-        )
-        if statement is None or self.part is None or not self._is_reachable(statement):
+    def _stop_before(self, statement: ast.stmt, cause: NeedsPython) -> NoReturn:
+        if self._interpreter.frame is not self.frame or not self._is_reachable(statement):
             raise cause
         self._interpreter.attempts.retry(Decision.STOP_BEFORE, statement, cause)
 
     def _is_reachable(self, statement: ast.stmt) -> bool:
-        return self.part is not None and self.part.outline.anchor(statement, self.part) is statement
+        return self.part.outline.anchor(statement, self.part) is statement
 
     def begin(self, stage: Stage, value: Any = NOTHING) -> None:
-        """Note that Python could go on from this stage of the current statement, if a check needs that."""
         interpreter, statement, self._start = self._interpreter, self.statement, None
         if interpreter.frame is not self.frame or not interpreter.attempts.cause(
             Decision.COVER_CHECKS, statement
         ):
             return
-        assert self.part is not None and statement is not None
+        assert statement is not None
         outline = self.part.outline
         if self._is_reachable(statement):
             live = (outline.definition.head if stage is Stage.ITERATING else outline.definition.before)[
@@ -251,9 +217,8 @@ class Handover:
             )
 
     def prepared(self, value: Any) -> Any:
-        """The value of an assignment. If working it out had effects, Python would go on from after that."""
         start, is_own = self._start, self._interpreter.frame is self.frame
-        is_split = self.part and self.statement and self.part.outline.prepared_value(self.statement)
+        is_split = self.statement and self.part.outline.prepared_value(self.statement)
         if is_own and start and is_split and not self._is_unchanged(start):
             self.begin(Stage.PREPARED, value)
         return value
@@ -264,9 +229,8 @@ class Handover:
         )
 
     def takes(self, statement: ast.stmt) -> bool:
-        """Trace a statement that ends the part, or else answer False."""
         interpreter, part = self._interpreter, self.part
-        if part is None or interpreter.frame is not self.frame:
+        if interpreter.frame is not self.frame:
             return False
         outline, value = (
             part.outline,
@@ -297,7 +261,6 @@ class Handover:
         self._interpreter.frame.variables.update({EXIT: Exit.RETURN, RESULT: outcome})
 
     def hand_back_unless(self, holds: Var) -> bool:
-        """Go on in Python from the start of the statement unless a condition holds. False if impossible."""
         start = self._start
         if start is None or not self._is_unchanged(start):
             return False
@@ -321,7 +284,7 @@ class Handover:
         given: dict[str, Any] | None = None,
         resumes_loops: bool = True,
     ) -> tuple[Any, ...]:
-        assert self.part is not None and self.frame is not None
+        assert self.frame is not None
         outline, variables = self.part.outline, variables or self.frame.variables
         values = {name: variables[name] for name in (live | outline.always_live) & variables.keys()}
         for loop in self._loops if resumes_loops else ():
@@ -348,7 +311,6 @@ class Handover:
 
     def _leave_makers(self, name: str) -> NoReturn:
         """Have Python set a variable, since only it can make the function or iterator that it needs there."""
-        assert self.part is not None
         outline, cause = (
             self.part.outline,
             NeedsPython("Python needs a function or iterator that is made here"),
@@ -363,20 +325,21 @@ class Handover:
         raise cause
 
     @contextlib.contextmanager
-    def iterating(self, loop: ast.For) -> Iterator[tuple[Any, Size, Any]]:
-        """Gives what a `for` iterates over, how many items to skip, and a function to tell of each count."""
+    def iterating(
+        self, loop: ast.For, evaluate: Callable[[ast.expr], Any]
+    ) -> Iterator[tuple[Any, Size, Any]]:
         interpreter, part = self._interpreter, self.part
-        if part is None or interpreter.frame is not self.frame:
-            yield expressions.evaluate(interpreter, loop.iter), 0, None
+        if interpreter.frame is not self.frame:
+            yield evaluate(loop.iter), 0, None
             return
         header, variables = part.outline.headers[loop], interpreter.frame.variables
         is_remainder = part.is_remainder and loop is part.statements[0]
         leaves = {
-            name: self._given[name] if is_remainder else expressions.evaluate(interpreter, leaf)
+            name: self._given[name] if is_remainder else evaluate(leaf)
             for name, leaf in header.leaves.items()
         }
         variables.update(leaves)
-        items = expressions.evaluate(interpreter, header.items)
+        items = evaluate(header.items)
         for name in leaves:
             del variables[name]
         self._loops.append(progress := _Progress(loop, leaves))
@@ -387,13 +350,12 @@ class Handover:
             self._loops.pop()
 
     def require_turns(self, loop: Hashable, cause: NeedsPython) -> None:
-        """See that a long loop hands back now and then, or else that one around it does."""
         interpreter = self._interpreter
         if isinstance(loop, Loop) and interpreter.frame is self.frame and self._is_reachable(loop):
             if not interpreter.attempts.cause(Decision.TAKE_TURNS, loop):
                 interpreter.attempts.retry(Decision.TAKE_TURNS, loop, cause)
-        elif not interpreter.regions:
-            raise cause
+        else:
+            super().require_turns(loop, cause)
 
     def takes_turns(self, loop: Loop) -> bool:
         interpreter = self._interpreter
@@ -402,8 +364,6 @@ class Handover:
         return is_decided and is_region and interpreter.frame is self.frame
 
     def take_turn(self, loop: Loop) -> bool | Scalar:
-        """At the end of an iteration, end the part if it is time. Tells whether the loop goes on."""
-        assert self.part is not None
         interpreter, outline = self._interpreter, self.part.outline
         context, region = interpreter.context, interpreter.regions[-1]
         builder, each = context.builder, work(region.body.ops, frozenset(), _WORK_PER_LOOK)
@@ -428,13 +388,10 @@ class Handover:
         return branch(interpreter, is_due, look, lambda: True, (loop, look.__name__))
 
     def require_affordable(self, body: Block, budget: Budget) -> None:
-        """See that the budget covers compiling. Code outside loops leaves some for a later loop."""
+        """Code outside loops leaves some of the budget for a later loop."""
         has_loop = any(isinstance(op.primitive, ops.Loop) for op in body.walk())
-        room = budget.left - (0 if has_loop or self.part is None else _KEPT_FOR_LOOPS)
-        ordered = sorted(body.walk(), key=lambda op: op.id)
-        totals = [0.0, *itertools.accumulate(map(gains.compile_work, ordered), initial=gains.COMPILE_PROGRAM)]
-        if totals[-1] > room:
-            first = ordered[min(bisect.bisect(totals, room), len(ordered)) - 1].id if ordered else 0
+        first = gains.first_unaffordable(body, budget.left - (0 if has_loop else _KEPT_FOR_LOOPS))
+        if first is not None:
             begun = [statement for statement, id in self._first_ops.items() if id <= first]
             raise self.blaming(begun[-1] if begun else None, TooMuchWork())
 

@@ -1,5 +1,5 @@
 """What builtins and standard functions do with traced values, as `numpy_rules` says for NumPy's.
 
-`table` is the registry, which `python_builtins` and `iterators` fill. A function that loops or branches is
-`written_out` in plain Python and traced like the user's own code, as is the loop of `vectorize`.
+`table` is the registry, which `python_builtins`, `iterators` and `vectorize` fill. A function that loops or
+branches is in `language.written_out`, and is traced like the user's own code.
 """

@@ -7,7 +7,7 @@ import functools
 import itertools
 import math
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from varjit.graph.sizes import Size
 from varjit.tracer import purity
 from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
-from varjit.tracer.language import attributes, containers, iteration
+from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.language import attributes, containers, iteration, written_out
 from varjit.tracer.numpy_rules import rule_for
 from varjit.tracer.numpy_rules.conversion import as_size, is_scalar
 from varjit.tracer.objects import (
@@ -29,13 +30,9 @@ from varjit.tracer.objects import (
     is_concrete,
     references,
 )
-from varjit.tracer.python_rules import written_out
 from varjit.tracer.python_rules.table import PYTHON_RULES, stands_for
 from varjit.tracer.ranges import range_of
 from varjit.tracer.values import Array, Storage, Traced, from_size
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 _WRITTEN_OUT = {
     sum: written_out.total,

@@ -10,14 +10,15 @@ import functools
 import inspect
 import operator
 import typing
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from varjit.tracer import memmaps
 from varjit.tracer.errors import Unsupported, as_the_function
-from varjit.tracer.language import attributes, containers, iteration, names, operations
+from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.language import attributes, calls, containers, iteration, names, operations, written_out
 from varjit.tracer.numpy_rules.conversion import is_scalar
 from varjit.tracer.objects import (
     UNBOUND,
@@ -29,16 +30,10 @@ from varjit.tracer.objects import (
     like,
     parts,
 )
-from varjit.tracer.python_rules import (
-    iterators,  # noqa: F401 (it lists its functions)
-    vectorize,
-    written_out,
-)
+from varjit.tracer.python_rules import iterators, vectorize  # noqa: F401 (they list their functions)
 from varjit.tracer.python_rules.table import PYTHON_RULES, stands_for
+from varjit.tracer.syntax.operators import OPERATORS
 from varjit.tracer.values import Array, Traced, from_size
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 _NAMED_TUPLE = collections.namedtuple("_NAMED_TUPLE", "")
 _TUPLE_METHODS = {_NAMED_TUPLE._replace.__code__, _NAMED_TUPLE._asdict.__code__, _NAMED_TUPLE._make.__code__}
@@ -63,7 +58,7 @@ def find(function: Any) -> Callable[..., Any] | None:
         return functools.partial(_named_tuple_method, function)
     if type(function).__hash__ is None:
         return None
-    if function in operations.OPERATORS:
+    if function in OPERATORS:
         return lambda interpreter, *operands: operations.operate(interpreter, function, *operands)
     return PYTHON_RULES.get(function)
 
@@ -204,13 +199,6 @@ def _partial(interpreter: Interpreter, function: Any, /, *args: Any, **keywords:
     return Partial(function, args, keywords)
 
 
-@stands_for(np.vectorize)
-def _vectorize(interpreter: Interpreter, pyfunc: Any, otypes: Any = None) -> Any:
-    with as_the_function():
-        checked = np.vectorize(len, interpreter.plain(otypes))
-    return vectorize.vectorized(pyfunc, checked.otypes and tuple(map(np.dtype, checked.otypes)))
-
-
 @stands_for(functools.wraps)
 def _wraps(interpreter: Interpreter, wrapped: Any) -> Any:
     return written_out.unchanged
@@ -273,16 +261,9 @@ def _copied(interpreter: Interpreter, value: Any, copy_part: Callable[[Any], Any
     raise Unsupported("a copy of this object cannot be compiled", "copy its arrays")
 
 
-def require_quiet(modes: Iterable[Any]) -> None:
-    if not all(mode in (None, "ignore", "warn") for mode in modes):
-        raise Unsupported(
-            "compiled code does not detect floating-point errors", "test the result with np.isfinite"
-        )
-
-
 @stands_for(np.errstate)
 def _errstate(interpreter: Interpreter, **modes: Any) -> Any:
-    require_quiet(containers.as_key(interpreter, tuple(modes.values())))
+    calls.require_quiet(containers.as_key(interpreter, tuple(modes.values())))
     return contextlib.nullcontext()
 
 

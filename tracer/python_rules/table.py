@@ -8,12 +8,10 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from varjit.tracer.errors import Unsupported
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.interpreter import Interpreter
 
 PYTHON_RULES: dict[Any, Callable[..., Any]] = {}
 

@@ -2,31 +2,19 @@
 
 from __future__ import annotations
 
-import types
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from varjit.tracer.errors import NoLowering, Unsupported
+from varjit.tracer.errors import NoLowering, Unsupported, as_the_function
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.composing import flattened, reshaped
 from varjit.tracer.numpy_rules.conversion import as_array
 from varjit.tracer.numpy_rules.shapes.reshaping import broadcast_arrays
-from varjit.tracer.objects import Partial
+from varjit.tracer.objects import Partial, call_vectorized
+from varjit.tracer.python_rules.table import stands_for
 from varjit.tracer.values import Array
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
-
-
-def is_plain(real: np.vectorize) -> bool:
-    """Whether an object maps a Python function over all of its arguments, element by element."""
-    has_options = real.signature is not None or real.excluded or real.cache
-    return isinstance(real.pyfunc, types.FunctionType) and not has_options
-
-
-def vectorized(function: Any, otypes: Any) -> Partial:
-    return Partial(_Mapper(), (function, otypes))
 
 
 def _map(function: Any, otypes: Any, columns: Any) -> Any:
@@ -45,24 +33,30 @@ def _map(function: Any, otypes: Any, columns: Any) -> Any:
     return results
 
 
-class _Mapper:
-    def __varjit_trace__(self, interpreter: Interpreter, args: Any, kwargs: Any) -> Any:
-        function, otypes, *given = args
-        if kwargs or not given:
-            raise Unsupported("a vectorized function needs positional arguments, and only those")
-        arrays = broadcast_arrays(*(as_array(interpreter.plain(value)) for value in given))
-        order = layout.iteration_order(arrays, arrays[0].ndim)
-        columns = tuple(flattened(layout.transposed(array, order)) for array in arrays)
-        shape = layout.permuted(arrays[0].extents, order)
+@stands_for(np.vectorize)
+def _vectorize(interpreter: Interpreter, pyfunc: Any, otypes: Any = None) -> Any:
+    with as_the_function():
+        checked = np.vectorize(len, interpreter.plain(otypes))
+    return Partial(call_vectorized, (pyfunc, checked.otypes and tuple(map(np.dtype, checked.otypes))))
 
-        def shaped(flat: list[Array]) -> Any:
-            results = tuple(Array.of(reshaped(result, shape).read(), order) for result in flat)
-            return results[0] if len(results) == 1 else results
 
-        try:
-            return interpreter.using_plain([interpreter.call(_map, (function, otypes, columns), {})], shaped)
-        except NoLowering as refusal:
-            if otypes is not None:
-                raise
-            cause = f"the dtype of a vectorized function's result is not known ({refusal.cause})"
-            raise Unsupported(cause, "give np.vectorize its otypes") from None
+@stands_for(call_vectorized)
+def _call(interpreter: Interpreter, function: Any, otypes: Any, /, *given: Any, **kwargs: Any) -> Any:
+    if kwargs or not given:
+        raise Unsupported("a vectorized function needs positional arguments, and only those")
+    arrays = broadcast_arrays(*(as_array(interpreter.plain(value)) for value in given))
+    order = layout.iteration_order(arrays, arrays[0].ndim)
+    columns = tuple(flattened(layout.transposed(array, order)) for array in arrays)
+    shape = layout.permuted(arrays[0].extents, order)
+
+    def shaped(flat: list[Array]) -> Any:
+        results = tuple(Array.of(reshaped(result, shape).read(), order) for result in flat)
+        return results[0] if len(results) == 1 else results
+
+    try:
+        return interpreter.using_plain([interpreter.call(_map, (function, otypes, columns), {})], shaped)
+    except NoLowering as refusal:
+        if otypes is not None:
+            raise
+        cause = f"the dtype of a vectorized function's result is not known ({refusal.cause})"
+        raise Unsupported(cause, "give np.vectorize its otypes") from None

@@ -9,23 +9,21 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from varjit.graph import ops
 from varjit.graph.core import OBJECT, Block, Op, Source, Var
 from varjit.graph.ops.functions import FUNCTIONS
 from varjit.tracer.attempts import Decision
 from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import apply
 from varjit.tracer.objects import NOTHING, UNBOUND, Choice, references
 from varjit.tracer.regions import raising
 from varjit.tracer.regions.forms import Packing, Unpacking, emit_if, slots_of
 from varjit.tracer.regions.joins import Joiner
-from varjit.tracer.regions.state import Place, State
+from varjit.tracer.tracking.state import Place, State
 from varjit.tracer.values import Scalar, Storage, scalar
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 Action = Callable[[], Any]
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from varjit.tracer.attempts import Decision
 from varjit.tracer.context import current
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.facts import Condition
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules import call
 from varjit.tracer.numpy_rules.conversion import apply, as_axis, as_size, from_condition
 from varjit.tracer.objects import Mirror, Run, has_run, is_concrete, length_of, like, references
@@ -36,14 +37,11 @@ from varjit.tracer.regions.forms import (
 )
 from varjit.tracer.regions.joins import Joiner
 from varjit.tracer.regions.list_forms import ListForm, Rows, rows_of
-from varjit.tracer.regions.state import State
+from varjit.tracer.tracking.state import State
 from varjit.tracer.values import Array, Storage, from_size, inverse
 
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
-
-def unroll(interpreter: Interpreter, run: Run) -> NoReturn:
+def unroll(interpreter: Interpreter, run: Run[Form]) -> NoReturn:
     cause = "a list that grows in a long loop is used in a way that needs each of its items"
     refusal = Unsupported(cause, "make an array of it first", current().source)
     interpreter.attempts.retry(Decision.UNROLL, run.site, refusal)
@@ -84,7 +82,7 @@ def item_at(interpreter: Interpreter, items: list[Any], index: Any) -> Any:
     return among(items)
 
 
-def _from_run(interpreter: Interpreter, run: Run, position: Size) -> Any:
+def _from_run(interpreter: Interpreter, run: Run[Form], position: Size) -> Any:
     unpacking = Unpacking(interpreter, rows_of(run, position), run.site)
     value = run.form.unpack(unpacking)
     if any(isinstance(each, (list, dict)) for each in references([value])):
@@ -157,7 +155,7 @@ def repeated(interpreter: Interpreter, number: Any, count: Any) -> list[Any]:
     return _as_run(interpreter, rows, site)
 
 
-def filled(run: Run) -> list[Var]:
+def filled(run: Run[Form]) -> list[Var]:
     """The part of each buffer that holds items."""
     shapes = [(run.length, *buffer.var.shape[1:]) for buffer in run.buffers]
     return [
@@ -195,7 +193,7 @@ def as_array(interpreter: Interpreter, items: list[Any]) -> Array:
     return pieces[0] if len(pieces) == 1 else call(np.concatenate, pieces)
 
 
-def _run_array(interpreter: Interpreter, run: Run) -> Array:
+def _run_array(interpreter: Interpreter, run: Run[Form]) -> Array:
     columns = iter(filled(run))
 
     def array(form: Form, outer: Shape) -> Array:
@@ -251,7 +249,7 @@ def joined(interpreter: Interpreter, function: Any, items: list[Any], axis: Any 
 JOINS = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack)
 
 
-def list_maker(interpreter: Interpreter, run: Run) -> Any:
+def list_maker(interpreter: Interpreter, run: Run[Form]) -> Any:
     """A function from the length and the filled buffers to the items, for use when the program runs.
 
     It works by columns, so that NumPy and `zip` do the looping.

@@ -9,14 +9,11 @@ from __future__ import annotations
 import ast
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 from varjit.graph.core import Parameter, Var, reachable
-from varjit.tracer.regions.state import State
+from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.tracking.state import State
 from varjit.tracer.values import Scalar
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 
 @contextlib.contextmanager

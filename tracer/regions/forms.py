@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,14 +21,12 @@ from varjit.graph.core import INDEX, OBJECT, Type, Var
 from varjit.graph.index_map import IndexMap
 from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.context import current
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import apply
 from varjit.tracer.objects import NOTHING, Blend, Choice, Instance, Opaque, like, parts
-from varjit.tracer.regions import births
+from varjit.tracer.tracking import births
+from varjit.tracer.tracking.state import State
 from varjit.tracer.values import Array, Order, Scalar, Storage, scalar
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
-    from varjit.tracer.regions.joins import Joiner
 
 
 class Slot(NamedTuple):
@@ -40,11 +38,23 @@ class Slot(NamedTuple):
     """Whether this is the tag of a choice among arrays that exist already."""
 
 
+class Merge(Protocol):
+    """What packing needs of the `joins.Joiner` that chose the forms."""
+
+    interpreter: Interpreter
+    entry: State
+    copied: list[Any]
+
+    def describe(self, value: Any) -> Form: ...
+
+    def unify(self, first: Form, second: Form) -> Form | None: ...
+
+
 @dataclass
 class Packing:
     """Vars, with None where any will do, and the storage that each array came from."""
 
-    joiner: Joiner
+    joiner: Merge
     vars: list[Var | None] = field(default_factory=list)
     sources: list[tuple[int, Storage]] = field(default_factory=list)
 
@@ -361,7 +371,7 @@ class ChoiceForm(Form):
         for position, form in enumerate(self.alternatives):
             packing.add(form, value if position == chosen else NOTHING)
 
-    def covering(self, joiner: Joiner, form: Form) -> int | None:
+    def covering(self, joiner: Merge, form: Form) -> int | None:
         """The position of the alternative that includes every value of a form."""
         fitting = (k for k, mine in enumerate(self.alternatives) if joiner.unify(mine, form) == mine)
         return self.alternatives.index(form) if form in self.alternatives else next(fitting, None)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from varjit.graph.index_map import IndexMap
 from varjit.graph.sizes import Size
 from varjit.tracer.errors import Unsupported
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.conversion import is_scalar
 from varjit.tracer.objects import (
@@ -39,11 +40,8 @@ from varjit.tracer.regions.forms import (
     starts_of,
 )
 from varjit.tracer.regions.list_forms import ListForm, capacity_of
-from varjit.tracer.regions.state import Place, State
+from varjit.tracer.tracking.state import Place, State
 from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, is_huge, type_of
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 ANYTHING: Form = Same(NOTHING)
 """The form of a value that is never read. Joining with it changes nothing."""

@@ -72,7 +72,7 @@ class ListForm(Form):
         return [*items, run]
 
 
-def capacity_of(run: Run) -> Size | None:
+def capacity_of(run: Run[Form]) -> Size | None:
     return run.buffers[0].var.shape[0] if run.buffers else None
 
 
@@ -81,7 +81,7 @@ def row_map(buffer: Var, position: Size) -> IndexMap:
     return IndexMap(buffer.shape[1:], (position, *axes(buffer.shape[1:])))
 
 
-def rows_of(run: Run, position: Size) -> list[Var]:
+def rows_of(run: Run[Form], position: Size) -> list[Var]:
     return [current().builder.view(buffer.var, row_map(buffer.var, position)) for buffer in run.buffers]
 
 
@@ -102,7 +102,7 @@ class Rows:
             current().builder.apply(ops.Empty(s.dtype, shape)) for s, shape in zip(self.slots, shapes)
         ]
 
-    def take_over(self, run: Run) -> None:
+    def take_over(self, run: Run[Form]) -> None:
         self.buffers, self.length = [storage.var for storage in run.buffers], run.length
         self.sources += enumerate(run.buffers)
 
@@ -136,7 +136,7 @@ class Rows:
         self.store(self.length, item)
         self.length += 1
 
-    def extend(self, run: Run) -> None:
+    def extend(self, run: Run[Form]) -> None:
         """Append the items of a run, whose form may be narrower, in a loop."""
         builder, index, before = current().builder, Symbol("i", 0, run.length - 1), self.buffers
         always, body = builder.constant(True, BOOL), builder.new_block([buffer.type for buffer in before])

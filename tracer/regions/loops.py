@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from varjit.graph import ops, sizes
 from varjit.graph.core import BOOL, Block, Op, Type, Var
@@ -18,11 +18,10 @@ from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.attempts import Decision
 from varjit.tracer.errors import NeedsPython, OverLimit, Raises, Unsupported
 from varjit.tracer.facts import Condition
-from varjit.tracer.language import names
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import from_condition
 from varjit.tracer.objects import NOTHING, UNBOUND, Blend, Choice, Exit, Instance, Run, has_run
 from varjit.tracer.regions import raising
-from varjit.tracer.regions.aliases import Pair
 from varjit.tracer.regions.branches import branch, require_unshared, split, when
 from varjit.tracer.regions.forms import (
     ArrayForm,
@@ -37,11 +36,9 @@ from varjit.tracer.regions.forms import (
 )
 from varjit.tracer.regions.joins import ANYTHING, Joiner
 from varjit.tracer.regions.list_forms import ListForm
-from varjit.tracer.regions.state import Place, State
-from varjit.tracer.values import Array, Scalar, Storage, scalar
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.tracking.aliases import Pair
+from varjit.tracer.tracking.state import Place, State
+from varjit.tracer.values import Array, Scalar, Storage, give_name, scalar
 
 Truth = bool | Scalar
 Iteration = Callable[[Size], Truth]
@@ -137,7 +134,7 @@ def _as_region(
 ) -> Truth:
     if not interpreter.attempts.cause(Decision.KEEP_APART, site):
         try:
-            return Region(interpreter, entry, count, iteration, site, proceed, may_peel=True).trace()
+            return _LoopTracer(interpreter, entry, count, iteration, site, proceed, may_peel=True).trace()
         except _Peel:
             entry.restore()
             interpreter.context.restore(entry.snapshot)
@@ -150,14 +147,16 @@ def _as_region(
         rest = None if count is None else count - 1
         if again is False or rest == 0:
             return again
-        return Region(interpreter, State(interpreter), rest, lambda k: iteration(k + 1), site, again).trace()
+        return _LoopTracer(
+            interpreter, State(interpreter), rest, lambda k: iteration(k + 1), site, again
+        ).trace()
 
     begins = proceed if count is None else interpreter.truth(from_condition(Condition(count - 1)))
     return branch(interpreter, begins, peeled, lambda: count is not None, site)
 
 
 @dataclass(eq=False)
-class Region:
+class _LoopTracer:
     interpreter: Interpreter
     entry: State
     count: Size | None
@@ -221,7 +220,7 @@ class Region:
             values[place][-1].length = stride * iterations  # type: ignore[operator]
         for place, value in values.items():
             if isinstance(place.key, str) and place.key.isidentifier():
-                names.give_name(value, place.key)
+                give_name(value, place.key)
         self.entry.install(values, dict(zip(self.storages, vars[unpacking.position :])))
         self.interpreter.aliases.link(pairs, unpacking.storages, self.site)
         self.joiner.require_released(self.site)

@@ -9,17 +9,15 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from varjit.tracer import library
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import apply, as_var, is_scalar
 from varjit.tracer.objects import Blend
 from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, type_of
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 _COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 _ADDITIVE = {operator.add: "add", operator.sub: "subtract"}

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import inspect
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from varjit.graph import ops
 from varjit.graph.core import Source, Var
 from varjit.tracer.errors import Raises
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.interpreter import Interpreter
 
 
 class Thrown(Raises):

@@ -7,7 +7,7 @@ import pytest
 
 from support.tracing import Traced, assert_same, check, wave
 from varjit.tracer import Unsupported, trace
-from varjit.tracer.language.source import find_definition
+from varjit.tracer.syntax.source import find_definition
 
 X = wave(4)
 BRANCHING = """\

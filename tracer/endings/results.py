@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Hashable, KeysView
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from varjit.graph.boundary import Call, Collection, Existing, Literal, Template
 from varjit.graph.core import Var
 from varjit.graph.index_map import IndexMap, row_major_strides
 from varjit.tracer.attempts import Decision
+from varjit.tracer.endings import stores
 from varjit.tracer.errors import NeedsPython, Unsupported
-from varjit.tracer.host.arguments import make_instance
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.memmaps import as_memmap, file_under, is_memmap
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.reinterpreting import Reinterpreted
@@ -31,15 +32,12 @@ from varjit.tracer.objects import (
     Run,
     StandIn,
     has_run,
+    make_instance,
     references,
 )
-from varjit.tracer.outside import stores
 from varjit.tracer.regions import buffered_lists
-from varjit.tracer.regions.forms import ArrayForm, ScalarForm
+from varjit.tracer.regions.forms import ArrayForm, Form, ScalarForm
 from varjit.tracer.values import Array, Method, Order, Scalar, Storage
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 
 class Results:
@@ -144,7 +142,7 @@ class Results:
                 raise Unsupported("a function or iterator that the function made outlives the call")
         return Literal(None if value is NOTHING else value)
 
-    def _run(self, run: Run) -> Template:
+    def _run(self, run: Run[Form]) -> Template:
         if self.interpreter.hands_over and any(self._may_be_shared(buffer) for buffer in run.buffers):
             raise NeedsPython("a list that a loop built holds arrays that something else may hold too")
         columns = [

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from varjit.graph import sizes
-from varjit.graph.core import Parameter, Var
+from varjit.graph.core import Block, Parameter, Var
 from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.objects import (
@@ -29,11 +29,8 @@ from varjit.tracer.objects import (
     parts,
     references,
 )
+from varjit.tracer.tracking.workspace import Workspace
 from varjit.tracer.values import Array, Method, Scalar, Storage
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
-
 
 _COST_PER_VALUE = 10
 """Of remembering and comparing, in the units of a `Budget`."""
@@ -45,13 +42,13 @@ class Place(NamedTuple):
 
 
 class State:
-    def __init__(self, interpreter: Interpreter) -> None:
-        self.context, self.outside = interpreter.context, interpreter.outside
+    def __init__(self, workspace: Workspace) -> None:
+        self.context, self.outside = workspace.context, workspace.outside
         self.snapshot = self.context.snapshot()
         self._first_var = next(self.context.builder.graph.var_ids)
         self._first_symbol = Symbol("").rank
-        self._found = list(references(interpreter.roots()))  # Kept alive, so that their ids stay theirs.
-        interpreter.attempts.spend(_COST_PER_VALUE * len(self._found))
+        self._found = list(references(workspace.roots()))  # Kept alive, so that their ids stay theirs.
+        workspace.attempts.spend(_COST_PER_VALUE * len(self._found))
         self._references = Counter(map(id, self._found))
         self._copies: dict[int, tuple[Any, Any]] = {}
         self._owners: dict[int, Instance | Frame] = {}
@@ -176,3 +173,13 @@ class State:
             case Partial():
                 return self.is_old((value.function, value.args, *value.keywords.values()))
         return False
+
+
+class Region(Protocol):
+    """A loop whose body is being traced as a block."""
+
+    site: Hashable
+    entry: State
+    index: Symbol
+    body: Block
+    waits: bool

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from varjit.graph import ops
 from varjit.graph.assembly import Assembly
 from varjit.graph.boundary import Template
 from varjit.graph.core import Var
-from varjit.tracer.outside.results import Results
+from varjit.tracer.endings.results import Results
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.regions.forms import emit_if
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 
 @dataclass(frozen=True)

@@ -8,23 +8,20 @@ starts the trace again, to keep them apart at the place that merged them.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.objects import Choice, references
-from varjit.tracer.regions.state import State
+from varjit.tracer.tracking.state import Region, State
+from varjit.tracer.tracking.workspace import Workspace
 from varjit.tracer.values import Array, Storage
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 Pair = tuple[int, int | Storage]
 """A merged array, by its position among the merged vars, and another such or an older storage."""
 
 
 class Aliases:
-    def __init__(self, interpreter: Interpreter) -> None:
-        self._interpreter = interpreter
+    def __init__(self, workspace: Workspace, regions: list[Region]) -> None:
+        self._workspace, self._regions = workspace, regions
         self.links: dict[Storage, dict[Storage, Hashable]] = {}
         self.identities: dict[Array, Choice] = {}
         """For a merged array, which array from outside it is, if any: None is the first alternative."""
@@ -38,9 +35,9 @@ class Aliases:
         """Pairs of a copy and its source, of which NumPy makes a view instead where sizes leave no gaps."""
 
     def reachable(self) -> set[Storage]:
-        found = references(self._interpreter.roots())
+        found = references(self._workspace.roots())
         storages = (value.storage if isinstance(value, Array) else value for value in found)
-        return {*self._interpreter.outside.arrays, *(s.memory for s in storages if isinstance(s, Storage))}
+        return {*self._workspace.outside.arrays, *(s.memory for s in storages if isinstance(s, Storage))}
 
     def pairs(self, sources: Sequence[tuple[int, Storage]], entry: State) -> set[Pair]:
         """What may be one array after a merge, given the storage that goes into each position."""
@@ -66,7 +63,7 @@ class Aliases:
         self.forced_copies.add(frozenset((copy.memory, source.memory)))
 
     def note_listed(self, array: Array) -> None:
-        storage, loops = array.storage, self._interpreter.regions
+        storage, loops = array.storage, self._regions
         is_new = bool(loops) and not loops[-1].entry.is_old_storage(storage) and storage.var.owner is not None
         self.lists_share |= (
             not is_new or array is not storage.owner or storage in self.links or storage in self.listed
@@ -93,4 +90,4 @@ class Aliases:
 
     def conflict(self, site: Hashable) -> None:
         cause = "an array is written or returned that may or may not be another one, depending on the data"
-        self._interpreter.attempts.separate(site, Unsupported(cause, "copy it where it is assigned"))
+        self._workspace.attempts.separate(site, Unsupported(cause, "copy it where it is assigned"))

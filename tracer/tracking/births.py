@@ -14,16 +14,13 @@ in the attempt after one that needed it.
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING
 
 from varjit.graph.core import Var
 from varjit.graph.sizes import Size
 from varjit.tracer.attempts import Attempts, Decision
 from varjit.tracer.context import current
+from varjit.tracer.tracking.state import Region
 from varjit.tracer.values import Array, Storage
-
-if TYPE_CHECKING:
-    from varjit.tracer.regions.loops import Region
 
 MOST_LOOPS = 3
 PARTS = 1 + MOST_LOOPS

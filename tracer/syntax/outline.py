@@ -13,7 +13,7 @@ import itertools
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
-from varjit.tracer.language.scopes import Definition, Names, bound_names, mentioned_names, own_nodes
+from varjit.tracer.syntax.scopes import Definition, Names, bound_names, mentioned_names, own_nodes
 
 Loop = ast.For | ast.While
 

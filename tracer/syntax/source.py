@@ -19,7 +19,7 @@ from collections.abc import Iterable, Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
-from varjit.tracer.language.scopes import Definition, FunctionNode, first_line
+from varjit.tracer.syntax.scopes import Definition, FunctionNode, first_line
 
 # Whether `np.f(x)` is compiled as a method call depends on imports elsewhere in the file.
 _IGNORED = frozenset({"NOP", "EXTENDED_ARG", "PUSH_NULL", "RESUME", "NOT_TAKEN"})

@@ -18,16 +18,14 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from varjit.graph import ops
 from varjit.graph.core import Block, Op, Parameter, Var
 from varjit.tracer.attempts import Decision, Restart
+from varjit.tracer.endings import leaving
 from varjit.tracer.errors import NeedsPython
-from varjit.tracer.outside import leaving
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.interpreter import Interpreter
 
 _MOVABLE = (ops.Constant, ops.Index, ops.Elementwise, ops.Cast, ops.View, ops.Reduce, ops.ElementNote)
 """With no lookups and only entry symbols, these are safe to compute whatever an earlier check would say."""
@@ -44,8 +42,6 @@ class Unwinding:
         self._interpreter = interpreter
         self._exposed: dict[Op, _Exposure] = {}
         self._may_cover = True
-        self.caught: tuple[Any, ...] = ()
-        """The exceptions that a `try` around the code being traced would catch."""
 
     @contextlib.contextmanager
     def uncovered(self) -> Iterator[None]:
@@ -56,17 +52,11 @@ class Unwinding:
         finally:
             self._may_cover = outer
 
-    @property
-    def can_raise(self) -> bool:
-        """Whether an error may leave native code here with nothing further done."""
-        interpreter = self._interpreter
-        return not (self.caught or interpreter.handover.is_protected or interpreter.outside.changed())
-
     def after_check(self, op: Op) -> None:
         interpreter, check = self._interpreter, op.primitive
         assert isinstance(check, ops.Check)
         handover, block = interpreter.handover, interpreter.context.builder.block
-        needs_python = check.rerun or handover.is_protected or issubclass(check.exception, self.caught)
+        needs_python = check.rerun or handover.is_protected or issubclass(check.exception, interpreter.caught)
         if not (needs_python or interpreter.outside.changed()):
             return
         site = handover.statement or op.source
@@ -99,7 +89,7 @@ class Unwinding:
             what = "may have to go on in Python" if needs_python else "may raise with stores still to make"
             cause = NeedsPython(f"after other effects, this {what}", "", op.source)
             is_tried = site not in is_decided and attempts.cause(Decision.COVER_CHECKS, site)
-            if is_tried or (needs_python and not interpreter.handover.part):
+            if is_tried or (needs_python and not interpreter.handover.can_hand_back):
                 raise interpreter.handover.blaming(site, cause)
             attempts.note(Decision.COVER_CHECKS, site, cause)
             is_decided.add(site)

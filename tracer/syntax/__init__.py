@@ -1,0 +1,5 @@
+"""What a function's text says, before anything is traced.
+
+`source` finds its syntax tree, and `scopes` says which of its names are live. `outline` numbers its
+statements, and says which stretches of them may be compiled: the parts. `operators` is a table.
+"""
