@@ -8,15 +8,15 @@ argument alive, except the functions, types and other constants that `Root` and 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from varjit.graph.core import Graph, Source
+from varjit.graph.core import Graph, Parameter, Source
 from varjit.graph.index_map import IndexMap
-from varjit.graph.sizes import Symbol
+from varjit.graph.sizes import Size, Symbol
 
 
 @dataclass(frozen=True)
@@ -269,3 +269,45 @@ class Trace:
     result: Template
     needs_rerun_at: Source | None = None
     """A place, such as a `try`, where a failed check is no error, and only Python can give the answer."""
+
+
+def order_of(guard: Input) -> tuple[int, ...]:
+    """The transposition that turns the caller's value into the parameter."""
+    return guard.order if isinstance(guard, ArrayInput) else ()
+
+
+def symbol_sources(parameter: Parameter) -> list[tuple[Size, int | None]]:
+    """Each size that an argument must equal, with the axis that gives it, or None for the value itself."""
+    extents: list[tuple[Size, int | None]] = [(size, axis) for axis, size in enumerate(parameter.shape)]
+    return extents if parameter.symbol is None else [(parameter.symbol, None)]
+
+
+def conditions(graph: Graph) -> list[Size]:
+    """Everything that the values of the graph's symbols must keep nonnegative."""
+    lower = [symbol - symbol.lower for symbol in graph.symbols if symbol.lower is not None]
+    upper = [symbol.upper - symbol for symbol in graph.symbols if symbol.upper is not None]
+    return [*lower, *upper, *graph.assumptions]
+
+
+def _parts(template: Template) -> Sequence[Template]:
+    match template:
+        case ViewResult():
+            return [template.base]
+        case Collection():
+            return template.items
+        case Call():
+            return template.arguments
+        case Select():
+            return template.alternatives
+    return []
+
+
+def templates_of(trace: Trace) -> Iterator[Template]:
+    """Each of a trace's templates, once."""
+    seen: set[Template] = set()
+    pending = [trace.result, *trace.effects]
+    while pending:
+        if (template := pending.pop()) not in seen:
+            seen.add(template)
+            pending += _parts(template)
+            yield template

@@ -13,7 +13,7 @@ from varjit.graph import boundary, sizes
 from varjit.graph.assembly import NoSuchPath, follow, last_step
 from varjit.graph.core import Graph, Layout, Parameter
 from varjit.graph.overlap import are_disjoint
-from varjit.graph.sizes import Size, Symbol
+from varjit.graph.sizes import Symbol
 
 
 class GuardsFailed(Exception):
@@ -41,7 +41,7 @@ def bind(trace: boundary.Trace, args: Sequence[Any], kwargs: Mapping[str, Any]) 
     except NoSuchPath:
         return None
     symbols = bind_symbols(graph, binding.arguments)
-    if symbols is None or any(sizes.evaluate(size, symbols) < 0 for size in conditions(graph)):
+    if symbols is None or any(sizes.evaluate(size, symbols) < 0 for size in boundary.conditions(graph)):
         return None
     binding.symbols = symbols
     pairs = ((binding.arguments[a], binding.arguments[b]) for a, b in disjoint_pairs(trace))
@@ -165,28 +165,15 @@ def _is_writable(array: np.ndarray) -> bool:
     return True
 
 
-def symbol_sources(parameter: Parameter) -> list[tuple[Size, int | None]]:
-    """Each size that an argument must equal, with the axis that gives it, or None for the value itself."""
-    extents: list[tuple[Size, int | None]] = [(size, axis) for axis, size in enumerate(parameter.shape)]
-    return extents if parameter.symbol is None else [(parameter.symbol, None)]
-
-
 def bind_symbols(graph: Graph, arguments: Sequence[Any]) -> dict[Symbol, int] | None:
     """The value of each of the graph's symbols, or None if the arguments do not have its shapes."""
     found = [
         (size, int(argument) if axis is None else argument.shape[axis])
         for parameter, argument in zip(graph.parameters, arguments)
-        for size, axis in symbol_sources(parameter)
+        for size, axis in boundary.symbol_sources(parameter)
     ]
     symbols = {size: value for size, value in found if isinstance(size, Symbol)}
     return symbols if all(sizes.evaluate(size, symbols) == value for size, value in found) else None
-
-
-def conditions(graph: Graph) -> list[Size]:
-    """Everything that the values of the graph's symbols must keep nonnegative."""
-    lower = [symbol - symbol.lower for symbol in graph.symbols if symbol.lower is not None]
-    upper = [symbol.upper - symbol for symbol in graph.symbols if symbol.upper is not None]
-    return [*lower, *upper, *graph.assumptions]
 
 
 def disjoint_pairs(trace: boundary.Trace) -> list[tuple[int, int]]:

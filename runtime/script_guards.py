@@ -197,7 +197,7 @@ class GuardWriter:
         for size, cell in found:
             if writer.size(size) != cell:
                 writer.emit(Step.SAME, writer.size(size), cell, True)
-        for size in dict.fromkeys(guards.conditions(graph)):
+        for size in dict.fromkeys(boundary.conditions(graph)):
             writer.emit(Step.NONNEGATIVE, writer.size(size))
         for first, second in guards.disjoint_pairs(trace):
             with writer.when(writer.compute(Step.APART, arrays[first], arrays[second]), nonzero=False):

@@ -38,7 +38,7 @@ class ResultWriter:
 
     def write(self, on_failure: Callable[[int, int], None]) -> None:
         writer, program, graph = self.writer, self.program, self.trace.graph
-        for template in templates.walk(self.trace):
+        for template in boundary.templates_of(self.trace):
             if isinstance(template, boundary.Existing):
                 writer.computed[template] = self.guards.path(template.path)
             elif isinstance(template, boundary.ArrayResult):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from varjit.graph import boundary
@@ -11,37 +11,13 @@ from varjit.runtime.guards import Binding
 from varjit.runtime.memory import strided_view
 
 
-def parts(template: boundary.Template) -> Sequence[boundary.Template]:
-    match template:
-        case boundary.ViewResult():
-            return [template.base]
-        case boundary.Collection():
-            return template.items
-        case boundary.Call():
-            return template.arguments
-        case boundary.Select():
-            return template.alternatives
-    return []
-
-
-def walk(trace: boundary.Trace) -> Iterator[boundary.Template]:
-    """Each of a trace's templates, once."""
-    seen: set[boundary.Template] = set()
-    pending = [trace.result, *trace.effects]
-    while pending:
-        if (template := pending.pop()) not in seen:
-            seen.add(template)
-            pending += parts(template)
-            yield template
-
-
 class Assembler(Assembly):
     """Made before the graph runs, because `Existing` names what was there when the call began."""
 
     strided = staticmethod(strided_view)  # Which gives a view the `.base` that slicing would.
 
     def __init__(self, trace: boundary.Trace, binding: Binding) -> None:
-        existing = (each for each in walk(trace) if isinstance(each, boundary.Existing))
+        existing = (each for each in boundary.templates_of(trace) if isinstance(each, boundary.Existing))
         super().__init__(binding.symbols, {each: follow(each.path, binding.values) for each in existing})
         self.trace = trace
 

@@ -23,6 +23,7 @@ before it, and no modules form a cycle.
     language/           Python's syntax
     python_rules/       its builtins and standard functions
     parts/              how Python and native code share a call
+    extensions/         custom ops and loaded functions
     tracer              the interpreter with its methods filled in
     tracing             one trace
 """

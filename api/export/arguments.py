@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from varjit.export.likeness import SameClass
-from varjit.export.portable import Portable, order_of, steps_of
+from varjit.export.portable import Portable, steps_of
 from varjit.graph import boundary, sizes
 from varjit.graph.assembly import NoSuchPath, follow, inverse
 from varjit.graph.core import Parameter
 from varjit.graph.overlap import are_disjoint
 from varjit.graph.sizes import Symbol
-from varjit.runtime import guards, templates
+from varjit.runtime import guards
 from varjit.runtime.guards import Binding
 
 
@@ -29,7 +29,7 @@ def bind_arguments(portable: Portable, values: Sequence[Any]) -> tuple[Binding, 
             given[guard.parameter] = _input(portable, guard, _at(portable, guard.path, values))
         elif flaw := _flaw(portable, guard, values):
             raise ValueError(f"{flaw}, as when {graph.name} was exported")
-    for template in templates.walk(trace):
+    for template in boundary.templates_of(trace):
         if isinstance(template, boundary.Existing):
             _at(portable, template.path, values)
     symbols = _bind_symbols(portable, given)
@@ -112,13 +112,13 @@ def _input(portable: Portable, guard: boundary.Input, value: Any) -> np.ndarray:
         raise ValueError(f"{name} must be {describe(guard, parameter)}, but has the shape {value.shape}")
     if is_written and not value.flags.writeable:
         raise ValueError(f"{name} is written, but it is read-only")
-    return np.asarray(value).transpose(order_of(guard))
+    return np.asarray(value).transpose(boundary.order_of(guard))
 
 
 def describe(guard: boundary.Input, parameter: Parameter) -> str:
     if isinstance(guard, boundary.ScalarInput):
         return f"of the type {guard.type.__name__}"
-    shape = tuple(parameter.shape[axis] for axis in inverse(order_of(guard)))
+    shape = tuple(parameter.shape[axis] for axis in inverse(boundary.order_of(guard)))
     return f"an array of the dtype {parameter.dtype} and the shape {shape}"
 
 
@@ -128,7 +128,7 @@ def _bind_symbols(portable: Portable, given: Sequence[np.ndarray]) -> dict[Symbo
         (guard, size, int(array) if axis is None else array.shape[axis])
         for guard in portable.inputs
         for array in [given[guard.parameter]]
-        for size, axis in guards.symbol_sources(graph.parameters[guard.parameter])
+        for size, axis in boundary.symbol_sources(graph.parameters[guard.parameter])
     ]
     firsts = {size: (guard, value) for guard, size, value in reversed(found) if isinstance(size, Symbol)}
     symbols = {symbol: value for symbol, (_, value) in firsts.items()}
@@ -140,11 +140,11 @@ def _bind_symbols(portable: Portable, given: Sequence[np.ndarray]) -> dict[Symbo
     for guard, size, value in found:
         if sizes.evaluate(size, symbols) != value:
             wanted = describe(guard, graph.parameters[guard.parameter])
-            shape = given[guard.parameter].transpose(inverse(order_of(guard))).shape
+            shape = given[guard.parameter].transpose(inverse(boundary.order_of(guard))).shape
             raise ValueError(
                 f"{portable.spell(guard.path)} must be {wanted}, but has the shape {shape}{origins(size)}"
             )
-    for size in guards.conditions(graph):
+    for size in boundary.conditions(graph):
         if sizes.evaluate(size, symbols) < 0:
             raise ValueError(f"{graph.name} was exported for {size} >= 0{origins(size)}")
     return symbols

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from varjit.compiler.passes.notes import remove_notes
-from varjit.export.portable import Portable, Record, order_of, steps_of
+from varjit.export.portable import Portable, Record, steps_of
 from varjit.graph import boundary, ops
 from varjit.graph.assembly import inverse
 from varjit.graph.builder import Builder
@@ -79,7 +79,7 @@ class _Flattener:
         inputs, frozen, orders, given = {}, {}, {}, {}
         for guard in portable.inputs:
             old = graph.parameters[guard.parameter]
-            order = order_of(guard)
+            order = boundary.order_of(guard)
             type = Type(old.dtype, tuple(old.shape[axis] for axis in inverse(order)))
             new = self.parameters[guard.path] = builder.parameter(type, old.name, symbol=old.symbol)
             orders[old], given[old] = (new, order), self.transpose(new, order)

@@ -22,7 +22,6 @@ from varjit.export.portable import (
     as_assignment,
     assignment,
     is_argument,
-    order_of,
 )
 from varjit.graph import boundary, ops
 from varjit.graph.assembly import follow, inverse
@@ -150,7 +149,7 @@ class _Freezer:
             cause = f"the function writes to {old.name}, but a captured array is frozen when exported"
             raise NotExportable(cause, "pass it as an argument", value.owner.source if value.owner else None)
         elif is_used:
-            array = np.array(np.transpose(follow(guard.path, ()), order_of(guard)), order="C")
+            array = np.array(np.transpose(follow(guard.path, ()), boundary.order_of(guard)), order="C")
             self.guards.append(boundary.ArrayInput(boundary.Root(array), position, tuple(range(old.ndim))))
         else:
             return

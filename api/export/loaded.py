@@ -24,7 +24,6 @@ from varjit.export.arguments import bind_arguments
 from varjit.export.portable import Portable
 from varjit.graph import boundary
 from varjit.graph.serialisation import FormatError
-from varjit.runtime import templates
 from varjit.runtime.program import Program
 from varjit.runtime.specialisation import Specialisation
 
@@ -96,13 +95,14 @@ class Loaded:
                 np.copyto(array, copy)
 
     def __varjit_trace__(self, interpreter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        from varjit.export.inlining import DoesNotFit, Inliner
+        from varjit.export.inlining import LoadedInliner
         from varjit.tracer.errors import as_the_function
+        from varjit.tracer.extensions.inlining import DoesNotFit
 
         with as_the_function():
             values = self._values(args, kwargs)
         try:
-            inliner = Inliner(interpreter, self._portable, values)
+            inliner = LoadedInliner(interpreter, self._portable.trace, values)
         except DoesNotFit:
             return interpreter.host_call(self, args, kwargs)
         return inliner.run()
@@ -132,6 +132,6 @@ def _confined(portable: Portable) -> Portable:
     from varjit.graph.serialisation.confinement import confine
 
     trace = portable.trace
-    selects = [template for template in templates.walk(trace) if isinstance(template, boundary.Select)]
+    selects = [template for template in boundary.templates_of(trace) if isinstance(template, boundary.Select)]
     graph = confine(trace.graph, [(select.result, len(select.alternatives)) for select in selects])
     return Portable(dataclasses.replace(trace, graph=graph), portable.names)

@@ -72,11 +72,6 @@ def as_assignment(effect: boundary.Template) -> tuple[boundary.Attribute | bound
     )
 
 
-def order_of(guard: boundary.Input) -> tuple[int, ...]:
-    """The transposition that turns the caller's value into the parameter."""
-    return guard.order if isinstance(guard, boundary.ArrayInput) else ()
-
-
 def steps_of(path: boundary.Path) -> list[boundary.Path]:
     """The paths that lead up to this one, from its root."""
     return [*steps_of(path.parent), path] if isinstance(path, (boundary.Attribute, boundary.Item)) else [path]

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 from varjit.export.flat import Flat, distinct, identifier
 from varjit.graph import sizes
+from varjit.graph.boundary import conditions
 from varjit.graph.core import Var
 from varjit.graph.ops.functions import DType
 from varjit.graph.sizes import Size, Symbol
 from varjit.runtime import abi
-from varjit.runtime.guards import conditions
 
 MESSAGE_SIZE = 512
 KEPT_BYTES = 256 << 20

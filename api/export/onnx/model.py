@@ -19,11 +19,11 @@ from varjit.export.onnx import functions, reductions
 from varjit.export.onnx.indexing import Indexer
 from varjit.export.onnx.tensors import Nodes, Tensor, Value, declare, part_dtypes
 from varjit.graph import ops, sizes
+from varjit.graph.boundary import conditions, symbol_sources
 from varjit.graph.core import INDEX, Block, Op, Parameter, Var
 from varjit.graph.ops.control import message_parts
 from varjit.graph.serialisation import NotExportable
 from varjit.graph.sizes import Symbol
-from varjit.runtime.guards import conditions, symbol_sources
 
 OPSET = 18
 """The first whose scatter can take a maximum."""
