@@ -14,7 +14,7 @@ from varjit.backend import CacheInfo
 from varjit.errors import CompileError, FallbackWarning
 from varjit.graph.boundary import Trace
 from varjit.runtime.loader import Image
-from varjit.runtime.program import Program
+from varjit.runtime.program import Executable
 from varjit.runtime.specialisation import Original, Specialisation
 from varjit.tracer import Budget, gains
 
@@ -50,7 +50,7 @@ class Account:
                 code = backend.code_for(trace.graph, self.fastmath, self.cache, description)
                 self._origins[code.origin] += 1
                 image = self.images[description] = backend.services.load(code.object_code)
-            return Specialisation(trace, Program(trace.graph, image, backend.services), original)
+            return Specialisation(trace, Executable(trace.graph, image, backend.services), original)
 
     def warn(self, what: str, error: CompileError) -> None:
         """Once for each thing that can be said of the function, at the nearest line of the user's."""

@@ -22,7 +22,7 @@ from varjit.errors import as_compile_error
 from varjit.graph.core import Graph
 from varjit.graph.printer import print_graph
 from varjit.runtime import disk_cache, native
-from varjit.runtime.program import Program
+from varjit.runtime.program import Executable
 from varjit.runtime.services import Services
 
 if TYPE_CHECKING:
@@ -184,6 +184,6 @@ def compilation_of(graph: Graph, fastmath: bool, profile: bool = False) -> Compi
         raise as_compile_error(error) from error
 
 
-def link(graph: Graph, object_code: bytes, symbols: Mapping[str, int] | None = None) -> Program:
+def link(graph: Graph, object_code: bytes, symbols: Mapping[str, int] | None = None) -> Executable:
     """Load the code compiled from a graph. `symbols` gives the addresses of further imports."""
-    return Program(graph, services.load(object_code, symbols), services)
+    return Executable(graph, services.load(object_code, symbols), services)

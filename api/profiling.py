@@ -37,7 +37,7 @@ from varjit.runtime.guards import require_binding
 from varjit.runtime.loader import Image
 from varjit.runtime.native import stopwatch
 from varjit.runtime.native.translator import translate
-from varjit.runtime.program import Program, Rerun
+from varjit.runtime.program import Executable, Rerun
 from varjit.runtime.specialisation import Original, Specialisation
 from varjit.runtime.templates import Assembler
 from varjit.specialisations import Specialisations
@@ -47,7 +47,7 @@ _recording = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Step:
+class ProfileStep:
     """A kernel or host call over all its runs. The counts are None where they depend on the data."""
 
     name: str
@@ -64,12 +64,12 @@ class Profile:
 
     name: str
     seconds: float
-    steps: Sequence[Step]
+    steps: Sequence[ProfileStep]
     result: Any
-    _events: Sequence[tuple[Step, int, int]]
+    _events: Sequence[tuple[ProfileStep, int, int]]
 
     def __repr__(self) -> str:
-        def rate(amount: int | None, step: Step) -> str:
+        def rate(amount: int | None, step: ProfileStep) -> str:
             return f"{amount / step.seconds / 1e9:.1f}" if amount and step.seconds else ""
 
         rows = [["share", "time", "runs", "GB/s", "GFLOP/s", ""]]
@@ -82,7 +82,7 @@ class Profile:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the first 100,000 runs in the Trace Event format, which Perfetto opens."""
 
-        def event(step: Step, begin: int, end: int) -> dict[str, Any]:
+        def event(step: ProfileStep, begin: int, end: int) -> dict[str, Any]:
             times = {"ts": begin / 1e3, "dur": (end - begin) / 1e3}
             lines = {"lines": "\n".join(map(text.quote, step.sources))}
             return {"name": step.name, "ph": "X", "pid": 1, "tid": 1, **times, "args": lines}
@@ -113,7 +113,7 @@ class _Recorder(Account):
 
     def __init__(self, subject: Specialisations) -> None:
         super().__init__(subject.original.function, subject.strict, subject.fastmath, cache=False)
-        self.steps: dict[Hashable, Step] = {}
+        self.steps: dict[Hashable, ProfileStep] = {}
         self.events: list[tuple[Hashable, int, int]] = []
         self.began = self.kernels = 0
 
@@ -132,11 +132,11 @@ class _Recorder(Account):
     def warn(self, what: str, error: CompileError) -> None:
         pass
 
-    def add(self, key: Hashable, step: Step) -> None:
+    def add(self, key: Hashable, step: ProfileStep) -> None:
         if before := self.steps.get(key):
             pairs = (before.bytes, step.bytes), (before.operations, step.operations)
             amounts = [None if a is None or b is None else a + b for a, b in pairs]
-            step = Step(
+            step = ProfileStep(
                 step.name, step.sources, before.runs + step.runs, before.seconds + step.seconds, *amounts
             )
         self.steps[key] = step
@@ -149,8 +149,8 @@ class _Recorder(Account):
         )
 
 
-class _Timed(Program):
-    def __init__(self, program: Program, compilation: Compilation, recorder: _Recorder) -> None:
+class _Timed(Executable):
+    def __init__(self, program: Executable, compilation: Compilation, recorder: _Recorder) -> None:
         vars(self).update(vars(program))
         self.entry, self._untimed = _hook().symbols["varjit_profiled_program"], program.entry
         self._kernels, self._recorder = compilation.kernels, recorder
@@ -184,7 +184,7 @@ class _Timed(Program):
                 int(rows[len(keys), stopwatch.NANOSECONDS]) / 1e9,
             )
             totals = [each and each * runs for each in (_typical(size, symbols) for size in amounts)]
-            recorder.add(key, Step(name, tuple(text.distinct(sources)), runs, seconds, *totals))
+            recorder.add(key, ProfileStep(name, tuple(text.distinct(sources)), runs, seconds, *totals))
             keys.append(key)
 
         for number, kernel in enumerate(self._kernels, self._first_kernel):
@@ -245,5 +245,5 @@ def _of_parts(
     taken = time.perf_counter() - began - recorder.preparing_seconds
     sources = text.distinct(getattr(cause, "source", None) for cause in plan.left.values())
     left = max(taken - sum(step.seconds for step in recorder.steps.values()), 0)
-    recorder.add("python", Step("Python", tuple(sources), 1, left))
+    recorder.add("python", ProfileStep("Python", tuple(sources), 1, left))
     return recorder.profile(result)

@@ -58,7 +58,7 @@ def _are_overlapping(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 @dataclass
-class _Refusal:
+class _RefusedCalls:
     """Calls that are not compiled whole. `python` is what takes them now."""
 
     positional: int
@@ -87,7 +87,7 @@ class Specialisations(Dispatching):
         self.strict, self.fastmath, self.cache = strict, fastmath, cache
         self.hands_over = not hasattr(type(function), "__varjit_whole__")
         self.plans = Plans(self.account)
-        self._refusals: list[_Refusal] = []
+        self._refusals: list[_RefusedCalls] = []
         self._traces: collections.Counter[tuple[Any, ...]] = collections.Counter()
         self._publish()
 
@@ -107,7 +107,7 @@ class Specialisations(Dispatching):
         refusal = self._refusal_for(args, kwargs)
         return refusal.plan if refusal else None
 
-    def _refusal_for(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> _Refusal | None:
+    def _refusal_for(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> _RefusedCalls | None:
         values, form = (*args, *kwargs.values()), (len(args), tuple(kwargs))
         alike = (each for each in self._refusals if (each.positional, each.keywords) == form)
         return next((each for each in alike if guards.all_hold(each.guards, values)), None)
@@ -203,7 +203,7 @@ class Specialisations(Dispatching):
                 boundary.Is(boundary.Attribute(boundary.Root(function), n), getattr(function, n))
                 for n in names
             ]
-        refusal = _Refusal(len(args), tuple(kwargs), kind, python)
+        refusal = _RefusedCalls(len(args), tuple(kwargs), kind, python)
         if not unsupported_platform() and not isinstance(cause, OSError):
             if isinstance(function, types.FunctionType):
                 refusal.plan = self.plans.new(function, lambda call: self._forward(refusal, call))
@@ -214,7 +214,7 @@ class Specialisations(Dispatching):
             self.account.warn("runs partly in Python" if refusal.plan else "runs in Python", error)
         return refusal.python
 
-    def _forward(self, refusal: _Refusal, call: Call) -> None:
+    def _forward(self, refusal: _RefusedCalls, call: Call) -> None:
         refusal.python = Original(call, refusal.python.calls)
         if layouts.are_as_assumed():
             with backend.compiling:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from varjit.compiler.loops.ir import Note, Program
+from varjit.compiler.loops.ir import Program, Remark
 from varjit.graph.core import Graph, Op, Source
 from varjit.graph.errors import Refusal
 from varjit.graph.sizes import Size
@@ -39,14 +39,14 @@ class Kernel:
 
 
 @dataclass(frozen=True)
-class Plan:
+class LoopPlan:
     program: Program
     kernels: list[Kernel]
     temporary_bytes: Size
 
 
 @dataclass(frozen=True)
-class Compilation(Plan):
+class Compilation(LoopPlan):
     object_code: bytes
     stage_seconds: dict[str, float]
     llvm_ir: str
@@ -57,7 +57,7 @@ class Compilation(Plan):
         return self.program.graph
 
     @property
-    def notes(self) -> list[Note]:
+    def notes(self) -> list[Remark]:
         return list(dict.fromkeys(self.program.notes))
 
     @property

@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-from varjit.compiler.compilation import Compilation, Options, Plan
+from varjit.compiler.compilation import Compilation, LoopPlan, Options
 from varjit.compiler.kernels import describe_kernels, number_kernels
 from varjit.compiler.llvm.emit import optimise_module
 from varjit.compiler.llvm.program import generate
@@ -47,7 +47,7 @@ class _Stopwatch:
         self.seconds[name] = time.perf_counter() - start
 
 
-def plan(graph: Graph, target: Target, options: Options, watch: _Stopwatch | None = None) -> Plan:
+def plan(graph: Graph, target: Target, options: Options, watch: _Stopwatch | None = None) -> LoopPlan:
     """Everything up to LLVM."""
     watch, unit = watch or _Stopwatch(), vectors.VectorUnit(target.vector_bytes, target.has_masks)
     with watch.stage("graph passes"):
@@ -78,7 +78,7 @@ def plan(graph: Graph, target: Target, options: Options, watch: _Stopwatch | Non
         temporary_bytes = memory.plan_memory(program)
         if not options.standalone:
             interrupts.place_polls(program)
-    return Plan(program, describe_kernels(program, kernels), temporary_bytes)
+    return LoopPlan(program, describe_kernels(program, kernels), temporary_bytes)
 
 
 def run(graph: Graph, target: Target, options: Options) -> Compilation:

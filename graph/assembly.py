@@ -69,7 +69,7 @@ class Assembly:
                 return dict(zip(keys, values)) if kind is dict else kind(values)
             case boundary.Call(function, arguments):
                 return function(*self.make(arguments, results))
-            case boundary.Select(result, alternatives):
+            case boundary.OneOf(result, alternatives):
                 return self.make([alternatives[int(results[result])]], results)[0]
         raise TypeError(f"not a template: {template!r}")
 

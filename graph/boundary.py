@@ -215,7 +215,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Rows:
+class ListOfRows:
     """A `Call`'s function that makes a list from an array, with `item(row)` for each row."""
 
     item: Callable[[Any], Any]
@@ -232,16 +232,14 @@ def joined(*pieces: list[Any]) -> list[Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class Select:
+class OneOf:
     """The alternative that an int64 scalar result picks. The others are not built."""
 
     result: int
     alternatives: tuple[Template, ...]
 
 
-Template: TypeAlias = (
-    Literal | Existing | ArrayResult | ScalarResult | ViewResult | Collection | Call | Select
-)
+Template: TypeAlias = Literal | Existing | ArrayResult | ScalarResult | ViewResult | Collection | Call | OneOf
 """A template that appears twice is built once, so both places get the same object."""
 
 
@@ -297,7 +295,7 @@ def _parts(template: Template) -> Sequence[Template]:
             return template.items
         case Call():
             return template.arguments
-        case Select():
+        case OneOf():
             return template.alternatives
     return []
 

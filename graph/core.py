@@ -26,7 +26,7 @@ from varjit.graph.sizes import Expression, Placeholder, Shape, Size, Symbol
 
 if TYPE_CHECKING:
     from varjit.graph.evaluator import Scope
-    from varjit.graph.ops.terms import Contribution, Step
+    from varjit.graph.ops.terms import Contribution, ForwardOp
 
 BOOL, INDEX, OBJECT = np.dtype(bool), np.dtype(np.int64), np.dtype(object)
 
@@ -128,7 +128,7 @@ class Primitive:
         """The outputs, computed with NumPy and without changing an input."""
         raise NotImplementedError
 
-    def derivative(self, step: Step) -> Sequence[Contribution] | None:
+    def derivative(self, step: ForwardOp) -> Sequence[Contribution] | None:
         """What the outputs' cotangents add to those of the leading inputs. None if there is no rule."""
         return None
 

@@ -1,7 +1,7 @@
 """The contract between compiled code and whatever runs it.
 
 A program is one C function, `int64_t varjit_program(int64_t *frame)`. The frame is an array of 8-byte
-words laid out by `Frame`. The status is 0, one of the negative codes here, or one more than the
+words laid out by `FrameLayout`. The status is 0, one of the negative codes here, or one more than the
 position in `sites(graph)` of the check that failed.
 
 The program may call the C library and these services, from any thread that it runs on:
@@ -48,14 +48,14 @@ DETAILS = 3
 
 
 @dataclass(frozen=True)
-class Slot:
+class FrameEntry:
     """Where an array or scalar is in the frame: the word that points to its data, then `extra` words."""
 
     word: int
     extra: int = 0
 
 
-class Frame:
+class FrameLayout:
     """The caller fills in the symbols and parameters, and zeroes the rest except as follows.
 
     A parameter that is not contiguous has its strides, in elements, as extra words. Data need not be
@@ -75,8 +75,8 @@ class Frame:
     def _is_known(self, var: Var) -> bool:
         return symbols_of(var.shape).issubset(self.symbols)
 
-    def _take(self, extra: int) -> Slot:
-        slot = Slot(self.words, extra)
+    def _take(self, extra: int) -> FrameEntry:
+        slot = FrameEntry(self.words, extra)
         self.words += 1 + extra
         return slot
 

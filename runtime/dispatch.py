@@ -18,7 +18,7 @@ _new_function = c_api.function("PyCFunction_NewEx", OBJECT, ADDRESS, OBJECT, ADD
 _new_capsule = c_api.function("PyCapsule_New", OBJECT, ADDRESS, ctypes.c_char_p, ADDRESS)
 
 
-class _Method(ctypes.Structure):
+class _MethodDefinition(ctypes.Structure):
     _fields_ = (("name", ctypes.c_char_p), ("code", ADDRESS), ("flags", ctypes.c_int), ("help", ADDRESS))
 
 
@@ -54,7 +54,9 @@ def dispatcher(services: Services, scripts: Sequence[Script], miss: Callable[...
 
 @functools.cache
 def _method(services: Services) -> int:
-    retain(method := _Method(b"compiled", services.address("varjit_dispatch"), _FASTCALL_WITH_KEYWORDS))
+    retain(
+        method := _MethodDefinition(b"compiled", services.address("varjit_dispatch"), _FASTCALL_WITH_KEYWORDS)
+    )
     return ctypes.addressof(method)
 
 

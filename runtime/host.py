@@ -20,7 +20,7 @@ def _data_address(array: np.ndarray) -> int:
     return word_at(id(array), python.DATA)
 
 
-class Site:
+class PreparedCall:
     """What can be worked out about a host call before it runs. A dtype of None stands for an object."""
 
     def __init__(self, op: Op, carried: Container[Var], graph_name: str) -> None:
@@ -45,11 +45,13 @@ def _numeric(var: Var) -> np.dtype[Any] | None:
     return None if var.dtype == OBJECT else var.dtype
 
 
-def host_sites(graph: Graph) -> dict[int, Site]:
+def host_sites(graph: Graph) -> dict[int, PreparedCall]:
     # An object that leaves a block may outlive the next run of the call that made it.
     carried = {var for op in graph.body.walk() for block in op.blocks for var in block.results}
     numbered = enumerate(abi.sites(graph))
-    return {k: Site(op, carried, graph.name) for k, op in numbered if type(op.primitive) is ops.HostCall}
+    return {
+        k: PreparedCall(op, carried, graph.name) for k, op in numbered if type(op.primitive) is ops.HostCall
+    }
 
 
 class Host:
@@ -57,7 +59,7 @@ class Host:
 
     __slots__ = ("lent", "objects", "sites")
 
-    def __init__(self, sites: Mapping[int, Site]) -> None:
+    def __init__(self, sites: Mapping[int, PreparedCall]) -> None:
         self.sites = sites
         self.objects: dict[Var | int, Any] = {}
 

@@ -39,7 +39,7 @@ class _Section(NamedTuple):
     entry_size: int
 
 
-class _Reference(NamedTuple):
+class _Addresses(NamedTuple):
     """The addresses that a relocation may combine."""
 
     place: int
@@ -103,7 +103,7 @@ class Image:
                         memory,
                         offset,
                         kind,
-                        _Reference(base + offset, addresses[index], addend, slot, callee),
+                        _Addresses(base + offset, addresses[index], addend, slot, callee),
                     )
         # Linux makes the instruction cache coherent when a fresh page first becomes executable.
         if _protect()(base, sealed, mmap.PROT_READ | mmap.PROT_EXEC):
@@ -123,7 +123,7 @@ def _lay_out(sections: list[_Section], size: int) -> tuple[dict[int, int], int, 
     return offsets, ends[0], size
 
 
-def _relocate_x86_64(memory: mmap.mmap, offset: int, kind: int, to: _Reference) -> None:
+def _relocate_x86_64(memory: mmap.mmap, offset: int, kind: int, to: _Addresses) -> None:
     match kind:
         case 1:  # 64
             form, value = "<q", to.symbol
@@ -144,7 +144,7 @@ _AARCH64_LOW_BITS = {277: 0, 278: 0, 284: 1, 285: 2, 286: 3, 299: 4, 312: 3}
 """For each relocation that takes an address's place in its page, the log of the size that scales it."""
 
 
-def _relocate_aarch64(memory: mmap.mmap, offset: int, kind: int, to: _Reference) -> None:
+def _relocate_aarch64(memory: mmap.mmap, offset: int, kind: int, to: _Addresses) -> None:
     target = (to.slot if kind in (311, 312) else to.symbol) + to.addend  # These two go through the GOT.
     (word,) = struct.unpack_from("<I", memory, offset)
     match kind:

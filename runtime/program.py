@@ -26,13 +26,13 @@ class Rerun(Exception):
         self.error = error
 
 
-class Program:
+class Executable:
     """`graph` is the graph as traced, before any pass."""
 
     def __init__(self, graph: Graph, image: Image, services: Services) -> None:
         self.graph, self.image, self.services = graph, image, services
         self.entry = image.symbols[abi.ENTRY]
-        self.frame, self.sites = abi.Frame(graph), abi.sites(graph)
+        self.frame, self.sites = abi.FrameLayout(graph), abi.sites(graph)
         self.host_sites = host_sites(graph)
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:

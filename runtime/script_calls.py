@@ -24,10 +24,12 @@ def direct_scripts(sites: Sequence[Op], graph: Graph) -> list[Script | None]:
     repeated = {
         inner for op in graph.body.walk() if isinstance(op.primitive, ops.Loop) for inner in op.walk()
     }
-    return [_Writer(op).script(op in repeated) if op.parameters.get("direct") else None for op in sites]
+    return [
+        _HostCallWriter(op).script(op in repeated) if op.parameters.get("direct") else None for op in sites
+    ]
 
 
-class _Writer:
+class _HostCallWriter:
     def __init__(self, op: Op) -> None:
         self.op, self.writer = op, ScriptWriter(0, 2, ())
         self.call: ops.DirectCall = op.parameters["direct"]

@@ -158,7 +158,7 @@ class GuardWriter:
             with writer.when(writer.compute(Step.IS, cell, expected), nonzero=False):
                 writer.emit(Step.TRUE, writer.call(guards.is_equal, cell, expected))
 
-    def bind(self, trace: boundary.Trace, frame: abi.Frame) -> None:
+    def bind(self, trace: boundary.Trace, frame: abi.FrameLayout) -> None:
         """Check everything that makes a trace right for a call, and fill in the parameters and symbols."""
         writer, graph = self.writer, trace.graph
         found: list[tuple[Size, Cell]] = []

@@ -17,14 +17,16 @@ from varjit.runtime.host import Host
 from varjit.runtime.memory import address_of
 from varjit.runtime.native import calls, python
 from varjit.runtime.native.dispatcher import TINY_WORK, Step
-from varjit.runtime.program import Program
+from varjit.runtime.program import Executable
 from varjit.runtime.script import Cell
 from varjit.runtime.script_calls import direct_scripts
 from varjit.runtime.script_guards import GuardWriter, array_form
 
 
 class ResultWriter:
-    def __init__(self, guards: GuardWriter, trace: boundary.Trace, program: Program, handler: object) -> None:
+    def __init__(
+        self, guards: GuardWriter, trace: boundary.Trace, program: Executable, handler: object
+    ) -> None:
         self.writer, self.guards, self.trace, self.program = guards.writer, guards, trace, program
         self.handler = handler
         self.results = trace.graph.results
@@ -126,7 +128,7 @@ class ResultWriter:
                 return made if kind is tuple else writer.call(kind, made)
             case boundary.Call(function, arguments):
                 return writer.call(function, *map(self._get, arguments))
-            case boundary.Select(result, alternatives):
+            case boundary.OneOf(result, alternatives):
                 chosen, was_optional, self.is_optional = writer.reserve(), self.is_optional, True
                 for k, alternative in enumerate(alternatives):
                     with writer.when(writer.compute(Step.IS, self._scalar(result), writer.size(k))):

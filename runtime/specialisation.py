@@ -11,7 +11,7 @@ from varjit.runtime import layouts
 from varjit.runtime.dispatch import dispatcher, memory_handler
 from varjit.runtime.guards import Binding, require_binding
 from varjit.runtime.native.dispatcher import Step
-from varjit.runtime.program import Program, Rerun
+from varjit.runtime.program import Executable, Rerun
 from varjit.runtime.script import Script, ScriptWriter
 from varjit.runtime.script_guards import GuardWriter
 from varjit.runtime.script_results import ResultWriter
@@ -32,7 +32,7 @@ class Original:
 class Specialisation:
     """Without an `original`, a check that asks for a rerun in Python raises its error instead."""
 
-    def __init__(self, trace: boundary.Trace, program: Program, original: Original | None = None) -> None:
+    def __init__(self, trace: boundary.Trace, program: Executable, original: Original | None = None) -> None:
         self.trace, self.program, self.original = trace, program, original
         self.script = self._write_script() if layouts.are_as_assumed() else None
 
@@ -73,7 +73,7 @@ class Specialisation:
             return None
 
 
-def _fail(program: Program, may_rerun: bool, status: int, frame: int) -> None:
+def _fail(program: Executable, may_rerun: bool, status: int, frame: int) -> None:
     """Raise a program's error, or return to have the call run in Python."""
     if not isinstance(error := program.failure(status, frame), Rerun):
         raise error

@@ -35,7 +35,7 @@ class Redirected:
             ADDRESS.from_address(id(self) + offset).value = services.address("varjit_vectorcall")
 
 
-class _Member(ctypes.Structure):
+class _MemberDefinition(ctypes.Structure):
     _fields_ = (
         ("name", ctypes.c_char_p),
         ("kind", _INT),
@@ -45,11 +45,11 @@ class _Member(ctypes.Structure):
     )
 
 
-class _Slot(ctypes.Structure):
+class _TypeSlot(ctypes.Structure):
     _fields_ = (("slot", _INT), ("value", ADDRESS))
 
 
-class _Spec(ctypes.Structure):
+class _TypeSpec(ctypes.Structure):
     _fields_ = (
         ("name", ctypes.c_char_p),
         *((n, _INT) for n in ("size", "item", "flags")),
@@ -60,10 +60,12 @@ class _Spec(ctypes.Structure):
 @functools.cache
 def fast_subclass(base: type[Redirected]) -> Any:
     """A final subclass. Found on a class, its instances are called as methods without their `__get__`."""
-    members = (_Member * 2)(_Member(b"__vectorcalloffset__", _SIZE_MEMBER, base.__basicsize__, _READ_ONLY))
-    slots = (_Slot * 2)(_Slot(_MEMBERS_SLOT, ctypes.addressof(members)))
+    members = (_MemberDefinition * 2)(
+        _MemberDefinition(b"__vectorcalloffset__", _SIZE_MEMBER, base.__basicsize__, _READ_ONLY)
+    )
+    slots = (_TypeSlot * 2)(_TypeSlot(_MEMBERS_SLOT, ctypes.addressof(members)))
     name, flags = f"{base.__module__}.{base.__name__}".encode(), _HAS_VECTORCALL | _BINDS_LIKE_A_FUNCTION
-    retain(spec := _Spec(name, base.__basicsize__ + WORD, 0, flags, ctypes.addressof(slots)))
+    retain(spec := _TypeSpec(name, base.__basicsize__ + WORD, 0, flags, ctypes.addressof(slots)))
     make = c_api.function("PyType_FromSpecWithBases", OBJECT, ADDRESS, OBJECT)
     subclass = make(ctypes.addressof(spec), (base,))
     subclass._vectorcall_offset = base.__basicsize__

@@ -45,7 +45,7 @@ class Decision(enum.Enum):
     UNROLL = "a loop is unrolled, or a list keeps its items one by one"
     READ_EACH_CALL = "the small captured array at a path is an input, since it is written"
     OPEN_LIST = "the list at a path is read whole, and not only appended to"
-    CARRY_BIRTHS = "merged arrays, everywhere, carry what tells them apart"
+    CARRY_ARRAY_IDS = "merged arrays, everywhere, carry what tells them apart"
     ALLOW_EMPTY = "an array made of a list, everywhere, allows for the list being empty"
     COVER_CHECKS = "a failed check in a statement makes the pending stores, or hands back"
     TAKE_TURNS = "a loop hands back now and then, for others to see its stores and set its flags"

@@ -24,7 +24,7 @@ from varjit.tracer.objects import Choice, Mirror, like, parts
 from varjit.tracer.outside.reads import Outside
 from varjit.tracer.syntax.scopes import Definition
 from varjit.tracer.tracking.aliases import Aliases
-from varjit.tracer.tracking.births import Births
+from varjit.tracer.tracking.array_ids import ArrayIds
 from varjit.tracer.tracking.handover import Handover
 from varjit.tracer.tracking.state import Region
 from varjit.tracer.tracking.workspace import Workspace
@@ -44,7 +44,7 @@ class Interpreter(Workspace, abc.ABC):
         """The loops around the code being traced that are not unrolled, the outermost first."""
         self.endable: list[Region] = []
         """Those that the test being traced can end."""
-        self.aliases, self.births = Aliases(self, self.regions), Births(attempts, self.regions)
+        self.aliases, self.array_ids = Aliases(self, self.regions), ArrayIds(attempts, self.regions)
         self.active: list[Definition] = []
         """The functions whose calls are being traced."""
         self.recursions = 0

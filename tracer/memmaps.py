@@ -2,7 +2,7 @@
 
 A memmap computes like any array, so rules never see the class: it is taken off their operands and put on
 their results as NumPy would. Ufuncs give plain arrays, copies and views keep the class, and indexing keeps
-it only within the file. Where a function's habit is not known, the call runs in Python.
+it only within the file. Where the class that a function gives is not known, the call runs in Python.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from varjit.tracer.values import Array
 REMEDY = "use np.asarray() of it, which copies nothing"
 
 
-class _Habit(enum.Enum):
+class _ResultClass(enum.Enum):
     """What class a function gives its results. Each lists the names of such functions."""
 
     UNWRAPPING = "array asarray ascontiguousarray asfortranarray broadcast_arrays broadcast_to histogram"
@@ -40,7 +40,7 @@ class _Habit(enum.Enum):
     SLICING = "array_split flip fliplr flipud getitem hsplit rot90 split unstack vsplit"
 
 
-_HABITS = {name: habit for habit in _Habit for name in habit.value.split()}
+_RESULT_CLASSES = {name: result_class for result_class in _ResultClass for name in result_class.value.split()}
 
 
 def is_memmap(value: Any) -> bool:
@@ -72,19 +72,21 @@ def apply_rule(function: Any, rule: Callable[[], Any], args: Sequence[Any], kwar
     finally:
         for array in mapped:
             array.type = np.memmap
-    habit = None if "subok" in kwargs else _habit(function, args)
+    result_class = None if "subok" in kwargs else _result_class(function, args)
 
     def classed(value: Any) -> Any:
         if isinstance(value, (tuple, list)):
             return like(value, [classed(part) for part in parts(value)])
         if not isinstance(value, Array):
             return value
-        if habit is None:
+        if result_class is None:
             raise Unsupported(f"{function.__name__} of a memmap has no compiled form", REMEDY)
         if any(value is array for array in operands):
-            is_unwrapped = is_memmap(value) and habit is _Habit.UNWRAPPING
+            is_unwrapped = is_memmap(value) and result_class is _ResultClass.UNWRAPPING
             return Array(value.storage, value.map, value.writeable) if is_unwrapped else value
-        keeps = habit is _Habit.LIKE_FIRST or (habit is _Habit.SLICING and file_under(value))
+        keeps = result_class is _ResultClass.LIKE_FIRST or (
+            result_class is _ResultClass.SLICING and file_under(value)
+        )
         if keeps and is_memmap(args[0]):
             value.type = np.memmap
         return value
@@ -92,17 +94,17 @@ def apply_rule(function: Any, rule: Callable[[], Any], args: Sequence[Any], kwar
     return classed(result)
 
 
-def _habit(function: Any, args: Sequence[Any]) -> _Habit | None:
+def _result_class(function: Any, args: Sequence[Any]) -> _ResultClass | None:
     name = function.__name__
     if not args:
         return None
     if name in ("dot", "inner"):  # The operand with the highest priority decides, and a memmap's is lowest.
-        return _Habit.LIKE_FIRST if all(map(is_memmap, args)) else _Habit.PLAIN
+        return _ResultClass.LIKE_FIRST if all(map(is_memmap, args)) else _ResultClass.PLAIN
     if name == "copy":
-        return _Habit.PLAIN if function is np.copy else _Habit.LIKE_FIRST
+        return _ResultClass.PLAIN if function is np.copy else _ResultClass.LIKE_FIRST
     is_ufunc = isinstance(function, np.ufunc) or isinstance(getattr(function, "__self__", None), np.ufunc)
     is_operator = getattr(operator, name, None) is function
-    return _HABITS.get(name, _Habit.PLAIN if is_ufunc or is_operator else None)
+    return _RESULT_CLASSES.get(name, _ResultClass.PLAIN if is_ufunc or is_operator else None)
 
 
 def as_memmap(array: np.ndarray, viewed: np.memmap | None = None) -> np.ndarray:

@@ -18,7 +18,7 @@ _SWEEPS = 8
 
 
 @dataclass(eq=False)
-class Item:
+class Placed:
     """A box, or with no width a lane. `x` is its centre and `y` its top."""
 
     width: float
@@ -26,19 +26,19 @@ class Item:
     row: int = 0
     x: float = 0
     y: float = 0
-    above: list["Item"] = field(default_factory=list)
-    below: list["Item"] = field(default_factory=list)
+    above: list["Placed"] = field(default_factory=list)
+    below: list["Placed"] = field(default_factory=list)
 
 
 @dataclass
-class Layout(Generic[Node]):
+class Arrangement(Generic[Node]):
     width: float
     height: float
-    items: dict[Node, Item]
+    items: dict[Node, Placed]
     routes: dict[tuple[Node, Node], list[Point]]
 
 
-def _assign_rows(items: Mapping[Node, Item], edges: list[tuple[Node, Node]]) -> None:
+def _assign_rows(items: Mapping[Node, Placed], edges: list[tuple[Node, Node]]) -> None:
     """Each box goes below what it reads, and one that reads nothing just above its first reader."""
     waiting = {node: {source for source, target in edges if target == node} for node in items}
     while waiting:
@@ -50,20 +50,20 @@ def _assign_rows(items: Mapping[Node, Item], edges: list[tuple[Node, Node]]) -> 
         )
 
 
-def _gap(left: Item, right: Item) -> float:
+def _gap(left: Placed, right: Placed) -> float:
     """The least distance between the centres of neighbours."""
     return (left.width + right.width) / 2 + (BOX_GAP if left.width or right.width else LANE_GAP)
 
 
-def _mean(positions: list[tuple[float, Item]]) -> float:
+def _mean(positions: list[tuple[float, Placed]]) -> float:
     """Large boxes count for most, so that they line up and the rest goes round them."""
     return fmean([x for x, _ in positions], [1 + (item.width * item.height) ** 2 for _, item in positions])
 
 
-def _spread(row: list[Item], wanted: Mapping[Item, float]) -> None:
+def _spread(row: list[Placed], wanted: Mapping[Placed, float]) -> None:
     """The positions nearest to those wanted that keep the order and the gaps: isotonic regression."""
     offsets = dict(zip(row, itertools.accumulate(map(_gap, row, row[1:]), initial=0.0)))
-    groups: list[list[tuple[float, Item]]] = []
+    groups: list[list[tuple[float, Placed]]] = []
     for item in row:
         groups.append([(wanted[item] - offsets[item], item)])
         while len(groups) > 1 and _mean(groups[-2]) > _mean(groups[-1]):
@@ -74,7 +74,7 @@ def _spread(row: list[Item], wanted: Mapping[Item, float]) -> None:
             item.x = start + offsets[item]
 
 
-def _arrange(rows: list[list[Item]]) -> None:
+def _arrange(rows: list[list[Placed]]) -> None:
     for sweep in range(_SWEEPS):
         for row in rows if sweep % 2 == 0 else reversed(rows):
             wanted = {}
@@ -85,7 +85,7 @@ def _arrange(rows: list[list[Item]]) -> None:
             _spread(row, wanted)
 
 
-def _straighten(run: list[Item], rows: list[list[Item]]) -> None:
+def _straighten(run: list[Placed], rows: list[list[Placed]]) -> None:
     """Moves the lanes of one box's edges into line, if their neighbours leave room."""
     pairs = [pair for row in rows for pair in itertools.pairwise(row)]
     low = max((a.x + _gap(a, b) for a, b in pairs if b in run), default=-math.inf)
@@ -96,18 +96,18 @@ def _straighten(run: list[Item], rows: list[list[Item]]) -> None:
             lane.x = x
 
 
-def lay_out(sizes: Mapping[Node, Point], links: Iterable[tuple[Node, Node]]) -> Layout[Node]:
+def lay_out(sizes: Mapping[Node, Point], links: Iterable[tuple[Node, Node]]) -> Arrangement[Node]:
     """`sizes` gives each box's width and height. A link that would close a cycle gets no route."""
-    items = {node: Item(*size) for node, size in sizes.items()}
+    items = {node: Placed(*size) for node, size in sizes.items()}
     edges = list(dict.fromkeys(links))
     _assign_rows(items, edges)
-    lanes: dict[tuple[Node, int], Item] = {}
+    lanes: dict[tuple[Node, int], Placed] = {}
     chains = {}
     for source, target in edges:
         first, last = items[source], items[target]
         if first.row < last.row:
             # The edges that leave one box share their lanes.
-            shared = [lanes.setdefault((source, r), Item(0, 0, r)) for r in range(first.row + 1, last.row)]
+            shared = [lanes.setdefault((source, r), Placed(0, 0, r)) for r in range(first.row + 1, last.row)]
             chain = chains[source, target] = [first, *shared, last]
             for upper, lower in itertools.pairwise(chain):
                 if lower not in upper.below:
@@ -128,7 +128,7 @@ def lay_out(sizes: Mapping[Node, Point], links: Iterable[tuple[Node, Node]]) -> 
             item.x, item.y = item.x - left, top + (0 if item.above else height - item.height)
         bottoms[row[0].row], top = top + height, top + height + ROW_GAP
 
-    def port(item: Item, towards: Item) -> float:
+    def port(item: Placed, towards: Placed) -> float:
         reach = max(item.width / 2 - BOX_GAP, 0)
         return item.x + max(-reach, min(reach, (towards.x - item.x) / 2))
 
@@ -139,4 +139,4 @@ def lay_out(sizes: Mapping[Node, Point], links: Iterable[tuple[Node, Node]]) -> 
         points += [point for lane in shared for point in ((lane.x, lane.y), (lane.x, bottoms[lane.row]))]
         routes[edge] = [*points, (port(last, [first, *shared][-1]), last.y)]
     width = max((item.x + item.width / 2 for item in everything), default=0)
-    return Layout(width, max(top - ROW_GAP, 0), items, routes)
+    return Arrangement(width, max(top - ROW_GAP, 0), items, routes)

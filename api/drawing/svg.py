@@ -25,7 +25,7 @@ _STYLES = {
 _EDGE = 'fill="none" stroke="#5c6670" stroke-width="1.2"'
 
 
-class _Line(NamedTuple):
+class _TextLine(NamedTuple):
     style: str
     text: str
     tooltip: str = ""
@@ -42,22 +42,22 @@ def _escape(value: str) -> str:
     return html.escape(re.sub("[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]", "\ufffd", value))
 
 
-def _lines(box: Box, diagram: Diagram) -> Iterator[_Line]:
-    yield _Line("title" if box.ops else "value", box.title)
+def _lines(box: Box, diagram: Diagram) -> Iterator[_TextLine]:
+    yield _TextLine("title" if box.ops else "value", box.title)
     if box.kind == "region":
         return
     for source in dict.fromkeys(op.source for op in box.ops):
         if source:
-            yield _Line("code", f"{source.line:>3} {text.code(source)}", text.quote(source))
+            yield _TextLine("code", f"{source.line:>3} {text.code(source)}", text.quote(source))
         names = [op_label(op) for op in box.ops if op.source == source and box.kind != "host"]
         runs = [(name, len(list(same))) for name, same in itertools.groupby(names)]
         listed = ", ".join(name if count == 1 else f"{count} {name}" for name, count in runs)
-        yield from (_Line("ops", f"    {part}") for part in textwrap.wrap(listed, _COLUMNS - 4))
+        yield from (_TextLine("ops", f"    {part}") for part in textwrap.wrap(listed, _COLUMNS - 4))
     leaving = (
         diagram.describe(e.var) for e in diagram.edges if e.source.box is box and e.target.box is not box
     )
     if box.ops:
-        yield from (_Line("output", f"  \u2192 {value}") for value in dict.fromkeys(leaving))
+        yield from (_TextLine("output", f"  \u2192 {value}") for value in dict.fromkeys(leaving))
 
 
 def _path(points: list[Point]) -> str:

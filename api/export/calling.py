@@ -38,7 +38,7 @@ _ALLOWED_SPECIAL_NAMES = ("__dict__", "__func__", "__name__", "__self__")
 
 
 def write_call(portable: Portable, blobs: list[bytes]) -> dict[str, Any]:
-    writer, trace = _Writer(blobs), portable.trace
+    writer, trace = _CallWriter(blobs), portable.trace
     return {
         "arguments": list(portable.names),
         "positional": trace.positional,
@@ -51,7 +51,7 @@ def write_call(portable: Portable, blobs: list[bytes]) -> dict[str, Any]:
 
 def read_call(record: Any, graph: Graph, blobs: Sequence[bytes]) -> Portable:
     try:
-        return _Reader(graph, blobs).call(record)
+        return _CallReader(graph, blobs).call(record)
     except FormatError:
         raise
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
@@ -63,7 +63,7 @@ def _number_word(kind: type) -> str:
     return word_for(_NUMBERS, np.dtype(kind).type if issubclass(kind, np.generic) else kind, "type")
 
 
-class _Writer:
+class _CallWriter:
     def __init__(self, blobs: list[bytes]) -> None:
         self.blobs = blobs
         self.names_read: frozenset[str] = frozenset()
@@ -142,15 +142,15 @@ class _Writer:
                     list(fields),
                     [*map(self.template, items)],
                 ]
-            case boundary.Call(boundary.Rows(item), (boundary.ArrayResult(result),)):
+            case boundary.Call(boundary.ListOfRows(item), (boundary.ArrayResult(result),)):
                 return ["rows", result, "array" if item is np.array else _number_word(item)]  # type: ignore[arg-type]
             case boundary.Call(boundary.joined, pieces):
                 return ["joined", [*map(self.template, pieces)]]
-        assert isinstance(template, boundary.Select)
+        assert isinstance(template, boundary.OneOf)
         return ["select", template.result, [*map(self.template, template.alternatives)]]
 
 
-class _Reader:
+class _CallReader:
     def __init__(self, graph: Graph, blobs: Sequence[bytes]) -> None:
         self.graph, self.results, self.blobs = graph, graph.results, blobs
         self.arrays: dict[int, boundary.ArrayResult] = {}
@@ -315,11 +315,11 @@ class _Reader:
             case ["rows", result, word]:
                 rows = self.template(["array", result, [*range(pick(self.results, result, "result").ndim)]])
                 item: Any = np.array if word == "array" else look_up(_NUMBERS, word, "type")
-                return boundary.Call(boundary.Rows(item), (rows,))
+                return boundary.Call(boundary.ListOfRows(item), (rows,))
             case ["joined", pieces]:
                 return boundary.Call(boundary.joined, each(pieces))
             case ["select", result, [_, *_] as alternatives]:
                 if pick(self.results, result, "result").type != Type(INDEX):
                     raise FormatError("only an int64 scalar can select")
-                return boundary.Select(result, each(alternatives))
+                return boundary.OneOf(result, each(alternatives))
         raise FormatError(f"unknown template {record!r:.60}; a later varjit may have written it")

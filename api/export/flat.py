@@ -135,11 +135,11 @@ class _Flattener:
                 yield from members(keys if kind is dict else range(len(items)), items)
             case boundary.Call(Record(fields=fields), items):
                 yield from members(fields, items)
-            case boundary.Call(boundary.Rows(), (array,)):
+            case boundary.Call(boundary.ListOfRows(), (array,)):
                 yield from self.leaves(array, name)
             case boundary.Call(boundary.joined, pieces):
                 yield from members(range(len(pieces)), pieces)
-            case boundary.Select(result, alternatives):
+            case boundary.OneOf(result, alternatives):
                 yield from self.select(self.results[result], alternatives, name).items()
 
     def select(self, selector: Var, alternatives: Sequence[boundary.Template], name: str) -> dict[str, Var]:

@@ -195,13 +195,13 @@ class _Freezer:
                 return self.template(array, taken)
             case boundary.Call(function, arguments):
                 return _construct(function, [self.template(argument, taken) for argument in arguments])
-        assert isinstance(template, boundary.Select)
+        assert isinstance(template, boundary.OneOf)
         builder, selector, alternatives = self.builder, self.given[template.result], []
         for k, alternative in enumerate(template.alternatives):
             chosen = builder.elementwise("equal", selector, builder.constant(k, selector.dtype))
             chosen = builder.elementwise("logical_and", chosen, taken) if taken else chosen
             alternatives.append(self.template(alternative, chosen))
-        return boundary.Select(self.result(selector), tuple(alternatives))
+        return boundary.OneOf(self.result(selector), tuple(alternatives))
 
     def describe(self, value: Any) -> boundary.Template:
         kind = type(value)
@@ -259,7 +259,7 @@ class _Freezer:
 
 
 def _construct(function: Callable[..., Any], parts: Sequence[boundary.Template]) -> boundary.Template:
-    if isinstance(function, boundary.Rows) or function is boundary.joined:
+    if isinstance(function, boundary.ListOfRows) or function is boundary.joined:
         return boundary.Call(function, tuple(parts))
     match parts:
         case [boundary.Literal(type() as kind), boundary.Collection(_, items, keys)]:

@@ -24,7 +24,7 @@ from varjit.export.arguments import bind_arguments
 from varjit.export.portable import Portable
 from varjit.graph import boundary
 from varjit.graph.serialisation import FormatError
-from varjit.runtime.program import Program
+from varjit.runtime.program import Executable
 from varjit.runtime.specialisation import Specialisation
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Loaded:
         self._specialisation = Specialisation(trace, self._link(archive))
         self.__call__ = self._specialisation.callable(self._call)
 
-    def _link(self, archive: Archive) -> Program:
+    def _link(self, archive: Archive) -> Executable:
         graph = self._portable.trace.graph
         if archive.code is None:
             try:
@@ -132,6 +132,6 @@ def _confined(portable: Portable) -> Portable:
     from varjit.graph.serialisation.confinement import confine
 
     trace = portable.trace
-    selects = [template for template in boundary.templates_of(trace) if isinstance(template, boundary.Select)]
+    selects = [template for template in boundary.templates_of(trace) if isinstance(template, boundary.OneOf)]
     graph = confine(trace.graph, [(select.result, len(select.alternatives)) for select in selects])
     return Portable(dataclasses.replace(trace, graph=graph), portable.names)

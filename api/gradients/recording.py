@@ -10,7 +10,7 @@ from varjit.gradients.errors import failure, refuse
 from varjit.gradients.trees import described, flattened, require_floats
 from varjit.graph import boundary, ops, sizes
 from varjit.graph.core import Block, Graph, Var
-from varjit.graph.derivatives import Budget, NotDifferentiable, Pullback, differentiate
+from varjit.graph.derivatives import MemoryBudget, NotDifferentiable, Pullback, differentiate
 from varjit.graph.derivatives.editing import free_symbols
 from varjit.graph.derivatives.errors import no_derivative
 from varjit.graph.index_map import IndexMap
@@ -81,7 +81,7 @@ class Recording:
         facts, region, budget = self.context.facts, Block([], self.builder.block.ops[self.start :]), None
         if memory_budget is not None:
             known = {s: facts.specialise(s) for s in free_symbols(region) if s in facts.samples}
-            budget = Budget(memory_budget, _temporary_bytes, known)
+            budget = MemoryBudget(memory_budget, _temporary_bytes, known)
         try:
             return differentiate(self.builder, self.start, self.inputs, outputs, budget, is_dense)
         except NotDifferentiable as error:

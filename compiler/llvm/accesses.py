@@ -14,7 +14,7 @@ from llvmlite import ir as llvm
 
 from varjit.compiler.llvm.accumulators import Accumulator, combine, fold, neutral
 from varjit.compiler.llvm.elements import element_type
-from varjit.compiler.llvm.function import Function, Lanes
+from varjit.compiler.llvm.function import FunctionWriter, Lanes
 from varjit.compiler.llvm.instructions import (
     BIT,
     BYTE,
@@ -61,7 +61,7 @@ class _Group:
 
 
 class Memory:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: FunctionWriter) -> None:
         self.function, self.builder = function, function.builder
         self.accumulators: dict[tuple[ir.Buffer, Size], Accumulator] = {}
         self.private: dict[ir.Buffer, tuple[llvm.Value, llvm.Value | None]] = {}

@@ -8,7 +8,7 @@ pairwise sum.
 from llvmlite import ir as llvm
 
 from varjit.compiler.llvm.elements import constant, element_type
-from varjit.compiler.llvm.function import Function
+from varjit.compiler.llvm.function import FunctionWriter
 from varjit.compiler.llvm.instructions import LANE, WORD, Element, joined, lanes_of, parts, shuffle
 from varjit.compiler.loops import ir
 from varjit.graph.ops.functions import DType
@@ -20,11 +20,11 @@ def neutral(function: str, dtype: DType, lanes: int) -> Element:
     return constant(ir.neutral(function, dtype).value, dtype, lanes)
 
 
-def combine(function: Function, name: str, dtype: DType, left: Element, right: Element) -> Element:
+def combine(function: FunctionWriter, name: str, dtype: DType, left: Element, right: Element) -> Element:
     return function.elements.apply(name, [dtype, dtype], [left, right], lanes_of(left))
 
 
-def fold(function: Function, name: str, dtype: DType, element: Element, lanes: int = 1) -> Element:
+def fold(function: FunctionWriter, name: str, dtype: DType, element: Element, lanes: int = 1) -> Element:
     """Combine the halves of a vector until this many lanes are left."""
     builder = function.builder
 
@@ -42,7 +42,9 @@ def fold(function: Function, name: str, dtype: DType, element: Element, lanes: i
 class Accumulator:
     """`setup` writes just before the loop. There are at most `steps` calls of `add` in it."""
 
-    def __init__(self, function: Function, store: ir.Store, steps: float, setup: llvm.IRBuilder) -> None:
+    def __init__(
+        self, function: FunctionWriter, store: ir.Store, steps: float, setup: llvm.IRBuilder
+    ) -> None:
         assert store.combine
         self.function, self.name, self.dtype, self.setup = function, store.combine, store.buffer.dtype, setup
         self.totals: dict[int, list[llvm.Value]] = {}

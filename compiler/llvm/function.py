@@ -56,7 +56,7 @@ class Lanes:
     mask: llvm.Value | None = None
 
 
-class Slot(NamedTuple):
+class SlotVariables(NamedTuple):
     """The variables of a slot of the memory plan."""
 
     block: llvm.Value
@@ -65,7 +65,7 @@ class Slot(NamedTuple):
     """The block again, kept in memory for the exit. As a register it would need a phi for every failure."""
 
 
-class Function:
+class FunctionWriter:
     def __init__(self, unit: Unit, function: llvm.Function, work: int = 0) -> None:
         self.unit, self.function = unit, function
         function.attributes.add("nounwind")
@@ -78,7 +78,7 @@ class Function:
         self.cache: dict[object, Any] = {}
         """What has been computed in the current body."""
         self.lanes = Lanes()
-        self.slots: dict[int, Slot] = {}
+        self.slots: dict[int, SlotVariables] = {}
         self.status, self.changed = self.variable(WORD(0)), self.variable(WORD(0))
         self.work = self.variable(WORD(work))
         """What has been counted since the last look for an interrupt."""
@@ -196,7 +196,7 @@ class Function:
             self.fail(WORD(abi.INTERRUPTED))
 
     def should_stop(self) -> llvm.Value:
-        stopped = self.call("varjit_interrupted", WORD, self.lookup(ir.Frame))
+        stopped = self.call("varjit_interrupted", WORD, self.lookup(ir.FrameAddress))
         return self.builder.icmp_unsigned("!=", stopped, WORD(0))
 
     def enter(self) -> None:

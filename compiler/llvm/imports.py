@@ -4,7 +4,7 @@ import numpy as np
 from llvmlite import ir as llvm
 
 from varjit.compiler.llvm.elements import element_type
-from varjit.compiler.llvm.function import Function
+from varjit.compiler.llvm.function import FunctionWriter
 from varjit.compiler.llvm.instructions import POINTER, VOID, WORD
 from varjit.compiler.llvm.matmul import define_matmul, matmul_symbol
 from varjit.compiler.loops import ir
@@ -12,7 +12,7 @@ from varjit.compiler.loops import ir
 _PRODUCTS = {matmul_symbol(np.dtype(name)): np.dtype(name) for name in ("float32", "float64")}
 
 
-def call_import(function: Function, call: ir.Call) -> llvm.Value:
+def call_import(function: FunctionWriter, call: ir.Call) -> llvm.Value:
     """Addresses travel as integers, which both x86-64 and AArch64 pass as they do pointers."""
     unit, builder = function.unit, function.builder
     arguments: list[llvm.Value] = [function.value(operand) for operand in call.operands]
@@ -22,7 +22,7 @@ def call_import(function: Function, call: ir.Call) -> llvm.Value:
         loop = builder.load(pair, typ=llvm.FunctionType(VOID, [WORD] * 4).as_pointer())
         return builder.call(loop, [*arguments, builder.load(function.word(pair, 1), typ=WORD)])
     if call.function in _PRODUCTS:
-        arguments.append(function.lookup(ir.Frame))
+        arguments.append(function.lookup(ir.FrameAddress))
         if unit.options.standalone:
             define_matmul(unit.module, unit.target, _PRODUCTS[call.function], standalone=True)
     elif call.function == "memcpy":

@@ -77,7 +77,7 @@ def define_matmul(module: ir.Module, target: Target, dtype: np.dtype, standalone
     it stops when the program that has this frame is interrupted.
     """
     defined = module.globals.get(matmul_symbol(dtype))
-    return defined or _Product(module, target, np.dtype(dtype), standalone).entry
+    return defined or _ProductWriter(module, target, np.dtype(dtype), standalone).entry
 
 
 def matmul_module(target: Target, dtype: np.dtype) -> ir.Module:
@@ -101,7 +101,7 @@ def _share(total: Value, unit: int, index: Value, count: Value) -> tuple[Value, 
     return units * index // count * unit, at_most(units * (index + 1) // count * unit, total)
 
 
-class _Product:
+class _ProductWriter:
     def __init__(self, module: ir.Module, target: Target, dtype: np.dtype, standalone: bool) -> None:
         self.module, self.target, self.dtype, self.standalone = module, target, dtype, standalone
         self.lanes = target.vector_bytes // dtype.itemsize

@@ -3,7 +3,7 @@
 from llvmlite import ir as llvm
 
 from varjit.compiler.compilation import Options
-from varjit.compiler.llvm.function import Function, Unit
+from varjit.compiler.llvm.function import FunctionWriter, Unit
 from varjit.compiler.llvm.instructions import POINTER, WORD
 from varjit.compiler.llvm.statements import Statements
 from varjit.compiler.llvm.target import Target
@@ -16,15 +16,15 @@ def generate(program: ir.Program, target: Target, options: Options) -> llvm.Modu
     module = llvm.Module("varjit")
     module.triple = target.triple
     entry = llvm.Function(module, llvm.FunctionType(WORD, [POINTER]), abi.ENTRY)
-    function = Function(Unit(module, target, options), entry)
-    (frame,), layout = entry.args, abi.Frame(program.graph)
+    function = FunctionWriter(Unit(module, target, options), entry)
+    (frame,), layout = entry.args, abi.FrameLayout(program.graph)
     builder, known = function.builder, function.known
 
     def read(word: int, kind: llvm.Type) -> llvm.Value:
         return builder.load(function.word(frame, word), typ=kind)
 
     function.details = function.word(frame, abi.DETAILS)
-    known[ir.Frame], known[ir.HandOver] = frame, layout.results
+    known[ir.FrameAddress], known[ir.HandOver] = frame, layout.results
     known.update((symbol, read(word, WORD)) for symbol, word in layout.symbols.items())
     for buffer, slot in zip(program.parameters, layout.parameters):
         known[buffer] = read(slot.word, POINTER)

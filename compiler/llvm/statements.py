@@ -14,7 +14,7 @@ from varjit.compiler.llvm import tasks
 from varjit.compiler.llvm.accesses import Memory, offset_of
 from varjit.compiler.llvm.accumulators import Accumulator
 from varjit.compiler.llvm.elements import element_type
-from varjit.compiler.llvm.function import Function, Lanes, Slot
+from varjit.compiler.llvm.function import FunctionWriter, Lanes, SlotVariables
 from varjit.compiler.llvm.imports import call_import
 from varjit.compiler.llvm.instructions import BIT, POINTER, VOID, WORD, Element, any_lane, lanes_of
 from varjit.compiler.loops import costs, ir, vectors
@@ -38,7 +38,7 @@ _SLACK = 64  # Bytes added to every block, so that none is empty.
 
 
 class Statements:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: FunctionWriter) -> None:
         self.function, self.builder, self.memory = function, function.builder, Memory(function)
 
     def body(self, body: ir.Body, lanes: Lanes | None = None) -> None:
@@ -79,8 +79,8 @@ class Statements:
                 return self.builder.shl(self.builder.zext(flag, position.type), position)
             case ir.Address():
                 return self.builder.ptrtoint(self.memory.address(value.buffer, offset_of(value)), WORD)
-            case ir.Frame():
-                return self.builder.ptrtoint(function.lookup(ir.Frame), WORD)
+            case ir.FrameAddress():
+                return self.builder.ptrtoint(function.lookup(ir.FrameAddress), WORD)
             case ir.Call():
                 if isinstance(value, ir.HostStep) and value.changes:
                     self.builder.store(WORD(1), function.changed)
@@ -121,7 +121,10 @@ class Statements:
                 # The two alias tags have just exchanged their memory.
                 builder.fence("seq_cst", "singlethread")
             case ir.HandOver():
-                frame, word = function.lookup(ir.Frame), function.lookup(ir.HandOver)[statement.position].word
+                frame, word = (
+                    function.lookup(ir.FrameAddress),
+                    function.lookup(ir.HandOver)[statement.position].word,
+                )
                 (buffer,) = statement.buffers
                 used = function.size(buffer.size * buffer.dtype.itemsize)
                 block = function.call("varjit_trim", POINTER, function.pointer(buffer), used)
@@ -133,15 +136,15 @@ class Statements:
         if self.function.changed not in self.function.cache:
             self.function.cache[self.function.changed] = self.builder.store(WORD(1), self.function.changed)
 
-    def _slot(self, number: int | None) -> Slot:
+    def _slot(self, number: int | None) -> SlotVariables:
         """Made at its first mention, which is its release if it is used only in a loop of no iterations."""
         function = self.function
         assert number is not None
         if number not in function.slots:
-            function.slots[number] = Slot(*map(function.variable, (*_EMPTY, POINTER(None))))
+            function.slots[number] = SlotVariables(*map(function.variable, (*_EMPTY, POINTER(None))))
         return function.slots[number]
 
-    def _fill(self, slot: Slot, block: llvm.Value, capacity: llvm.Value) -> None:
+    def _fill(self, slot: SlotVariables, block: llvm.Value, capacity: llvm.Value) -> None:
         for value, variable in zip((block, capacity, block), slot):
             self.builder.store(value, variable)
 
@@ -224,10 +227,14 @@ class Statements:
     def _profiled(self, loop: ir.For) -> Iterator[None]:
         function, is_timed = self.function, loop.kernel is not None and self.function.unit.options.profile
         if is_timed:
-            function.call("varjit_profile", VOID, function.lookup(ir.Frame), WORD(loop.kernel), WORD(1))
+            function.call(
+                "varjit_profile", VOID, function.lookup(ir.FrameAddress), WORD(loop.kernel), WORD(1)
+            )
         yield
         if is_timed:
-            function.call("varjit_profile", VOID, function.lookup(ir.Frame), WORD(loop.kernel), WORD(0))
+            function.call(
+                "varjit_profile", VOID, function.lookup(ir.FrameAddress), WORD(loop.kernel), WORD(0)
+            )
 
     @contextlib.contextmanager
     def _accumulating(self, loop: ir.For) -> Iterator[None]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from llvmlite import ir as llvm
 
-from varjit.compiler.llvm.function import Function
+from varjit.compiler.llvm.function import FunctionWriter
 from varjit.compiler.llvm.instructions import POINTER, VOID, WORD, joined, parts
 from varjit.compiler.loops import ir
 from varjit.compiler.loops.interrupts import CHUNK_POLL_WORK, POLL_WORK
@@ -21,8 +21,8 @@ _FIRST_FAILED, _RECORDS, _CAPTURED = 0, 1, 8  # Words of the closure.
 _RECORD = 1 + MAX_DETAILS
 
 
-class _Task(Function):
-    def __init__(self, parent: Function) -> None:
+class _Task(FunctionWriter):
+    def __init__(self, parent: FunctionWriter) -> None:
         module = parent.unit.module
         function = llvm.Function(
             module, llvm.FunctionType(VOID, [POINTER, WORD]), module.get_unique_name("task")
@@ -73,7 +73,7 @@ class _Task(Function):
         builder.ret_void()
 
 
-def launch(function: Function, loop: ir.For, write_body: Callable[[Function], None]) -> None:
+def launch(function: FunctionWriter, loop: ir.For, write_body: Callable[[FunctionWriter], None]) -> None:
     task, builder = _Task(function), function.builder
     task.known[loop.symbol] = task.chunk
     write_body(task)

@@ -25,9 +25,9 @@ from varjit.compiler.loops.ir import (
     Check,
     For,
     If,
-    Note,
     Origin,
     Program,
+    Remark,
     Role,
     Statement,
     Value,
@@ -52,7 +52,7 @@ class _Node:
         self.statement, self.footprint = statement, Footprint.of(statement)
 
 
-class _Nest(_Node):
+class _LoopNode(_Node):
     def __init__(self, loop: For) -> None:
         super().__init__(loop)
         self.loop, self.accesses = loop, dependence.shared_accesses(loop.body)
@@ -83,9 +83,9 @@ def _fuse(body: Body) -> None:
     if sum(map(_is_nest, body)) > 1:
         nodes: list[_Node] = []
         for statement in body:
-            node = _Nest(statement) if _is_nest(statement) else _Node(statement)
+            node = _LoopNode(statement) if _is_nest(statement) else _Node(statement)
             nodes.append(node)
-            position: int | None = len(nodes) - 1 if isinstance(node, _Nest) else None
+            position: int | None = len(nodes) - 1 if isinstance(node, _LoopNode) else None
             while position is not None:
                 merged = _merge_upwards(nodes, position, past_checks=False)
                 position = _merge_upwards(nodes, position, past_checks=True) if merged is None else merged
@@ -102,7 +102,7 @@ def _merge_upwards(nodes: list[_Node], position: int, past_checks: bool) -> int 
     are going to hold.
     """
     nest, needs = nodes[position], Footprint()
-    assert isinstance(nest, _Nest)
+    assert isinstance(nest, _LoopNode)
     partners = _partners(nodes, position, nest)
     if past_checks:
         partners = (
@@ -133,12 +133,12 @@ def _merge_upwards(nodes: list[_Node], position: int, past_checks: bool) -> int 
     return None
 
 
-def _partners(nodes: list[_Node], position: int, nest: _Nest) -> dict[int, _Nest]:
+def _partners(nodes: list[_Node], position: int, nest: _LoopNode) -> dict[int, _LoopNode]:
     """The nearest earlier nests that use an array of this one's and have room for it, by their positions."""
     sharing = (
         (place, other)
         for place in range(position - 1, max(position - WINDOW, -1), -1)
-        if isinstance(other := nodes[place], _Nest) and not other.arrays.isdisjoint(nest.arrays)
+        if isinstance(other := nodes[place], _LoopNode) and not other.arrays.isdisjoint(nest.arrays)
     )
     partners = {}
     for place, other in itertools.islice(sharing, MOST_PARTNERS):
@@ -149,7 +149,7 @@ def _partners(nodes: list[_Node], position: int, nest: _Nest) -> dict[int, _Nest
     return partners
 
 
-def _refusal(first: _Nest, second: _Nest) -> str | None:
+def _refusal(first: _LoopNode, second: _LoopNode) -> str | None:
     """Why two nests do not merge. If they do, they are left running over the same symbol."""
     earlier, later = first.loop, second.loop
     if not (
@@ -165,7 +165,7 @@ def _refusal(first: _Nest, second: _Nest) -> str | None:
     return _conflict(first, second)
 
 
-def _only_cross(first: _Nest, second: _Nest) -> bool:
+def _only_cross(first: _LoopNode, second: _LoopNode) -> bool:
     """Copies of a row and of a column save nothing by merging, and keep each other from better partners."""
     shared = first.arrays & second.arrays
     if not shared.isdisjoint(first.footprint.writes | second.footprint.writes):
@@ -174,7 +174,7 @@ def _only_cross(first: _Nest, second: _Nest) -> bool:
     return all(mine and theirs and mine.isdisjoint(theirs) for mine, theirs in walks)
 
 
-def _conflict(first: _Nest, second: _Nest) -> str | None:
+def _conflict(first: _LoopNode, second: _LoopNode) -> str | None:
     """Why merging would be wrong. No tuning number has a part in this."""
     inner = defined_symbols([*first.loop.body, *second.loop.body])
     iterations = dependence.Iterations(first.loop.symbol, inner)
@@ -185,7 +185,7 @@ def _conflict(first: _Nest, second: _Nest) -> str | None:
     return None
 
 
-def _merge(first: _Nest, second: _Nest, conditions: list[Value]) -> None:
+def _merge(first: _LoopNode, second: _LoopNode, conditions: list[Value]) -> None:
     body = first.loop.body
     for condition in reversed(conditions):
         if not isinstance(body[-1] if body else None, If) or body[-1].operands[0] is not condition:
@@ -200,14 +200,14 @@ def _merge(first: _Nest, second: _Nest, conditions: list[Value]) -> None:
         first.accesses.setdefault(buffer, []).extend(accesses)
 
 
-def _record(refusal: str, first: _Nest, second: _Nest) -> None:
+def _record(refusal: str, first: _LoopNode, second: _LoopNode) -> None:
     if source := first.loop.source:
-        note = Note(second.loop.source, f"not fused with the kernel of line {source.line}: {refusal}")
+        note = Remark(second.loop.source, f"not fused with the kernel of line {source.line}: {refusal}")
         for buffer in first.arrays & second.arrays & first.footprint.writes:
             buffer.reason = buffer.reason or note
 
 
-def _sink_short_axis(nest: _Nest, partner: For) -> bool:
+def _sink_short_axis(nest: _LoopNode, partner: For) -> bool:
     """Turn a nest over (9, h, w) into one over (h, 9, w), if that matches its partner's outer loop."""
     outer, inner = nest.loop, nest.loop.sole_inner
     assert outer.count is not None

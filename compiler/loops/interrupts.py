@@ -42,7 +42,7 @@ STREAMING_BODY = 48
 """An inner loop this light that walks along an array ends with it, at about the speed of memory."""
 
 
-class _Place(NamedTuple):
+class _Surroundings(NamedTuple):
     changing: Set[Symbol] | None = None
     """The symbols that the loop around defines. None where a body counts all its work itself."""
     is_watched: bool = False
@@ -59,10 +59,10 @@ class _Place(NamedTuple):
 
 
 def place_polls(program: Program) -> None:
-    _visit(program.body, _Place())
+    _visit(program.body, _Surroundings())
 
 
-def _visit(body: Body, place: _Place) -> Size:
+def _visit(body: Body, place: _Surroundings) -> Size:
     """Returns the work that is left to be counted outside."""
     result: Body = []
     left: Size = 0
@@ -83,7 +83,7 @@ def _visit(body: Body, place: _Place) -> Size:
     return left
 
 
-def _work(statement: Statement, place: _Place) -> Size:
+def _work(statement: Statement, place: _Surroundings) -> Size:
     if isinstance(statement, For):
         return _loop_work(statement, place)
     if isinstance(statement, Call):
@@ -92,11 +92,11 @@ def _work(statement: Statement, place: _Place) -> Size:
     return costs.own_cost(statement) + sum(arms)
 
 
-def _loop_work(loop: For, place: _Place) -> Size:
+def _loop_work(loop: For, place: _Surroundings) -> Size:
     count = loop.count
     if loop.threaded:
         assert count is not None
-        _visit(loop.body, _Place(is_inner=True, is_chunk=True))
+        _visit(loop.body, _Surroundings(is_inner=True, is_chunk=True))
         return count * CHUNK_POLL_WORK  # A chunk that did more has looked.
     changing = {*defined_symbols([loop])}
     if loop.lanes > 1:
@@ -107,7 +107,7 @@ def _loop_work(loop: For, place: _Place) -> Size:
         inside = place._replace(changing=None if place.changing is None else changing, by_lane=by_lane)
         return max(count, 0) * (_visit(loop.body, inside) + 1)
 
-    each = _visit(loop.body, _Place(changing, is_watched=True, is_inner=True, by_lane=by_lane)) + 1
+    each = _visit(loop.body, _Surroundings(changing, is_watched=True, is_inner=True, by_lane=by_lane)) + 1
     steps = math.inf if loop.stop is None else max(sizes.interval(loop.stop - loop.start)[1], 0)
     steps = steps if loop.most_trips is None else min(steps, loop.most_trips)
     most = steps and steps * sizes.interval(each)[1]

@@ -49,7 +49,7 @@ class Buffer:
     """Whether its memory changes hands, and so must be on the heap."""
     slot: int | None = None
     """Its place in the memory plan. A temporary without one is on the stack."""
-    reason: Note | None = None
+    reason: Remark | None = None
     """Why it could not be fused away."""
 
     @property
@@ -163,7 +163,7 @@ class Address(Access, Value):
         self.buffers, self.indices, self.writes = (buffer,), indices, writes
 
 
-class Frame(Value):
+class FrameAddress(Value):
     """The address of the program's frame."""
 
     dtype = INDEX
@@ -343,7 +343,7 @@ class For(Statement):
 
 
 @dataclass(frozen=True)
-class Note:
+class Remark:
     """Something that the compiler could not do, and why."""
 
     source: Source | None
@@ -355,7 +355,7 @@ class Program:
     graph: Graph
     parameters: list[Buffer]
     body: Body
-    notes: list[Note] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
 
 
 def walk(body: Iterable[Statement]) -> Iterator[Statement]:

@@ -41,7 +41,7 @@ def fits_on_stack(buffer: Buffer) -> bool:
 
 def plan_memory(program: Program) -> Size:
     """Give out slots, and return the most bytes that they hold at once on one thread."""
-    planner = _Planner(itertools.count())
+    planner = _MemoryPlanner(itertools.count())
     planner.visit(program.body, in_loop=False)
     on_heap = (
         b for s in walk(program.body) if isinstance(s, Allocate) for b in s.buffers if b.slot is not None
@@ -55,7 +55,7 @@ def plan_memory(program: Program) -> Size:
     return peak
 
 
-class _Planner:
+class _MemoryPlanner:
     """Plans one function: the program, or the task of a threaded loop."""
 
     def __init__(self, numbers: Iterator[int]) -> None:
@@ -81,7 +81,7 @@ class _Planner:
             if isinstance(statement, Allocate):
                 self._place(statement.buffers[0], statement.indices[0])
             elif isinstance(statement, For) and statement.threaded:
-                task = _Planner(self.numbers)
+                task = _MemoryPlanner(self.numbers)
                 task.visit(statement.body, in_loop=True)
                 self._reach(task.peak)
             else:

@@ -8,10 +8,10 @@ from varjit.graph.sizes import Size
 
 
 def print_program(program: ir.Program) -> str:
-    return "\n".join(_Printer().lines(program.body, ""))
+    return "\n".join(_LoopPrinter().lines(program.body, ""))
 
 
-class _Printer:
+class _LoopPrinter:
     def __init__(self) -> None:
         self.sizes = Printer()
         self.names: dict[object, str] = {}
@@ -67,6 +67,8 @@ class _Printer:
                 (buffer,) = statement.buffers
                 place = "" if buffer.slot is None else f" in slot {buffer.slot}"
                 return f"allocate {buffers}: {dtype_name(buffer.dtype)}[{self.size(*buffer.shape)}]{place}"
+            case ir.FrameAddress():
+                return "frame"
             case ir.Release():
                 return f"release slot {statement.slot}"
             case ir.If():

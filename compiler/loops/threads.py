@@ -18,10 +18,10 @@ from varjit.compiler.loops.ir import (
     For,
     If,
     Load,
-    Note,
     Origin,
     Product,
     Program,
+    Remark,
     Store,
     Writer,
     clone,
@@ -53,14 +53,14 @@ def use_threads(program: Program) -> None:
     _visit(program.body, program.notes)
 
 
-def _visit(body: Body, notes: list[Note]) -> None:
+def _visit(body: Body, notes: list[Remark]) -> None:
     works = _deciding_works([s for s in body if isinstance(s, For) and not s.dependences.obstacle])
     result: Body = []
     for statement in body:
         if isinstance(statement, For):
             if obstacle := statement.dependences.obstacle:
                 if statement.origin is Origin.USER:
-                    notes.append(Note(statement.source, f"the loop stays serial: {obstacle}"))
+                    notes.append(Remark(statement.source, f"the loop stays serial: {obstacle}"))
             elif _can_copy_reductions(statement) and (shared := _share(statement, works[statement])):
                 result += shared
                 continue
@@ -88,7 +88,7 @@ def _deciding_works(loops: list[For]) -> dict[For, Size]:
 def _can_copy_reductions(loop: For) -> bool:
     """The offsets into a strided argument are not positions in a copy of it."""
     strided = (buffer for buffer in loop.dependences.reductions if buffer.given_strides is not None)
-    return all(_Partial(buffer, loop).fixed for buffer in strided)
+    return all(_ChunkCopy(buffer, loop).fixed for buffer in strided)
 
 
 def _work(loop: For) -> Size:
@@ -107,7 +107,7 @@ def _share(loop: For, work: Size) -> Body | None:
     is_short = sizes.interval(count)[1] < FEW_ITERATIONS and _has_inner_work(loop)
     if is_short or sizes.interval(work)[1] < 2 * CHUNK_WORK:
         return None
-    partials = [_Partial(buffer, loop) for buffer in loop.dependences.reductions]
+    partials = [_ChunkCopy(buffer, loop) for buffer in loop.dependences.reductions]
     copied = sum(partial.size for partial in partials)
     is_light = loop.is_innermost and costs.estimate(work) * _LINE < CHUNK_WORK * costs.trips(loop)
     unit = _LINE if is_light else loop.lanes
@@ -128,7 +128,7 @@ def _share(loop: For, work: Size) -> Body | None:
     return outer.body
 
 
-def _in_chunks(loop: For, work: Size, unit: int, chunks: Size, partials: list[_Partial]) -> Body:
+def _in_chunks(loop: For, work: Size, unit: int, chunks: Size, partials: list[_ChunkCopy]) -> Body:
     """Each chunk takes some whole units of iterations."""
     outer, task, count = Writer(), Writer(), loop.count
     assert count is not None
@@ -157,7 +157,7 @@ def _has_inner_work(loop: For) -> bool:
     )
 
 
-class _Partial:
+class _ChunkCopy:
     """Each chunk's own copy of what a loop combines into a buffer: some fixed elements, or all of them."""
 
     def __init__(self, buffer: Buffer, loop: For) -> None:

@@ -56,7 +56,7 @@ WINDOW = 400
 
 
 @dataclass(eq=False)
-class _Stage:
+class _TileStage:
     """A nest that computes the rows of its tile, and from `low` before to `high` after them."""
 
     loop: For
@@ -66,7 +66,7 @@ class _Stage:
     """Whether its rows go on past either end of the array, from the other end."""
     outputs: dict[Buffer, int] = field(default_factory=dict)
     """The axis of each that the loop runs along."""
-    reads: dict[Access, tuple[_Stage, Size]] = field(default_factory=dict)
+    reads: dict[Access, tuple[_TileStage, Size]] = field(default_factory=dict)
     """Later stages' accesses to its outputs, and how far each is from that stage's own row."""
 
 
@@ -74,7 +74,7 @@ def tile_stencils(program: Program) -> None:
     for body in list(bodies_of(program.body)):
         nests = [statement for statement in body if _is_parallel_nest(statement)]
         if len(nests) > 1:
-            planner = _Planner(body)
+            planner = _TilePlanner(body)
             for last in reversed(nests):
                 if last in body:
                     planner.tile(last)
@@ -88,7 +88,7 @@ def _is_parallel_nest(statement: Statement) -> TypeGuard[For]:
     )
 
 
-class _Planner:
+class _TilePlanner:
     def __init__(self, body: Body) -> None:
         self.body = body
         self.allocations = {s.buffers[0]: s for s in body if isinstance(s, Allocate)}
@@ -102,7 +102,7 @@ class _Planner:
         )
 
     def tile(self, last: For) -> None:
-        stages, passed, together = [_Stage(last)], Footprint(), Footprint.of(last)
+        stages, passed, together = [_TileStage(last)], Footprint(), Footprint.of(last)
         wanted, end = together.reads & self.produced, self.body.index(last)
         for statement in reversed(self.body[max(end - WINDOW, 0) : end]):
             if not wanted:
@@ -119,11 +119,11 @@ class _Planner:
         if len(stages) > 1:
             self._merge(stages[::-1])
 
-    def _is_internal(self, buffer: Buffer, stages: list[_Stage]) -> bool:
+    def _is_internal(self, buffer: Buffer, stages: list[_TileStage]) -> bool:
         users = 1 + sum(buffer in self.footprints[stage.loop].reads for stage in stages)
         return buffer.role is Role.TEMPORARY and buffer in self.allocations and self.users[buffer] == users
 
-    def _merge(self, stages: list[_Stage]) -> None:
+    def _merge(self, stages: list[_TileStage]) -> None:
         last, count = stages[-1].loop, stages[-1].loop.count
         assert count is not None
         outputs = [(stage, buffer, axis) for stage in stages for buffer, axis in stage.outputs.items()]
@@ -171,7 +171,7 @@ class _Planner:
             self.body.remove(stage.loop)
 
 
-def _narrow(stage: _Stage, first: Size, end: Size, rows: Size, all_rows: Size, tile: Writer) -> Size:
+def _narrow(stage: _TileStage, first: Size, end: Size, rows: Size, all_rows: Size, tile: Writer) -> Size:
     """Make a stage's loop run over one tile, and return its row as if the array had no ends."""
     loop, count = stage.loop, stage.loop.count
     assert count is not None
@@ -188,7 +188,7 @@ def _narrow(stage: _Stage, first: Size, end: Size, rows: Size, all_rows: Size, t
     return loop.symbol
 
 
-def _may_store_twice(stage: _Stage, buffer: Buffer, rows: Size) -> bool:
+def _may_store_twice(stage: _TileStage, buffer: Buffer, rows: Size) -> bool:
     """Whether the tiles reach every row of an output, and each element gets its final value at once."""
     first, *others = shared_accesses(stage.loop.body)[buffer]
     assert stage.loop.count is not None
@@ -217,9 +217,9 @@ def join_rows(program: Program) -> None:
             loop.origin, loop.dependences = Origin.INTERNAL, Dependences()
 
 
-def _feeding(loop: For, later: list[_Stage]) -> _Stage | None:
+def _feeding(loop: For, later: list[_TileStage]) -> _TileStage | None:
     """The stage of a nest whose outputs the later stages read only near their own rows."""
-    stage, bounds = _Stage(loop), []
+    stage, bounds = _TileStage(loop), []
     for buffer, accesses in shared_accesses(loop.body).items():
         if any(access.writes for access in accesses):
             axis = axis_of(loop, accesses)

@@ -33,7 +33,7 @@ def find_accumulators(graph: Graph, options: Options) -> Graph:
         for k, parameter in enumerate(op.blocks[0].parameters if isinstance(op.primitive, ops.Loop) else ()):
             is_exact = parameter.dtype.kind in "biu" or (options.fastmath and parameter.dtype.kind in "fc")
             if is_exact and not parameter.shape and parameter not in boxed:
-                chain = _Chain(users)
+                chain = _Versions(users)
                 if chain.follow(parameter, op.blocks[0]) == 1 + k and chain.is_sound(op.inputs[1 + k]):
                     boxed.update(chain.vars)
                     needless.update(chain.overflow_tests)
@@ -48,7 +48,7 @@ def _users(block: Block) -> dict[Var, list[Op]]:
     return users
 
 
-class _Chain:
+class _Versions:
     """The versions of one scalar from the start of a block to its end."""
 
     def __init__(self, users: Callable[[Block], dict[Var, list[Op]]]) -> None:

@@ -15,7 +15,7 @@ from varjit.compiler.loops.ir import (
     Call,
     Check,
     For,
-    Frame,
+    FrameAddress,
     HostStep,
     Literal,
     Load,
@@ -25,8 +25,8 @@ from varjit.compiler.loops.ir import (
     Value,
     Writer,
 )
-from varjit.compiler.lowering.nests import Nest
-from varjit.compiler.lowering.storage import Storage
+from varjit.compiler.lowering.nests import NestWriter
+from varjit.compiler.lowering.storage import Buffers
 from varjit.compiler.passes.simplify import plain_view
 from varjit.graph import ops, sizes
 from varjit.graph.core import BOOL, INDEX, OBJECT, Op, Var
@@ -61,7 +61,7 @@ class _Operand(NamedTuple):
         )
 
 
-def _strided(storage: Storage, var: Var) -> _Operand:
+def _strided(storage: Buffers, var: Var) -> _Operand:
     base, map = var, IndexMap.identity(var.shape)
     while base.shape and base not in storage.buffers and not is_tangled(map.indices):
         if not (view := plain_view(base)):
@@ -75,7 +75,7 @@ def _strided(storage: Storage, var: Var) -> _Operand:
     return _contiguous(storage, var)
 
 
-def _contiguous(storage: Storage, var: Var) -> _Operand:
+def _contiguous(storage: Buffers, var: Var) -> _Operand:
     if not var.shape:
         return _strided(storage, var)
     buffer = storage.buffers.get(var)
@@ -91,7 +91,7 @@ def _shared_axes(map: IndexMap) -> int:
     return min(len(map.shape), len(map.indices))
 
 
-def _finish(storage: Storage, nest: Nest, op: Op, origin: Origin) -> None:
+def _finish(storage: Buffers, nest: NestWriter, op: Op, origin: Origin) -> None:
     """The innermost loop keeps a call together with the addresses that it uses."""
     once = For(Symbol("once", 0, 0), 1, nest.body, Origin.INTERNAL)
     storage.body += nest.label(nest.around([once], nest.natural_order(), origin), op)
@@ -108,7 +108,7 @@ def _require_zero(writer: Writer, status: Value, failure: int) -> None:
     writer.add(Check(writer.apply("equal", status, Literal(0, status.dtype)), failure))
 
 
-def lower_product(storage: Storage, op: Op, options: Options) -> Buffer:
+def lower_product(storage: Buffers, op: Op, options: Options) -> Buffer:
     operands = [_strided(storage, var) for var in op.inputs]
     if options.cblas:
         operands = [
@@ -116,7 +116,7 @@ def lower_product(storage: Storage, op: Op, options: Options) -> Buffer:
         ]
     result = storage.output_buffer(op.outputs[0])
     (*batch, rows, columns), inner = result.shape, op.inputs[0].shape[-1]
-    nest = Nest(storage, (*batch, rows))
+    nest = NestWriter(storage, (*batch, rows))
     *matrices, row = nest.index
     left, right = operands[0].address(nest, nest.index), operands[1].address(nest, tuple(matrices))
     target = nest.add(Address(result, nest.index, writes=True))
@@ -149,7 +149,7 @@ def _suits_cblas(operand: _Operand, var: Var) -> bool:
     return sizes.is_at_most(columns, down) if across == 1 else down == 1 and sizes.is_at_most(rows, across)
 
 
-def lower_native_loop(storage: Storage, op: Op, loop: ops.NativeLoop) -> list[Buffer]:
+def lower_native_loop(storage: Buffers, op: Op, loop: ops.NativeLoop) -> list[Buffer]:
     """The ufunc's loop takes the last batch axis, and we take the others."""
     vars = [*op.inputs, *op.outputs[: len(loop.outputs)]]
     outputs = [storage.new_buffer(var) for var in op.outputs]
@@ -161,7 +161,7 @@ def lower_native_loop(storage: Storage, op: Op, loop: ops.NativeLoop) -> list[Bu
     steps = [strides[rank - 1] * width if rank else 0 for strides, width in pairs]
     steps += [stride * width for strides, width in pairs for stride in strides[rank:]]
 
-    nest = Nest(storage, batch[:-1])
+    nest = NestWriter(storage, batch[:-1])
     addresses = [operand.address(nest, nest.index) for operand in operands[: len(op.inputs)]]
     addresses += [
         nest.add(Address(buffer, nest.index, writes=True)) for buffer in outputs[: len(loop.outputs)]
@@ -181,15 +181,15 @@ def lower_native_loop(storage: Storage, op: Op, loop: ops.NativeLoop) -> list[Bu
     return outputs
 
 
-def lower_sort(storage: Storage, op: Op, sort: ops.Sort, options: Options) -> Buffer:
+def lower_sort(storage: Buffers, op: Op, sort: ops.Sort, options: Options) -> Buffer:
     if options.standalone:
         raise NotCompilable("sorting needs a routine of NumPy's", source=op.source)
     (var,), length = op.inputs, op.inputs[0].shape[-1]
-    nest = Nest(storage, var.shape[:-1])
+    nest = NestWriter(storage, var.shape[:-1])
     arguments = []
     if sort.positions:
         arguments.append(_contiguous(storage, var).address(nest, nest.index))
-        result, fill = storage.new_buffer(op.outputs[0]), Nest(storage, var.shape)
+        result, fill = storage.new_buffer(op.outputs[0]), NestWriter(storage, var.shape)
         fill.add(Store(result, fill.index, fill.position(fill.index[-1])))
         storage.body += fill.label(fill.around(fill.body, fill.natural_order()), op)
     else:
@@ -201,11 +201,11 @@ def lower_sort(storage: Storage, op: Op, sort: ops.Sort, options: Options) -> Bu
     return result
 
 
-def lower_select(storage: Storage, op: Op) -> Buffer:
+def lower_select(storage: Buffers, op: Op) -> Buffer:
     """For int64 rows, a copy of which the routine reorders."""
     array, ranks = op.inputs
     keys, wanted, result = storage.copy(array), _contiguous(storage, ranks), storage.new_buffer(op.outputs[0])
-    nest = Nest(storage, array.shape[:-1])
+    nest = NestWriter(storage, array.shape[:-1])
     arguments = [
         *(nest.add(Address(keys, nest.index, writes=True)), nest.position(array.shape[-1])),
         *(wanted.address(nest, nest.index), nest.position(ranks.shape[-1])),
@@ -216,29 +216,29 @@ def lower_select(storage: Storage, op: Op) -> Buffer:
     return result
 
 
-def lower_native_call(storage: Storage, op: Op, call: ops.NativeCall) -> list[Buffer]:
+def lower_native_call(storage: Buffers, op: Op, call: ops.NativeCall) -> list[Buffer]:
     operands = [storage.values[var] for var in op.inputs]
     step = storage.add(HostStep(call.symbol, operands, op.outputs[0].dtype if op.outputs else INDEX))
     step.changes = not call.pure
     return [storage.register(step) for _ in op.outputs]
 
 
-def lower_host_call(storage: Storage, op: Op, call: ops.HostCall, site: int) -> list[Buffer]:
+def lower_host_call(storage: Buffers, op: Op, call: ops.HostCall, site: int) -> list[Buffer]:
     inputs = [_contiguous(storage, var).buffer for var in op.inputs]
     first = sum(1 + var.ndim for var in op.inputs)
     words = storage.allocate(INDEX, (first + sum(1 + var.ndim for var in op.outputs) + 1,), "words")
-    nest, described = Nest(storage, ()), []
+    nest, described = NestWriter(storage, ()), []
     for var, buffer in zip(op.inputs, inputs):
         described += [nest.add(Address(buffer)), *map(nest.position, var.shape)]
     for position, value in enumerate(described):
         nest.add(Store(words, (position,), value))
-    arguments = [nest.add(Frame()), nest.position(site), nest.add(Address(words, writes=True))]
+    arguments = [nest.add(FrameAddress()), nest.position(site), nest.add(Address(words, writes=True))]
     step = nest.add(HostStep("varjit_host_call", arguments))
     step.changes = not call.pure
     _require_zero(nest, step, abi.HOST_RAISED)
     _finish(storage, nest, op, Origin.INTERNAL)
 
-    outputs, unbound, nest = [], set(call.varying), Nest(storage, ())
+    outputs, unbound, nest = [], set(call.varying), NestWriter(storage, ())
     for var in op.outputs:
         for position, extent in enumerate(var.shape, first + 1):
             if isinstance(extent, Symbol) and extent in unbound:

@@ -25,8 +25,8 @@ from varjit.compiler.loops.ir import (
     Writer,
     clone,
 )
-from varjit.compiler.lowering.nests import Nest
-from varjit.compiler.lowering.storage import Storage
+from varjit.compiler.lowering.nests import NestWriter
+from varjit.compiler.lowering.storage import Buffers
 from varjit.graph import ops
 from varjit.graph.core import BOOL, INDEX, Op, Var
 from varjit.graph.index_map import unflatten
@@ -37,14 +37,14 @@ WORD_BITS = 64
 _UNSIGNED = np.dtype(np.uint64)
 
 
-def lower_first_true(storage: Storage, op: Op) -> Buffer:
+def lower_first_true(storage: Buffers, op: Op) -> Buffer:
     """The position of the maximum along a mask's last axis. The search ends at the word that has it."""
     (mask,), result = op.inputs, storage.output_buffer(op.outputs[0])
     assert mask.dtype == BOOL, "`extremes` rewrites every other search"
-    row, length = Nest(storage, result.shape), mask.shape[-1]
+    row, length = NestWriter(storage, result.shape), mask.shape[-1]
     first, searching = row.register(Literal(0, INDEX)), row.register(Literal(True, BOOL))
 
-    word, each, hit = Symbol("word", 0, _words(length) - 1), Nest(storage, ()), Writer()
+    word, each, hit = Symbol("word", 0, _words(length) - 1), NestWriter(storage, ()), Writer()
     bits = _pack(each, word, length, lambda nest, position: nest.element(mask, (*row.index, position)))
     hit.add(Store(first, (), _lowest_position(hit, word, bits)))
     hit.add(Store(searching, (), Literal(False, BOOL)))
@@ -56,10 +56,10 @@ def lower_first_true(storage: Storage, op: Op) -> Buffer:
     return result
 
 
-def lower_count(storage: Storage, op: Op, nonzero: ops.Nonzero) -> None:
+def lower_count(storage: Buffers, op: Op, nonzero: ops.Nonzero) -> None:
     """For a mask whose positions nothing uses. This plain nest can merge with others."""
     (mask,), counter = op.inputs, storage.register(Literal(0, INDEX))
-    nest = Nest(storage, mask.shape)
+    nest = NestWriter(storage, mask.shape)
     nest.add(Store(counter, (), nest.add(Convert(nest.element(mask), INDEX)), "add"))
     storage.body += nest.label(nest.around(nest.body, nest.best_order()), op)
     storage.add(Bind(nonzero.count, storage.add(Load(counter))))
@@ -68,10 +68,10 @@ def lower_count(storage: Storage, op: Op, nonzero: ops.Nonzero) -> None:
 class PackedMask:
     """The words of a mask, and how many bits are set before each. Making one binds the op's count."""
 
-    def __init__(self, storage: Storage, op: Op, nonzero: ops.Nonzero) -> None:
+    def __init__(self, storage: Buffers, op: Op, nonzero: ops.Nonzero) -> None:
         (mask,), (self.positions,), self.storage = op.inputs, op.outputs, storage
         self.words = storage.allocate(INDEX, (_words(mask.size),), "the mask's bits")
-        self.word, each = Symbol("word", 0, self.words.size - 1), Nest(storage, ())
+        self.word, each = Symbol("word", 0, self.words.size - 1), NestWriter(storage, ())
         bits = _pack(each, self.word, mask.size, lambda nest, k: nest.element(mask, unflatten(k, mask.shape)))
         each.add(Store(self.words, (self.word,), bits))
         storage.body += each.label([self._for_each_word(each.body, Origin.NEST)], op)
@@ -86,7 +86,7 @@ class PackedMask:
 
     def select(self, var: Var) -> Buffer:
         """Compute the positions, or a var that takes an element at each, for which they are not stored."""
-        result, each, visit = self.storage.new_buffer(var), Writer(), Nest(self.storage, ())
+        result, each, visit = self.storage.new_buffer(var), Writer(), NestWriter(self.storage, ())
         bits = each.add(Load(self.words, (self.word,)))
         start = each.bind(each.add(Load(self.starts, (self.word,))), "start")
         found, left = each.bind(_count_bits(each, bits), "found", 0, WORD_BITS), each.register(bits)
@@ -111,8 +111,10 @@ def _words(length: Size) -> Size:
     return (length + WORD_BITS - 1) // WORD_BITS
 
 
-def _pack(outer: Nest, word: Symbol, length: Size, flag_at: Callable[[Nest, Size], Value]) -> Value:
-    bits, inner = outer.register(Literal(0, INDEX)), Nest(outer.places, ())
+def _pack(
+    outer: NestWriter, word: Symbol, length: Size, flag_at: Callable[[NestWriter, Size], Value]
+) -> Value:
+    bits, inner = outer.register(Literal(0, INDEX)), NestWriter(outer.places, ())
     bit, start = Symbol("bit", 0, WORD_BITS - 1), word * WORD_BITS
     inner.add(Store(bits, (), inner.add(Bit(flag_at(inner, start + bit), bit)), "bitwise_or"))
     whole = For(bit, WORD_BITS, inner.body)

@@ -55,7 +55,7 @@ class Places:
         return tuple(0 if extent == 1 else self._symbols[axis, extent] for axis, extent in enumerate(shape))
 
 
-class Nest(Writer):
+class NestWriter(Writer):
     def __init__(self, places: Places, shape: Shape) -> None:
         super().__init__()
         self.places, self.shape, self.index = places, shape, places.index(shape)
@@ -130,7 +130,7 @@ class Nest(Writer):
         """A binary search that sets one bit of the answer per step, so that all lanes take the same steps."""
         (length,) = table.shape
         found, bits = self.register(Literal(0, INDEX)), self._bit_length(length)
-        step, inner = Symbol("step", 0, bits - 1), Nest(self.places, ())
+        step, inner = Symbol("step", 0, bits - 1), NestWriter(self.places, ())
         before, limit = inner.add(Load(found)), inner.position(length)
         bit = inner.apply("left_shift", Literal(1, INDEX), inner.position(bits - 1 - step))
         probe = inner.apply("minimum", inner.apply("add", before, bit), limit)

@@ -41,7 +41,7 @@ def without_reshapes(var: Var, stop_at: Container[Var] = ()) -> Var:
 
 
 def place(graph: Graph, fastmath: bool) -> set[Var]:
-    placement = _Placement(graph, _compared_floats(graph) if fastmath else set())
+    placement = _Placer(graph, _compared_floats(graph) if fastmath else set())
     placement.stored.update(var for var in map(without_reshapes, graph.results) if not plain_view(var))
     placement.visit(graph.body)
     return placement.stored
@@ -59,7 +59,7 @@ def _compared_floats(graph: Graph) -> set[Var]:
     return compared
 
 
-class _Placement:
+class _Placer:
     def __init__(self, graph: Graph, computed_once: set[Var]) -> None:
         self.computed_once = computed_once
         """With `fastmath`, two copies of the code for an element may round differently."""

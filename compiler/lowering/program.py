@@ -20,10 +20,10 @@ from varjit.compiler.loops.ir import (
     Store,
 )
 from varjit.compiler.lowering import calls, masks, reductions
-from varjit.compiler.lowering.nests import Nest
+from varjit.compiler.lowering.nests import NestWriter
 from varjit.compiler.lowering.placement import can_inline, place, without_reshapes
 from varjit.compiler.lowering.sites import Sites
-from varjit.compiler.lowering.storage import Storage
+from varjit.compiler.lowering.storage import Buffers
 from varjit.graph import ops, sizes
 from varjit.graph.core import INDEX, OBJECT, Block, Graph, Layout, Op, Parameter, Var
 from varjit.graph.ops.functions import DType
@@ -61,7 +61,7 @@ def _is_true(var: Var) -> bool:
 class _Lowering:
     def __init__(self, graph: Graph, sites: Sites, options: Options) -> None:
         self.graph, self.sites, self.options = graph, sites, options
-        self.storage, self.stored = Storage(graph), place(graph, options.fastmath)
+        self.storage, self.stored = Buffers(graph), place(graph, options.fastmath)
         self.predecessors, self.uses = predecessors(graph), _count_uses(graph)
         self.selections = self._direct_selections()
         self.packed: dict[Var, masks.PackedMask] = {}
@@ -139,7 +139,7 @@ class _Lowering:
             case _ if can_inline(op):
                 (var,) = op.outputs
                 if not var.shape:
-                    nest = Nest(storage, ())
+                    nest = NestWriter(storage, ())
                     storage.values[var] = nest.element(var)
                     storage.body += nest.body
                 elif var in self.stored:

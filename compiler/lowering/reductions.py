@@ -10,8 +10,8 @@ from varjit.compiler.loops.ir import (
     Store,
     neutral,
 )
-from varjit.compiler.lowering.nests import Nest
-from varjit.compiler.lowering.storage import Storage
+from varjit.compiler.lowering.nests import NestWriter
+from varjit.compiler.lowering.storage import Buffers
 from varjit.graph import ops
 from varjit.graph.core import INDEX, Op
 from varjit.graph.ops.functions import identity
@@ -22,7 +22,7 @@ def _kept(items: Shape, axes: Sequence[int]) -> Shape:
     return tuple(item for axis, item in enumerate(items) if axis not in axes)
 
 
-def _start_then_run(nest: Nest, start: Body, axes: Sequence[int], op: Op) -> Body:
+def _start_then_run(nest: NestWriter, start: Body, axes: Sequence[int], op: Op) -> Body:
     """Each total is started as late as it can be: just outside the first loop that adds to it."""
     order = nest.best_order()
     split = next((place for place, axis in enumerate(order) if axis in axes), len(order))
@@ -33,9 +33,9 @@ def _start_then_run(nest: Nest, start: Body, axes: Sequence[int], op: Op) -> Bod
     )
 
 
-def lower_reduce(storage: Storage, op: Op, reduce: ops.Reduce) -> Buffer:
+def lower_reduce(storage: Buffers, op: Op, reduce: ops.Reduce) -> Buffer:
     (operand,), total = op.inputs, storage.output_buffer(op.outputs[0])
-    nest = Nest(storage, operand.shape)
+    nest = NestWriter(storage, operand.shape)
     index = _kept(nest.index, reduce.axes)
     nest.add(Store(total, index, nest.element(operand), reduce.function))
     start = Store(total, index, Literal(identity(reduce.function, total.dtype), total.dtype))
@@ -43,10 +43,10 @@ def lower_reduce(storage: Storage, op: Op, reduce: ops.Reduce) -> Buffer:
     return total
 
 
-def lower_scan(storage: Storage, op: Op, scan: ops.Scan) -> Buffer:
+def lower_scan(storage: Buffers, op: Op, scan: ops.Scan) -> Buffer:
     (operand,), result = op.inputs, storage.output_buffer(op.outputs[0])
     running = storage.allocate(result.dtype, _kept(result.shape, [scan.axis]), "the running total")
-    nest = Nest(storage, operand.shape)
+    nest = NestWriter(storage, operand.shape)
     index, element = _kept(nest.index, [scan.axis]), nest.element(operand)
     total = nest.apply(scan.function, nest.add(Load(running, index)), element)
     # A sum can start from -0.0, which changes nothing. Other functions need their first element as it is.

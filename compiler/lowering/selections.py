@@ -22,10 +22,10 @@ CHEAP = 16
 def reduce_under_masks(graph: Graph) -> Graph:
     if not any(isinstance(op.primitive, ops.Nonzero) for op in graph.body.walk()):
         return graph
-    return _Masker(Builder(graph.name)).copy_graph(graph)
+    return _SelectionMasker(Builder(graph.name)).copy_graph(graph)
 
 
-class _Masker(Rewriter):
+class _SelectionMasker(Rewriter):
     def __init__(self, builder: Builder) -> None:
         super().__init__(builder)
         self.selections: dict[Size, Op] = {}

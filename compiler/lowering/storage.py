@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from varjit.compiler.loops.costs import estimate
 from varjit.compiler.loops.dependence import overwrites_its_input
-from varjit.compiler.loops.ir import Body, Buffer, Load, Note, Role, Store, Swap, Writer
+from varjit.compiler.loops.ir import Body, Buffer, Load, Remark, Role, Store, Swap, Writer
 from varjit.compiler.loops.memory import fits_on_stack
-from varjit.compiler.lowering.nests import Nest, Places
+from varjit.compiler.lowering.nests import NestWriter, Places
 from varjit.compiler.lowering.placement import can_inline
 from varjit.graph import ops, sizes
 from varjit.graph.core import Graph, Op, Var
@@ -22,7 +22,7 @@ from varjit.graph.index_map import IndexMap
 from varjit.graph.ownership import argument_versions
 
 
-class Storage(Places, Writer):
+class Buffers(Places, Writer):
     def __init__(self, graph: Graph) -> None:
         Places.__init__(self)
         Writer.__init__(self)
@@ -33,7 +33,7 @@ class Storage(Places, Writer):
         """The arrays that a later op of the current block uses."""
         self.destinations: dict[Var, Buffer] = {}
         """Where the arrays that leave a block must end up."""
-        self.notes: list[Note] = []
+        self.notes: list[Remark] = []
         self._moved: list[tuple[Var, Buffer | None]] = []
         self._reads: dict[Var, frozenset[Buffer]] = {}
 
@@ -105,7 +105,7 @@ class Storage(Places, Writer):
             if buffer in self.reads(var):  # It may now read an earlier one's copy.
                 if var in self.buffers and var.owner:
                     self.notes.append(
-                        Note(var.owner.source, f"{var.name or 'an array'} is copied before a write")
+                        Remark(var.owner.source, f"{var.name or 'an array'} is copied before a write")
                     )
                 self.store(var)
 
@@ -146,7 +146,7 @@ class Storage(Places, Writer):
         if 0 in map.shape or (value.owner and isinstance(value.owner.primitive, ops.Empty) and not combine):
             return True
         while True:
-            nest = Nest(self, map.shape)
+            nest = NestWriter(self, map.shape)
             element = nest.element(value)
             nest.add(Store(target, nest.follow(map, lookups, target.shape, nest.index), element, combine))
             # Where positions may repeat, the last in row-major order wins.
@@ -182,7 +182,7 @@ class Storage(Places, Writer):
         for home, var in pending.items():
             source = sources.pop(home)
             if not _swaps(home, var):
-                nest = Nest(self, var.shape)
+                nest = NestWriter(self, var.shape)
                 nest.add(Store(home, nest.index, nest.add(Load(source, nest.index))))
                 self.body += nest.label(nest.around(nest.body, nest.best_order()), var.owner)
             elif source is not home:

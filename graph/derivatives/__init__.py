@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from varjit.graph.builder import Builder
 from varjit.graph.core import Block, Var
 from varjit.graph.derivatives.activity import varied_vars
-from varjit.graph.derivatives.budget import Budget
+from varjit.graph.derivatives.budget import MemoryBudget
 from varjit.graph.derivatives.checkpoints import place_noted_checkpoints
 from varjit.graph.derivatives.editing import Copier
 from varjit.graph.derivatives.errors import NotDifferentiable
@@ -24,7 +24,7 @@ from varjit.graph.derivatives.schedules import Schedule
 from varjit.graph.derivatives.smoothing import smooth
 from varjit.graph.derivatives.zeros import release_zeros
 
-__all__ = ["Budget", "NotDifferentiable", "Pullback", "differentiate"]
+__all__ = ["MemoryBudget", "NotDifferentiable", "Pullback", "differentiate"]
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def differentiate(
     start: int,
     inputs: Sequence[Var],
     outputs: Sequence[Var],
-    budget: Budget | None = None,
+    budget: MemoryBudget | None = None,
     is_dense: bool = False,
 ) -> Pullback:
     """Differentiate the ops of the builder's block from `start` on. `inputs` are defined before those.

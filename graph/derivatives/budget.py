@@ -19,7 +19,7 @@ from varjit.graph.sizes import Symbol
 
 
 @dataclass(frozen=True)
-class Budget:
+class MemoryBudget:
     bytes: int
     measure: Callable[[Graph], int]
     """The most bytes that a graph's temporaries take at once."""

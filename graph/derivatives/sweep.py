@@ -25,7 +25,7 @@ from varjit.graph.derivatives.editing import Copier, add_output, inserting, is_c
 from varjit.graph.derivatives.errors import NotDifferentiable, no_derivative
 from varjit.graph.derivatives.nests import Nest, estimate, is_counted
 from varjit.graph.index_map import IndexMap, axes
-from varjit.graph.ops.terms import Step, Term
+from varjit.graph.ops.terms import ForwardOp, Term
 from varjit.graph.rewriter import Rewriter
 from varjit.graph.sizes import Size, Symbol
 
@@ -120,7 +120,7 @@ class Sweep:
         ]
         contributions = None
         if all(has_cotangent(var) for var in op.inputs if var in self.active):
-            contributions = op.primitive.derivative(Step(terms(op.inputs), outputs, cotangents, wanted))
+            contributions = op.primitive.derivative(ForwardOp(terms(op.inputs), outputs, cotangents, wanted))
         if contributions is None or any(wanted[len(contributions) :]):
             raise no_derivative(op)
         for var, contribution in zip(op.inputs, contributions):

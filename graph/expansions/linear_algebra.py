@@ -53,7 +53,7 @@ def _is_expandable(primitive: ops.NativeLoop, inputs: Sequence[Var]) -> bool:
     return primitive.module == LINALG and primitive.function in _ROUTINES and inputs[0].dtype.kind == "f"
 
 
-class _Method:
+class _Factoriser:
     """A way to factorise a batch of matrices. Every result comes with a mask of the matrices that failed."""
 
     def __init__(self, builder: Builder, matrix: Var) -> None:
@@ -106,7 +106,7 @@ class _Method:
         return self.call("where", condition, self.call("negative", sign), sign)
 
 
-class _Unrolled(_Method):
+class _Unrolled(_Factoriser):
     def solve(self, matrix: Var, sides: Var) -> tuple[Var, Var]:
         rows = [left + right for left, right in zip(self._elements(matrix), self._elements(sides))]
         _, singular = self._eliminate(rows)
@@ -175,7 +175,7 @@ class _Unrolled(_Method):
         return join([join([cell(element) for element in row], 1) for row in rows], 0)
 
 
-class _Looped(_Method):
+class _Looped(_Factoriser):
     def solve(self, matrix: Var, sides: Var) -> tuple[Var, Var]:
         order, width = self.order, sides.shape[-1]
         joined = self.builder.apply(ops.Concatenate(matrix.ndim - 1), matrix, sides)
@@ -259,35 +259,35 @@ class _Looped(_Method):
 _Outcome = tuple[list[Var], Var]
 
 
-def _solve(method: _Method, matrix: Var, sides: Var) -> _Outcome:
+def _solve(method: _Factoriser, matrix: Var, sides: Var) -> _Outcome:
     solution, singular = method.solve(matrix, sides)
     return [solution], singular
 
 
-def _solve_vector(method: _Method, matrix: Var, side: Var) -> _Outcome:
+def _solve_vector(method: _Factoriser, matrix: Var, side: Var) -> _Outcome:
     solution, singular = method.solve(matrix, method.view(side, (method.order, 1), lambda i, j: (i,)))
     return [method.view(solution, (method.order,), lambda i: (i, 0))], singular
 
 
-def _invert(method: _Method, matrix: Var) -> _Outcome:
+def _invert(method: _Factoriser, matrix: Var) -> _Outcome:
     return _solve(
         method, matrix, method.builder.cast(method.call("equal", *method.positions()), method.dtype)
     )
 
 
-def _log_determinant(method: _Method, matrix: Var) -> _Outcome:
+def _log_determinant(method: _Factoriser, matrix: Var) -> _Outcome:
     sign, logarithm, singular = method.log_determinant(matrix)
     outputs = [method.call("where", singular, 0, sign), method.call("where", singular, -np.inf, logarithm)]
     return outputs, method.full(False, BOOL)
 
 
-def _determinant(method: _Method, matrix: Var) -> _Outcome:
+def _determinant(method: _Factoriser, matrix: Var) -> _Outcome:
     # Going through the logarithm, as NumPy does, keeps the partial products in range.
     (sign, logarithm), failed = _log_determinant(method, matrix)
     return [method.call("multiply", sign, method.call("exp", logarithm))], failed
 
 
-def _cholesky(method: _Method, matrix: Var) -> _Outcome:
+def _cholesky(method: _Factoriser, matrix: Var) -> _Outcome:
     factor, failed = method.cholesky(matrix)
     return [factor], failed
 

@@ -10,7 +10,7 @@ from varjit.graph.core import INDEX, Block, GraphError, Op, Primitive, Sample, T
 from varjit.graph.evaluator import Scope
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.ops.functions import FUNCTIONS, DType
-from varjit.graph.ops.terms import Contribution, Step
+from varjit.graph.ops.terms import Contribution, ForwardOp
 from varjit.graph.sizes import Shape, Size
 
 
@@ -97,7 +97,7 @@ class Elementwise(Primitive):
             inputs = [np.where((exponent == 0.5) & np.isin(base, (0, -np.inf)), abs(base), base), exponent]
         return [FUNCTIONS[self.function].evaluate(*inputs)]
 
-    def derivative(self, step: Step) -> Sequence[Contribution] | None:
+    def derivative(self, step: ForwardOp) -> Sequence[Contribution] | None:
         if not FUNCTIONS[self.function].partials:
             return None
         rules = zip(FUNCTIONS[self.function].partials, step.wanted, strict=True)
@@ -142,7 +142,7 @@ class Cast(Primitive):
         drops_imaginary = inputs[0].dtype.kind == "c" and self.dtype.kind in "iuf"
         return [(inputs[0].real if drops_imaginary else inputs[0]).astype(self.dtype)]
 
-    def derivative(self, step: Step) -> Sequence[Contribution]:
+    def derivative(self, step: ForwardOp) -> Sequence[Contribution]:
         return [step.cotangent.cast(step.inputs[0].dtype)]
 
     @classmethod

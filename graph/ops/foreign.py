@@ -14,7 +14,7 @@ from varjit.graph.core import BOOL, OBJECT, Block, Primitive, Sample, Type, requ
 from varjit.graph.evaluator import Scope
 from varjit.graph.index_map import evaluate_shape
 from varjit.graph.ops import routines
-from varjit.graph.ops.terms import Contribution, Step
+from varjit.graph.ops.terms import Contribution, ForwardOp
 from varjit.graph.sizes import Symbol
 
 
@@ -59,7 +59,7 @@ class NativeLoop(Primitive):
             self.ufunc(*inputs, out=outputs, signature=tuple(a.dtype for a in (*inputs, *outputs)))
         return [*outputs, bool(flags)] if self.reports_invalid else outputs
 
-    def derivative(self, step: Step) -> Sequence[Contribution] | None:
+    def derivative(self, step: ForwardOp) -> Sequence[Contribution] | None:
         rule, count = routines.rule_for(self.module, self.function), len(self.outputs)
         return rule and rule(step._replace(outputs=step.outputs[:count], cotangents=step.cotangents[:count]))
 

@@ -15,7 +15,7 @@ from varjit.graph.core import INDEX, Block, Op, Primitive, Sample, Type, Var, re
 from varjit.graph.evaluator import Scope
 from varjit.graph.index_map import IndexMap, axes, evaluate_shape, lookup
 from varjit.graph.ops.functions import FUNCTIONS, DType
-from varjit.graph.ops.terms import Contribution, Step, Term
+from varjit.graph.ops.terms import Contribution, ForwardOp, Term
 from varjit.graph.ops.transposes import inverse, is_injective, positions, transpose
 from varjit.graph.sizes import Shape, Size
 
@@ -74,7 +74,7 @@ class View(Primitive):
         picked = inputs[0][_positions(self.map, inputs[0], scope, inputs[1:])]
         return [np.broadcast_to(picked, evaluate_shape(self.map.shape, scope.symbols))]
 
-    def derivative(self, step: Step) -> Sequence[Contribution]:
+    def derivative(self, step: ForwardOp) -> Sequence[Contribution]:
         base, *lookups = step.inputs
         return [transpose(step.cotangent, self.map, base.shape, lookups)]
 
@@ -120,7 +120,7 @@ class Update(Primitive):
             result[flat.ravel()] = values
         return [result.reshape(base.shape)]
 
-    def derivative(self, step: Step) -> Sequence[Contribution] | None:
+    def derivative(self, step: ForwardOp) -> Sequence[Contribution] | None:
         (base, value, *lookups), cotangent = step.inputs, step.cotangent
         picked = cotangent.apply(View(self.map), *lookups)
         if self.combine in ("add", "subtract"):
@@ -182,7 +182,7 @@ class Concatenate(Primitive):
     def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
         return [np.concatenate(inputs, self.axis)]
 
-    def derivative(self, step: Step) -> Sequence[Contribution]:
+    def derivative(self, step: ForwardOp) -> Sequence[Contribution]:
         return [step.cotangent.view(map) for map in self.placements([part.shape for part in step.inputs])]
 
     def placements(self, parts: Sequence[Shape]) -> list[IndexMap]:

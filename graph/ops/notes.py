@@ -13,7 +13,7 @@ import numpy as np
 from varjit.graph.core import BOOL, Block, Op, Primitive, Sample, Type, require
 from varjit.graph.evaluator import Scope
 from varjit.graph.ops.elementwise import common_shape
-from varjit.graph.ops.terms import Contribution, Step
+from varjit.graph.ops.terms import Contribution, ForwardOp
 from varjit.graph.sizes import Size
 
 
@@ -46,7 +46,7 @@ class ElementNote(Note):
 class DifferentiateAs(ElementNote):
     """`differentiate_as(value, model)`: the value, with all the derivatives of the model."""
 
-    def derivative(self, step: Step) -> Sequence[Contribution]:
+    def derivative(self, step: ForwardOp) -> Sequence[Contribution]:
         return [None, step.cotangent]
 
     @classmethod
@@ -58,7 +58,7 @@ class DifferentiateAs(ElementNote):
 class Length(ElementNote):
     """`length(root, squares)`: the square root of a sum of squares, which like `abs` has a kink at zero."""
 
-    def derivative(self, step: Step) -> Sequence[Contribution]:
+    def derivative(self, step: ForwardOp) -> Sequence[Contribution]:
         (length,) = step.outputs
         return [None, step.cotangent.chain((0.5 / length).levelled(length("equal", 0)))]
 

@@ -12,7 +12,7 @@ from varjit.graph.evaluator import Scope
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.ops.functions import ASSOCIATIVE, FUNCTIONS, identity
 from varjit.graph.ops.memory import Update
-from varjit.graph.ops.terms import Contribution, Step, Term
+from varjit.graph.ops.terms import Contribution, ForwardOp, Term
 from varjit.graph.sizes import Shape, Size
 
 
@@ -49,7 +49,7 @@ class Reduce(Primitive):
         initial = identity(self.function, dtype)
         return [getattr(np, self.function).reduce(inputs[0], self.axes, dtype, initial=initial)]
 
-    def derivative(self, step: Step) -> Sequence[Contribution]:
+    def derivative(self, step: ForwardOp) -> Sequence[Contribution]:
         (operand,) = step.inputs
         cotangent, result = (
             term.spread(operand.shape, self.axes) for term in (step.cotangent, *step.outputs)
@@ -132,7 +132,7 @@ class Scan(Primitive):
     def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
         return [getattr(np, self.function).accumulate(inputs[0], self.axis, inputs[0].dtype)]
 
-    def derivative(self, step: Step) -> Sequence[Contribution]:
+    def derivative(self, step: ForwardOp) -> Sequence[Contribution]:
         (operand,), (result,), axis = step.inputs, step.outputs, self.axis
         if self.function == "add":
             return [step.cotangent.flip(axis).apply(self).flip(axis)]
@@ -174,7 +174,7 @@ class MatrixProduct(Primitive):
     def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
         return [inputs[0] @ inputs[1]]
 
-    def derivative(self, step: Step) -> Sequence[Contribution]:
+    def derivative(self, step: ForwardOp) -> Sequence[Contribution]:
         (left, right), cotangent = step.inputs, step.cotangent
         return [_product(cotangent, right.transposed), _product(left.transposed, cotangent)]
 

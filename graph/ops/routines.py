@@ -14,12 +14,12 @@ from varjit.graph import ops, sizes
 from varjit.graph.core import Block, Type, Var
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.ops.elementwise import Elementwise
-from varjit.graph.ops.terms import Contribution, Step, Term
+from varjit.graph.ops.terms import Contribution, ForwardOp, Term
 from varjit.graph.sizes import Size
 
 LINALG, FFT, SPECIAL = "numpy.linalg._umath_linalg", "numpy.fft._pocketfft_umath", "scipy.special"
 
-Rule = Callable[[Step], Sequence[Contribution] | None]
+Rule = Callable[[ForwardOp], Sequence[Contribution] | None]
 
 
 def _call(module: str, function: str, inputs: Sequence[Term], *outputs: Type) -> list[Term]:
@@ -71,7 +71,7 @@ def _folded(cotangent: Term, upper: bool) -> Term:
     return _lower_half(whole.transposed).transposed if upper else _lower_half(whole)
 
 
-def _solve(step: Step) -> list[Term]:
+def _solve(step: ForwardOp) -> list[Term]:
     matrix, solution = step.inputs[0], step.outputs[0]
     sides = _solved(matrix.transposed, step.cotangent)
     if sides.ndim == matrix.ndim:
@@ -79,12 +79,12 @@ def _solve(step: Step) -> list[Term]:
     return [_columns(-sides, matrix).chain(_rows(solution, matrix)), sides]
 
 
-def _invert(step: Step) -> list[Term]:
+def _invert(step: ForwardOp) -> list[Term]:
     turned = step.outputs[0].transposed
     return [-(turned @ step.cotangent @ turned)]
 
 
-def _determinant(step: Step) -> list[Term]:
+def _determinant(step: ForwardOp) -> list[Term]:
     """The determinant times the inverse gives the cofactors, unless the matrix is singular.
 
     The derivatives of that product cancel in one that is nearly so, and are then taken from the minors too.
@@ -128,7 +128,7 @@ def _minors(matrix: Term) -> Term:
     )
 
 
-def _log_determinant(step: Step) -> list[Term]:
+def _log_determinant(step: ForwardOp) -> list[Term]:
     (matrix,), (sign, size), (of_sign, of_size) = step.inputs, step.outputs, step.cotangents
     total = (of_size or size.like(0).broadcast(size.shape)).cast(matrix.dtype)
     if of_sign is not None and matrix.is_complex:
@@ -136,7 +136,7 @@ def _log_determinant(step: Step) -> list[Term]:
     return [_everywhere(total, matrix).chain(_inverse(matrix).transposed)]
 
 
-def _cholesky(step: Step, upper: bool) -> list[Term]:
+def _cholesky(step: ForwardOp, upper: bool) -> list[Term]:
     factor, cotangent = step.outputs[0], step.cotangent.conjugate()
     if upper:
         factor, cotangent = factor.transposed, cotangent.transposed
@@ -155,7 +155,7 @@ def _across_gaps(cotangent: Term, values: Term) -> Term:
     return cotangent.chain(1 / gaps).unless(_diagonal_offset(cotangent)("equal", 0))
 
 
-def _eigenpairs(step: Step, upper: bool) -> list[Term]:
+def _eigenpairs(step: ForwardOp, upper: bool) -> list[Term]:
     (matrix,), values = step.inputs, step.outputs[0]
     of_values, of_vectors = [*step.cotangents, None][:2]
     if len(step.outputs) > 1:
@@ -170,7 +170,7 @@ def _eigenpairs(step: Step, upper: bool) -> list[Term]:
     return [_folded(sum(parts[1:], parts[0]) @ _adjoint(vectors), upper)]
 
 
-def _singular_values(step: Step) -> list[Term]:
+def _singular_values(step: ForwardOp) -> list[Term]:
     (matrix,), values = step.inputs, step.outputs[0]
     *batch, height, width = matrix.shape
     rank = values.shape[-1]
@@ -183,7 +183,7 @@ def _singular_values(step: Step) -> list[Term]:
     return [((_rows(step.cotangent, left) * left) @ right).conjugate()]
 
 
-def _singular_triples(step: Step) -> list[Term] | None:
+def _singular_triples(step: ForwardOp) -> list[Term] | None:
     (left, values, right), (of_left, of_values, of_right) = step.outputs, step.cotangents
     if left.is_complex and (of_left or of_right):
         return None
@@ -202,7 +202,7 @@ def _singular_triples(step: Step) -> list[Term] | None:
     return [sum(parts[1:], parts[0])]
 
 
-def _full_singular_triples(step: Step) -> list[Term] | None:
+def _full_singular_triples(step: ForwardOp) -> list[Term] | None:
     """The vectors that only complete a basis are not determined by the matrix."""
     (matrix,), (of_left, of_values, of_right) = step.inputs, step.cotangents
     if matrix.shape[-1] == matrix.shape[-2]:
@@ -212,7 +212,7 @@ def _full_singular_triples(step: Step) -> list[Term] | None:
     return _singular_values(step._replace(outputs=step.outputs[1:], cotangents=[of_values]))
 
 
-def _least_squares(step: Step) -> list[Term] | None:
+def _least_squares(step: ForwardOp) -> list[Term] | None:
     """For changes that keep the matrix's rank."""
     (matrix, sides, cutoff), (solution, *others) = step.inputs, step.outputs
     of_solution, of_residuals, _, of_values = step.cotangents
@@ -247,18 +247,18 @@ def _transform(function: str, signal: Term, scale: Term, length: Size) -> Term:
     return _call(FFT, function, [signal, scale], Type(signal.dtype, (*signal.shape[:-1], length)))[0]
 
 
-def _fourier(step: Step, function: str) -> list[Term]:
+def _fourier(step: ForwardOp, function: str) -> list[Term]:
     (signal, scale), cotangent = step.inputs, step.cotangent
     return [_resized(_transform(function, cotangent, scale, cotangent.shape[-1]), signal.shape[-1])]
 
 
-def _real_fourier(step: Step, odd: bool) -> list[Term]:
+def _real_fourier(step: ForwardOp, odd: bool) -> list[Term]:
     (signal, scale), cotangent = step.inputs, step.cotangent
     whole = _transform("fft", cotangent, scale, 2 * cotangent.shape[-1] - 2 + odd)
     return [_resized(whole("real"), signal.shape[-1])]
 
 
-def _inverse_real_fourier(step: Step) -> list[Term]:
+def _inverse_real_fourier(step: ForwardOp) -> list[Term]:
     (spectrum, scale), length = step.inputs, step.cotangent.shape[-1]
     whole = _resized(
         _transform("ifft", step.cotangent.cast(spectrum.dtype), scale, length), spectrum.shape[-1]
@@ -281,11 +281,11 @@ def _density(x: Term, log_divisor: Term | float = 0) -> Term:
     return (-0.5 * x * x - log_divisor)("exp") / math.sqrt(math.tau)
 
 
-def _fraction(step: Step) -> list[Contribution]:
+def _fraction(step: ForwardOp) -> list[Contribution]:
     return [step.cotangents[0]]
 
 
-def _mantissa(step: Step) -> list[Term]:
+def _mantissa(step: ForwardOp) -> list[Term]:
     return [step.cotangent("ldexp", -step.outputs[1])]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from varjit.graph.core import BOOL, INDEX, Block, Primitive, Sample, Type, require
 from varjit.graph.evaluator import Scope
 from varjit.graph.index_map import IndexMap, axes, lookup
-from varjit.graph.ops.terms import Contribution, Step
+from varjit.graph.ops.terms import Contribution, ForwardOp
 from varjit.graph.sizes import Symbol
 
 
@@ -70,7 +70,7 @@ class Sort(Primitive):
     def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
         return [(np.argsort if self.positions else np.sort)(inputs[0], stable=self.stable)]
 
-    def derivative(self, step: Step) -> Sequence[Contribution]:
+    def derivative(self, step: ForwardOp) -> Sequence[Contribution]:
         order = step.inputs[0].apply(Sort(positions=True, stable=True))
         return [step.cotangent.scattered(order.ndim - 1, order)]
 
@@ -93,7 +93,7 @@ class Select(Primitive):
     def evaluate(self, scope: Scope, inputs: Sequence[np.ndarray], blocks: Sequence[Block]) -> Sequence[Any]:
         return [np.take_along_axis(np.sort(inputs[0]), inputs[1], -1)]
 
-    def derivative(self, step: Step) -> Sequence[Contribution]:
+    def derivative(self, step: ForwardOp) -> Sequence[Contribution]:
         array, ranks = step.inputs
         order = array.apply(Sort(positions=True, stable=True))
         sources = order.view(IndexMap(ranks.shape, (*axes(ranks.shape)[:-1], lookup(0))), ranks)

@@ -158,7 +158,7 @@ Contribution: TypeAlias = Term | Scatter | None
 """None is zero. A term for a scalar input may have any shape, and is summed."""
 
 
-class Step(NamedTuple):
+class ForwardOp(NamedTuple):
     """One op, as its derivative sees it. Only the `wanted` inputs need a contribution."""
 
     inputs: Sequence[Term]

@@ -37,7 +37,7 @@ from varjit.graph.verifier import verify
 def read_graph(record: Any, blobs: Sequence[bytes], format: int) -> Graph:
     """The verified graph that `write_graph` described. Raises `FormatError`."""
     try:
-        graph = _Reader(blobs).graph({**record, "unshared": []} if format == 1 else record)
+        graph = _GraphReader(blobs).graph({**record, "unshared": []} if format == 1 else record)
         verify(graph)
         return refuse_unsure_gradients(graph) if format == 1 else graph
     except FormatError:
@@ -48,7 +48,7 @@ def read_graph(record: Any, blobs: Sequence[bytes], format: int) -> Graph:
         raise FormatError(f"its graph is malformed: {type(error).__name__}: {error!s:.300}") from error
 
 
-class _Reader:
+class _GraphReader:
     def __init__(self, blobs: Sequence[bytes]) -> None:
         self.blobs = blobs
         self.vars: list[Var] = []

@@ -30,10 +30,10 @@ _OP_NAMES = {row.primitive: name for name, row in OPS.items()}
 
 def write_graph(graph: Graph, blobs: list[bytes]) -> dict[str, Any]:
     """The graph as a JSON object, whose constants are appended to `blobs`. Layouts are not kept."""
-    return _Writer(blobs).graph(graph)
+    return _GraphWriter(blobs).graph(graph)
 
 
-class _Writer:
+class _GraphWriter:
     def __init__(self, blobs: list[bytes]) -> None:
         self.blobs = blobs
         self.numbers: dict[Var, int] = {}

@@ -26,7 +26,7 @@ def translate(modules: Sequence[ModuleType], triple: str) -> str:
     for module in modules:
         for node in ast.parse(inspect.getsource(module)).body:
             if isinstance(node, ast.FunctionDef):
-                definitions[node.name] = _Function(vars(module), declarations, pause).define(node)
+                definitions[node.name] = _FunctionTranslator(vars(module), declarations, pause).define(node)
     needed = [text for name, text in declarations.items() if name not in definitions]
     return "\n".join([*needed, *definitions.values(), ""])
 
@@ -36,7 +36,7 @@ def _signature(function: Any) -> tuple[str, list[str]]:
     return result, parameters
 
 
-class _Function:
+class _FunctionTranslator:
     """Methods that translate an expression return the name of the word that holds its value."""
 
     def __init__(self, namespace: dict[str, Any], declarations: dict[str, str], pause: str) -> None:

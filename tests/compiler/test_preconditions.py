@@ -69,7 +69,7 @@ def test_an_element_that_no_iteration_reaches_may_not_exist():
 
 
 def test_counters_in_nested_branches_are_found_in_polynomial_time(monkeypatch):
-    depth, follow, calls = 6, accumulators._Chain.follow, []
+    depth, follow, calls = 6, accumulators._Versions.follow, []
 
     def counted(*arguments):
         calls.append(None)
@@ -92,7 +92,7 @@ def test_counters_in_nested_branches_are_found_in_polynomial_time(monkeypatch):
                                     f += 1
         return a, b, c, d, e, f
 
-    monkeypatch.setattr(accumulators._Chain, "follow", counted)
+    monkeypatch.setattr(accumulators._Versions, "follow", counted)
     check(count, random(100))
     assert depth <= len(calls) <= 4 * depth**2
 

@@ -218,7 +218,7 @@ def test_scalars_go_in_and_come_out():
 @pytest.mark.parametrize("way", ["callable", "plain"])
 def test_an_interrupt_as_the_program_ends_loses_no_block(way):
     graph = tracer.trace(lambda x: x[x > 0], [np.ones(2)], {}).graph
-    (slot,), size = abi.Frame(graph).results, 1 << 20
+    (slot,), size = abi.FrameLayout(graph).results, 1 << 20
     text = f"""
         declare ptr @varjit_allocate(i64)
         declare i32 @PyGILState_Ensure()
@@ -256,7 +256,7 @@ def test_arrays_views_and_alternatives(rows, choice):
     first, twin, argument = b.ArrayResult(0, (1, 0)), b.ArrayResult(0, (0, 1)), b.Existing(FIRST)
     flat = b.ViewResult(first, (1, 0), IndexMap.reshape((n, 4), (4 * n,)))
     column = b.ViewResult(argument, (0, 1), IndexMap((n,), (n - 1 - axes((n,))[0], 2)), writeable=False)
-    chosen = b.Select(1, (b.Call(Pair, (flat, column)), b.Collection(dict, (column, twin), ("c", "t"))))
+    chosen = b.OneOf(1, (b.Call(Pair, (flat, column)), b.Collection(dict, (column, twin), ("c", "t"))))
     log = []
     effect = b.Call(log.append, (argument,))
     guards = (b.ArrayInput(FIRST, 0, (0, 1)), b.ScalarInput(SECOND, 1, int))

@@ -74,13 +74,13 @@ class Results:
                 elif first.type is second.type:
                     self.outside.guard(boundary.Identical, first.path, second.path, False)
 
-    def _effect(self, store: stores.Store) -> Template:
+    def _effect(self, store: stores.PendingStore) -> Template:
         setter, target, key, value = store
         if value is UNBOUND:
             return Call(stores.discard, (self.template(target), Literal(key)))
         if type(value) is Choice and any(each is UNBOUND for each in value.alternatives):
             effects = tuple(self._effect(store._replace(value=each)) for each in value.alternatives)
-            return boundary.Select(self._result(value.tag), effects)
+            return boundary.OneOf(self._result(value.tag), effects)
         return Call(setter, (self.template(target), Literal(key), self.template(value)))
 
     def _result(self, var: Var) -> int:
@@ -112,7 +112,7 @@ class Results:
                 return boundary.ScalarResult(self._result(value.var), object)
             case Choice():
                 alternatives = (self.template(value.pick(k)) for k in range(len(value.alternatives)))
-                return boundary.Select(self._result(value.tag), tuple(alternatives))
+                return boundary.OneOf(self._result(value.tag), tuple(alternatives))
             case Mirror() | Instance() | Closure() if value.path is not None:
                 return self._existing(value.path)
             case Instance():
@@ -151,9 +151,9 @@ class Results:
         ]
         match run.form:
             case ScalarForm(kind):
-                return Call(boundary.Rows(kind), (columns[0],))
+                return Call(boundary.ListOfRows(kind), (columns[0],))
             case ArrayForm(order=order, type=np.ndarray) if order == tuple(sorted(order)):
-                return Call(boundary.Rows(np.array), (columns[0],))
+                return Call(boundary.ListOfRows(np.array), (columns[0],))
         count = boundary.ScalarResult(self._result(self.context.index(run.length)), int)
         return Call(buffered_lists.list_maker(self.interpreter, run), (count, *columns))
 
@@ -181,11 +181,11 @@ class Results:
                 self._result(array.read(IndexMap.transpose(array.extents, order))), order
             )
             if earlier:
-                which = self._result(self.interpreter.births.find(array, earlier))
-                made = boundary.Select(which, (made, *map(self.template, earlier)))
+                which = self._result(self.interpreter.array_ids.find(array, earlier))
+                made = boundary.OneOf(which, (made, *map(self.template, earlier)))
             if identity is None or array is not storage.owner:
                 return made
-            return boundary.Select(
+            return boundary.OneOf(
                 self._result(identity.tag), (made, *map(self.template, identity.alternatives[1:]))
             )
         return self._view(array, self.template(storage.owner))
@@ -200,20 +200,20 @@ class Results:
                 if other not in known - aliases.viewed:
                     aliases.conflict(site)
             elif self._views[other] and frozenset((storage, other)) not in aliases.forced_copies:
-                self._require_births((storage, other), site)
+                self._require_ids((storage, other), site)
                 if self._places[other.owner] < self._places[array]:
                     earlier.append(other.owner)
         return earlier
 
-    def _require_births(self, pair: tuple[Storage, Storage], site: Hashable) -> None:
-        """See that two local arrays that leave the call can be told apart by their births."""
-        aliases, births = self.interpreter.aliases, self.interpreter.births
+    def _require_ids(self, pair: tuple[Storage, Storage], site: Hashable) -> None:
+        """See that two local arrays that leave the call can be told apart by their ids."""
+        aliases, array_ids = self.interpreter.aliases, self.interpreter.array_ids
         are_whole = all(self._views[each] == 1 and each.owner in self._places for each in pair)
-        if pair[0] is pair[1] or not (are_whole and births.are_exact):
+        if pair[0] is pair[1] or not (are_whole and array_ids.are_exact):
             aliases.conflict(site)
-        if not births.are_carried:
+        if not array_ids.are_carried:
             cause = Unsupported("two results may or may not be one array")
-            self.interpreter.attempts.retry(Decision.CARRY_BIRTHS, None, cause)
+            self.interpreter.attempts.retry(Decision.CARRY_ARRAY_IDS, None, cause)
 
     def _view(self, array: Array, base: Template) -> Template:
         known = self.context.facts.samples.keys() if self.knows_arguments else set()

@@ -14,7 +14,7 @@ from varjit.tracer.objects import UNBOUND, Instance, Mirror, has_run
 from varjit.tracer.outside.reads import Outside
 
 
-class Store(NamedTuple):
+class PendingStore(NamedTuple):
     """`setter(target, key, value)`, or for the value `UNBOUND`, `discard(target, key)`."""
 
     setter: Callable[[Any, Any, Any], None]
@@ -30,7 +30,7 @@ def discard(target: Any, key: Any) -> None:
         delattr(target, key)
 
 
-def pending(outside: Outside) -> list[Store]:
+def pending(outside: Outside) -> list[PendingStore]:
     return [
         store
         for changed in outside.changed()
@@ -38,22 +38,22 @@ def pending(outside: Outside) -> list[Store]:
     ]
 
 
-def _fields(instance: Instance) -> list[Store]:
+def _fields(instance: Instance) -> list[PendingStore]:
     is_custom = isinstance(instance.type.__setattr__, types.FunctionType)  # Then it has been traced already.
     setter: Any = operator.setitem if instance.type is dict else object.__setattr__ if is_custom else setattr
-    return [Store(setter, instance, name, value) for name, value in instance.fields.items()]
+    return [PendingStore(setter, instance, name, value) for name, value in instance.fields.items()]
 
 
-def _items(outside: Outside, mirror: Mirror) -> Iterator[Store]:
+def _items(outside: Outside, mirror: Mirror) -> Iterator[PendingStore]:
     now, before = mirror.contents, outside.originals[id(mirror.contents)]
     if isinstance(now, list) and (len(now) != len(before) or has_run(now)):
-        yield Store(operator.setitem, mirror, slice(None), now)
+        yield PendingStore(operator.setitem, mirror, slice(None), now)
         return
     if isinstance(now, list):
         now, before = dict(enumerate(now)), dict(enumerate(before))
     elif list(now)[: len(before)] != list(before):
-        yield from (Store(operator.setitem, mirror, key, UNBOUND) for key in before)
+        yield from (PendingStore(operator.setitem, mirror, key, UNBOUND) for key in before)
         before = {}
     for key, value in now.items():
         if value is not before.get(key, UNBOUND):
-            yield Store(operator.setitem, mirror, key, value)
+            yield PendingStore(operator.setitem, mirror, key, value)

@@ -17,7 +17,7 @@ from varjit.tracer.context import current
 from varjit.tracer.errors import Unsupported, as_the_function
 from varjit.tracer.extensions.inference import Declaration, Inferred, infer
 from varjit.tracer.host import host_calls
-from varjit.tracer.host.rehearsal import Expectation
+from varjit.tracer.host.expectations import Expectation
 from varjit.tracer.host.result_types import ResultType
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules import conversion

@@ -82,8 +82,10 @@ class Inliner(Copier, abc.ABC):
             else:
                 _require(self.holds(guard))
         for template in boundary.templates_of(trace):
-            is_growing = isinstance(template, boundary.Call) and isinstance(template.function, boundary.Rows)
-            _require(not is_growing and not isinstance(template, boundary.Select))
+            is_growing = isinstance(template, boundary.Call) and isinstance(
+                template.function, boundary.ListOfRows
+            )
+            _require(not is_growing and not isinstance(template, boundary.OneOf))
             if isinstance(template, boundary.Existing):
                 self.built[template] = self.at(template.path)
         storages = [array.storage for array in self.arrays.values()]

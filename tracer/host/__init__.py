@@ -1,5 +1,5 @@
 """Calls that Python makes in their place in the compiled program.
 
-`rehearsal` works out what a call will do, `result_types` lays its result out as vars, `arguments` makes the
-objects that it is given, and `host_calls` emits the op.
+`expectations` works out what a call will do, `result_types` lays its result out as vars, `arguments` makes
+the objects that it is given, and `host_calls` emits the op.
 """

@@ -18,7 +18,7 @@ from varjit.graph.core import Var
 from varjit.graph.index_map import IndexMap
 from varjit.tracer import memmaps
 from varjit.tracer.errors import NeedsPython, Unsupported
-from varjit.tracer.host.rehearsal import Expectation
+from varjit.tracer.host.expectations import Expectation
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.reinterpreting import Reinterpreted

@@ -23,7 +23,7 @@ from varjit.tracer import library
 from varjit.tracer.endings import leaving
 from varjit.tracer.errors import NeedsPython
 from varjit.tracer.host.arguments import Maker, Packer
-from varjit.tracer.host.rehearsal import Expectation, expect, guess
+from varjit.tracer.host.expectations import Expectation, expect, guess
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.objects import Member, Opaque, shallow
 
@@ -67,7 +67,7 @@ def call_as_expected(
     # Where an error cannot simply leave, Python makes the call again and raises it.
     forgives = interpreter.hands_over and expected.may_raise and not interpreter.can_raise
     serials = [array.storage.memory.serial for array in packer.arrays]
-    call = _Call(
+    call = _PythonSide(
         function,
         list(packer.arrays.values()),
         make_arguments,
@@ -130,7 +130,7 @@ def _storing_first(
 
 
 @dataclass(frozen=True, eq=False)
-class _Call:
+class _PythonSide:
     """What runs in Python. It refers to no traced value, and so to no argument of the traced call."""
 
     function: Callable[..., Any]

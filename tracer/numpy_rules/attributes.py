@@ -84,17 +84,17 @@ for _name in ("base", "ctypes", "data", "flags"):
     rule(getattr(np.ndarray, _name))(functools.partial(_about_memory, _name))
 
 
-class Flat(Array):
+class FlatView(Array):
     """`array.flat`: a view that need not have strides, and whose slices are copies."""
 
     type = np.flatiter
 
 
 @rule(np.ndarray.flat)
-def _flat(a: Any, /) -> Flat:
+def _flat(a: Any, /) -> FlatView:
     array = as_array(a)
     map = IndexMap.reshape(array.extents, (sizes.product(array.extents),))
-    return Flat(array.storage, array.compose(map), array.writeable)
+    return FlatView(array.storage, array.compose(map), array.writeable)
 
 
 @rule(np.ndarray.item)

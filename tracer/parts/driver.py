@@ -88,7 +88,7 @@ def write_driver(
     """
     own, node = function.__code__, outline.definition.node
     declarations = [each for each in outline.start if isinstance(each, _DECLARATIONS)]
-    written = _Writer(outline, reaches, sites).block(outline.definition.body)
+    written = _DriverWriter(outline, reaches, sites).block(outline.definition.body)
     body = [*declarations, *_template("$at = 0", node), *written]
     cells = dict(zip(own.co_freevars, function.__closure__ or ()))
     cells |= {_PREFIX + name: types.CellType(value) for name, value in {**_HELPERS, **tables}.items()}
@@ -112,7 +112,7 @@ def write_driver(
     return driver
 
 
-class _Writer:
+class _DriverWriter:
     """A statement is *sought* if `at` may lie in it or beyond it when Python gets there."""
 
     def __init__(self, outline: Outline, reaches: Mapping[Part, int], sites: Mapping[ast.Call, int]) -> None:

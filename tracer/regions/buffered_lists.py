@@ -260,11 +260,11 @@ def list_maker(interpreter: Interpreter, run: Run[Form]) -> Any:
             case Same(value) if is_concrete(value):
                 return lambda count, columns: [value] * count
             case ScalarForm(kind):
-                return lambda count, columns: boundary.Rows(kind)(next(columns))
+                return lambda count, columns: boundary.ListOfRows(kind)(next(columns))
             case BlendForm(wide, narrow):
                 return lambda count, columns: [
                     narrow(number) if tag else number
-                    for tag, number in zip(next(columns).tolist(), boundary.Rows(wide)(next(columns)))
+                    for tag, number in zip(next(columns).tolist(), boundary.ListOfRows(wide)(next(columns)))
                 ]
             case ArrayForm(order=order, type=np.ndarray):
 

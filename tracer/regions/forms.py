@@ -24,7 +24,7 @@ from varjit.tracer.context import current
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import apply
 from varjit.tracer.objects import NOTHING, Blend, Choice, Instance, Opaque, like, parts
-from varjit.tracer.tracking import births
+from varjit.tracer.tracking import array_ids
 from varjit.tracer.tracking.state import State
 from varjit.tracer.values import Array, Order, Scalar, Storage, scalar
 
@@ -256,11 +256,11 @@ class ArrayForm(Form):
     writeable: bool
     origins: tuple[Same, ...]
     type: type = np.ndarray
-    has_birth: bool = False
+    has_id: bool = False
 
     def slots(self) -> list[Slot]:
         contents = Slot(self.dtype, tuple(self.extents[axis] for axis in self.order))
-        return [contents, *[Slot(INDEX)] * (bool(self.origins) + births.PARTS * self.has_birth)]
+        return [contents, *[Slot(INDEX)] * (bool(self.origins) + array_ids.PARTS * self.has_id)]
 
     def pack(self, value: Array, packing: Packing) -> None:
         map = IndexMap.transpose(value.extents, self.order)
@@ -277,8 +277,8 @@ class ArrayForm(Form):
                 for k, a in enumerate(identity.alternatives if identity else [value])
             }
             packing.vars.append(_select(identity.tag, tags) if identity else tags[0])
-        if self.has_birth:
-            packing.vars += packing.joiner.interpreter.births.of(value)
+        if self.has_id:
+            packing.vars += packing.joiner.interpreter.array_ids.of(value)
 
     def unpack(self, unpacking: Unpacking) -> Any:
         array = Array.owning(unpacking.take_storage(), self.order, self.writeable)
@@ -286,9 +286,9 @@ class ArrayForm(Form):
         if self.origins:
             identity = Choice(unpacking.take(), [None, *(origin.value for origin in self.origins)])
             unpacking.interpreter.aliases.identities[array] = identity
-        if self.has_birth:
-            unpacking.interpreter.births.merged[array.storage] = [
-                unpacking.take() for _ in range(births.PARTS)
+        if self.has_id:
+            unpacking.interpreter.array_ids.merged[array.storage] = [
+                unpacking.take() for _ in range(array_ids.PARTS)
             ]
         return array
 

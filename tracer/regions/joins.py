@@ -129,8 +129,8 @@ class Joiner:
         is_outside = array.storage.origin is not None and array is array.storage.owner
         origins = identity.alternatives[1:] if identity else [array] if is_outside else []
         order = array.permutation or layout.kept_order(array)
-        same, has_birth = tuple(map(Same, origins)), self.interpreter.births.are_carried
-        return ArrayForm(array.dtype, extents, order, array.writeable, same, array.type, has_birth)
+        same, has_id = tuple(map(Same, origins)), self.interpreter.array_ids.are_carried
+        return ArrayForm(array.dtype, extents, order, array.writeable, same, array.type, has_id)
 
     def _list(self, items: list[Any]) -> Form:
         start = next((k for k, item in enumerate(items) if isinstance(item, Run)), len(items))

@@ -3,6 +3,6 @@
 - `workspace`: the frames and whatever else leads to values;
 - `state`: how those stood before a block, to be compared and put back;
 - `aliases`: an array that may or may not be another one after a merge;
-- `births`: which of the two it is, when both are returned;
+- `array_ids`: which of the two it is, when both are returned;
 - `handover`: where Python may have to take over.
 """

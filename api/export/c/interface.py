@@ -37,7 +37,7 @@ class Status(enum.IntEnum):
     SUCCESS, BAD_ARGUMENT, OUT_OF_MEMORY, RAISED = range(4)
 
 
-class Role(enum.Enum):
+class ArgumentRole(enum.Enum):
     SIZE = "size"
     NUMBER = "number"
     INPUT = "in"
@@ -49,9 +49,9 @@ class Role(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Argument:
+class CArgument:
     name: str
-    role: Role
+    role: ArgumentRole
     var: Var | None = None
     symbol: Symbol | None = None
     word: int = 0
@@ -76,32 +76,42 @@ class Interface:
     def __init__(self, flat: Flat, prefix: str) -> None:
         self.flat, self.graph = flat, flat.graph
         self.prefix = "varjit_exported" if prefix == "varjit" else prefix  # The services have that prefix.
-        self.frame = abi.Frame(flat.graph)
+        self.frame = abi.FrameLayout(flat.graph)
         wanted = list(self._arguments())
         names = distinct(_parameter_name(argument.name) for argument in wanted)
-        self.run = [Argument(name, a.role, a.var, a.symbol, a.word) for name, a in zip(names, wanted)]
+        self.run = [CArgument(name, a.role, a.var, a.symbol, a.word) for name, a in zip(names, wanted)]
         self.sizes = [argument for argument in self.run if argument.symbol is not None]
-        arrays = [a for a in self.run if a.role is Role.OUTPUT and a.var is not None and a.var.ndim]
+        arrays = [a for a in self.run if a.role is ArgumentRole.OUTPUT and a.var is not None and a.var.ndim]
         names = distinct([*(a.name for a in self.sizes), *(f"{a.name.rstrip('_')}_shape" for a in arrays)])
-        shapes = [Argument(name, Role.SHAPE, a.var) for name, a in zip(names[len(self.sizes) :], arrays)]
+        shapes = [
+            CArgument(name, ArgumentRole.SHAPE, a.var) for name, a in zip(names[len(self.sizes) :], arrays)
+        ]
         self.shapes = [*self.sizes, *shapes]
 
-    def _arguments(self) -> Iterator[Argument]:
+    def _arguments(self) -> Iterator[CArgument]:
         graph, frame = self.graph, self.frame
         given = {var.symbol for var in graph.parameters}
         for symbol in graph.symbols:
             if symbol not in given:
-                yield Argument(symbol.name, Role.SIZE, symbol=symbol)
+                yield CArgument(symbol.name, ArgumentRole.SIZE, symbol=symbol)
         words = {var: slot.word for var, slot in zip(graph.parameters, frame.parameters)}
         for var, name in self.flat.inputs.items():
             is_number = not var.shape and var.dtype.kind != "c"
-            role = Role.WRITTEN if var in graph.written else Role.NUMBER if is_number else Role.INPUT
-            yield Argument(name, role, var, var.symbol, words[var])
+            role = (
+                ArgumentRole.WRITTEN
+                if var in graph.written
+                else ArgumentRole.NUMBER
+                if is_number
+                else ArgumentRole.INPUT
+            )
+            yield CArgument(name, role, var, var.symbol, words[var])
         for result, name, slot in zip(graph.results, self.flat.outputs, frame.results):
-            yield Argument(name, Role.ALLOCATED if slot.extra else Role.OUTPUT, result, word=slot.word)
+            yield CArgument(
+                name, ArgumentRole.ALLOCATED if slot.extra else ArgumentRole.OUTPUT, result, word=slot.word
+            )
             if slot.extra:
-                yield Argument(f"{name}_shape", Role.SHAPE, result, word=slot.word + 1)
-        yield Argument("message", Role.MESSAGE)
+                yield CArgument(f"{name}_shape", ArgumentRole.SHAPE, result, word=slot.word + 1)
+        yield CArgument("message", ArgumentRole.MESSAGE)
 
     def describe(self, size: Size) -> str:
         names = {argument.symbol: argument.name for argument in self.sizes}
@@ -126,7 +136,7 @@ class Interface:
             shapes=self._parameters(self.shapes),
         )
 
-    def _parameters(self, arguments: list[Argument]) -> str:
+    def _parameters(self, arguments: list[CArgument]) -> str:
         if not arguments:
             return "void"
         declarations = [f"{_declaration(argument)}," for argument in arguments]
@@ -135,24 +145,29 @@ class Interface:
         lines = [f"    {text:{width}} /* {self._remark(a)} */" for text, a in zip(declarations, arguments)]
         return "\n".join(["", *lines, ""])
 
-    def _remark(self, argument: Argument) -> str:
-        if argument.role is Role.MESSAGE:
+    def _remark(self, argument: CArgument) -> str:
+        if argument.role is ArgumentRole.MESSAGE:
             return f"out: NULL, or room for {self.prefix.upper()}_MESSAGE_SIZE bytes"
         if argument.var is None:
             return "size"
-        if argument.role is Role.SHAPE:
+        if argument.role is ArgumentRole.SHAPE:
             return "out: extents"
         shape = f"[{', '.join(map(self.describe, argument.var.shape))}]" if argument.var.shape else ""
-        return f"{'in' if argument.role is Role.NUMBER else argument.role.value}: {argument.var.dtype}{shape}"
+        role = "in" if argument.role is ArgumentRole.NUMBER else argument.role.value
+        return f"{role}: {argument.var.dtype}{shape}"
 
 
-def _declaration(argument: Argument) -> str:
+def _declaration(argument: CArgument) -> str:
     name, var = argument.name, argument.var
     if var is None:
-        return f"int64_t {name}" if argument.role is Role.SIZE else f"char *{name}"
-    if argument.role is Role.SHAPE:
+        return f"int64_t {name}" if argument.role is ArgumentRole.SIZE else f"char *{name}"
+    if argument.role is ArgumentRole.SHAPE:
         return f"int64_t {name}[{var.ndim}]"
-    form = {Role.NUMBER: "{} {}", Role.INPUT: "const {} *{}", Role.ALLOCATED: "{} **{}"}
+    form = {
+        ArgumentRole.NUMBER: "{} {}",
+        ArgumentRole.INPUT: "const {} *{}",
+        ArgumentRole.ALLOCATED: "{} **{}",
+    }
     return form.get(argument.role, "{} *{}").format(c_type(var.dtype), name)
 
 

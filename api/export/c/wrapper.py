@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from varjit import text
-from varjit.export.c.interface import KEPT_BYTES, MESSAGE_SIZE, Argument, Interface, Role, Status
+from varjit.export.c.interface import KEPT_BYTES, MESSAGE_SIZE, ArgumentRole, CArgument, Interface, Status
 from varjit.graph import ops, sizes
 from varjit.graph.ops.control import message_parts
 from varjit.graph.sizes import Size, Symbol
@@ -16,7 +16,7 @@ from varjit.runtime import abi
 
 FUNCTIONS = ("run", "shapes", "free", "set_threads", "set_kept_bytes")
 
-_ARRAYS = (Role.INPUT, Role.WRITTEN, Role.OUTPUT)
+_ARRAYS = (ArgumentRole.INPUT, ArgumentRole.WRITTEN, ArgumentRole.OUTPUT)
 _ESCAPES = np.array([f"\\{byte:02X}" for byte in range(256)], "S3")
 
 _SHARED = """
@@ -106,27 +106,27 @@ def write_wrapper(interface: Interface) -> str:
         details=", ".join(f"i64 %detail{k}" for k in count),
     )
     run, shapes = (
-        _Function(interface, interface.run, globals),
-        _Function(interface, interface.shapes, globals),
+        _WrapperWriter(interface, interface.run, globals),
+        _WrapperWriter(interface, interface.shapes, globals),
     )
     run.write_run()
     shapes.write_shapes()
     return "\n".join([shared, *globals, run.definition("run"), shapes.definition("shapes")])
 
 
-def _llvm_type(argument: Argument) -> str:
-    if argument.role is Role.NUMBER and argument.var is not None:
+def _llvm_type(argument: CArgument) -> str:
+    if argument.role is ArgumentRole.NUMBER and argument.var is not None:
         dtype = argument.var.dtype
         return {"float32": "float", "float64": "double"}.get(dtype.name, f"i{8 * dtype.itemsize}")
-    return "i64" if argument.role is Role.SIZE else "ptr"
+    return "i64" if argument.role is ArgumentRole.SIZE else "ptr"
 
 
-class _Function:
-    def __init__(self, interface: Interface, arguments: Sequence[Argument], globals: list[str]) -> None:
+class _WrapperWriter:
+    def __init__(self, interface: Interface, arguments: Sequence[CArgument], globals: list[str]) -> None:
         self.interface, self.globals = interface, globals
         self.arguments = {f"%a{k}": argument for k, argument in enumerate(arguments)}
         self.symbols = {argument.symbol: value for value, argument in self.arguments.items()}
-        self.message = next(iter(self.having(Role.MESSAGE)), "null")
+        self.message = next(iter(self.having(ArgumentRole.MESSAGE)), "null")
         self.serials = itertools.count()
         self.lines: list[str] = []
         self.slots: list[str] = []
@@ -140,7 +140,7 @@ class _Function:
         head = f"define i32 @{self.interface.prefix}_{name}({parameters}) nounwind {{"
         return "\n".join([head, *self.slots, *self.lines, "}"])
 
-    def having(self, *roles: Role) -> dict[str, Argument]:
+    def having(self, *roles: ArgumentRole) -> dict[str, CArgument]:
         return {value: argument for value, argument in self.arguments.items() if argument.role in roles}
 
     def emit(self, *instructions: str) -> None:
@@ -206,13 +206,13 @@ class _Function:
             self.refuse_if(self.value(f"icmp slt i64 {self.size(size)}, 0"), f"the sizes must satisfy {rule}")
 
     def check_pointers(self) -> None:
-        for value, argument in self.having(Role.ALLOCATED, Role.SHAPE).items():
+        for value, argument in self.having(ArgumentRole.ALLOCATED, ArgumentRole.SHAPE).items():
             self.refuse_if(self.value(f"icmp eq ptr {value}, null"), f"{argument.name} is NULL")
 
     def write_shapes(self) -> None:
         self.check_sizes()
         self.check_pointers()
-        for value, argument in self.having(Role.SHAPE).items():
+        for value, argument in self.having(ArgumentRole.SHAPE).items():
             for axis, extent in enumerate(argument.var.shape if argument.var else ()):
                 self.emit(f"store i64 {self.size(extent)}, ptr {self.at(value, axis)}")
         self.emit(f"ret i32 {Status.SUCCESS}")
@@ -231,7 +231,7 @@ class _Function:
             self.refuse_if(self.value(f"and i1 {is_null}, {is_needed}"), f"{argument.name} is NULL")
             start = self.value(f"ptrtoint ptr {value} to i64")
             end = self.value(f"add i64 {start}, {length}")
-            if argument.role is not Role.INPUT:
+            if argument.role is not ArgumentRole.INPUT:
                 meets = self.value(f"call i1 @overlaps(i64 {start}, i64 {end}, ptr {ranges}, i64 {count})")
                 self.refuse_if(meets, f"{argument.name} overlaps another array")
             for k, word in enumerate((start, end)):
@@ -241,9 +241,9 @@ class _Function:
         interface, frame = self.interface, self.interface.frame
         for symbol, word in frame.symbols.items():
             self.emit(f"store i64 {self.symbols[symbol]}, ptr {self.at(self.frame, word)}")
-        for value, argument in self.having(Role.NUMBER, *_ARRAYS).items():
+        for value, argument in self.having(ArgumentRole.NUMBER, *_ARRAYS).items():
             pointer = value
-            if argument.role is Role.NUMBER:
+            if argument.role is ArgumentRole.NUMBER:
                 pointer = self.stack(1)
                 self.emit(f"store {_llvm_type(argument)} {value}, ptr {pointer}")
             self.emit(f"store ptr {pointer}, ptr {self.at(self.frame, argument.word)}")
@@ -254,7 +254,7 @@ class _Function:
 
     def write_run(self) -> None:
         self.check_pointers()
-        self.emit(*(f"store ptr null, ptr {value}" for value in self.having(Role.ALLOCATED)))
+        self.emit(*(f"store ptr null, ptr {value}" for value in self.having(ArgumentRole.ALLOCATED)))
         self.check_sizes()
         self.check_arrays()
         self.fill_frame()
@@ -271,8 +271,8 @@ class _Function:
             parts = [f"{op.primitive.exception.__name__}: ", *message_parts(op.primitive.message), place]
             self.fail(Status.RAISED, parts)
         self.emit("status0:")
-        for value, argument in self.having(Role.ALLOCATED, Role.SHAPE).items():
-            for k in range(argument.var.ndim if argument.var and argument.role is Role.SHAPE else 1):
+        for value, argument in self.having(ArgumentRole.ALLOCATED, ArgumentRole.SHAPE).items():
+            for k in range(argument.var.ndim if argument.var and argument.role is ArgumentRole.SHAPE else 1):
                 word = self.value(f"load i64, ptr {self.at(self.frame, argument.word + k)}")
                 self.emit(f"store i64 {word}, ptr {self.at(value, k)}")
         self.emit(f"ret i32 {Status.SUCCESS}")

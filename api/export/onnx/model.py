@@ -38,7 +38,7 @@ def write_model(flat: Flat) -> bytes:
     if not outputs:
         raise NotExportable("an ONNX model needs an output, but the function returns and writes nothing")
     nodes = Nodes(names)
-    scope = _Scope(Indexer(nodes), {})
+    scope = _BlockTranslation(Indexer(nodes), {})
     scope.enter(flat, inputs)
     for var, value, name in zip(graph.body.results, scope.run(graph.body), outputs, strict=True):
         tensor = _join(value, var.ndim)
@@ -93,7 +93,7 @@ def _group(vars: Sequence[Var], tensors: Sequence[Tensor]) -> list[Value]:
     return [[next(remaining) for _ in part_dtypes(var.dtype)] for var in vars]
 
 
-class _Scope:
+class _BlockTranslation:
     """The translation of one block."""
 
     def __init__(self, indexer: Indexer, values: dict[Var, Value], token: Tensor | None = None) -> None:
@@ -209,8 +209,8 @@ class _Scope:
                 return [order if positions else first[0].apply("GatherElements", order, axis=-1)]
         raise NotExportable(f"ONNX has no {op.name} of {op.inputs[0].dtype}")
 
-    def nested(self, token: Tensor | None) -> _Scope:
-        return _Scope(self.indexer.nested(), self.values, token)
+    def nested(self, token: Tensor | None) -> _BlockTranslation:
+        return _BlockTranslation(self.indexer.nested(), self.values, token)
 
     def branch(self, op: Op, condition: Tensor) -> Sequence[Value]:
         token = (self.token or self.nodes.constant(0)) if op.has_effect else None

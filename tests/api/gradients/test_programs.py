@@ -13,7 +13,7 @@ from support.programs.gradients import judge
 from support.programs.writer import write_program
 from varjit import tracer
 from varjit.graph import ops
-from varjit.graph.derivatives import Budget
+from varjit.graph.derivatives import MemoryBudget
 from varjit.graph.derivatives.schedules import Schedule
 from varjit.graph.verifier import verify
 from varjit.jit import specialisations_of
@@ -50,7 +50,7 @@ SCHEDULES = [
 @pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)
 def test_another_schedule_gives_the_same_gradient(function, monkeypatch):
     schedule, args = SCHEDULES[PROGRAMS.index(function) % 2], arguments()
-    monkeypatch.setattr(Budget, "choose", lambda *_: (schedule, 0))
+    monkeypatch.setattr(MemoryBudget, "choose", lambda *_: (schedule, 0))
     trace = tracer.trace(varjit.grad(function, (0, 1), memory_budget=0), args)
     verify(trace.graph)
     assert_matches_differences(function, args, dict(enumerate(reference.run(trace, args))))

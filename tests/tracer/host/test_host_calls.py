@@ -229,7 +229,7 @@ def test_a_call_that_gives_back_its_argument():
     check(f, wave(6).reshape(2, 3), host_calls=["require", "require"])
 
 
-def test_a_rehearsal_sees_the_memory_order():
+def test_a_trial_on_samples_sees_the_memory_order():
     def f(m):
         return scipy.special.logsumexp(m[None], axis=0), np.require(m, np.float32)
 

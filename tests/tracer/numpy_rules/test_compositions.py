@@ -70,7 +70,7 @@ def test_rearranging_is_one_index_map(line):
     assert op_names(line, grow=1) == ["view"]
 
 
-def test_a_host_call_that_cannot_be_rehearsed_still_gives_back_its_output():
+def test_a_host_call_that_cannot_be_tried_still_gives_back_its_output():
     line = "u = np.zeros(len(np.unique(row))); found = np.median(m * 1j + p, 0, out=u); found += 1; u"
     program, actual, expected, *_ = run_once(line)
     assert len(host_calls(program)) == 2

@@ -26,7 +26,7 @@ from varjit.tracer.numpy_rules.outputs import check_casting, deliver
 from varjit.tracer.values import Array
 
 
-class _Term(NamedTuple):
+class _Labelled(NamedTuple):
     """An operand of `einsum` with a label for each axis. The axes of an ellipsis have digits as labels."""
 
     array: Array
@@ -50,7 +50,7 @@ def _subscripts(operands: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     )
 
 
-def _parse(text: str, arrays: Sequence[Array]) -> tuple[list[_Term], str]:
+def _parse(text: str, arrays: Sequence[Array]) -> tuple[list[_Labelled], str]:
     inputs, arrow, output = text.partition("->")
     words = inputs.split(",")
     is_valid = all(re.fullmatch(r"[A-Za-z]*(\.\.\.)?[A-Za-z]*", word) for word in (*words, output))
@@ -61,7 +61,7 @@ def _parse(text: str, arrays: Sequence[Array]) -> tuple[list[_Term], str]:
         refuse(ValueError("subscripts do not fit an operand"), spare < 0 or (spare > 0 and "..." not in word))
         if spare > len(string.digits):
             raise NoLowering("an ellipsis stands for too many axes")
-        terms.append(_Term(array, word.replace("...", string.digits[len(string.digits) - spare :])))
+        terms.append(_Labelled(array, word.replace("...", string.digits[len(string.digits) - spare :])))
     used = "".join(term.labels for term in terms)
     ellipsis = "".join(sorted(set(used) & set(string.digits)))
     if not arrow:
@@ -74,19 +74,19 @@ def _parse(text: str, arrays: Sequence[Array]) -> tuple[list[_Term], str]:
     return terms, output
 
 
-def _varying(term: _Term) -> str:
+def _varying(term: _Labelled) -> str:
     """The labels along which a term is not broadcast, each once."""
     return "".join(dict.fromkeys(label for label, n in zip(term.labels, term.array.extents) if n != 1))
 
 
-def _seen_as(term: _Term, labels: str, extents: dict[str, Size]) -> Array:
+def _seen_as(term: _Labelled, labels: str, extents: dict[str, Size]) -> Array:
     """A view with one axis for each of these labels, of length 1 where the term does not vary along it."""
     shape = tuple(extents[label] if label in _varying(term) else 1 for label in labels)
     position = dict(zip(labels, axes(shape)))
     return term.array.through(IndexMap(shape, tuple(position.get(label, 0) for label in term.labels)))
 
 
-def _extents(terms: Sequence[_Term]) -> dict[str, Size]:
+def _extents(terms: Sequence[_Labelled]) -> dict[str, Size]:
     extents: dict[str, Size] = {}
     for array, labels in terms:
         for label, extent in zip(labels, array.extents):
@@ -100,16 +100,16 @@ def _extents(terms: Sequence[_Term]) -> dict[str, Size]:
     return extents
 
 
-def _summed_down(term: _Term, kept: str, extents: dict[str, Size]) -> _Term:
+def _summed_down(term: _Labelled, kept: str, extents: dict[str, Size]) -> _Labelled:
     """A term with no repeated label, no broadcast axis, and no label but those that are needed later."""
     labels = _varying(term)
     array = _seen_as(term, labels, extents)
     gone = tuple(k for k, label in enumerate(labels) if label not in kept)
     array = as_array(array.sum(gone, array.dtype)) if gone else array
-    return _Term(array, "".join(label for label in labels if label in kept))
+    return _Labelled(array, "".join(label for label in labels if label in kept))
 
 
-def _contracted(left: _Term, right: _Term, kept: str, extents: dict[str, Size]) -> _Term:
+def _contracted(left: _Labelled, right: _Labelled, kept: str, extents: dict[str, Size]) -> _Labelled:
     left, right = (_summed_down(term, term.labels, extents) for term in (left, right))
     left, right = (
         _summed_down(left, kept + right.labels, extents),
@@ -122,22 +122,22 @@ def _contracted(left: _Term, right: _Term, kept: str, extents: dict[str, Size]) 
     if not (summed and rows and columns):
         labels = "".join(dict.fromkeys(max(left.labels, right.labels, key=len) + left.labels + right.labels))
         products = as_array(_seen_as(left, labels, extents) * _seen_as(right, labels, extents))
-        return _summed_down(_Term(products, labels), kept, extents)
+        return _summed_down(_Labelled(products, labels), kept, extents)
 
     def shape(labels: str) -> Shape:
         return tuple(extents[label] for label in labels)
 
-    def matrices(term: _Term, *sides: str) -> Array:
+    def matrices(term: _Labelled, *sides: str) -> Array:
         grouped = (*shape(batch), *(sizes.product(shape(side)) for side in sides))
         return reshaped(_seen_as(term, batch + "".join(sides), extents), grouped)
 
     labels = batch + rows + columns
-    return _Term(
+    return _Labelled(
         reshaped(matrices(left, rows, summed) @ matrices(right, summed, columns), shape(labels)), labels
     )
 
 
-def _contracted_all(terms: list[_Term], output: str, extents: dict[str, Size]) -> _Term:
+def _contracted_all(terms: list[_Labelled], output: str, extents: dict[str, Size]) -> _Labelled:
     """Pair by pair, always the pair that takes the least arithmetic."""
 
     def work(pair: tuple[int, int]) -> int:
@@ -187,7 +187,7 @@ def _step(text: str, arrays: Sequence[Array], out: Any, dtype: Any) -> Any:
     dtype = result_type(*arrays) if dtype is None else as_dtype(dtype)
     for array in arrays:
         check_casting(array.dtype, dtype, "same_kind")
-    left, right = (_Term(cast(array, dtype), labels) for array, labels in (left, right))
+    left, right = (_Labelled(cast(array, dtype), labels) for array, labels in (left, right))
     if set(left.labels) <= set(output):
         return deliver(_seen_as(left, output, extents) * _seen_as(right, output, extents), out)
     total = _contracted(left, right, output, extents)
@@ -209,9 +209,11 @@ def _at_once(text: str, arrays: Sequence[Array], out: Any, dtype: Any) -> Any:
     dtype = result_type(*involved) if dtype is None else as_dtype(dtype)
     for term in terms:
         check_casting(term.array.dtype, dtype, "safe")
-    total = _contracted_all([_Term(cast(array, dtype), labels) for array, labels in terms], output, extents)
+    total = _contracted_all(
+        [_Labelled(cast(array, dtype), labels) for array, labels in terms], output, extents
+    )
     is_lone = all(extents[label] == 1 for label in every[len(output) :])
     if is_lone and dtype.kind in "fc":  # Even a lone product is added to 0, so it is never -0.
-        total = _Term(as_array(total.array + 0), total.labels)
+        total = _Labelled(as_array(total.array + 0), total.labels)
     value = layout.copied(_seen_as(total, output, extents), [axis for axis in walk if axis < len(output)])
     return deliver(decayed(value), out, "safe")

@@ -1,6 +1,6 @@
 """Works out what a host call will do and give, without making it.
 
-A pure function is rehearsed on small made-up arrays, and a random draw on a scratch generator. That shows the
+A pure function is tried on small made-up arrays, and a random draw on a scratch generator. That shows the
 types of the result, which are checked when the program runs, and whether the arrays are written. A few other
 calls are known by name. The rest are unknown.
 """
@@ -51,7 +51,7 @@ _KNOWN_RESULTS: dict[Any, Any] = {
 _FICKLE = {"eig", "eigvals", "roots", "polyroots", "real_if_close", "poly", "sqrtm", "logm", "funm"}
 """Functions whose result is real or complex as the data decides."""
 _SMALL_SAMPLE, _SMALL_EXTENT = 2**12, 16
-"""Arrays of more elements than the first are rehearsed with their long axes cut to about the second."""
+"""Arrays of more elements than the first are tried with their long axes cut to about the second."""
 
 
 @dataclass
@@ -62,7 +62,7 @@ class Expectation:
     borrows: bool = False
     """Whether the call is known to be done with its arrays when it returns, and so needs no copies."""
     given_back: Array | None = None
-    """The argument that the call gave back when it was rehearsed, and so must when it runs."""
+    """The argument that the call gave back when it was tried, and so must when it runs."""
     is_certain: bool = False
     """Whether the types of the arguments alone decide those of the result."""
     may_raise: bool = True
@@ -80,10 +80,14 @@ def expect(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> E
         moves_items = library.name_of(function) == "shuffle" and not isinstance([*operands, None][0], Array)
         if moves_items or not purity.is_inert((operands, kwargs)):
             return None
-        return _rehearse(interpreter, draw, args, kwargs, is_random=True)
+        return _try_on_samples(interpreter, draw, args, kwargs, is_random=True)
     if _applies_scipy_object(function, args):
         operands = [each for each in args if not isinstance(each, Opaque)]
-        return _rehearse(interpreter, function, args, kwargs) if purity.is_inert((operands, kwargs)) else None
+        return (
+            _try_on_samples(interpreter, function, args, kwargs)
+            if purity.is_inert((operands, kwargs))
+            else None
+        )
     if function is list.append and isinstance(args[0], Mirror):
         are_values = all(isinstance(each, _VALUES) for each in references(args[1:]))
         return (
@@ -104,7 +108,7 @@ def expect(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> E
         return None
     if library.name_of(function) in _FICKLE or "scimath" in library.module_of(function):
         interpreter.require_rerun(f"the data decides whether {library.name_of(function)} is complex")
-    expected = _rehearse(interpreter, function, args, kwargs)
+    expected = _try_on_samples(interpreter, function, args, kwargs)
     if expected and (isinstance(function, np.ufunc) or library.package_of(function) == "math"):
         expected.is_certain = expected.result_type.exact != (int, ())  # An int may be too large.
     return expected
@@ -125,7 +129,7 @@ def _class_made(function: Any, args: Any) -> type | None:
 
 
 def _is_power_of_flags(*operands: Any) -> bool:
-    """No rehearsal shows its dtype: the square of a boolean array is int8, and other powers are int64."""
+    """No trial shows its dtype: the square of a boolean array is int8, and other powers are int64."""
     match operands:
         case Array() as base, Scalar() as exponent:
             return base.dtype.kind == "b" and exponent.type is int
@@ -186,7 +190,7 @@ def _applies_scipy_object(function: Any, args: Any) -> bool:
     return is_product and bool(kinds) and is_stateless
 
 
-def _rehearse(
+def _try_on_samples(
     interpreter: Interpreter, function: Any, args: Any, kwargs: Any, is_random: bool = False
 ) -> Expectation | None:
     given, facts = shallow([args, kwargs]), interpreter.context.facts

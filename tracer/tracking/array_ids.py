@@ -6,7 +6,7 @@
             best = current
     return best, current
 
-An array's *birth* is the place that made it and the iteration of each loop around that place, so no two
+An array's *id* is the place that made it and the iteration of each loop around that place, so no two
 arrays of a call share one. It crosses every merge as a few integers beside the contents. That starts only
 in the attempt after one that needed it.
 """
@@ -26,11 +26,11 @@ MOST_LOOPS = 3
 PARTS = 1 + MOST_LOOPS
 
 
-class Births:
+class ArrayIds:
     def __init__(self, attempts: Attempts, regions: list[Region]) -> None:
-        self.are_carried = attempts.cause(Decision.CARRY_BIRTHS) is not None
+        self.are_carried = attempts.cause(Decision.CARRY_ARRAY_IDS) is not None
         self.are_exact = True
-        """False once an array has been merged whose birth does not say what memory it is, such as a view."""
+        """False once an array has been merged whose id does not say what memory it is, such as a view."""
         self.merged: dict[Storage, list[Var]] = {}
         self._regions = regions
 
