@@ -31,8 +31,9 @@ before it, and no modules form a cycle.
 from varjit.tracer.attempts import Budget
 from varjit.tracer.errors import NeedsPython, Raises, Unsupported
 from varjit.tracer.numpy_rules import all_rules as load_rules
+from varjit.tracer.outside.guards import KeepsChanging
 from varjit.tracer.outside.history import History, Spec
-from varjit.tracer.outside.reads import KeepsChanging, Overlap
+from varjit.tracer.outside.inputs import Overlap
 from varjit.tracer.tracing import trace, trace_part
 
 __all__ = [

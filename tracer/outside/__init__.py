@@ -1,5 +1,6 @@
 """What a call takes from outside.
 
-`reads` turns it into inputs and guards, by what `history` has seen change. `strides` says how an array lies
-in memory, and `watching` notices when a call of unknown code changes what was read.
+`reads` makes a stand-in for each object, `inputs` a parameter for each number or array, and `guards` states
+what is compiled in, by what `history` has seen change. Each of the three extends the next one's class.
+`strides` says how an array lies in memory, and `watching` notices when unknown code changes what was read.
 """

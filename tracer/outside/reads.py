@@ -1,8 +1,7 @@
 """Reads the world outside the call, turning each read into an input or a guard.
 
-Arrays are inputs, and so are floats reached from an argument. Ints, extents, captured numbers and small
-captured arrays are compiled in under a guard until the history shows them changing. An object is read
-once however many paths lead to it, so that a write through one path is seen through the others.
+Objects get stand-ins here, and their numbers and arrays go to `inputs`. An object is read once however many
+paths lead to it, so that a write through one path is seen through the others.
 """
 
 from __future__ import annotations
@@ -13,18 +12,15 @@ import contextlib
 import enum
 import functools
 import inspect
-import itertools
 import types
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from varjit.graph import boundary, ops
+from varjit.graph import boundary
 from varjit.graph.boundary import Argument, Attribute, Item, Path, Root
-from varjit.graph.core import OBJECT, Block, Layout, Op, Parameter, Type, Var
-from varjit.graph.overlap import are_disjoint
-from varjit.graph.sizes import Size, Symbol
+from varjit.graph.core import Var
 from varjit.tracer import library, purity
 from varjit.tracer.attempts import MAX_ITEMS, Attempts, Decision
 from varjit.tracer.context import Context
@@ -40,21 +36,17 @@ from varjit.tracer.objects import (
     call_vectorized,
     parts,
 )
+from varjit.tracer.outside.guards import is_argument, root_of
 from varjit.tracer.outside.history import History, Spec, key_of
-from varjit.tracer.outside.strides import layout_of, memory_order, overlaps_itself
+from varjit.tracer.outside.inputs import Inputs
 from varjit.tracer.outside.watching import Watch
 from varjit.tracer.ranges import range_of
 from varjit.tracer.syntax.source import find_definition
-from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, Storage, attribute, is_huge, is_numeric
-
-SMALL_ARRAY = 64
-"""A captured array of at most this many elements, such as a stencil's weights, is compiled in."""
+from varjit.tracer.values import PYTHON_NUMBERS, Array, Storage, attribute, is_numeric
 
 _LONG_LIST = 256
 """An argument of more numbers than this would take longer to compile and to pass than Python takes."""
 
-_SPEC_SAMPLES = (120, 96, 72, 48, 24, 108, 84, 60, 36, 12)
-"""What named sizes are traced as. Sizes tend to divide evenly, and to be given longest first."""
 _VALUES = (str, bytes, frozenset, np.str_)
 _PROTOCOLS = frozenset(
     """iter getitem len bool contains reversed getattr getattribute setattr hash eq index int float complex
@@ -69,29 +61,11 @@ _SINGLETONS = (
 )  # fmt: skip
 
 
-class KeepsChanging(NeedsPython):
-    pass
-
-
-class Overlap(Unsupported):
-    """Other calls with arguments of the same types need not be refused."""
-
-    def __init__(self, cause: str, remedy: str, paths: tuple[Any, Any]) -> None:
-        super().__init__(cause, remedy)
-        self.paths = paths
-
-
-class Outside:
+class Outside(Inputs):
     def __init__(
         self, context: Context, history: History, attempts: Attempts, names: Sequence[str], takes_specs: bool
     ) -> None:
-        self.context, self.history, self.attempts, self._names = context, history, attempts, names
-        self._takes_specs = takes_specs
-        self.preamble = Block()
-        """Constants that stand for captured arrays, which may first be read inside any block."""
-        self.arrays: dict[Storage, tuple[Parameter, Any]] = {}
-        self.updates: set[Op | None] = set()
-        """The ops that write to those arrays."""
+        super().__init__(context, history, attempts, names, takes_specs)
         self.instances: list[Instance] = []
         self.mirrors: list[Mirror] = []
         self.originals: dict[int, Any] = {}
@@ -108,47 +82,10 @@ class Outside:
         self._reads: dict[Hashable, Any] = {}
         self._objects: dict[int, tuple[Path, Any]] = {}
         self._namespaces: dict[int, Instance] = {}
-        self._cell_names: dict[int, str] = {}
-        self._extents: dict[Hashable, Symbol] = {}
-        self._guarded: set[Hashable] = set()
 
     @property
     def stand_ins(self) -> list[Instance | Mirror]:
         return [*self.instances, *self.mirrors]
-
-    def guard(self, kind: Any, path: Path, *details: Any) -> None:
-        key = (kind, key_of(path), *(key_of(d) for d in details if isinstance(d, Path)))
-        is_given = isinstance(path, Root) and kind in (boundary.Is, boundary.TypeIs, boundary.Equals)
-        if key not in self._guarded and not is_given:
-            self._guarded.add(key)
-            self.context.guards.append(kind(path, *details))
-
-    def name_of(self, path: Path) -> str:
-        match path:
-            case Argument(position):
-                return self._names[position]
-            case Root(value):
-                return getattr(value, "__name__", "")
-            case Attribute(Root(cell), "cell_contents"):
-                return self._cell_names[id(cell)]
-            case Attribute(parent, name):
-                return f"{self.name_of(parent)}.{name}".lstrip(".")
-        above = self.name_of(path.parent)
-        return f"{above}[{path.key!r}]" if above else str(path.key)
-
-    def _has_changed(self, path: Path, aspect: str, seen: Hashable) -> bool:
-        return self.history.has_changed(
-            (key_of(path), aspect), seen, lambda: aspect.format(self.name_of(path))
-        )
-
-    def _compile_in(self, path: Path, aspect: str, seen: Hashable) -> bool:
-        """Note something that a guard will compare, and tell whether it has ever been another."""
-        has_changed = self._has_changed(path, aspect, seen)
-        if self.attempts.budget and self.history.variety((key_of(path), aspect)) > self.history.most_values:
-            raise KeepsChanging(
-                f"{aspect.format(self.name_of(path))} keeps changing", "pass a number or an array"
-            )
-        return has_changed
 
     def read_or_hold(self, path: Path, real: Any) -> Any:
         """Like `read`, but an object that cannot be compiled for is refused only where it is used."""
@@ -252,6 +189,10 @@ class Outside:
             stored = [self._place(each, name)[0] for each in self.instances for name in each.fields]
             paths = {key_of(path): path for path in (*self.looks[self._first_watched :], *arrays, *stored)}
             self.watch.places = [(path, self.name_of(path)) for path in paths.values()]
+
+    def before_write(self, storage: Storage, var: Var) -> None:
+        self.watch.before_write(storage.memory.serial)
+        super().before_write(storage, var)
 
     def _look(self, path: Path, real: Any) -> Any:
         if not (callable(real) or isinstance(real, types.ModuleType) or real is UNBOUND):
@@ -408,136 +349,13 @@ class Outside:
         return [self.read(Item(path, position), item) for position, item in enumerate(real)]
 
     def _is_settled_tuple(self, path: Path, real: tuple[Any, ...]) -> bool:
-        if getattr(_root_of(path), "position", None) in self.history.data:
+        if getattr(root_of(path), "position", None) in self.history.data:
             return False
         kinds = (int, str, bool) if is_argument(path) else (int, str, bool, float)
         if not all(type(item) in kinds for item in real):
             return False
         changes = [self._has_changed(Item(path, k), "{}", repr(item)) for k, item in enumerate(real)]
         return not any(changes)
-
-    def _parameter(self, guard: Any, path: Path, type: Type, *details: Any, **options: Any) -> Parameter:
-        builder = self.context.builder
-        self.context.guards.append(guard(path, len(builder.graph.parameters), *details))
-        return builder.parameter(type, self.name_of(path), **options)
-
-    def object_input(self, path: Path) -> Parameter:
-        key = (boundary.ObjectInput, key_of(path))
-        if key not in self._reads:
-            self._reads[key] = self._parameter(boundary.ObjectInput, path, Type(OBJECT))
-        return self._reads[key]
-
-    def _number(self, path: Path, real: Any) -> Any:
-        if (
-            isinstance(root := _root_of(path), Argument)
-            and root.position in self.history.data
-            and not is_huge(real)
-        ):
-            parameter = self._parameter(boundary.ScalarInput, path, Type(np.dtype(type(real))), type(real))
-            return Scalar(parameter, type(real))
-        is_whole = isinstance(real, (int, np.integer))
-        is_input = (is_argument(path) and not is_whole) or self._has_changed(path, "{}", repr(real))
-        if is_huge(real) and is_input and self.attempts.budget:
-            raise NeedsPython(f"{self.name_of(path)} needs more than 64 bits")
-        if not is_input or is_huge(real):
-            self.guard(boundary.Equals, path, real)
-            return real
-        return self._scalar_input(path, type(real), real)
-
-    def _scalar_input(self, path: Path, kind: type, sample: Any) -> Scalar:
-        symbol = None
-        if kind is int:
-            symbol = Symbol(self.name_of(path), 0 if sample >= 0 else None)
-            self.context.facts.samples[symbol] = sample
-        parameter = self._parameter(boundary.ScalarInput, path, Type(np.dtype(kind)), kind, symbol=symbol)
-        return Scalar(parameter, kind, symbol)
-
-    def _extent(self, path: Path, axis: int, extent: int) -> Size:
-        aspect = f"{{}}.shape[{axis}]"
-        if not self._has_changed(path, aspect, extent) or extent < 2:
-            return extent
-        # Extents that have changed in step are taken to be one size.
-        key = self.history.first_seen((key_of(path), aspect)), extent
-        if key not in self._extents:
-            self._extents[key] = Symbol(f"n{len(self._extents)}", 2)
-            self.context.facts.samples[self._extents[key]] = extent
-        return self._extents[key]
-
-    def _spec(self, path: Path, spec: Spec) -> Any:
-        if not self._takes_specs:
-            raise Unsupported("a Spec has no values", "pass an array, or call explain")
-        if spec.python_type is bool or spec.python_type in (float, complex):
-            return self._scalar_input(path, spec.python_type, None)
-        if spec.python_type is int:
-            return Scalar(self._parameter(boundary.ScalarInput, path, Type(spec.dtype), int), int)
-        named = self.context.facts.named
-        for name in spec.shape:
-            if isinstance(name, str) and name not in named:
-                symbol = named[name] = Symbol(name)
-                laps, place = divmod(len(named) - 1, len(_SPEC_SAMPLES))
-                self.context.facts.samples[symbol] = _SPEC_SAMPLES[place] + laps * _SPEC_SAMPLES[0]
-        shape = tuple(named[n] if isinstance(n, str) else n for n in spec.shape)
-        order = tuple(range(len(shape)))
-        parameter = self._parameter(boundary.ArrayInput, path, Type(spec.dtype, shape), order)
-        return self._own(Storage(parameter, path), parameter, spec, order, True)
-
-    def _array(self, path: Path, real: np.ndarray) -> Array:
-        self._has_changed(path, "the dtype of {}", real.dtype)
-        self._has_changed(path, "{}.ndim", real.ndim)
-        is_stepped = all(s % max(real.itemsize, 1) == 0 for n, s in zip(real.shape, real.strides) if n > 1)
-        if not is_numeric(real.dtype) or not is_stepped:
-            flaw = "strides" if is_numeric(real.dtype) else "dtype"
-            raise Unsupported(
-                f"{self.name_of(path)} has the {flaw} {getattr(real, flaw)}",
-                "pass a copy"
-                if flaw == "strides"
-                else "pass its numbers in a native bool, integer, float or complex dtype",
-            )
-        order = memory_order(real)
-        ordered = real.transpose(order)
-        layout, repeated = layout_of(ordered), boundary.repeated_axes(ordered)
-        self._has_changed(path, "the layout of {}", f"{layout.value} {order}{' broadcast' * bool(repeated)}")
-        shape = tuple(self._extent(path, axis, real.shape[axis]) for axis in order)
-        parameter = self._parameter(
-            boundary.ArrayInput, path, Type(real.dtype, shape), order, type(real), repeated, layout=layout
-        )
-        strides = None if layout is Layout.CONTIGUOUS else tuple(s // real.itemsize for s in ordered.strides)
-        storage = Storage(parameter, path, layout, strides)
-        is_small = real.size <= SMALL_ARRAY and real.flags.c_contiguous and shape == real.shape
-        if (
-            is_small
-            and not is_argument(path)
-            and not self.attempts.cause(Decision.READ_EACH_CALL, key_of(path))
-        ):
-            data = real.tobytes()
-            if not self._has_changed(path, "the contents of {}", data):
-                self.guard(boundary.Holds, path, data)
-                with self.context.builder.inside(self.preamble):
-                    (storage.var,) = self.context.builder.emit(ops.Constant.of(real)).outputs
-        return self._own(storage, parameter, real, order, real.flags.writeable)
-
-    def _memmap(self, path: Path, real: Any) -> Array:
-        array = self._array(path, real)
-        array.type = np.memmap
-        self.guard(boundary.TypeIs, Attribute(path, "_mmap"), type(real._mmap))
-        self.context.memmaps[array.storage] = real._mmap is not None
-        return array
-
-    def _own(self, storage: Storage, parameter: Parameter, real: Any, order: Any, writeable: bool) -> Array:
-        storage.serial = -1 - len(self.arrays)  # Older than any block, even if it is first read inside one.
-        self.arrays[storage] = parameter, real
-        self.require_disjoint(filter(self.is_written, self.arrays), [storage])
-        return Array.owning(storage, order, writeable)
-
-    def guard_locks(self) -> None:
-        """Guard whether an array is writeable, where that made a difference and no sink says so."""
-        for storage in self.context.lock_matters:
-            if storage.origin and not self.is_written(storage) and type(self.arrays[storage][1]) is not Spec:
-                flag = Attribute(Attribute(storage.origin, "flags"), "writeable")
-                self.guard(boundary.Is, flag, storage.owner.writeable)
-
-    def is_written(self, storage: Storage) -> bool:
-        return storage.var is not self.arrays[storage][0] and storage.var.owner not in self.preamble.ops
 
     def is_changed(self, stand_in: Instance | Mirror) -> bool:
         if isinstance(stand_in, Instance) or stand_in.contents is None:
@@ -548,26 +366,6 @@ class Outside:
 
     def changed(self) -> list[Instance | Mirror]:
         return [each for each in self.stand_ins if self.is_changed(each)]
-
-    def before_write(self, storage: Storage, var: Var) -> None:
-        self.watch.before_write(storage.memory.serial)
-        if storage.origin is None:
-            return
-        if storage.var.owner in self.preamble.ops:
-            cause = Unsupported("a captured array is written")
-            self.attempts.retry(Decision.READ_EACH_CALL, key_of(storage.origin), cause)
-        if not self.is_written(storage):
-            self.require_disjoint([storage], list(self.arrays))
-        self.updates.add(var.owner)
-
-    def require_disjoint(self, written: Iterable[Storage], others: Sequence[Storage]) -> None:
-        for first, second in itertools.product(written, others):
-            (one, real), (other, partner) = self.arrays[first], self.arrays[second]
-            if isinstance(real, Spec) or isinstance(partner, Spec):
-                continue
-            if overlaps_itself(real) if first is second else not are_disjoint(real, partner):
-                cause = f"{one.name} is written and overlaps {'itself' if first is second else other.name}"
-                raise Overlap(cause, "pass a copy", paths=(first.origin, second.origin))
 
 
 def _is_plain_key(key: Any) -> bool:
@@ -581,16 +379,6 @@ def _stored(real: Any, name: str) -> Any:
         return object.__getattribute__(real, name)
     except (AttributeError, ValueError):  # The second is for an empty cell.
         return UNBOUND
-
-
-def _root_of(path: Path) -> Path:
-    while isinstance(path, (Attribute, Item)):
-        path = path.parent
-    return path
-
-
-def is_argument(path: Path) -> bool:
-    return isinstance(_root_of(path), Argument)
 
 
 def _is_library_method(real: Any) -> bool:

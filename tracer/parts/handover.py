@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import time
 import types
 from collections.abc import Callable, Hashable, Iterator, KeysView, Sequence
 from dataclasses import dataclass
@@ -23,17 +22,15 @@ import numpy as np
 
 from varjit.graph import ops
 from varjit.graph.boundary import Argument, HandBack, Is
-from varjit.graph.core import INDEX, Block, Invocation, Type, Var
+from varjit.graph.core import Block, Invocation, Var
 from varjit.graph.sizes import Size
-from varjit.graph.work import work
 from varjit.tracer import gains
 from varjit.tracer.attempts import Budget, Decision, TooMuchWork
 from varjit.tracer.endings import leaving
 from varjit.tracer.errors import NeedsPython, Raises, Unsupported
-from varjit.tracer.facts import Condition
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import expressions, names, statements
-from varjit.tracer.numpy_rules.conversion import apply, as_size
+from varjit.tracer.numpy_rules.conversion import as_size
 from varjit.tracer.objects import (
     EXIT,
     NOTHING,
@@ -51,17 +48,14 @@ from varjit.tracer.objects import (
     StandIn,
     references,
 )
-from varjit.tracer.regions.branches import branch
+from varjit.tracer.parts.turns import Turns
 from varjit.tracer.syntax.outline import VALUE, Loop, Part, Stage, is_handing, is_pythons
 from varjit.tracer.syntax.scopes import Names, bound_names, first_line
 from varjit.tracer.tracking.handover import Handover
 from varjit.tracer.tracking.state import State
-from varjit.tracer.values import Array, Method, Scalar, from_size, scalar
+from varjit.tracer.values import Array, Method, Scalar, from_size
 
-_TURN_NANOSECONDS = 30_000_000
 _KEPT_FOR_LOOPS = 1_000_000
-_WORK_PER_LOOK = 2**12
-"""Between two looks at the clock, so that they cost a hundredth."""
 
 
 class _Start(NamedTuple):
@@ -108,7 +102,7 @@ class PartHandover(Handover):
         self._within: list[tuple[Block, ast.stmt | None]] = []
         """The body of each loop that a failed check leaves for the start of the statement around it."""
         self._first_ops: dict[ast.stmt, int] = {}
-        self._began: Var | None = None
+        self._turns = Turns(interpreter)
 
     def run(self, function: types.FunctionType, values: Sequence[Any], most: int) -> Any:
         """Trace at most so many of the part's statements, given its inputs, and give the outcome."""
@@ -364,14 +358,7 @@ class PartHandover(Handover):
         return is_decided and is_region and interpreter.frame is self.frame
 
     def take_turn(self, loop: Loop) -> bool | Scalar:
-        interpreter, outline = self._interpreter, self.part.outline
-        context, region = interpreter.context, interpreter.regions[-1]
-        builder, each = context.builder, work(region.body.ops, frozenset(), _WORK_PER_LOOK)
-        period = 1 << (_WORK_PER_LOOK // max(int(each), 1)).bit_length() - 1  # type: ignore[arg-type]
-        if self._began is None:
-            with builder.inside(interpreter.outside.preamble):
-                self._began = _clock(interpreter)
-        counted = {}
+        outline, counted = self.part.outline, {}
         if isinstance(loop, ast.For) and (count := self._loops[-1].count) is not None:
             counted[outline.headers[loop].count] = from_size(count + 1)
 
@@ -380,12 +367,7 @@ class PartHandover(Handover):
             self._end(self._outcome(position, live, given=counted))
             return False
 
-        def look() -> Any:
-            is_early = apply("less", apply("subtract", _clock(interpreter), self._began), _TURN_NANOSECONDS)
-            return branch(interpreter, scalar(is_early, bool), lambda: True, leave, (loop, leave.__name__))
-
-        is_due = scalar(context.test(Condition((region.index + 1) % period, "==")), bool)
-        return branch(interpreter, is_due, look, lambda: True, (loop, look.__name__))
+        return self._turns.leave_when_over(leave)
 
     def require_affordable(self, body: Block, budget: Budget) -> None:
         """Code outside loops leaves some of the budget for a later loop."""
@@ -402,13 +384,6 @@ class PartHandover(Handover):
             calls = (op.primitive for op in block.walk() if isinstance(op.primitive, ops.HostCall))
             if block in blocks and any(not (call.pure or call.before_error) for call in calls):
                 raise self.blaming(statement, NeedsPython("this may have to go on in Python after an effect"))
-
-
-def _clock(interpreter: Interpreter) -> Var:
-    call = ops.NativeCall(
-        "clock", lambda: [time.monotonic_ns()], (Type(INDEX),), pure=True, symbol="varjit_clock"
-    )
-    return interpreter.context.builder.emit(call).outputs[0]
 
 
 def _can_leave(value: Any) -> bool:
