@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from varjit.graph import boundary, sizes
+from varjit.graph import boundary, ops, sizes
 from varjit.graph.assembly import inverse
 from varjit.graph.core import INDEX, Layout
 from varjit.graph.index_map import row_major_strides
@@ -51,7 +51,7 @@ class ResultWriter:
                 writer.emit(Step.ADDRESS, slot.word, self.storage[k])
             elif not slot.extra:
                 self._new_array(k, writer.gather([writer.size(extent) for extent in var.shape]))
-        if program.host_sites:
+        if program.host_sites or any(isinstance(op.primitive, ops.Draw) for op in program.sites):
             self._host()
         writer.may_reject = False
         estimate = writer.size(work(graph.body.ops, frozenset(graph.symbols), TINY_WORK))
@@ -75,7 +75,9 @@ class ResultWriter:
         )
         first = writer.words(record)
         writer.owned.append(first + calls.LENT)
-        writer.emit(Step.COPY, first + calls.PYTHON, writer.call(Host, writer.constant(program.host_sites)))
+        if program.host_sites:
+            host = writer.call(Host, writer.constant(program.host_sites))
+            writer.emit(Step.COPY, first + calls.PYTHON, host)
         writer.emit(Step.ADDRESS, abi.HOST, first)
 
     def _new_array(self, result: int, extents: Cell) -> None:

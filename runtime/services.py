@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
+from varjit.graph import ops
 from varjit.runtime import c_api, limits
 from varjit.runtime.c_api import retain
 from varjit.runtime.loader import Image, LoadError
@@ -71,8 +72,10 @@ class Services:
                 return find_sort(which == "varjit_argsort", kind, dtype)
         if name in _HOMES:
             return self._start(_HOMES[name]).symbols[name]
-        if name.startswith("Py"):
+        if name.startswith(("Py", "_Py")):
             return c_api.address(name)
+        if name.startswith("random_") and (found := ops.Draw.numpy_function(name)):
+            return found
         if name.startswith("varjit_") and (code := self._toolchain.routine(name)):
             retain(image := self.load(code))
             return image.symbols[name]

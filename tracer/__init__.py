@@ -20,7 +20,7 @@ before it, and no modules form a cycle.
     regions/            branches and loops that depend on the data
     endings/            results and stores
     host/               calls that stay in Python
-    language/           Python's syntax
+    language/, draws/   Python's syntax; random numbers
     python_rules/       its builtins and standard functions
     parts/              how Python and native code share a call
     extensions/         custom ops and loaded functions

@@ -9,7 +9,7 @@ through any loops and branches, stays within 64 bits. Without its check, such a 
 Python, and may write arguments in vectors and threads.
 """
 
-from varjit.graph import ops
+from varjit.graph import ops, sizes
 from varjit.graph.core import Block, Op, Var, reachable
 from varjit.tracer.context import current
 from varjit.tracer.numpy_rules.integer_bounds import bounds
@@ -48,7 +48,7 @@ def _checked_sum(op: Op) -> tuple[Var, ...]:
 def _counted(left: Var, right: Var) -> Var | None:
     """The term to which the other adds a small step."""
     for term, step in ((left, right), (right, left)):
-        if all(isinstance(bound, int) and abs(bound) <= _SMALL_STEP for bound in bounds(step)):
+        if all(abs(end) <= _SMALL_STEP for bound in bounds(step) for end in sizes.interval(bound)):
             return term
     return None
 

@@ -14,6 +14,7 @@ from varjit.graph.core import Block, Op
 from varjit.tracer.facts import Facts
 
 _SCALAR_OP, _ELEMENT_ACCESS, _ARRAY_OP, _ITERATION, _PER_ELEMENT = 30, 80, 500, 20, 0.4
+_PYTHON_DRAW, _NUMPY_DRAW = 50, 300
 """What the interpreter and NumPy take, and native code saves."""
 _HOST_CALL, _HOST_CALL_VALUE, _COPIED_ELEMENT = 6000, 1000, 0.5
 """What a host call takes beyond the call itself."""
@@ -41,6 +42,8 @@ def saved(program: Iterable[Op], facts: Facts, trips: int = 1, is_conditional: b
             case ops.If():
                 sides = [saved(block.ops, facts, trips, True) for block in op.blocks]
                 total += min(sides) if min(sides) < 0 else sum(sides) / 2
+            case ops.Draw() as draw:
+                total += _PYTHON_DRAW if draw.enters_python else _NUMPY_DRAW
             case ops.NativeCall():
                 total += _SCALAR_OP
             case ops.HostCall() as call:

@@ -95,6 +95,9 @@ class _WithoutUnwinding(Rewriter):
 
 def _refuse_host_calls(graph: Graph) -> None:
     for op in graph.body.walk():
+        if isinstance(op.primitive, ops.Draw):
+            cause = f"{op.primitive.label} draws from a generator, which an exported function does not have"
+            raise NotExportable(cause, "pass the random numbers as an argument", op.source)
         if isinstance(op.primitive, ops.HostCall):
             cause = f"{op.primitive.label} runs in Python, which an exported function cannot rely on"
             raise NotExportable(cause, "move the call out of the function", op.source)

@@ -38,7 +38,7 @@ from varjit.runtime import abi
 _INT = np.dtype(np.int32)
 _FE_INVALID = 1  # In <fenv.h> on both x86-64 and AArch64.
 _ROW_MAJOR, _NOT_TRANSPOSED, _TRANSPOSED = 101, 111, 112  # In <cblas.h>.
-_LIBRARY_COST = 100
+_LIBRARY_COST, _DRAW_COST = 100, 30
 
 
 class _Operand(NamedTuple):
@@ -221,6 +221,30 @@ def lower_native_call(storage: Buffers, op: Op, call: ops.NativeCall) -> list[Bu
     step = storage.add(HostStep(call.symbol, operands, op.outputs[0].dtype if op.outputs else INDEX))
     step.changes = not call.pure
     return [storage.register(step) for _ in op.outputs]
+
+
+def lower_draw(storage: Buffers, op: Op, draw: ops.Draw) -> list[Buffer]:
+    outputs = [storage.copy(var) for var in op.inputs if var.shape]
+    outputs = outputs or [storage.new_buffer(var) for var in op.outputs if draw.fills]
+    nest, offsets = NestWriter(storage, ()), iter(draw.offsets)
+    arguments: list[Value] = [nest.add(FrameAddress())] if draw.enters_python else []
+    for var in (var for var in op.inputs if not var.shape):
+        value = storage.values[var]
+        arguments.append(
+            nest.apply("add", value, nest.position(next(offsets))) if var.dtype == OBJECT else value
+        )
+    arguments += [nest.add(Address(buffer, writes=True)) for buffer in outputs]
+    is_returned = bool(op.outputs) and not draw.fills
+    dtype, work = op.outputs[0].dtype if is_returned else INDEX, sum(var.size for var in op.outputs)
+    step = nest.add(HostStep(draw.symbol, arguments, dtype, work * _DRAW_COST))
+    step.changes = not draw.pure
+    for failure in (abi.OUT_OF_MEMORY, abi.HOST_RAISED) if draw.may_fail else ():
+        nest.add(Check(nest.apply("not_equal", step, nest.position(failure)), failure))
+    if outputs:
+        _finish(storage, nest, op, Origin.INTERNAL)
+        return outputs
+    storage.body += nest.body
+    return [storage.register(step)] if is_returned else []
 
 
 def lower_host_call(storage: Buffers, op: Op, call: ops.HostCall, site: int) -> list[Buffer]:

@@ -190,6 +190,8 @@ class _Lowering:
                 return [calls.lower_select(storage, op)]
             case ops.Sort() as sort:
                 return [calls.lower_sort(storage, op, sort, self.options)]
+            case ops.Draw() as draw:
+                return calls.lower_draw(storage, op, draw)
             case ops.NativeCall() as call:
                 return calls.lower_native_call(storage, op, call)
             case ops.HostCall() as call:

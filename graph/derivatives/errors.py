@@ -13,6 +13,9 @@ def no_derivative(op: Op) -> NotDifferentiable:
     """Blames an op, or if it only handles a Python object, the call that first made one."""
     if isinstance(op.primitive, ops.NoDerivative):
         return NotDifferentiable(op.primitive.cause, op.primitive.remedy, op.source)
+    if isinstance(op.primitive, ops.Draw):
+        cause = f"a draw from {op.primitive.label} has no derivative"
+        return NotDifferentiable(cause, "draw a standard variate, then scale and shift it", op.source)
     while makers := [var.owner for var in op.inputs if var.dtype == OBJECT and var.owner]:
         op = makers[0]
     if isinstance(op.primitive, ops.HostCall):

@@ -1,5 +1,6 @@
 """Ops that run somebody else's code: a ufunc's native inner loop, or Python."""
 
+import ctypes
 import functools
 import importlib
 import re
@@ -146,3 +147,25 @@ class NativeCall(HostCall):
     """A host call that native code makes without Python: to the C function `symbol`, on scalars."""
 
     symbol: str = ""
+
+
+@dataclass(frozen=True)
+class Draw(NativeCall):
+    """A step of a random draw, by one of NumPy's C functions or one of the runtime's.
+
+    An input that is an object is a generator. The function gets the address that lies the next of `offsets`
+    bytes into it. If it `fills` the output, it gets that address last, and there it finds any array input.
+    """
+
+    offsets: tuple[int, ...] = ()
+    fills: bool = False
+    enters_python: bool = False
+    """Whether the function takes the program's frame first, through which it gets the GIL."""
+    may_fail: bool = False
+    """Whether the function returns a status."""
+
+    @staticmethod
+    def numpy_function(symbol: str) -> int | None:
+        """The address of one of the functions in NumPy's `distributions.h`, if this build exports it."""
+        library = ctypes.CDLL(importlib.import_module("numpy.random._generator").__file__)
+        return ctypes.cast(getattr(library, symbol, 0), ctypes.c_void_p).value

@@ -14,6 +14,17 @@ SERVICES = {
         "call_with_words",
         "clock",
         "set_main_thread",
+        "take_gil",
+        "hold_lock",
+        "release_locks",
+    ),
+    "numpy_draws": (
+        *("shuffle", "distinct_integers", "legacy_normal", "legacy_lognormal", "legacy_exponential"),
+        *("legacy_gamma", "legacy_chisquare", "legacy_beta", "legacy_standard_t"),
+    ),
+    "python_draws": (
+        *("python_random", "python_bits", "python_below", "python_exponential", "python_normal"),
+        *("python_gauss", "python_gamma", "python_beta"),
     ),
     "dispatcher": (
         "dispatch",

@@ -231,6 +231,7 @@ def execute(step: Pointer, cells: Pointer) -> Pointer:
             case Step.RUN:
                 tiny = cells[b] >= 0 and cells[b] < TINY_WORK
                 status = call_program(a, cells) if tiny else calls.varjit_run(a, cells)
+                calls.varjit_release_locks(cells)
                 if python.PyErr_Occurred():
                     return abandon(step, cells)
                 if status:

@@ -3,7 +3,9 @@
 Every value is a signed 64-bit word, and `pointer[k]` is the k-th word at an address. Statements are
 assignment, `if`, `while`, `for` over `range`, `match` on constants, and `return`. `//` and `%` truncate.
 A bytes literal is the address of a C string, and a function's name is its address. Annotations give the
-C types at a function's edge. Only functions named `varjit_*` are visible outside their module.
+C types at a function's edge. A word that comes from a float literal or the annotation `float` holds a double,
+which arithmetic and comparisons treat as one; a local keeps to one kind. Only functions named `varjit_*` are
+visible outside their module.
 
 These modules are imported for their constants and source. Their functions are translated, never called.
 """
@@ -15,7 +17,7 @@ from typing import Any, TypeAlias
 Pointer: TypeAlias = Any
 Int32: TypeAlias = int
 Byte: TypeAlias = int
-DoubleBits: TypeAlias = int
+DoubleBits: TypeAlias = Any
 
 C_TYPES = {
     "Pointer": "ptr",
@@ -23,6 +25,7 @@ C_TYPES = {
     "Int32": "i32",
     "Byte": "i8",
     "DoubleBits": "double",
+    "float": "double",
     "None": "void",
 }
 WORD = 8
@@ -74,12 +77,16 @@ replace_if = _intrinsic(
 )
 """`replace_if(address, old, new)` atomically stores `new` if `old` is there, and says whether it did."""
 count_bits = _intrinsic("{r} = call i64 @llvm.ctpop.i64(i64 {0})")
+leading_zeros = _intrinsic("{r} = call i64 @llvm.ctlz.i64(i64 {0}, i1 false)")
+is_below = _intrinsic("{r}.flag = icmp ult i64 {0}, {1}", "{r} = zext i1 {r}.flag to i64")
+"""Compares unsigned words."""
 sum_overflows = _overflows("sadd")
 product_overflows = _overflows("smul")
 pause = _intrinsic("{pause}")
 call_task = _intrinsic("{r}.closure = inttoptr i64 {1} to ptr", "call void {p}(ptr {r}.closure, i64 {2})")
 call_program = _intrinsic("{r}.frame = inttoptr i64 {1} to ptr", "{r} = call i64 {p}(ptr {r}.frame)")
 call_script = _intrinsic("{r} = call i64 {p}(i64 {1}, i64 {2}, i64 {3})")
+call_for_double = _intrinsic("{r}.real = call double {p}(i64 {1})", "{r} = bitcast double {r}.real to i64")
 call_hook = _intrinsic("call void {p}()")
 
 BUILTINS = {

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import itertools
+import struct
 from collections.abc import Sequence
 from types import FunctionType, ModuleType
 from typing import Any
@@ -13,6 +14,11 @@ _OPERATORS: dict[type, str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "sdiv", ast.Mod: "srem",
     ast.BitAnd: "and", ast.BitOr: "or", ast.LShift: "shl", ast.RShift: "ashr",
     ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "slt", ast.LtE: "sle", ast.Gt: "sgt", ast.GtE: "sge",
+    ast.BitXor: "xor",
+}  # fmt: skip
+_REAL_OPERATORS: dict[type, str] = {
+    ast.Add: "fadd", ast.Sub: "fsub", ast.Mult: "fmul", ast.Div: "fdiv",
+    ast.Eq: "oeq", ast.NotEq: "une", ast.Lt: "olt", ast.LtE: "ole", ast.Gt: "ogt", ast.GtE: "oge",
 }  # fmt: skip
 _FROM_WORD = {"ptr": "inttoptr", "i32": "trunc", "i8": "trunc", "double": "bitcast"}
 _TO_WORD = {"ptr": "ptrtoint", "i32": "sext", "i8": "zext", "double": "bitcast"}
@@ -45,12 +51,16 @@ class _FunctionTranslator:
         self.locals: dict[str, str] = {}
         self.loops: list[tuple[str, str]] = []
         self.serials = itertools.count()
+        self.reals: set[str] = set()
+        """The words and slots that hold doubles."""
 
     def define(self, node: ast.FunctionDef) -> str:
         self.result, types = _signature(self.namespace[node.name])
         parameters = [f"{kind} %{argument.arg}" for kind, argument in zip(types, node.args.args)]
         for kind, argument in zip(types, node.args.args):
-            self.store(self.local(argument.arg), self.to_word(f"%{argument.arg}", kind))
+            word = self.to_word(f"%{argument.arg}", kind)
+            is_real = self.namespace[node.name].__annotations__[argument.arg] == "float"
+            self.store(self.local(argument.arg), self.real(word) if is_real else word)
         self.block(node.body[1:] if ast.get_docstring(node, clean=False) else node.body)
         self.lines.append("ret void" if self.result == "void" else "unreachable")
         linkage = "" if node.name.startswith("varjit_") else "internal "
@@ -73,6 +83,29 @@ class _FunctionTranslator:
 
     def store(self, place: str, word: str) -> None:
         self.lines.append(f"store i64 {word}, ptr {place}")
+        if word in self.reals:
+            self.reals.add(place)
+
+    def real(self, word: str) -> str:
+        self.reals.add(word)
+        return word
+
+    def real_constant(self, number: float) -> str:
+        return self.real(self.emit(f"or i64 0, {struct.unpack('q', struct.pack('d', number))[0]}"))
+
+    def double(self, word: str) -> str:
+        return self.emit(f"{'bitcast' if word in self.reals else 'sitofp'} i64 {word} to double")
+
+    def arithmetic(self, operator: type, left: str, right: str) -> str:
+        if self.reals.isdisjoint((left, right)):
+            return self.emit(f"{_OPERATORS[operator]} i64 {left}, {right}")
+        result = self.emit(f"{_REAL_OPERATORS[operator]} double {self.double(left)}, {self.double(right)}")
+        return self.real(self.to_word(result, "double"))
+
+    def comparison(self, relation: type, left: str, right: str) -> str:
+        if self.reals.isdisjoint((left, right)):
+            return self.emit(f"icmp {_OPERATORS[relation]} i64 {left}, {right}")
+        return self.emit(f"fcmp {_REAL_OPERATORS[relation]} double {self.double(left)}, {self.double(right)}")
 
     def from_word(self, word: str, kind: str) -> str:
         return word if kind == "i64" else self.emit(f"{_FROM_WORD[kind]} i64 {word} to {kind}")
@@ -156,8 +189,7 @@ class _FunctionTranslator:
             case _:
                 compare = test if isinstance(test, ast.Compare) else ast.Compare(test, [ast.NotEq()], [_ZERO])
                 (relation,), (right,) = compare.ops, compare.comparators
-                operands = f"{self.value(compare.left)}, {self.value(right)}"
-                flag = self.emit(f"icmp {_OPERATORS[type(relation)]} i64 {operands}")
+                flag = self.comparison(type(relation), self.value(compare.left), self.value(right))
                 self.lines += [f"br i1 {flag}, label %{yes}, label %{no}", f"{continuing_at}:"]
 
     def place(self, node: ast.expr) -> str:
@@ -171,6 +203,8 @@ class _FunctionTranslator:
         match node:
             case ast.Constant(int(number)):
                 return str(int(number))
+            case ast.Constant(float(number)):
+                return self.real_constant(number)
             case ast.Constant(bytes(text)):
                 name = f"text.{text.hex()}"
                 self.declarations[name] = (
@@ -178,18 +212,22 @@ class _FunctionTranslator:
                 )
                 return self.to_word(f"@{name}", "ptr")
             case ast.Name(name) if name in self.locals:
-                return self.emit(f"load i64, ptr {self.locals[name]}")
+                word = self.emit(f"load i64, ptr {self.locals[name]}")
+                return self.real(word) if self.locals[name] in self.reals else word
             case ast.Name(name) | ast.Attribute(attr=name):
                 found = self.lookup(node)
                 if isinstance(found, int):
                     return str(int(found))
+                if isinstance(found, float):
+                    return self.real_constant(found)
                 return self.to_word(self.declare(name, found), "ptr")
             case ast.Subscript():
                 return self.emit(f"load i64, ptr {self.place(node)}")
             case ast.UnaryOp(ast.USub(), operand):
-                return self.emit(f"sub i64 0, {self.value(operand)}")
+                word = self.value(operand)
+                return self.arithmetic(ast.Sub, self.real_constant(-0.0) if word in self.reals else "0", word)
             case ast.BinOp(left, operator, right):
-                return self.emit(f"{_OPERATORS[type(operator)]} i64 {self.value(left)}, {self.value(right)}")
+                return self.arithmetic(type(operator), self.value(left), self.value(right))
             case ast.Compare() | ast.BoolOp() | ast.UnaryOp(ast.Not()):
                 return self.value(ast.IfExp(node, ast.Constant(1), _ZERO))
             case ast.IfExp(test, yes, no):
@@ -227,7 +265,8 @@ class _FunctionTranslator:
         given = [f"{kind} {self.from_word(word, kind)}" for kind, word in zip(kinds, words, strict=True)]
         instruction = f"call {result} {self.declare(target.__name__, target)}({', '.join(given)})"
         if result != "void":
-            return self.to_word(self.emit(instruction), result)
+            word = self.to_word(self.emit(instruction), result)
+            return self.real(word) if target.__annotations__["return"] == "float" else word
         self.lines.append(instruction)
         return "undef"
 

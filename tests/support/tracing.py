@@ -38,7 +38,7 @@ class Traced:
 
     @property
     def host_calls(self):
-        return [call.label for call in self.primitives(ops.HostCall)]
+        return [call.label for call in self.primitives(ops.HostCall) if not isinstance(call, ops.Draw)]
 
 
 def assert_same(actual, expected):

@@ -36,7 +36,7 @@ _GENERATORS: dict[Any, Callable[[int], Any]] = {
 }
 _PYTHONS_DRAWS = frozenset(
     """betavariate binomialvariate expovariate gammavariate gauss lognormvariate normalvariate paretovariate
-    randint random randrange seed uniform vonmisesvariate weibullvariate""".split()  # noqa: SIM905
+    getrandbits randint random randrange seed uniform vonmisesvariate weibullvariate""".split()  # noqa: SIM905
 )
 _APPLIED_OBJECTS = ("scipy.sparse._", "scipy.interpolate._")
 """The modules of the classes whose products and calls are pure, such as `csr_array` and `CubicSpline`."""
@@ -124,6 +124,8 @@ def _class_made(function: Any, args: Any) -> type | None:
         return str
     if function is np.random.default_rng:
         return np.random.Generator
+    if function in (np.random.RandomState, random.Random):
+        return function
     is_exception = isinstance(function, type) and issubclass(function, BaseException)
     return function if is_exception and raising.takes_a_message(function) else None
 
@@ -174,6 +176,8 @@ def _is_member(function: Any, args: Any) -> bool:
 
 def _scratch_draw(function: Any, args: Any) -> Any:
     """If a call draws random numbers, a function that draws the same kind from a generator of its own."""
+    if function is np.random.seed:
+        return np.random.RandomState(0).seed
     name, is_member = library.name_of(function), _is_member(function, args)
     kind = args[0].type if is_member else type(getattr(function, "__self__", None))
     if kind not in _GENERATORS or (kind is random.Random and name not in _PYTHONS_DRAWS):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from varjit.tracer import library, purity
+from varjit.tracer.draws import calls as draws
 from varjit.tracer.errors import NeedsPython, NoLowering, Raises
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import iteration
@@ -49,7 +50,8 @@ _NUMPY_CONSTANTS = (
 def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     target = function.function if isinstance(function, Method) else function
     if not isinstance(function, Method) and rule_for(function) is None and not purity.is_pure(target):
-        return interpreter.host_call(function, args, kwargs)
+        drawn = draws.attempt(interpreter, function, args, kwargs)
+        return interpreter.host_call(function, args, kwargs) if drawn is NotImplemented else drawn
     if library.package_of(target) in ("numpy", "scipy") or any(isinstance(each, Array) for each in args):
         if args and function in buffered_lists.JOINS and has_run(args[0]):
             return buffered_lists.joined(interpreter, function, *args, **kwargs)

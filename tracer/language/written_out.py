@@ -182,3 +182,16 @@ def accumulated(iterable: Any, func: Any = None, *, initial: Any = None) -> Iter
     for item in items:
         initial = initial + item if func is None else func(initial, item)
         yield initial
+
+
+def shuffle(items: Any, below: Any) -> None:
+    count = len(items)
+    for done in range(count - 1):
+        last, other = count - 1 - done, below(count - done)
+        items[last], items[other] = items[other], items[last]
+
+
+def choice(items: Any, below: Any) -> Any:
+    if len(items) == 0:
+        raise IndexError("Cannot choose from an empty sequence")
+    return items[below(len(items))]

@@ -47,13 +47,13 @@ def test_logging(caplog):
 def test_draws_follow_the_stream_and_keep_their_shapes():
     def f(x, rng):
         for _ in range(20):
-            x = x + rng.normal(size=x.shape) * rng.integers(3)
+            x = x + rng.negative_binomial(2, 0.5, x.shape) * rng.integers(3)
         order = np.arange(len(x))
         rng.shuffle(order)
         return x[order]
 
     calls = [(wave(n), np.random.default_rng(n)) for n in (4, 5, 6)]
-    traced = check(f, *calls, host_calls=["normal", "integers", "shuffle"])
+    traced = check(f, *calls, host_calls=["negative_binomial"])
     assert len(traced.traces) == 2 and traced.loops == 1
 
 
@@ -74,7 +74,7 @@ def test_a_generator_made_inside():
         rng = np.random.default_rng(seed)
         return x + rng.standard_normal(len(x))
 
-    check(f, (X, 1), (X, 2), host_calls=["default_rng", "standard_normal"])
+    check(f, (X, 1), (X, 2), host_calls=["default_rng"])
 
 
 def test_code_around_a_library_call_stays_compiled():
@@ -140,7 +140,7 @@ def test_a_whole_graph_does_not_write_an_array_that_python_keeps():
 def test_a_list_that_python_may_change_is_refused():
     def f(x):
         order = [0, 1, 2, 3]
-        random.shuffle(order)
+        random.SystemRandom().shuffle(order)
         return x[order]
 
     with pytest.raises(Unsupported, match="may change a list"):
