@@ -8,10 +8,11 @@ calls are known by name. The rest are unknown.
 from __future__ import annotations
 
 import functools
+import math
 import operator
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,6 +53,8 @@ _FICKLE = {"eig", "eigvals", "roots", "polyroots", "real_if_close", "poly", "sqr
 """Functions whose result is real or complex as the data decides."""
 _SMALL_SAMPLE, _SMALL_EXTENT = 2**12, 16
 """Arrays of more elements than the first are tried with their long axes cut to about the second."""
+_LARGEST_SAMPLE, _LARGEST_PRODUCT = 2**18, 2**22
+"""The elements of a sample of many axes, and of the outer product of such, which the result may be."""
 
 
 @dataclass
@@ -203,7 +206,9 @@ def _try_on_samples(
         return None
     arrays = list(dict.fromkeys(value for value in given if isinstance(value, Array)))
     # A sparse matrix has its own extents, and those of a draw tell the sizes of its result.
-    shortened = _shortening(interpreter, [] if is_random or stand_ins else arrays)
+    shortened = _shortening(interpreter, given, keeps_extents=is_random or bool(stand_ins))
+    if shortened is None:
+        return None
     samples = {array: _in_order_of(array, _sample_array(interpreter, array, shortened)) for array in arrays}
 
     def sample(value: Any) -> Any:
@@ -218,7 +223,7 @@ def _try_on_samples(
                 return value.real
             case tuple() | list() | dict() | slice():
                 return like(value, [sample(part) for part in parts(value)])
-        return shortened(value) if type(value) is int else value
+        return shortened(value) if type(value) is int and value > _SMALL_EXTENT else value
 
     # A function that writes fails on read-only arrays. `ufunc.at` ignores the flag, and `require` reads it.
     name, has_output = (
@@ -249,13 +254,30 @@ def _try_on_samples(
     return None
 
 
-def _shortening(interpreter: Interpreter, arrays: list[Array]) -> Callable[[int], int]:
-    """A map of extents that keeps their order and equalities, and makes large arrays small."""
-    shapes = [[interpreter.context.facts.estimate(extent) for extent in array.extents] for array in arrays]
-    long = sorted({extent for shape in shapes for extent in shape if extent > _SMALL_EXTENT})
-    is_large = any(np.prod(shape, dtype=float) > _SMALL_SAMPLE for shape in shapes)
-    short = {extent: min(extent, _SMALL_EXTENT * rank) for rank, extent in enumerate(long, 2) if is_large}
-    return lambda extent: short.get(extent, extent)
+def _shortening(
+    interpreter: Interpreter, given: list[Any], keeps_extents: bool
+) -> Callable[[int], int] | None:
+    """A map of extents that keeps their order and equalities, and makes samples small. None if none does."""
+    facts = interpreter.context.facts
+
+    def guesses(sizes: Iterable[Size | None]) -> list[int]:
+        return [facts.estimate(size) for size in sizes if size is not None and facts.sample(size) is None]
+
+    arrays = [value.extents for value in given if isinstance(value, Array)]
+    shapes = [guesses(extents) if keeps_extents else [*map(facts.estimate, extents)] for extents in arrays]
+    is_large = any(math.prod(shape) > _SMALL_SAMPLE for shape in shapes)
+    long = sorted({extent for shape in shapes for extent in shape if extent > _SMALL_EXTENT and is_large})
+    cut = {extent: min(extent, _SMALL_EXTENT * rank) for rank, extent in enumerate(long, 2)}
+    shapes.append(guesses(value.symbolic for value in given if isinstance(value, Scalar)))  # Perhaps a shape.
+    extents = sorted({extent for shape in shapes for extent in shape if extent > 1})
+    least = {extent: rank for rank, extent in enumerate(extents, 2)}
+
+    def is_small(short: dict[int, int]) -> bool:
+        counts = [math.prod(short.get(n, n) for n in shape) for shape in shapes if len(shape) > 2]
+        return max(counts, default=0) <= _LARGEST_SAMPLE and math.prod(counts) <= _LARGEST_PRODUCT
+
+    short = next(filter(is_small, [{}] if keeps_extents else [cut, least]), None)
+    return None if short is None else lambda extent: short.get(extent, extent)
 
 
 def _in_order_of(array: Array, sample: np.ndarray) -> np.ndarray:

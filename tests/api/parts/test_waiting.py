@@ -112,6 +112,33 @@ def test_a_function_is_tried_on_small_samples_only():
     assert [call.name for call in explanation.host_calls] == ["qr"]
 
 
+@pytest.mark.parametrize(
+    "function, rank",
+    [
+        (lambda a, k: np.tensordot(np.eye(2), np.tensordot(np.eye(2), a, (1, k[0])), (1, k[1])), 9),
+        (lambda a, k: np.unique(np.unique(a, axis=0), axis=1), 9),
+        (lambda a, k: np.random.default_rng(0).normal(np.unique(a, axis=0)), 9),
+        (lambda a, k: np.random.default_rng(0).normal(size=np.unique(a, axis=0).shape), 9),
+        (lambda a, k: np.tensordot(a, a, k[13]), 13),
+    ],
+)
+def test_samples_do_not_grow_with_the_number_of_axes(function, rank):
+    args = wave(2**rank).reshape((2,) * rank), np.arange(14)
+    tracemalloc.start()
+    try:
+        result = varjit.jit(function)(*args)
+        assert tracemalloc.get_traced_memory()[1] < 100_000_000
+    finally:
+        tracemalloc.stop()
+    assert_same(result, function(*args))
+
+
+def test_a_large_array_of_many_axes_has_a_small_sample():
+    function = varjit.jit(lambda a: np.exp(np.linalg.qr(a)[1]), strict=True)
+    explanation = function.explain(varjit.Spec((100, 101, 102, 12, 12, 12)))
+    assert explanation.kernels and not explanation.parts
+
+
 def test_a_cached_helper_may_wait_for_a_thread_that_compiles():
     row = varjit.jit(lambda k: np.arange(100.0) * k)
 
