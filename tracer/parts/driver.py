@@ -18,7 +18,6 @@ from __future__ import annotations
 import __future__
 
 import ast
-import copy
 import functools
 import itertools
 import types
@@ -290,9 +289,9 @@ def _given_value(statement: ast.stmt, value: ast.expr) -> ast.stmt:
 
 
 def _with_fields(node: Any, change: Callable[[Any], Any]) -> Any:
-    made = copy.copy(node)
-    for name, value in ast.iter_fields(node):
-        setattr(made, name, change(value))
+    made = ast.AST.__new__(type(node))
+    for name, value in vars(node).items():
+        setattr(made, name, change(value) if name in node._fields else value)
     return made
 
 
@@ -308,17 +307,15 @@ def _template(text: str, place: Any, **pieces: Any) -> Block:
         return [filled(node)]
 
     def filled(node: Any) -> Any:
-        match node:
-            case [ast.stmt(), *_]:
-                return [made for each in node for made in statements(each)]
-            case list():
-                return [*map(filled, node)]
-            case ast.Name(name) if name in given:
-                return given[name]
-            case ast.AST():
-                vars(made := _with_fields(node, filled)).update(position)
-                return made
-        return node
+        if type(node) is list:
+            is_block = node and isinstance(node[0], ast.stmt)
+            return [made for each in node for made in statements(each)] if is_block else [*map(filled, node)]
+        if type(node) is ast.Name and node.id in given:
+            return given[node.id]
+        if not getattr(node, "_attributes", None) and not getattr(node, "_fields", None):
+            return node
+        vars(made := _with_fields(node, filled)).update(position)
+        return made
 
     return filled(_parsed(text.replace("$", _PREFIX)))
 
