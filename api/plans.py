@@ -214,6 +214,7 @@ class CompiledPart(Dispatching):
             return self._decline
         trips = self._trips(args)
         try:
+            self._refuse_generators(args)
             found = tracer.trace_part(
                 plan.function, part, args, self.history, account.budget(), most, plan.left, trips
             )
@@ -237,6 +238,13 @@ class CompiledPart(Dispatching):
             # Have it offered again, since a signal's handler could run in our frames and lose the outcome.
             return lambda *values: (part.position, *self._declined[1:])
         return call
+
+    def _refuse_generators(self, values: Sequence[Any]) -> None:
+        """A trace's garbage would keep a loop's generator open after a `break`, which has to close it."""
+        header = self.plan.outline.headers.get(self.part.statements[0]) if self.part.is_remainder else None
+        for name in header.leaves if header else ():
+            if isinstance(values[self.part.inputs.index(name)], types.GeneratorType):
+                raise tracer.NeedsPython("a loop over a generator that Python has made runs in Python")
 
     def _trips(self, values: Sequence[Any]) -> int:
         """How many iterations a loop has before it. A `while` is taken to be half way."""

@@ -306,6 +306,11 @@ def like(model: Any, items: Sequence[Any]) -> Any:
     return tuple.__new__(type(model), items) if isinstance(model, tuple) else list(items)
 
 
+def has_certain_order(value: Any) -> bool:
+    """False for a set whose items may collide in its table, where the order of an equal one may differ."""
+    return type(value) is not set or len(value) < 2 or all(type(k) is int and 0 <= k < 8 for k in value)
+
+
 def has_run(value: Any) -> bool:
     return type(value) is list and any(type(item) is Run for item in value)
 

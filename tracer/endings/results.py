@@ -31,6 +31,7 @@ from varjit.tracer.objects import (
     Opaque,
     Run,
     StandIn,
+    has_certain_order,
     has_run,
     make_instance,
     references,
@@ -135,6 +136,8 @@ class Results:
             case slice():
                 return Call(slice, tuple(map(self.template, (value.start, value.stop, value.step))))
             case set():
+                if self.interpreter.hands_over and not has_certain_order(value):
+                    raise NeedsPython("the order of a set depends on how Python made it")
                 return Call(set, (Literal(frozenset(value)),))
             case Indexed(bounds=tuple(bounds)):
                 return Call(range, tuple(map(self.template, bounds)))

@@ -5,6 +5,7 @@ Stand-ins keep these stores, and the real objects get them only when the call en
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import types
 from collections.abc import Callable, Iterator
@@ -26,8 +27,9 @@ class PendingStore(NamedTuple):
 def discard(target: Any, key: Any) -> None:
     if isinstance(target, dict):
         target.pop(key, None)
-    elif hasattr(target, key):
-        delattr(target, key)
+        return
+    with contextlib.suppress(AttributeError):  # The class's own `__delattr__` has been traced already.
+        (delattr if isinstance(target, type) else object.__delattr__)(target, key)
 
 
 def pending(outside: Outside) -> list[PendingStore]:

@@ -23,6 +23,7 @@ from varjit.tracer.language import names
 from varjit.tracer.numpy_rules.conversion import as_array
 from varjit.tracer.objects import (
     UNBOUND,
+    Choice,
     Closure,
     Indexed,
     Instance,
@@ -73,7 +74,7 @@ def find(interpreter: Interpreter, owner: Any, name: str) -> Any:
             if inspect.isroutine(member) and callable(member) and not isinstance(member, staticmethod):
                 return Partial(Member(class_of(owner), name), (owner,))
             return interpreter.host_call(getattr, [owner, name], {})
-        case Closure() if name == "__name__":
+        case Closure() if name == "__name__" and not getattr(owner.definition.node, "decorator_list", None):
             return owner.definition.name
         case Indexed(bounds=tuple(bounds)) if name in _RANGE_FIELDS:
             return bounds[_RANGE_FIELDS.index(name)]
@@ -178,9 +179,25 @@ def _of_instance(interpreter: Interpreter, instance: Instance, name: str) -> Any
     is_slot = isinstance(declared, types.MemberDescriptorType)
     if is_slot or not hasattr(type(declared), "__set__"):
         if is_slot or name in instance.fields or name in getattr(instance.real, "__dict__", ()):
-            return outside.field(instance, name)
+            stored = outside.field(instance, name)
+            has_fallback = (declared is not UNBOUND and not is_slot) or hasattr(kind, "__getattr__")
+            if not (has_fallback and _may_be_unbound(stored)):
+                return stored
+            return interpreter.using(
+                [stored], lambda own: _unstored(interpreter, instance, name) if own is UNBOUND else own
+            )
         if instance.path is not None and hasattr(instance.real, "__dict__"):
             outside.guard(boundary.Missing, Item(Attribute(instance.path, "__dict__"), name))
+    return _unstored(interpreter, instance, name)
+
+
+def _may_be_unbound(value: Any) -> bool:
+    return value is UNBOUND or (isinstance(value, Choice) and any(v is UNBOUND for v in value.alternatives))
+
+
+def _unstored(interpreter: Interpreter, instance: Instance, name: str) -> Any:
+    """What its class gives for an attribute that an instance does not hold itself."""
+    kind, declared = instance.type, _declared(instance.type.__mro__, name)
     if isinstance(declared, functools.cached_property):
         instance.fields[name] = interpreter.call(declared.func, [instance])
         return instance.fields[name]
@@ -193,9 +210,13 @@ def _of_instance(interpreter: Interpreter, instance: Instance, name: str) -> Any
 def _of_class(interpreter: Interpreter, classes: Sequence[type], name: str, receiver: Any, kind: type) -> Any:
     """An attribute that one of these classes declares, bound to a receiver unless that is None."""
     outside, declared = interpreter.outside, _declared(classes, name)
-    for base in classes:
+    for position, base in enumerate(classes):
         if not library.is_library(base) and name in outside.namespace(base).fields:
-            return outside.namespace(base).fields[name]
+            if _may_be_unbound(stored := outside.namespace(base).fields[name]):
+                raise NeedsPython(f"the data decides which class has {name}")
+            for nearer in classes[:position]:
+                outside.guard(boundary.Missing, Item(Attribute(Root(nearer), "__dict__"), name))
+            return stored
         if name in vars(base):
             break
     path = Attribute(Root(classes[0] if tuple(classes) == classes[0].__mro__ else base), name)

@@ -21,7 +21,7 @@ from varjit.graph import boundary
 from varjit.graph.boundary import Attribute, Root
 from varjit.tracer import library
 from varjit.tracer.attempts import MAX_DEPTH, TooMuchWork
-from varjit.tracer.errors import OverLimit, Raises, Unsupported, as_the_function
+from varjit.tracer.errors import NeedsPython, OverLimit, Raises, Unsupported, as_the_function
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import (
     attributes,
@@ -201,6 +201,10 @@ def _enter(
         interpreter.active.append(definition)
         try:
             return interpreter.settle(statements.run_function(interpreter, frame))
+        except Raises as raised:
+            if definition.is_generator and isinstance(raised.error, StopIteration):
+                raise NeedsPython("a StopIteration passes through an iterator") from None
+            raise
         finally:
             interpreter.active.pop()
 

@@ -26,10 +26,12 @@ from varjit.tracer.objects import (
     UNBOUND,
     Blend,
     Choice,
+    Generator,
     Indexed,
     Instance,
     Mirror,
     Opaque,
+    has_certain_order,
     has_run,
     is_concrete,
     like,
@@ -229,7 +231,9 @@ def combine(interpreter: Interpreter, function: Any, left: Any, right: Any) -> A
         with as_the_function():
             made = function(items, count)
         return left if made is items and is_sequence[0] else made
-    is_merge = function in (operator.or_, operator.ior) and kinds == (dict, dict)
+    is_merge = (function is operator.ior and kinds == (dict, dict)) or (
+        function is operator.or_ and attributes.class_of(left) is attributes.class_of(right) is dict
+    )
     if is_merge or (function in (operator.add, operator.iadd) and all(is_sequence)):
         opened = interpreter.outside.open(left), interpreter.outside.open(right)
         with as_the_function():
@@ -279,6 +283,12 @@ def call_method(interpreter: Interpreter, method: Any, args: tuple[Any, ...], kw
         return target.__setitem__(
             slice(None), buffered_lists.sliced(interpreter, target, slice(None, None, -1))
         )
+    if name == "extend" and len(rest) == 1 and isinstance(rest[0], Generator):  # It may look at the list.
+        with interpreter.holding(receiver):
+            iteration.for_each(
+                interpreter, rest[0], lambda item: not target.append(item), (interpreter.site, list)
+            )
+        return None
     if name == "extend" and len(rest) == 1:
         rest = [iteration.collect(interpreter, rest[0])]
     elif name == "update" and isinstance(target, dict):
@@ -289,7 +299,7 @@ def call_method(interpreter: Interpreter, method: Any, args: tuple[Any, ...], kw
         )
     elif name not in _MOVING or isinstance(target, set):
         rest = interpreter.plain(rest)
-        if not is_concrete((target, rest)):
+        if not is_concrete((target, rest)) or (name == "pop" and not has_certain_order(target)):
             raise Unsupported(
                 f"{method.__qualname__} compares values that depend on the data", "use an array"
             )

@@ -75,6 +75,17 @@ def _catching(interpreter: Interpreter, caught: tuple[type, ...]) -> Iterator[No
     allow_for_errors()
 
 
+def look_up(interpreter: Interpreter, owner: Any, name: str) -> Any:
+    """An attribute or `UNBOUND`, where an `AttributeError` from the user's code would count as the latter."""
+    try:
+        with _catching(interpreter, (AttributeError,)):
+            return attributes.find(interpreter, owner, name)
+    except Raises as raised:
+        if isinstance(raised.error, AttributeError):
+            return UNBOUND
+        raise
+
+
 def _finally(interpreter: Interpreter, body: Callable[[], None], cleanup: Callable[[], Any]) -> None:
     variables = interpreter.frame.variables
     try:
@@ -167,11 +178,18 @@ def run_with(interpreter: Interpreter, items: Sequence[ast.withitem], body: Sequ
 
     if isinstance(manager, contextlib.nullcontext):
         return inside(manager.enter_result)
+    frame = interpreter.frame
+    if frame.definition.is_generator and not isinstance(frame.consumer, WithBody) and any(map(_yields, body)):
+        raise NeedsPython("a generator may be closed inside a `with`")
     with interpreter.holding(manager):
         if isinstance(manager, Manager):
             return WithBody(interpreter, inside).run_in(manager.generator)
         entered = method("__enter__")
         return _finally(interpreter, lambda: inside(entered), lambda: method("__exit__", None, None, None))
+
+
+def _yields(statement: ast.stmt) -> bool:
+    return any(isinstance(node, (ast.Yield, ast.YieldFrom)) for node in ast.walk(statement))
 
 
 class WithBody:

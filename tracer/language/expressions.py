@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from varjit.graph.core import Source
-from varjit.tracer.errors import Unsupported
+from varjit.tracer.errors import NeedsPython, Unsupported
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import (
     attributes,
@@ -22,6 +22,7 @@ from varjit.tracer.regions import flags
 from varjit.tracer.regions.branches import branch
 from varjit.tracer.syntax.operators import BINARY, UNARY
 from varjit.tracer.syntax.scopes import FunctionNode, bound_names
+from varjit.tracer.tracking.state import State
 from varjit.tracer.values import Scalar
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -78,7 +79,11 @@ def evaluate(interpreter: Interpreter, node: ast.expr) -> Any:
             return closure(interpreter, node)
         case ast.JoinedStr():
             values: list[Any] = []  # type: ignore[no-redef]
+            has_calls = any(isinstance(part, ast.Call) for part in ast.walk(node))
+            entry = State(interpreter) if has_calls else None
             template = _template(interpreter, node, values)
+            if entry and len(values) > 1 and (entry.written() or entry.stores()):
+                raise NeedsPython("a field of this f-string may change what an earlier one shows")
             return interpreter.call(str.format, [template, *values])
         case ast.NamedExpr(target, value):
             names.store(interpreter, target.id, found := evaluate(interpreter, value))

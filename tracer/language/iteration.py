@@ -10,12 +10,21 @@ from typing import Any
 from varjit.graph import ops
 from varjit.graph.sizes import Size
 from varjit.tracer.attempts import MAX_ITEMS
-from varjit.tracer.errors import OverLimit, Raises, Unsupported
+from varjit.tracer.errors import NeedsPython, OverLimit, Raises, Unsupported
 from varjit.tracer.facts import Condition
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import attributes
 from varjit.tracer.numpy_rules.conversion import as_size, is_scalar
-from varjit.tracer.objects import Generator, Indexed, Instance, Opaque, StandIn, has_run, length_of
+from varjit.tracer.objects import (
+    Generator,
+    Indexed,
+    Instance,
+    Opaque,
+    StandIn,
+    has_certain_order,
+    has_run,
+    length_of,
+)
 from varjit.tracer.regions import buffered_lists, loops
 from varjit.tracer.tracking.state import State
 from varjit.tracer.values import Array, Scalar, Traced, from_size, is_huge, type_of
@@ -46,6 +55,8 @@ def as_iterable(interpreter: Interpreter, value: Any) -> Indexed | Generator:
             raise Raises(
                 TypeError(f"'{getattr(value, 'type', type(value)).__name__}' object is not iterable")
             )
+        if interpreter.hands_over and not has_certain_order(value):
+            raise NeedsPython("the order of a set depends on how Python made it")
         value = listed(source)
     count = length(interpreter, value)
     if isinstance(value, Array):

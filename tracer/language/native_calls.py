@@ -20,6 +20,7 @@ from varjit.tracer.objects import (
     Generator,
     Indexed,
     Instance,
+    Mirror,
     Partial,
     StandIn,
     has_run,
@@ -52,6 +53,9 @@ def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs:
     if not isinstance(function, Method) and rule_for(function) is None and not purity.is_pure(target):
         drawn = draws.attempt(interpreter, function, args, kwargs)
         return interpreter.host_call(function, args, kwargs) if drawn is NotImplemented else drawn
+    for each in shallow([args, kwargs]):
+        if isinstance(each, Mirror) and each.type not in (list, dict):  # Its contents are a plain dict.
+            raise NeedsPython(f"{library.name_of(target)} is given a {each.type.__name__}")
     if library.package_of(target) in ("numpy", "scipy") or any(isinstance(each, Array) for each in args):
         if args and function in buffered_lists.JOINS and has_run(args[0]):
             return buffered_lists.joined(interpreter, function, *args, **kwargs)

@@ -33,6 +33,8 @@ from varjit.tracer.values import Array, Scalar, Traced
 _OUT_OF_PLACE = {IN_PLACE[kind]: BINARY[kind] for kind in BINARY}
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _SIMPLE = frozenset({bool, int, float, complex, str})
+_COPIED = frozenset({int, float, complex, str, bytes, tuple, frozenset})
+"""Compiled code knows these by their values alone."""
 _NUMERIC = (Traced, np.number, np.bool_, int, float, complex)
 
 
@@ -126,6 +128,9 @@ def _is_none(interpreter: Interpreter, value: Any) -> Any:
 
 
 def _is(interpreter: Interpreter, first: Any, second: Any) -> Any:
+    is_users = interpreter.hands_over and interpreter.frame.definition.file != written_out.__file__
+    if is_users and _type(first) is _type(second) and _type(first) in _COPIED:
+        raise NeedsPython("only Python can tell whether equal values are one object")
     if first is second:
         return True
     pair = (first, second)

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 _NO_DEFAULT = Ellipsis
 
 
@@ -44,7 +46,7 @@ def contains(items: Any, wanted: Any) -> bool:
 
 
 def extreme(is_maximum: bool, items: Any, key: Any = None, default: Any = _NO_DEFAULT) -> Any:
-    items = as_sequence(items)
+    items = as_sequence(items, key is None)
     if len(items) == 0:
         if default is _NO_DEFAULT:
             raise ValueError(
@@ -63,8 +65,11 @@ def extreme(is_maximum: bool, items: Any, key: Any = None, default: Any = _NO_DE
     return best
 
 
-def as_sequence(items: Any) -> Any:
-    return items if hasattr(items, "__getitem__") and not isinstance(items, dict) else list(items)
+def as_sequence(items: Any, may_have_effects: bool = False) -> Any:
+    """Effects would come too early for a function that is called between items. `zip` refuses them."""
+    if isinstance(items, (np.ndarray, list, tuple, range, str)):
+        return items
+    return list(items) if may_have_effects else [item for (item,) in zip(items)]
 
 
 def reduce(function: Any, items: Any, initial: Any = _NO_DEFAULT, /) -> Any:

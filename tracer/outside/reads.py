@@ -300,6 +300,9 @@ class Outside(Inputs):
         assert instance.path is not None
         if isinstance(instance.real, dict):
             return Item(instance.path, name), instance.real.get(name, UNBOUND)
+        if _has_fallback(instance.real, name):  # A guard must not find that instead, nor run it.
+            own = Attribute(instance.path, "__dict__")
+            return Item(own, name), vars(instance.real).get(name, UNBOUND)
         return Attribute(instance.path, name), _stored(instance.real, name)
 
     def _require_unappended(self, mirror: Mirror) -> None:
@@ -372,6 +375,15 @@ def _is_plain_key(key: Any) -> bool:
     if isinstance(key, tuple):
         return type(key) is tuple and all(map(_is_plain_key, key))
     return purity.is_inert(key) or isinstance(key, (type, types.FunctionType, enum.Enum))
+
+
+def _has_fallback(real: Any, name: str) -> bool:
+    """Whether a class would answer for an attribute that is missing from an object's `__dict__`."""
+    classes = real.__mro__[1:] if isinstance(real, type) else type(real).__mro__
+    declared = [vars(base)[name] for base in classes if name in vars(base)]
+    if not type(real).__dictoffset__ or any(hasattr(type(each), "__set__") for each in declared[:1]):
+        return False
+    return bool(declared) or hasattr(type(real), "__getattr__")
 
 
 def _stored(real: Any, name: str) -> Any:

@@ -29,7 +29,7 @@ from varjit.tracer.attempts import Budget, Decision, TooMuchWork
 from varjit.tracer.endings import leaving
 from varjit.tracer.errors import NeedsPython, Raises, Unsupported
 from varjit.tracer.interpreter import Interpreter
-from varjit.tracer.language import expressions, names, statements
+from varjit.tracer.language import attributes, expressions, names, statements
 from varjit.tracer.numpy_rules.conversion import as_size
 from varjit.tracer.objects import (
     EXIT,
@@ -46,6 +46,7 @@ from varjit.tracer.objects import (
     Opaque,
     Run,
     StandIn,
+    has_certain_order,
     references,
 )
 from varjit.tracer.parts.turns import Turns
@@ -53,7 +54,7 @@ from varjit.tracer.syntax.outline import VALUE, Loop, Part, Stage, is_handing, i
 from varjit.tracer.syntax.scopes import Names, bound_names, first_line
 from varjit.tracer.tracking.handover import Handover
 from varjit.tracer.tracking.state import State
-from varjit.tracer.values import Array, Method, Scalar, from_size
+from varjit.tracer.values import Array, Method, Scalar, Traced, from_size
 
 _KEPT_FOR_LOOPS = 1_000_000
 
@@ -110,7 +111,7 @@ class PartHandover(Handover):
         outline, definition = part.outline, part.outline.definition
         self.reach = self._reach(part, most)
         changed = frozenset(outline.set_by(self.reach))
-        self.is_protected = not changed.isdisjoint(definition.on_error[self.reach[0]])
+        self.is_protected = not changed.isdisjoint(definition.on_error[self.reach[0]] | outline.outliving)
         if outline.handles_interrupt(self.reach[0]):
             self.saved_on_interrupt = changed & definition.on_error[self.reach[0]]
         interpreter.outside.refuse_closures(function, changed | outline.shared)
@@ -304,10 +305,10 @@ class PartHandover(Handover):
         return (position, progress, *(changed.get(name, UNBOUND) for name in self.part.outputs))
 
     def _leave_makers(self, name: str) -> NoReturn:
-        """Have Python set a variable, since only it can make the function or iterator that it needs there."""
+        """Have Python set a variable, since only it can make the function, iterator or set for it."""
         outline, cause = (
             self.part.outline,
-            NeedsPython("Python needs a function or iterator that is made here"),
+            NeedsPython("Python needs a function, iterator or set that is made here"),
         )
         for statement in outline.within(self.reach):
             own = [statement.target] if isinstance(statement, ast.For) else [statement]
@@ -339,7 +340,10 @@ class PartHandover(Handover):
         self._loops.append(progress := _Progress(loop, leaves))
         try:
             skipped = as_size(names.load(interpreter, header.count)) if is_remainder else 0
-            yield items, skipped, lambda count: setattr(progress, "count", count)
+            can_resume = all(
+                _can_be_resumed(value, name in header.reversed) for name, value in leaves.items()
+            )
+            yield items, skipped, lambda count: setattr(progress, "count", count if can_resume else None)
         finally:
             self._loops.pop()
 
@@ -386,12 +390,24 @@ class PartHandover(Handover):
                 raise self.blaming(statement, NeedsPython("this may have to go on in Python after an effect"))
 
 
+def _can_be_resumed(items: Any, is_reversed: bool) -> bool:
+    """Whether a new iterator that skips some items goes on as the old would, whatever Python does."""
+    if isinstance(items, Choice):
+        return all(_can_be_resumed(items.alternatives[k], is_reversed) for k in items.possible)
+    kind = attributes.class_of(items)
+    if kind is list:
+        return not is_reversed  # That begins from the length that the list has then.
+    return isinstance(items, (Traced, int, tuple)) or kind in (range, str, bytes, np.ndarray)
+
+
 def _can_leave(value: Any) -> bool:
     """Whether a value can be made into an object of Python's."""
     if isinstance(value, (Closure, Indexed)):
         return (value.path if isinstance(value, Closure) else value.bounds) is not None
     if isinstance(value, Array):
         return value.type is not np.flatiter
+    if isinstance(value, set):
+        return has_certain_order(value)
     if isinstance(value, Frame):
         return True  # Of a closure from outside.
     return isinstance(value, (Choice, Instance, Mirror, Opaque, Run)) or not isinstance(

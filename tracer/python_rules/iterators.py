@@ -65,6 +65,8 @@ def _written_out(builtin: Any, interpreter: Interpreter, /, *args: Any, **kwargs
     )
     if is_known or (builtin in (iter, next) and args and isinstance(args[0], Opaque)):
         return NotImplemented
+    if builtin is next and args and hasattr(attributes.class_of(interpreter.settle(args[0])), "__len__"):
+        return NotImplemented  # It is no iterator.
     return interpreter.call(_WRITTEN_OUT[builtin], args, kwargs)
 
 
@@ -236,6 +238,8 @@ def _zip_longest(interpreter: Interpreter, *iterables: Any, fillvalue: Any = Non
 def _sorted(interpreter: Interpreter, items: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     if isinstance(items, (Array, Opaque)) and key is None:
         return NotImplemented
+    if type(items) is set and key is None:
+        items = list(items)
     take = iteration.collect if isinstance(items, Array) or has_run(items) else iteration.expand
     found = take(interpreter, items)
     marks = found if key is None else _mapped(interpreter, key, found)

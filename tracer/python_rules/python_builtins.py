@@ -18,7 +18,16 @@ import numpy as np
 from varjit.tracer import memmaps
 from varjit.tracer.errors import Unsupported, as_the_function
 from varjit.tracer.interpreter import Interpreter
-from varjit.tracer.language import attributes, calls, containers, iteration, names, operations, written_out
+from varjit.tracer.language import (
+    attributes,
+    calls,
+    containers,
+    exceptions,
+    iteration,
+    names,
+    operations,
+    written_out,
+)
 from varjit.tracer.numpy_rules.conversion import is_scalar
 from varjit.tracer.objects import (
     UNBOUND,
@@ -115,7 +124,7 @@ def _getattr(interpreter: Interpreter, owner: Any, name: Any, default: Any = UNB
         return attributes.load(interpreter, owner, containers.as_key(interpreter, name))
     if isinstance(owner, Opaque):
         return interpreter.host_call(getattr, [owner, name, default], {})
-    found = attributes.find(interpreter, owner, containers.as_key(interpreter, name))
+    found = exceptions.look_up(interpreter, owner, containers.as_key(interpreter, name))
     return interpreter.using([found], lambda value: default if value is UNBOUND else value)
 
 
@@ -127,7 +136,9 @@ def _hasattr(interpreter: Interpreter, owner: Any, name: Any, /) -> Any:
     if isinstance(owner, Traced):
         memmaps.refuse_file_attribute(owner, name)
         return hasattr(owner.type, name)
-    return interpreter.using([attributes.find(interpreter, owner, name)], lambda value: value is not UNBOUND)
+    return interpreter.using(
+        [exceptions.look_up(interpreter, owner, name)], lambda value: value is not UNBOUND
+    )
 
 
 @stands_for(setattr, delattr)

@@ -13,7 +13,7 @@ import itertools
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
-from varjit.tracer.syntax.scopes import Definition, Names, bound_names, mentioned_names, own_nodes
+from varjit.tracer.syntax.scopes import SCOPES, Definition, Names, bound_names, mentioned_names, own_nodes
 
 Loop = ast.For | ast.While
 
@@ -52,6 +52,12 @@ class Header:
     leaves: dict[str, ast.expr]
     items: ast.expr
     count: str
+
+    @property
+    def reversed(self) -> Names:
+        """The leaves that are taken from their ends."""
+        calls = (node for node in ast.walk(self.items) if isinstance(node, ast.Call))
+        return mentioned_names(call for call in calls if getattr(call.func, "id", "") == "reversed")
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +119,9 @@ class Outline:
         self.always_live = (definition.captured | _names_in_formulas(nodes)) & definition.locals
         self.shared = frozenset(n for node in nodes if isinstance(node, ast.Nonlocal) for n in node.names)
         """The variables that a nested function may set."""
+        functions = (node for node in own_nodes(definition.body) if isinstance(node, SCOPES))
+        self.outliving = definition.locals & frozenset().union(*map(_free_names, functions))
+        """Those that a nested function may read even after an error has ended this one."""
         self.reads_its_frame = any(map(_reads_frame, nodes))
         self._deleted = frozenset().union(*map(_unbinds, nodes))
         self._positions = itertools.count(len(Stage), len(Stage))
@@ -258,6 +267,15 @@ def _unbinds(node: ast.AST) -> Names:
         case ast.Name(name, ast.Del()) | ast.ExceptHandler(_, str(name)):
             return frozenset([name])
     return frozenset()
+
+
+def _free_names(function: ast.AST) -> Names:
+    parameters = {
+        node.arg
+        for node in ast.iter_child_nodes(getattr(function, "args", function))
+        if isinstance(node, ast.arg)
+    }
+    return mentioned_names([function]) - parameters
 
 
 def _reads_frame(node: ast.AST) -> bool:

@@ -1,0 +1,207 @@
+"""Iterators, attributes and containers behave as in Python where the order of events decides the result."""
+
+import collections
+import functools
+import itertools
+import math
+import types
+
+import numpy as np
+import pytest
+
+import varjit
+from support.sharing import compare
+from support.tracing import wave
+
+pytestmark = pytest.mark.filterwarnings("ignore::varjit.FallbackWarning")
+X = wave(300)
+unknown = functools.lru_cache(maxsize=0)(lambda: 1)
+
+
+def grows_a_reversed_list(x):
+    items = list(range(100))
+    for item in reversed(items):
+        x[item] += item * 2
+        if x[item] > 190:
+            items.append(unknown())
+    return items
+
+
+def grows_a_dict(x):
+    x += 1
+    table = dict.fromkeys(range(20), 1)
+    for key in table:
+        x[key] += key * 2
+        if x[key] > 20:
+            table[unknown() + 100] = 1
+
+
+def formats_before_popping(x):
+    items = [1, 2]
+    return f"{items} {items.pop()}", x * 2
+
+
+def extends_by_looking(x):
+    items = [1]
+    items.extend(len(items) for _ in range(3))
+    return items, x * 2
+
+
+def names_a_wrapper(x):
+    @functools.wraps(grows_a_dict)
+    def wrapper():
+        pass
+
+    return wrapper.__name__, x * 2
+
+
+def takes_the_next_of_a_list(x):
+    return next([1, 2]), x * 2
+
+
+def stops_a_map(x):
+    return list(map(lambda k: next(iter([])) if k == 2 else k, range(5))), x * 2  # noqa: C417
+
+
+def lists_a_set(x):
+    items = set(range(0, 400, 8))
+    for item in range(0, 360, 8):
+        items.discard(item)
+    return list(items), x * 2
+
+
+def keys_between_items(x):
+    log = []
+    return max((log.append(k) or k for k in range(3)), key=lambda k: log.append(-k) or k), log, x * 2
+
+
+def accumulates_between_items(x):
+    log = []
+    for total in itertools.accumulate(log.append(k) or k for k in range(4)):
+        x[total] = len(log)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        grows_a_reversed_list,
+        grows_a_dict,
+        formats_before_popping,
+        extends_by_looking,
+        names_a_wrapper,
+        takes_the_next_of_a_list,
+        stops_a_map,
+        lists_a_set,
+        keys_between_items,
+        accumulates_between_items,
+    ],
+)
+def test_iterators_and_containers_are_looked_at_when_python_would(function):
+    compare(function, X)
+
+
+def test_a_returned_set_has_pythons_order():
+    def multiples(x):
+        return set(range(0, 40, 8)), x * 2
+
+    assert list(varjit.jit(multiples)(X)[0]) == list(multiples(X)[0])
+
+
+def test_kinds_of_dict_keep_their_own_operators():
+    compare(lambda x, table: (table | {1: 2}, x * 2), (X, collections.defaultdict(int)))
+    forward, backward = collections.OrderedDict(a=1, b=2), collections.OrderedDict(b=2, a=1)
+    compare(lambda x, first, second: (first == second, x * 2), (X, forward, backward))
+
+
+def test_equal_values_are_told_apart_by_is():
+    is_same, pair = varjit.jit(lambda x, first, second: (first is second, x * 2)), tuple(range(2))
+    assert is_same(X, pair, pair)[0] and not is_same(X, pair, tuple(range(2)))[0]
+    assert is_same(X, math.nan, math.nan)[0] and not is_same(X, math.nan, float("nan"))[0]
+
+
+class Counter:
+    rate = 3
+
+    def __init__(self):
+        self.count, self.log = 0, []
+
+    @functools.cached_property
+    def first(self):
+        return self.count
+
+    @property
+    def absent(self):
+        raise AttributeError("absent")
+
+    def __enter__(self):
+        pass
+
+    def __exit__(self, kind, error, traceback):
+        self.log.append((self.count, kind))
+
+
+def caches_in_a_loop(x, counter):
+    for value in x:
+        counter.count += 1
+        if value > 0:
+            x[0] += counter.first
+
+
+def may_shadow_its_class(x, counter):
+    for k in range(len(x)):
+        if x[k] > 1000:
+            counter.rate = 1
+        x[k] += counter.rate
+
+
+def asks_a_failing_property(x, counter):
+    return x * getattr(counter, "absent", 2) + hasattr(counter, "absent")
+
+
+def breaks_out_of_a_with(x, counter):
+    for _ in yields_within(counter):
+        counter.count += 1
+        break
+    counter.count += 10
+    return x * 2
+
+
+def yields_within(counter):
+    with counter:
+        yield from range(2)
+
+
+@pytest.mark.parametrize(
+    "function", [caches_in_a_loop, may_shadow_its_class, asks_a_failing_property, breaks_out_of_a_with]
+)
+def test_a_class_answers_for_an_instance_only_when_python_would_ask(function):
+    compare(function, (X, Counter()))
+
+
+def test_a_subclass_that_gains_an_attribute_hides_the_one_stored_in_its_base():
+    base = type("Base", (), {"count": 0})
+    derived = type("Derived", (base,), {})
+
+    @varjit.jit
+    def step(x):
+        base.count = 1
+        return x * derived.count
+
+    assert step(np.ones(2))[0] == step(np.ones(2))[0] == 1
+    derived.count = 5
+    assert step(np.ones(2))[0] == 5
+
+
+def test_a_closure_sees_its_variable_as_an_error_left_it():
+    @varjit.jit
+    def overruns(x, holder):
+        count = 0
+        holder.look = lambda: count
+        unknown()
+        for k in range(len(x) + 1):
+            count += 1
+            x[k] += count
+
+    with pytest.raises(IndexError):
+        overruns(X.copy(), holder := types.SimpleNamespace())
+    assert holder.look() == len(X) + 1
