@@ -6,6 +6,7 @@ import resource
 import sys
 
 from support.programs.comparison import SYSTEMS
+from support.programs.objects import writer as objects
 from support.programs.reducer import reduce
 from support.programs.worker import Worker
 from support.programs.writer import write_program
@@ -19,6 +20,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="of the first program; each has the next")
     parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
     parser.add_argument("--reduce", type=int, default=10, help="how many mismatches of each kind to cut down")
+    parser.add_argument("--objects", action="store_true", help="write programs over Python objects")
     parser.add_argument("--large", action="store_true", help="use arrays of about 100,000 elements or more")
     parser.add_argument("--target", help="compile for this level of the processor, such as x86-64-v3")
     parser.add_argument("--eager", action="store_true", help="thread, tile and vectorise small arrays too")
@@ -31,9 +33,13 @@ def main():
         contextlib.suppress(KeyboardInterrupt),
     ):
         for seed in range(options.seed, options.seed + options.count):
-            program = write_program(random.Random(seed), options.large)
+            source = random.Random(seed)
+            program = (
+                objects.write_program(source) if options.objects else write_program(source, options.large)
+            )
             verdict = worker.compare(program, options.systems)
-            done += 1
+            if (done := done + 1) % 500 == 0:
+                print(f"# {done} done, {fallbacks.total()} fell back", flush=True)
             if verdict.fallback:
                 fallbacks[verdict.fallback[:100]] += 1
             if verdict.mismatch:

@@ -1,4 +1,7 @@
-"""Lowers the compiler's thresholds, so that small arrays are threaded, tiled, blocked and vectorised too."""
+"""Lowers the compiler's thresholds, so that small arrays are threaded, tiled, blocked and vectorised too.
+
+Likewise short stretches are compiled, and short loops hand back to Python as long ones do.
+"""
 
 from varjit.compiler.loops import (
     borders,
@@ -13,6 +16,9 @@ from varjit.compiler.loops import (
     vectors,
 )
 from varjit.compiler.lowering import expand, extremes
+from varjit.tracer import gains, tracing
+from varjit.tracer.parts import turns
+from varjit.tracer.tracking import handover
 
 THRESHOLDS = {
     threads: {"CHUNK_WORK": 10, "WORK_PER_PARTIAL": 0, "MOST_CHUNKS": 4},
@@ -27,6 +33,10 @@ THRESHOLDS = {
     interrupts: {"POLL_WORK": 64, "CHUNK_POLL_WORK": 32, "BRIEF_WORK": 8, "STREAMING_BODY": 6},
     expand: {"LOOPED_PRODUCT": 8, "SHORT_AXIS": 2, "SHORT_ROW": 2},
     extremes: {"LONG_ROW": 3, "WINDOW_BYTES": 16, "FEWEST_WINDOWS": 2},
+    gains: {"needed": lambda trace: 1},
+    tracing: {"_ALLOWANCE": 10**9},
+    handover: {"LONG_WORK": 64},
+    turns: {"_TURN_NANOSECONDS": 0, "_WORK_PER_LOOK": 64},
 }
 
 

@@ -11,13 +11,15 @@ MOST_TRIES = 150
 def reduce(program, verdict, worker):
     """The smallest program found, and its verdict."""
     systems = [name for name in SYSTEMS if verdict.mismatch.startswith(name)] or list(SYSTEMS)
-    tried = set()
+    tried, start = set(), 0
     while True:
-        for candidate in _smaller(program):
+        # Edits that have just failed are likely to fail again, so they go last.
+        candidates = list(enumerate(_smaller(program)))
+        for position, candidate in candidates[start:] + candidates[:start]:
             if candidate not in tried and len(tried) < MOST_TRIES and _defines_its_names(candidate.source):
                 tried.add(candidate)
                 if (found := worker.compare(candidate, systems)).mismatch == verdict.mismatch:
-                    program, verdict = candidate, found
+                    program, verdict, start = candidate, found, position
                     break
         else:
             return program, verdict
@@ -29,7 +31,8 @@ def _defines_its_names(source):
     except SyntaxError:
         return False
     return not any(
-        name[-1].isdigit() and name[0] in "vis" and name[:3] != "int" for name in function.co_names
+        name[-1].isdigit() and name[0] in "vis" and name[:3] != "int"
+        for name in getattr(function, "co_names", ())
     )
 
 
@@ -37,6 +40,11 @@ def _smaller(program):
     calls, tree = program.calls, ast.parse(program.source)
     for dropped in range(len(calls) if len(calls) > 1 else 0):
         yield dataclasses.replace(program, calls=calls[:dropped] + calls[dropped + 1 :])
+    for position, call in enumerate(calls):
+        lines = call.split("\n")
+        for dropped in range(len(lines) - 1):
+            shorter = "\n".join(lines[:dropped] + lines[dropped + 1 :])
+            yield dataclasses.replace(program, calls=(*calls[:position], shorter, *calls[position + 1 :]))
     for _ in _edits(tree):
         yield dataclasses.replace(program, source=ast.unparse(tree))
 
@@ -53,7 +61,7 @@ def _edits(tree):
 
 def _replacements(parent, field, old):
     if (
-        isinstance(parent, ast.Module)
+        isinstance(parent, ast.JoinedStr | ast.FormattedValue | ast.pattern)
         or field in ("func", "target", "targets")
         or (isinstance(parent, ast.While) and field == "test")
     ):
@@ -74,7 +82,7 @@ def _replacements(parent, field, old):
                     )
                 elif before or after or field == "orelse":
                     yield before + after
-                if isinstance(node, ast.If | ast.For | ast.While):
+                if isinstance(node, ast.If | ast.For | ast.While | ast.With | ast.Try):
                     yield before + node.body + after
 
 

@@ -1,6 +1,7 @@
 """Compares programs in another process, so that a crash or a hang is a verdict like any other."""
 
 import faulthandler
+import gc
 import multiprocessing
 import os
 import tempfile
@@ -9,12 +10,16 @@ from concurrent.futures.process import BrokenProcessPool
 
 from support.programs.comparison import SYSTEMS, Verdict, compare
 from support.programs.eager import lower_thresholds
+from support.programs.objects import comparison as objects
+from support.programs.objects.state import ObjectProgram
 from varjit.compiler.llvm.target import Target
 
 PATIENCE_SECONDS = 300  # The evaluator takes minutes over a loop of a million elements.
 
 
 def _prepare(target, eager, cache):
+    gc.freeze()  # Looking through the libraries' objects again and again takes much of the time.
+    gc.set_threshold(20_000)
     if eager:
         lower_thresholds()
     os.environ["VARJIT_CACHE_DIR"] = cache
@@ -25,7 +30,7 @@ def _prepare(target, eager, cache):
 def _compare_or_exit(program, systems):
     faulthandler.dump_traceback_later(PATIENCE_SECONDS, exit=True)
     try:
-        return compare(program, systems)
+        return (objects.compare if isinstance(program, ObjectProgram) else compare)(program, systems)
     finally:
         faulthandler.cancel_dump_traceback_later()
 
