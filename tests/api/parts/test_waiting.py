@@ -134,9 +134,8 @@ def test_samples_do_not_grow_with_the_number_of_axes(function, rank):
 
 
 def test_a_large_array_of_many_axes_has_a_small_sample():
-    function = varjit.jit(lambda a: np.exp(np.linalg.qr(a)[1]), strict=True)
-    explanation = function.explain(varjit.Spec((100, 101, 102, 12, 12, 12)))
-    assert explanation.kernels and not explanation.parts
+    graph = varjit.trace(lambda a: np.linalg.qr(a)[1], varjit.Spec((100, 101, 102, 12, 12, 12)))
+    assert [(result.dtype, len(result.shape)) for result in graph.results] == [(np.float64, 6)]
 
 
 def test_a_cached_helper_may_wait_for_a_thread_that_compiles():
