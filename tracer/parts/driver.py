@@ -312,9 +312,10 @@ def _template(text: str, place: Any, **pieces: Any) -> Block:
             return [made for each in node for made in statements(each)] if is_block else [*map(filled, node)]
         if type(node) is ast.Name and node.id in given:
             return given[node.id]
-        if not getattr(node, "_attributes", None) and not getattr(node, "_fields", None):
+        if not isinstance(node, ast.AST) or not (node._fields or node._attributes):
             return node
-        vars(made := _with_fields(node, filled)).update(position)
+        made = ast.AST.__new__(type(node))
+        vars(made).update({name: filled(getattr(node, name)) for name in node._fields}, **position)
         return made
 
     return filled(_parsed(text.replace("$", _PREFIX)))

@@ -124,6 +124,8 @@ class Outline:
         """Those that a nested function may read even after an error has ended this one."""
         self.reads_its_frame = any(map(_reads_frame, nodes))
         self._deleted = frozenset().union(*map(_unbinds, nodes))
+        self._mentioned = functools.cache(lambda node: mentioned_names([node]))
+        self._bound = functools.cache(lambda node: bound_names([node]))
         self._positions = itertools.count(len(Stage), len(Stage))
         self._next = next(self._positions)
         self._number(definition.body, None, definition.parameters - self._deleted)
@@ -200,12 +202,12 @@ class Outline:
         return [block for block, _, _ in _blocks(statement) if block]
 
     def used_by(self, statements: Sequence[ast.AST]) -> Names:
-        names = mentioned_names(statements)
+        names = frozenset().union(*map(self._mentioned, statements))
         return (names | self.definition.captured if "super" in names else names) & self.definition.locals
 
     def set_by(self, statements: Sequence[ast.stmt]) -> list[str]:
         hidden = {name for statement in self.within(statements) for name in self.hidden(statement)}
-        return sorted(bound_names(statements) & self.definition.locals | hidden)
+        return sorted(frozenset().union(*map(self._bound, statements)) & self.definition.locals | hidden)
 
     def enclosing(self, statement: ast.stmt, part: Part) -> Iterator[ast.stmt]:
         """A statement, then those around it, out to one of the part's own."""
