@@ -71,15 +71,16 @@ class Module:
 
     def write(self):
         function = Function(self, "f", yields=self.roll(0.06))
-        body = [function.fill("$statement") for _ in range(self.random.randrange(2))]
+        body = [function.fill("$statement") for _ in range(self.roll(0.35))]
         body += [function.fill("$loop")]
-        body += [function.fill("$any") for _ in range(self.random.randrange(2))]
+        body += [function.fill("$any") for _ in range(self.roll(0.35))]
         text = function.definition(body)
         if cells := ", ".join(function.cells):
             given = ", ".join(f"given_{name}" for name in function.cells)
             text = f"def enclose({cells}):\n{_indented([text, 'return f'])}\nf = enclose({given})"
         passed = ", ".join(f"given_{name}" if name != "holder" else "state" for name in function.parameters)
-        changes = [[], *([self.change() for _ in range(self.random.randrange(3))] for _ in range(2))]
+        counts = [0, *(self.random.randrange(3) for _ in range(self.random.randint(1, 2)))]
+        changes = [[self.change() for _ in range(count)] for count in counts]
         calls = tuple("\n".join([*lines, f"arguments = [{passed}]"]) for lines in changes)
         return ObjectProgram("\n".join([*self.setup, *self.definitions, text]), calls)
 
@@ -169,7 +170,7 @@ class Function:
 
     def block(self, is_loop):
         self.nesting, self.loops = self.nesting + 1, self.loops + is_loop
-        count = self.random.randint(1, 2 if self.nesting == 1 else 1)
+        count = 1 + (self.nesting == 1 and self.roll(0.3))
         lines = [self.statement() for _ in range(count)]
         if is_loop and self.nesting == 1:
             lines.insert(self.random.randint(0, count), self.form("statement"))
