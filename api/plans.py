@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import inspect
 import time
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -300,7 +301,10 @@ class Site:
             (callee.__func__, callee.__self__) if type(callee) is types.MethodType else (callee, None)
         )
         if function is not self._function and type(own := type(function).__call__) is types.FunctionType:
-            function, owner = (own, function) if owner is None and _is_users(own) else (function, owner)
+            is_method = own is self._function or (
+                _is_users(own) and inspect.getattr_static(type(function), "__call__") is own
+            )
+            function, owner = (own, function) if owner is None and is_method else (function, owner)
         if (function is not self._function or not (self.plan and self.plan.is_current)) and not self._follow(
             function
         ):

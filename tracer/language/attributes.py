@@ -268,6 +268,8 @@ def special_method(interpreter: Interpreter, value: Any, name: str) -> Any:
     if not hasattr(kind, name) and not library.is_library(kind):
         interpreter.outside.guard(boundary.Missing, Attribute(Root(kind), name))
     if not isinstance(declared, types.FunctionType) and not hasattr(type(declared), "__varjit_trace__"):
+        if any(name in vars(base) and not library.is_library(base) for base in kind.__mro__):
+            raise NeedsPython(f"the {name} of {kind.__name__} is not a plain method")
         return None
     return _of_class(interpreter, kind.__mro__, name, value, kind)
 

@@ -33,6 +33,8 @@ def _throw(interpreter: Interpreter, exception: Any) -> NoReturn:
 def throw(interpreter: Interpreter, node: ast.Raise) -> None:
     if node.exc is None:
         raise interpreter.frame.handling or Unsupported("`raise` is used outside its `except`")
+    if interpreter.hands_over and node.cause and getattr(node.cause, "value", node) is not None:
+        raise NeedsPython("Python raises an exception that has a cause")
     try:
         interpreter.using([expressions.evaluate(interpreter, node.exc)], lambda e: _throw(interpreter, e))
     except raising.Thrown as thrown:

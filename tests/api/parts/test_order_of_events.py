@@ -36,6 +36,13 @@ def grows_a_dict(x):
             table[unknown() + 100] = 1
 
 
+def rotates_a_dict(x):
+    table = dict.fromkeys(range(7), 1)
+    for key in table:
+        x[key] += table.pop(key)
+        table[key] = 2
+
+
 def formats_before_popping(x):
     items = [1, 2]
     return f"{items} {items.pop()}", x * 2
@@ -86,6 +93,7 @@ def accumulates_between_items(x):
     [
         grows_a_reversed_list,
         grows_a_dict,
+        rotates_a_dict,
         formats_before_popping,
         extends_by_looking,
         names_a_wrapper,
@@ -190,6 +198,27 @@ def test_a_subclass_that_gains_an_attribute_hides_the_one_stored_in_its_base():
     assert step(np.ones(2))[0] == step(np.ones(2))[0] == 1
     derived.count = 5
     assert step(np.ones(2))[0] == 5
+
+
+def test_a_static_call_method_is_given_no_instance():
+    class Doubler:
+        @staticmethod
+        def __call__(x):
+            return x * 2 + unknown()
+
+    compare(lambda x, double: double(x), (X, Doubler()))
+
+
+def test_an_error_that_the_data_decides_keeps_its_cause():
+    @varjit.jit
+    def refuses(x):
+        for k in range(len(x)):
+            if x[k] > 200:
+                raise ValueError(k) from KeyError(k)
+
+    with pytest.raises(ValueError) as raised:
+        refuses(np.arange(300))
+    assert raised.value.__cause__.args == (201,)
 
 
 def test_a_closure_sees_its_variable_as_an_error_left_it():
