@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import ast
 import enum
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from types import FunctionType, SimpleNamespace
-from typing import Any, Generic, TypeVar
+from types import EllipsisType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from varjit.graph.core import Invocation, Var
 from varjit.graph.sizes import Size
 from varjit.tracer.context import current
 from varjit.tracer.syntax.scopes import Definition, Names
-from varjit.tracer.values import Method, Scalar, Storage, Traced, scalar
+from varjit.tracer.values import Method, Number, Scalar, Storage, Traced, scalar
 
 F = TypeVar("F")
 
@@ -46,6 +46,24 @@ EXIT, RESULT = ".exit", ".result"
 
 class StandIn:
     """The base of every class here whose instances must not reach code that we do not interpret."""
+
+
+class SelfTracing(Protocol):
+    """A callable that is asked to trace its own calls. It is given the `Interpreter`."""
+
+    def __varjit_trace__(
+        self, interpreter: Any, args: Sequence[Value], kwargs: Mapping[str, Value], /
+    ) -> Value: ...
+
+
+Plain: TypeAlias = (
+    str | bytes | EllipsisType | slice | range | enum.Enum | BaseException | type | ModuleType
+    | Callable[..., Any] | np.generic | np.ndarray | np.dtype[Any]
+    | Sequence[Any] | Mapping[Any, Any] | Set[Any] | SelfTracing
+)  # fmt: skip
+"""What stands for itself, though a container may hold any values."""
+Value: TypeAlias = Traced | Method | StandIn | Number | Plain | None
+"""Whatever the traced function can have in a variable. A var, a symbolic size or a condition is not one."""
 
 
 class Frame(StandIn):
@@ -228,7 +246,7 @@ class Manager(StandIn):
     generator: Any
 
 
-def _outline(source: Any) -> Any:
+def _outline(source: Value) -> Any:
     """What an iterator takes for granted: a list's length, a dict's keys, or a storage's contents."""
     source = source.contents if isinstance(source, Mirror) else source
     if isinstance(source, list):
@@ -240,7 +258,7 @@ def length_of(items: list[Any]) -> Size:
     return sum(item.length if isinstance(item, Run) else 1 for item in items)
 
 
-def parts(value: Any) -> Sequence[Any]:
+def parts(value: Value) -> Sequence[Any]:
     """The values that one refers to directly."""
     if isinstance(value, (tuple, list)):
         return value
@@ -274,7 +292,7 @@ def parts(value: Any) -> Sequence[Any]:
     return ()
 
 
-def references(roots: Sequence[Any], stop: Callable[[Any], bool] | None = None) -> Iterator[Any]:
+def references(roots: Sequence[Value], stop: Callable[[Any], bool] | None = None) -> Iterator[Any]:
     """Every value that the roots lead to, once for each reference, not looking inside those to `stop` at."""
     seen: set[int] = set()
     pending = list(roots)
@@ -290,14 +308,14 @@ def shallow(values: Sequence[Any]) -> list[Any]:
     return list(references(values, stop=lambda value: isinstance(value, StandIn)))
 
 
-def is_concrete(value: Any) -> bool:
+def is_concrete(value: Value) -> bool:
     """Whether a value is, all the way down, the very object that the function would have."""
     if isinstance(value, (Traced, StandIn, Method)):
         return False
     return all(map(is_concrete, parts(value)))
 
 
-def like(model: Any, items: Sequence[Any]) -> Any:
+def like(model: Value, items: Sequence[Value]) -> Any:
     """A tuple, named tuple, list, dict or slice like `model`, with other `parts`."""
     if isinstance(model, dict):
         return dict(zip(model, items))
@@ -311,7 +329,7 @@ def has_certain_order(value: Any) -> bool:
     return type(value) is not set or len(value) < 2 or all(type(k) is int and 0 <= k < 8 for k in value)
 
 
-def has_run(value: Any) -> bool:
+def has_run(value: Value) -> bool:
     return type(value) is list and any(type(item) is Run for item in value)
 
 

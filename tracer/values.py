@@ -17,7 +17,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -242,6 +242,9 @@ class Scalar(Traced):
             return recorder().test(self.condition)
         assert self.symbolic is not None
         return recorder().index(self.symbolic)
+
+
+Number: TypeAlias = Scalar | bool | int | float | complex | np.number[Any] | np.bool_
 
 
 def scalar(var: Var, type: type | None = None) -> Any:

@@ -21,6 +21,8 @@ class Declaration(Protocol):
     infer: Callable[..., Any] | None
     scalar: Callable[..., Any] | None
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
 
 class _Declared(NamedTuple):
     """One result, as inference gives it. An extent of None depends on the data."""
@@ -37,15 +39,15 @@ class Inferred(NamedTuple):
     results: list[_Declared]
     is_tuple: bool
 
-    def split(self, result: Any) -> Sequence[Any]:
+    def split(self, result: object) -> Sequence[Any]:
         return result if self.is_tuple and isinstance(result, (tuple, list)) else [result]
 
-    def join(self, values: Sequence[Any]) -> Any:
+    def join(self, values: Sequence[object]) -> Any:
         return tuple(values) if self.is_tuple else values[0]
 
 
 def infer(
-    op: Declaration, args: Sequence[Any], size: Callable[[Size], Size] = lambda size: size
+    op: Declaration, args: Sequence[object], size: Callable[[Size], Size] = lambda size: size
 ) -> Inferred | None:
     answer = op.infer(*(_described(value, size) for value in args)) if op.infer else None
     if answer is None:
@@ -66,7 +68,7 @@ def _read(op: Declaration, answer: Any) -> _Declared:
     raise TypeError(f"custom op {op.__name__}: infer returned {answer!r}; expected {expected}")
 
 
-def checked(op: Declaration, result: Any, inferred: Inferred) -> list[np.ndarray]:
+def checked(op: Declaration, result: object, inferred: Inferred) -> list[np.ndarray]:
     arrays, declared = [np.asarray(value) for value in inferred.split(result)], inferred.results
     if len(arrays) != len(declared) or not all(map(_Declared.fits, declared, arrays)):
         got = ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)
@@ -75,7 +77,7 @@ def checked(op: Declaration, result: Any, inferred: Inferred) -> list[np.ndarray
     return arrays
 
 
-def _described(value: Any, size: Callable[[Size], Size]) -> Any:
+def _described(value: object, size: Callable[[Size], Size]) -> Any:
     """An argument as inference sees it: an int is itself, and an array or other number is only its type."""
     if isinstance(value, Scalar) and value.type is int:
         return size(conversion.as_size(value))

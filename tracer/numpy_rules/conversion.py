@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -17,7 +17,7 @@ from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises, as_the_function
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules.integer_bounds import bounds, formula, limits
-from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, Traced, scalar, type_of
+from varjit.tracer.values import PYTHON_NUMBERS, Array, Number, Scalar, Traced, scalar, type_of
 
 HALF, SINGLE, FLOAT = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 PYTHON_DTYPES = {bool: BOOL, int: INDEX, float: FLOAT, complex: np.dtype(np.complex128)}
@@ -58,7 +58,7 @@ def is_python_number(value: Any) -> bool:
     return type_of(value) in PYTHON_NUMBERS
 
 
-def is_scalar(value: Any) -> bool:
+def is_scalar(value: Any) -> TypeGuard[Number]:
     return isinstance(value, (Scalar, np.number, np.bool_)) or type(value) in PYTHON_NUMBERS
 
 
