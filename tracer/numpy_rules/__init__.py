@@ -27,7 +27,7 @@ import functools
 import importlib
 import inspect
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,6 +35,7 @@ import numpy as np
 from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering
 from varjit.tracer.memmaps import apply_rule
+from varjit.tracer.objects import Value
 
 Rule = Callable[..., Any]
 AnyRule = TypeVar("AnyRule", bound=Rule)
@@ -59,7 +60,7 @@ def all_rules() -> dict[Any, Rule]:
     return _RULES
 
 
-def rule_for(function: Any) -> Rule | None:
+def rule_for(function: Value) -> Rule | None:
     """A function's rule. If that raises `NoLowering`, it leaves nothing behind in the graph."""
     rules = all_rules()
     try:
@@ -76,7 +77,7 @@ def rule_for(function: Any) -> Rule | None:
     return None
 
 
-def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call(function: Any, /, *args: Any, **kwargs: Value) -> Any:
     """Trace a call of a function through its rule."""
     found = rule_for(function)
     if found is None:
@@ -84,13 +85,17 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return found(*args, **kwargs)
 
 
-def _apply(function: Any, lowering: Rule, bound: tuple[Any, ...], /, *args: Any, **kwargs: Any) -> Any:
+def _apply(
+    function: Value, lowering: Rule, bound: tuple[Value, ...], /, *args: Value, **kwargs: Value
+) -> Any:
     if not current().memmaps:
         return _attempt(lowering, bound, args, kwargs)
     return apply_rule(function, lambda: _attempt(lowering, bound, args, kwargs), args, kwargs)
 
 
-def _attempt(lowering: Rule, bound: tuple[Any, ...], args: Any, kwargs: Any) -> Any:
+def _attempt(
+    lowering: Rule, bound: tuple[Value, ...], args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Any:
     context = current()
     snapshot = context.snapshot()
     try:

@@ -19,6 +19,7 @@ from varjit.tracer.numpy_rules.conversion import (
     result_type,
 )
 from varjit.tracer.numpy_rules.indexing.subscripts import getitem
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, Scalar, Traced, from_size
 
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
@@ -26,12 +27,12 @@ _MOST_LISTED = 256
 
 
 @rule(np.iterable)
-def iterable(y: Any) -> bool:
+def iterable(y: Value) -> bool:
     return y.ndim > 0 if isinstance(y, Traced) else np.iterable(y)
 
 
 @rule(np.isfortran)
-def isfortran(a: Any) -> bool:
+def isfortran(a: Value) -> bool:
     if type(a) is not Array:
         raise Unsupported("isfortran of anything but an array cannot be compiled", "ask outside the function")
     return layout.is_contiguous(a, "F") and not layout.is_contiguous(a)
@@ -41,17 +42,17 @@ rule(np.result_type)(result_type)
 
 
 @rule(np.shape, np.ndarray.shape)
-def _shape(a: Any) -> tuple[Any, ...]:
+def _shape(a: Value) -> tuple[Any, ...]:
     return tuple(map(from_size, extents_of(as_operand(a))))
 
 
 @rule(np.ndim, np.ndarray.ndim)
-def _ndim(a: Any) -> int:
+def _ndim(a: Value) -> int:
     return len(_shape(a))
 
 
 @rule(np.size, np.ndarray.size)
-def _size(a: Any, axis: Any = None) -> Any:
+def _size(a: Value, axis: Value = None) -> Any:
     extents = extents_of(as_operand(a))
     return from_size(sizes.product(layout.permuted(extents, as_axes(axis, len(extents)))))
 
@@ -75,7 +76,7 @@ rule(np.isrealobj)(lambda x: dtype_of(as_operand(x)).kind != "c")
 rule(np.isscalar)(lambda element: isinstance(element, Scalar) or np.isscalar(element))
 
 
-def _about_memory(name: str, a: Any) -> None:
+def _about_memory(name: str, a: Value) -> None:
     """Not even a host call can answer these, since it may be lent a copy."""
     raise Unsupported(f"an array's .{name} is not known in compiled code", "read it outside the function")
 
@@ -91,14 +92,14 @@ class FlatView(Array):
 
 
 @rule(np.ndarray.flat)
-def _flat(a: Any, /) -> FlatView:
+def _flat(a: Value, /) -> FlatView:
     array = as_array(a)
     map = IndexMap.reshape(array.extents, (sizes.product(array.extents),))
     return FlatView(array.storage, array.compose(map), array.writeable)
 
 
 @rule(np.ndarray.item)
-def _item(a: Any, /, *index: Any) -> Any:
+def _item(a: Value, /, *index: Value) -> Any:
     array = as_array(a)
     if not index:
         message = "can only convert an array of size 1 to a Python scalar"

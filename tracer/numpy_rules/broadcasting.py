@@ -1,7 +1,6 @@
 """Broadcasting over symbolic shapes, and elementwise work in the memory order that NumPy would choose."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from varjit.graph import sizes
 from varjit.graph.core import BOOL, Var
@@ -13,6 +12,7 @@ from varjit.tracer.errors import Raises
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules.conversion import apply, as_operand, as_var, extents_of
 from varjit.tracer.numpy_rules.layout import iteration_order, permuted
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, Order, inverse
 
 _MISMATCH = "operands could not be broadcast together: an axis has lengths {0} and {1}"
@@ -113,7 +113,7 @@ def stretch(extents: Shape, shape: Shape, order: Sequence[int] | None = None) ->
     return IndexMap(walked, tuple(map(index, extents, shape[lead:], positions[lead:])))
 
 
-def aligned(operand: Any, dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> Var:
+def aligned(operand: Value, dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> Var:
     """An operand as a var of this dtype that is a scalar or has `shape` transposed by `order`."""
     if not isinstance(operand, Array):
         return as_var(operand, dtype)
@@ -129,7 +129,7 @@ def spread(var: Var, shape: Shape, order: Order) -> Array:
     return Array.of(var if var.shape else current().builder.broadcast(var, permuted(shape, order)), order)
 
 
-def pointwise(compute: Callable[..., Var], operands: Sequence[Any], dtypes: Sequence[DType]) -> Array:
+def pointwise(compute: Callable[..., Var], operands: Sequence[Value], dtypes: Sequence[DType]) -> Array:
     """Broadcast operands, cast them to these dtypes, and make a new array from a function of their vars."""
     operands = [as_operand(operand) for operand in operands]
     shape = broadcast_shapes(*map(extents_of, operands))
@@ -138,7 +138,7 @@ def pointwise(compute: Callable[..., Var], operands: Sequence[Any], dtypes: Sequ
     return spread(compute(*vars), shape, order)
 
 
-def assign(target: Array, value: Any, mask: Any = True) -> None:
+def assign(target: Array, value: Value, mask: Value = True) -> None:
     """Write a value, broadcast and cast, to all of an array or to where a mask holds."""
     shape, order = target.extents, iteration_order([target], target.ndim)
     target.require_writeable()

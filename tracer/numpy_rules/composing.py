@@ -17,6 +17,7 @@ from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises
 from varjit.tracer.numpy_rules import call
 from varjit.tracer.numpy_rules.conversion import as_array, as_axis, as_size, as_var, decayed, static
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, Scalar, Traced, from_size, scalar
 
 
@@ -29,7 +30,7 @@ def numpy_raises(exception: type[Exception], function: Callable[..., Any], *samp
     return False
 
 
-def require(holds: Any, exception: type[Exception], message: str, *details: Any) -> None:
+def require(holds: Any, exception: type[Exception], message: str, *details: Value) -> None:
     """Check a bool, or all of an array of them. The message is formatted with the integer details."""
     if not isinstance(holds, Traced) and np.all(holds):
         return
@@ -48,7 +49,7 @@ def need_elements(extent: Size, function: str) -> None:
         raise NoLowering(f"{function} of an array that may be empty has no compiled form")
 
 
-def one_of(value: Any, name: str, *handled: Any) -> Any:
+def one_of(value: Value, name: str, *handled: Value) -> Any:
     """An option that has a compiled form. NumPy is left to carry out, or to refuse, any other."""
     value = static(value)
     if isinstance(value, np.ndarray) or value not in handled:
@@ -60,7 +61,7 @@ def replaced(items: Shape, axis: int, *new: Size) -> Shape:
     return (*items[:axis], *new, *items[axis + 1 :])
 
 
-def along(array: Array, axis: int, key: Any) -> Any:
+def along(array: Array, axis: int, key: Value) -> Any:
     return array[(*[slice(None)] * axis, key)]
 
 
@@ -71,18 +72,18 @@ def rearranged(array: Array, map: IndexMap, order: Sequence[int] | None = None) 
     return Array.of(array.read(map), order)
 
 
-def reshaped(value: Any, shape: Shape) -> Array:
+def reshaped(value: Value, shape: Shape) -> Array:
     """A C-ordered copy with another shape of the same size."""
     array = as_array(value)
     return rearranged(array, IndexMap.reshape(array.extents, shape))
 
 
-def flattened(value: Any) -> Array:
+def flattened(value: Value) -> Array:
     array = as_array(value)
     return reshaped(array, (sizes.product(array.extents),))
 
 
-def with_axis(value: Any, axis: Any) -> tuple[Array, int]:
+def with_axis(value: Value, axis: Value) -> tuple[Array, int]:
     """An array and one of its axes, where None stands for the only axis of the flattened array."""
     array = as_array(value)
     if axis is None or not array.ndim:
@@ -90,18 +91,18 @@ def with_axis(value: Any, axis: Any) -> tuple[Array, int]:
     return array, 0 if axis is None else as_axis(axis, array.ndim)
 
 
-def with_reduced_axes(value: Any, ndim: int, reduced: tuple[int, ...], keepdims: Any) -> Any:
+def with_reduced_axes(value: Value, ndim: int, reduced: tuple[int, ...], keepdims: Value) -> Any:
     """What `keepdims` does to the last axes of a reduction's result. The array had `ndim` axes."""
     if not static(keepdims) or not ndim:
         return value
     return as_array(value)[(..., *(None if k in reduced else slice(None) for k in range(ndim)))].copy("K")
 
 
-def in_c_order(value: Any) -> Any:
+def in_c_order(value: Value) -> Any:
     return Array.of(value.read()) if isinstance(value, Array) else value
 
 
-def at_least(value: Any, ndim: int) -> Array:
+def at_least(value: Value, ndim: int) -> Array:
     """A view with enough leading axes of length 1."""
     array = as_array(value)
     return array[(None,) * (ndim - array.ndim)] if array.ndim < ndim else array
@@ -122,27 +123,27 @@ def positions(extent: Size) -> Array:
     return tabulated((extent,), lambda position: position)
 
 
-def filled(shape: Shape, value: Any, dtype: Any) -> Array:
+def filled(shape: Shape, value: Value, dtype: Value) -> Array:
     return Array.of(current().builder.broadcast(as_var(value, dtype), shape))
 
 
-def clamped(index: Any, extent: Size) -> Any:
+def clamped(index: Value, extent: Size) -> Any:
     """An index moved to the nearest end of an axis, in a form that indexing need not check."""
     return call(np.minimum, call(np.maximum, index, 0), from_size(extent - 1))
 
 
-def choice(condition: Any, chosen: Any, other: Any) -> Any:
+def choice(condition: Value, chosen: Value, other: Value) -> Any:
     """`np.where` that gives a scalar for scalars, and takes plain values too."""
     return decayed(as_array(call(np.where, condition, chosen, other)))
 
 
-def cast(value: Any, dtype: Any) -> Any:
+def cast(value: Value, dtype: Value) -> Any:
     """An array or scalar as this dtype, not copied if it has it."""
     converted = as_array(as_array(value), dtype)
     return converted if isinstance(value, Array) else decayed(converted)
 
 
-def noted(note: ops.ElementNote, value: Any, other: Any) -> Any:
+def noted(note: ops.ElementNote, value: Value, other: Value) -> Any:
     """A new array or scalar of floats, as it is, but with a note for gradients."""
     if not isinstance(value, (Array, Scalar)) or value.dtype.kind not in "fc":
         return value
@@ -155,12 +156,12 @@ def noted(note: ops.ElementNote, value: Any, other: Any) -> Any:
     return Array.of(builder.apply(note, value.read(in_memory), aligned), order)
 
 
-def differentiated_as(value: Any, model: Any) -> Any:
+def differentiated_as(value: Value, model: Value) -> Any:
     """For a value that NumPy computes by a shortcut, which holds at one point and so has the wrong slope."""
     return noted(ops.DifferentiateAs(), value, model)
 
 
-def length_from(squares: Any) -> Any:
+def length_from(squares: Value) -> Any:
     """The root that ends a norm or deviation. Its derivative at zero is zero, like that of `abs`."""
     return noted(ops.Length(), call(np.sqrt, squares), squares)
 
@@ -170,7 +171,7 @@ def cycled(vector: Array, length: Size) -> Array:
     return rearranged(vector, IndexMap((length,), (axes((length,))[0] % vector.extents[0],)))
 
 
-def having_axes(value: Any, ndim: int) -> Array:
+def having_axes(value: Value, ndim: int) -> Array:
     """An array for a function that refuses one of fewer axes."""
     array = as_array(value)
     refuse(ValueError(f"the array must have at least {ndim} dimensions"), array.ndim < ndim)

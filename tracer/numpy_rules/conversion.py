@@ -17,6 +17,7 @@ from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises, as_the_function
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules.integer_bounds import bounds, formula, limits
+from varjit.tracer.objects import Value
 from varjit.tracer.values import PYTHON_NUMBERS, Array, Number, Scalar, Traced, scalar, type_of
 
 HALF, SINGLE, FLOAT = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
@@ -45,7 +46,7 @@ def decayed(array: Array) -> Any:
     return array if array.ndim else scalar(array.read())
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: Value) -> bool:
     """Whether a value is traced or holds one that is."""
     if isinstance(value, (tuple, list)):
         return any(map(is_traced, value))
@@ -54,11 +55,11 @@ def is_traced(value: Any) -> bool:
     return isinstance(value, Traced) or hasattr(type(value), "__varjit_array__")
 
 
-def is_python_number(value: Any) -> bool:
+def is_python_number(value: Value) -> bool:
     return type_of(value) in PYTHON_NUMBERS
 
 
-def is_scalar(value: Any) -> TypeGuard[Number]:
+def is_scalar(value: Value) -> TypeGuard[Number]:
     return isinstance(value, (Scalar, np.number, np.bool_)) or type(value) in PYTHON_NUMBERS
 
 
@@ -72,7 +73,7 @@ def as_dtype(dtype: Any) -> DType:
     return found
 
 
-def as_operand(value: Any) -> Any:
+def as_operand(value: Value) -> Any:
     """A scalar as it is, since Python's are weak in promotion, and anything else as an array."""
     return value if isinstance(value, Traced) or is_scalar(value) else as_array(value)
 
@@ -81,15 +82,15 @@ def extents_of(operand: Any) -> Shape:
     return operand.extents if isinstance(operand, Traced) else np.shape(operand)
 
 
-def dtype_of(operand: Any) -> DType:
+def dtype_of(operand: Value) -> DType:
     """The dtype that an operand has on its own."""
     return operand.dtype if isinstance(operand, Traced) else as_dtype(np.asarray(operand).dtype)
 
 
-def result_type(*operands: Any) -> DType:
+def result_type(*operands: Value) -> DType:
     """`np.result_type` of arrays, scalars and dtypes."""
 
-    def stand_in(operand: Any) -> Any:
+    def stand_in(operand: Value) -> Any:
         if not isinstance(operand, Traced):
             return operand
         return operand.type() if is_python_number(operand) else operand.dtype
@@ -98,7 +99,7 @@ def result_type(*operands: Any) -> DType:
         return np.result_type(*map(stand_in, operands))
 
 
-def as_var(value: Any, dtype: Any = None) -> Var:
+def as_var(value: Value, dtype: Any = None) -> Var:
     """A value cast to a dtype. As in NumPy, a Python number that does not fit an integer is an error."""
     builder = current().builder
     if not is_scalar(value):
@@ -110,7 +111,7 @@ def as_var(value: Any, dtype: Any = None) -> Var:
     return builder.cast(value.read() if isinstance(value, Scalar) else _constant(value), dtype)
 
 
-def as_element(value: Any, dtype: DType) -> Var:
+def as_element(value: Value, dtype: DType) -> Var:
     """A scalar as `array[i] = value` converts it, which also checks NumPy scalars against signed dtypes."""
     context = current()
     if not isinstance(value, Scalar):
@@ -149,7 +150,7 @@ def checked_integer(var: Var, dtype: DType, rerun: bool = False) -> Var:
     return context.builder.cast(var, dtype)
 
 
-def as_array(value: Any, dtype: Any = None) -> Array:
+def as_array(value: Any, dtype: Value = None) -> Array:
     """`np.asarray`. A plain ndarray is frozen as a constant."""
     dtype = None if dtype is None else as_dtype(dtype)
     if hasattr(type(value), "__varjit_array__"):
@@ -171,7 +172,7 @@ def _constant(value: Any) -> Var:
     return current().builder.constant(value)
 
 
-def _leaves(value: Any) -> Iterator[Any]:
+def _leaves(value: Value) -> Iterator[Any]:
     if isinstance(value, (list, tuple, range)):
         for item in value:
             yield from _leaves(item)
@@ -181,7 +182,7 @@ def _leaves(value: Any) -> Iterator[Any]:
         raise NoLowering(f"a {type(value).__name__} cannot be compiled as an array")
 
 
-def _nested(value: Any, dtype: DType | None) -> Var:
+def _nested(value: Value, dtype: DType | None) -> Var:
     """Nested sequences as one var."""
     leaves = list(_leaves(value))
     if not is_traced(leaves):
@@ -192,7 +193,7 @@ def _nested(value: Any, dtype: DType | None) -> Var:
     return _stacked(value, dtype)
 
 
-def _stacked(value: Any, dtype: DType) -> Var:
+def _stacked(value: Value, dtype: DType) -> Var:
     if is_scalar(value):
         return as_element(value, dtype)
     if not isinstance(value, (list, tuple)) or not is_traced(value):
@@ -226,7 +227,7 @@ def as_integer(value: Any) -> Size | Var:
     return var if size is None else size
 
 
-def as_size(value: Any) -> Size:
+def as_size(value: Value) -> Size:
     """`operator.index`, with a new symbol for a value that depends on the data."""
     found = as_integer(value)
     if not isinstance(found, Var):
@@ -241,7 +242,7 @@ def as_size(value: Any) -> Size:
     return context.bind(var, 0 if context.facts.proves(low) else -_LARGEST_SIZE, _LARGEST_SIZE)
 
 
-def as_sizes(value: Any) -> Shape:
+def as_sizes(value: Value) -> Shape:
     """One integer or a sequence of them."""
     if isinstance(value, (tuple, list, range)) or (
         isinstance(value, (Array, np.ndarray)) and value.ndim == 1
@@ -256,7 +257,7 @@ def as_extent(size: Size) -> Size:
     return size if context.facts.proves(size) else sizes.maximum(size, 0)
 
 
-def as_shape(value: Any) -> Shape:
+def as_shape(value: Value) -> Shape:
     return tuple(map(as_extent, as_sizes(value)))
 
 
@@ -288,18 +289,18 @@ def static(value: Any) -> Any:
     raise NoLowering("an argument that must be known when compiling depends on the data")
 
 
-def as_axis(axis: Any, ndim: int) -> int:
+def as_axis(axis: Value, ndim: int) -> int:
     with as_the_function():
         return normalize_axis_index(static(axis), ndim)
 
 
-def as_shape_index(axis: Any, ndim: int) -> int:
+def as_shape_index(axis: Value, ndim: int) -> int:
     """An axis for a function that looks it up in `.shape`, and so raises a plain `IndexError`."""
     with as_the_function():
         return range(ndim)[static(axis)]
 
 
-def listed_axes(axis: Any, ndim: int, repeats: bool = False) -> tuple[int, ...]:
+def listed_axes(axis: Value, ndim: int, repeats: bool = False) -> tuple[int, ...]:
     """The axes in the order given. None means all."""
     if axis is None:
         return tuple(range(ndim))
@@ -307,11 +308,11 @@ def listed_axes(axis: Any, ndim: int, repeats: bool = False) -> tuple[int, ...]:
         return normalize_axis_tuple(static(axis), ndim, allow_duplicate=repeats)
 
 
-def as_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+def as_axes(axis: Value, ndim: int) -> tuple[int, ...]:
     return tuple(sorted(listed_axes(axis, ndim)))
 
 
-def truth(value: Any) -> Any:
+def truth(value: Value) -> Any:
     """`bool(value)`: a plain bool if that is known without assuming anything, otherwise a `Scalar`."""
     context = current()
     if not isinstance(value, Traced):

@@ -15,6 +15,7 @@ from varjit.tracer.context import current
 from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules.conversion import static
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, Order, Storage
 
 T = TypeVar("T")
@@ -68,7 +69,7 @@ def _sorted_axes(steps: Sequence[Sequence[int | None]], ndim: int, inward: bool)
     return tuple(order if inward else reversed(order))
 
 
-def iteration_order(operands: Sequence[Any], ndim: int) -> Order:
+def iteration_order(operands: Sequence[Value], ndim: int) -> Order:
     """The order of a ufunc's result for operands aligned at their last axes. Broadcast axes have no say."""
     arrays = [item for item in operands if isinstance(item, Array) and item.ndim > 1]
     if all(array.is_plain for array in arrays):
@@ -115,7 +116,7 @@ def kept_order(array: Array) -> Order:
     return tuple(sorted(range(array.ndim), key=lambda axis: -steps[axis]))
 
 
-def order_letter(order: Any, default: str) -> str:
+def order_letter(order: Value, default: str) -> str:
     letter = default if order is None else static(order)
     if not isinstance(letter, str) or letter.upper() not in ("C", "F", "A", "K"):
         raise Raises(ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})"))

@@ -9,10 +9,11 @@ from varjit.graph.ops.functions import DType
 from varjit.tracer.errors import NoLowering, Raises, as_the_function
 from varjit.tracer.numpy_rules import broadcasting
 from varjit.tracer.numpy_rules.conversion import as_operand, dtype_of, extents_of
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array
 
 
-def as_output(out: Any) -> Array:
+def as_output(out: Value) -> Array:
     if isinstance(out, np.ndarray):
         raise NoLowering("a write to an array that is not traced cannot be compiled")
     if not isinstance(out, Array):
@@ -21,7 +22,7 @@ def as_output(out: Any) -> Array:
     return out
 
 
-def deliver(value: Any, out: Any, casting: Any = "same_kind") -> Any:
+def deliver(value: Value, out: Value, casting: Value = "same_kind") -> Any:
     """A function's result, or if it was given an `out` of the result's shape, that with the result in it."""
     (out,) = out if isinstance(out, tuple) else (out,)
     if out is None:
@@ -42,7 +43,7 @@ def check_casting(source: DType, target: DType, casting: Any) -> None:
             raise TypeError(f"Cannot cast from {source!r} to {target!r} according to the rule {casting!r}")
 
 
-def as_mask(where: Any) -> Any:
+def as_mask(where: Value) -> Any:
     """A `where` argument: True, or an operand that is cast to bool without loss."""
     mask = as_operand(where)
     if isinstance(where, (Array, np.ndarray)):

@@ -16,6 +16,7 @@ from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Unsupported
 from varjit.tracer.numpy_rules import call, rule
 from varjit.tracer.numpy_rules.conversion import apply, as_array, as_dtype, is_python_number, is_scalar
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, Storage, scalar, type_of
 
 
@@ -50,7 +51,7 @@ class Reinterpreted(Storage):
         Array(self.source, IndexMap.identity(var.shape)).write(self.merge(self.source.var, var))
 
 
-def _part(name: str, val: Any) -> Any:
+def _part(name: str, val: Value) -> Any:
     if is_python_number(val) and type_of(val) is not complex:
         kind = int if type_of(val) is bool else type_of(val)
         return call(kind, val) if name == "real" else kind(0)
@@ -90,7 +91,7 @@ def _bitcast(dtype: DType, var: Var) -> Var:
 
 
 @rule(np.ndarray.view)
-def _view(a: Any, /, dtype: Any = None, type: Any = None) -> Any:
+def _view(a: Value, /, dtype: Value = None, type: Value = None) -> Any:
     array = as_array(a)
     if inspect.isclass(dtype) and issubclass(dtype, np.ndarray):
         dtype, type = None, dtype

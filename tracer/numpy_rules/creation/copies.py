@@ -22,6 +22,7 @@ from varjit.tracer.numpy_rules.indexing.overlap import copy_into
 from varjit.tracer.numpy_rules.indexing.subscripts import as_target, without_leading_ones
 from varjit.tracer.numpy_rules.outputs import as_mask, check_casting
 from varjit.tracer.numpy_rules.shapes.reshaping import expand_dims
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array
 
 _NO_COPY = "Unable to avoid copy while creating an array as requested."
@@ -45,7 +46,13 @@ def _converted(array: Array, dtype: DType, letter: str, copy: bool | None) -> Ar
 
 @rule(np.array)
 def array(
-    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: Any = False, ndmin: Any = 0
+    object: Value,
+    dtype: Value = None,
+    *,
+    copy: Value = True,
+    order: Value = "K",
+    subok: Value = False,
+    ndmin: Value = 0,
 ) -> Array:
     letter, copy = layout.order_letter(order, "K"), static(copy)
     if isinstance(copy, np._CopyMode):
@@ -64,33 +71,39 @@ def array(
 
 
 @rule(np.asarray, np.asanyarray)
-def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Array:
+def asarray(a: Value, dtype: Value = None, order: Value = None, *, copy: Value = None) -> Array:
     return array(a, dtype, copy=copy, order=order)
 
 
 @rule(np.ascontiguousarray)
-def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
+def ascontiguousarray(a: Value, dtype: Value = None) -> Array:
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
 @rule(np.asfortranarray)
-def asfortranarray(a: Any, dtype: Any = None) -> Array:
+def asfortranarray(a: Value, dtype: Value = None) -> Array:
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
 @rule(np.copy)
-def _copy(a: Any, order: Any = "K", subok: Any = False) -> Array:
+def _copy(a: Value, order: Value = "K", subok: Value = False) -> Array:
     return array(a, order=order)
 
 
 @rule(np.ndarray.copy)
-def _copy_method(a: Any, /, order: Any = "C") -> Any:
+def _copy_method(a: Value, /, order: Value = "C") -> Any:
     return a if is_scalar(a) else array(a, order=order)
 
 
 @rule(np.ndarray.astype)
 def astype(
-    a: Any, /, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True
+    a: Value,
+    /,
+    dtype: Value,
+    order: Value = "K",
+    casting: Value = "unsafe",
+    subok: Value = True,
+    copy: Value = True,
 ) -> Any:
     dtype = as_dtype(dtype)
     check_casting(dtype_of(a), dtype, casting)
@@ -100,14 +113,14 @@ def astype(
 
 
 @rule(np.astype)
-def _astype_function(x: Any, dtype: Any, /, *, copy: Any = True) -> Any:
+def _astype_function(x: Value, dtype: Value, /, *, copy: Value = True) -> Any:
     if is_python_number(x) or isinstance(x, (list, tuple)):
         raise Raises(TypeError("Input should be a NumPy array or scalar."))
     return astype(x, dtype, copy=copy)
 
 
 @rule(np.copyto)
-def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+def copyto(dst: Any, src: Value, casting: Value = "same_kind", where: Value = True) -> None:
     mask, value = as_mask(where), as_operand(src)  # NumPy checks these before the destination.
     is_read_only = isinstance(dst, Array) and not dst.writeable
     if (

@@ -1,7 +1,6 @@
 """Arrays of one value or none: `empty`, `zeros`, `ones`, `full`, their `_like` forms, and `fill`."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -23,16 +22,17 @@ from varjit.tracer.numpy_rules.conversion import (
     result_type,
 )
 from varjit.tracer.numpy_rules.indexing.subscripts import as_one_element, as_target, without_leading_ones
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, Order
 
 
 @rule(np.ndarray.fill)
-def _fill(a: Any, value: Any, /) -> None:
+def _fill(a: Value, value: Value, /) -> None:
     target = as_target(a)
     broadcasting.assign(target, Array.of(as_one_element(value, target.dtype)))
 
 
-def _new(shape: Shape, dtype: DType, order: Order, fill: Any) -> Array:
+def _new(shape: Shape, dtype: DType, order: Order, fill: Value) -> Array:
     """A new array, which is left empty if `fill` is None."""
     check_size(shape, dtype)
     if fill is None:
@@ -46,7 +46,7 @@ def _new(shape: Shape, dtype: DType, order: Order, fill: Any) -> Array:
     return broadcasting.spread(broadcasting.aligned(value, dtype, shape, order), shape, order)
 
 
-def _fresh(fill: Any, shape: Any, dtype: Any = None, order: Any = "C") -> Array:
+def _fresh(fill: Value, shape: Value, dtype: Value = None, order: Value = "C") -> Array:
     extents, letter = as_shape(shape), layout.order_letter(order, "C")
     if letter not in "CF":
         raise Raises(ValueError("only 'C' or 'F' order is permitted"))
@@ -54,7 +54,7 @@ def _fresh(fill: Any, shape: Any, dtype: Any = None, order: Any = "C") -> Array:
 
 
 def _modelled(
-    fill: Any, a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None
+    fill: Value, a: Value, dtype: Value = None, order: Value = "K", subok: Value = True, shape: Value = None
 ) -> Array:
     model, letter = as_array(a), layout.order_letter(order, "K")
     extents = model.extents if shape is None else as_shape(shape)
@@ -73,13 +73,18 @@ for _fill_value, _function, _like in [
 
 
 @rule(np.full)
-def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Array:
+def full(shape: Value, fill_value: Value, dtype: Value = None, order: Value = "C") -> Array:
     fill = as_operand(fill_value)
     return _fresh(fill, shape, dtype_of(fill) if dtype is None else dtype, order)
 
 
 @rule(np.full_like)
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None
+    a: Value,
+    fill_value: Value,
+    dtype: Value = None,
+    order: Value = "K",
+    subok: Value = True,
+    shape: Value = None,
 ) -> Array:
     return _modelled(as_operand(fill_value), a, dtype, order, subok, shape)

@@ -31,11 +31,12 @@ from varjit.tracer.numpy_rules.conversion import (
 )
 from varjit.tracer.numpy_rules.creation.ranges import linspace
 from varjit.tracer.numpy_rules.shapes.reshaping import broadcast_arrays
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size
 
 
 @rule(np.meshgrid)
-def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Array, ...]:
+def meshgrid(*xi: Value, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Array, ...]:
     one_of(copy, "copy", True)
     places = list(range(len(xi)))
     if one_of(indexing, "indexing", "xy", "ij") == "xy":
@@ -52,7 +53,7 @@ def _coordinates(shape: Shape, dtype: Any) -> list[Array]:
 
 
 @rule(np.indices)
-def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
+def indices(dimensions: Value, dtype: Value = int, sparse: bool = False) -> Any:
     if is_scalar(dimensions):
         raise NoLowering("dimensions must be a sequence")
     shape = as_shape(dimensions)
@@ -64,7 +65,7 @@ def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
 
 
 @rule(np.fromfunction)
-def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+def fromfunction(function: Value, shape: Value, *, dtype: Value = float, **kwargs: Value) -> Any:
     if is_scalar(shape) or "like" in kwargs:
         raise NoLowering("the shape must be a sequence, and the result an ndarray")
     return current().supervisor.call_function(
@@ -73,8 +74,8 @@ def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any
 
 
 @rule(np.ix_)
-def open_mesh(*args: Any) -> tuple[Array, ...]:
-    def line(sequence: Any) -> Array:
+def open_mesh(*args: Value) -> tuple[Array, ...]:
+    def line(sequence: Value) -> Array:
         array = as_array(sequence, INDEX if isinstance(sequence, (list, tuple)) and not sequence else None)
         refuse(ValueError("Cross index must be 1 dimensional"), array.ndim != 1)
         return call(np.flatnonzero, array) if array.dtype.kind == "b" else array
@@ -82,7 +83,7 @@ def open_mesh(*args: Any) -> tuple[Array, ...]:
     return tuple(lying_along(line(sequence), axis, len(args)) for axis, sequence in enumerate(args))
 
 
-def _spacing(key: Any) -> tuple[Any, Any, Any, tuple[Any, ...]]:
+def _spacing(key: Value) -> tuple[Any, Any, Any, tuple[Any, ...]]:
     """A slice's start, step and count, and the numbers that set the dtype. An imaginary step is a count."""
     if not isinstance(key, slice) or key.stop is None:
         raise NoLowering("a grid is made of slices that have an end")
@@ -105,7 +106,7 @@ def grid_line(key: slice) -> Array:
 
 
 @rule(type(np.mgrid).__getitem__)
-def grid(maker: Any, key: Any) -> Any:
+def grid(maker: Any, key: Value) -> Any:
     """`np.mgrid[key]` and `np.ogrid[key]`."""
     if isinstance(key, slice) and (key.step is None or dtype_of(key.step).kind != "c"):
         return grid_line(key)

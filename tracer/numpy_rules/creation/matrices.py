@@ -22,52 +22,53 @@ from varjit.tracer.numpy_rules.composing import (
 )
 from varjit.tracer.numpy_rules.conversion import as_array, as_dtype, as_shape, as_size, is_scalar, static
 from varjit.tracer.numpy_rules.shapes.strided_views import diagonal
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size
 
 
-def _offsets(rows: Any, columns: Any = None) -> Array:
+def _offsets(rows: Value, columns: Value = None) -> Array:
     """Which diagonal each element lies on."""
     shape = as_shape((rows, rows if columns is None else columns))
     return tabulated(shape, lambda row, column: column - row)
 
 
 @rule(np.eye)
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: str = "C") -> Array:
+def eye(N: Value, M: Value = None, k: Value = 0, dtype: Value = float, order: str = "C") -> Array:
     ones = _offsets(N, M) == from_size(as_size(k))
     return ones.astype(as_dtype(dtype), order=one_of(order, "order", "C", "F"))
 
 
 @rule(np.identity)
-def identity(n: Any, dtype: Any = None) -> Array:
+def identity(n: Any, dtype: Value = None) -> Array:
     return eye(n, dtype=dtype)
 
 
 @rule(np.tri)
-def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
+def tri(N: Value, M: Value = None, k: Value = 0, dtype: Value = float) -> Array:
     extents = (from_size(current().facts.maximum(as_size(n), 0)) for n in (N, N if M is None else M))
     return (_offsets(*extents) <= from_size(as_size(k))).astype(as_dtype(dtype))
 
 
-def _matrices(m: Any) -> Array:
+def _matrices(m: Value) -> Array:
     array = as_array(m)
     refuse(TypeError("a triangle needs an array of at least one dimension"), not array.ndim)
     return array
 
 
 @rule(np.tril)
-def tril(m: Any, k: Any = 0) -> Array:
+def tril(m: Value, k: Value = 0) -> Array:
     array = _matrices(m)
     return call(np.where, _offsets(*array.shape[-2:]) <= k, array, array.dtype.type(0))
 
 
 @rule(np.triu)
-def triu(m: Any, k: Any = 0) -> Array:
+def triu(m: Value, k: Value = 0) -> Array:
     array = _matrices(m)
     return call(np.where, _offsets(*array.shape[-2:]) >= k, array, array.dtype.type(0))
 
 
 @rule(np.diag)
-def diag(v: Any, k: Any = 0) -> Array:
+def diag(v: Value, k: Value = 0) -> Array:
     array = as_array(v)
     refuse(ValueError("Input must be 1- or 2-d."), array.ndim not in (1, 2))
     if array.ndim == 2:
@@ -84,7 +85,7 @@ def diag(v: Any, k: Any = 0) -> Array:
 
 
 @rule(np.diagflat)
-def diagflat(v: Any, k: Any = 0) -> Array:
+def diagflat(v: Value, k: Value = 0) -> Array:
     return diag(flattened(v), k)
 
 
@@ -94,7 +95,7 @@ def _require_cube(array: Array) -> None:
 
 
 @rule(np.fill_diagonal)
-def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+def fill_diagonal(a: Value, val: Value, wrap: bool = False) -> None:
     one_of(wrap, "wrap", False)
     if not isinstance(a, Array):
         raise NoLowering("a write to an array that is not traced cannot be compiled")
@@ -111,12 +112,12 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
 
 
 @rule(np.tril_indices)
-def tril_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
+def tril_indices(n: Value, k: Value = 0, m: Value = None) -> tuple[Array, ...]:
     return tuple(index.copy() for index in call(np.nonzero, tri(n, m, k, bool)))
 
 
 @rule(np.triu_indices)
-def triu_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
+def triu_indices(n: Value, k: Any = 0, m: Value = None) -> tuple[Array, ...]:
     return tuple(index.copy() for index in call(np.nonzero, ~tri(n, m, k - 1, bool)))
 
 
@@ -126,24 +127,24 @@ def _rows_and_columns(arr: Any) -> tuple[Any, ...]:
 
 
 @rule(np.tril_indices_from)
-def tril_indices_from(arr: Any, k: Any = 0) -> tuple[Array, ...]:
+def tril_indices_from(arr: Value, k: Value = 0) -> tuple[Array, ...]:
     rows, columns = _rows_and_columns(arr)
     return tril_indices(rows, k, columns)
 
 
 @rule(np.triu_indices_from)
-def triu_indices_from(arr: Any, k: Any = 0) -> tuple[Array, ...]:
+def triu_indices_from(arr: Value, k: Value = 0) -> tuple[Array, ...]:
     rows, columns = _rows_and_columns(arr)
     return triu_indices(rows, k, columns)
 
 
 @rule(np.diag_indices)
-def diag_indices(n: Any, ndim: Any = 2) -> tuple[Array, ...]:
+def diag_indices(n: Value, ndim: Value = 2) -> tuple[Array, ...]:
     return (positions(current().facts.maximum(as_size(n), 0)),) * static(ndim)
 
 
 @rule(np.diag_indices_from)
-def diag_indices_from(arr: Any) -> tuple[Array, ...]:
+def diag_indices_from(arr: Value) -> tuple[Array, ...]:
     array = as_array(arr)
     refuse(ValueError("input array must be at least 2-d"), array.ndim < 2)
     _require_cube(array)
@@ -151,7 +152,7 @@ def diag_indices_from(arr: Any) -> tuple[Array, ...]:
 
 
 @rule(np.vander)
-def vander(x: Any, N: Any = None, increasing: bool = False) -> Array:
+def vander(x: Value, N: Value = None, increasing: bool = False) -> Array:
     array = as_array(x)
     refuse(ValueError("x must be a one-dimensional array or sequence."), array.ndim != 1)
     (count,) = array.extents if N is None else as_shape(N)

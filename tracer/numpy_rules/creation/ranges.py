@@ -30,11 +30,12 @@ from varjit.tracer.numpy_rules.conversion import (
 )
 from varjit.tracer.numpy_rules.indexing.positions import count_steps
 from varjit.tracer.numpy_rules.shapes.transposing import moveaxis
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size
 
 
 @rule(np.arange)
-def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Array:
+def arange(start: Value = None, stop: Value = None, step: Value = None, dtype: Value = None) -> Array:
     if stop is None:
         start, stop = None, start
     given = [0 if start is None else start, stop, 1 if step is None else step]
@@ -49,7 +50,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     return Array.of(var)
 
 
-def _whole_range(dtype: DType, start: Any, stop: Any, step: Any) -> Var:
+def _whole_range(dtype: DType, start: Value, stop: Value, step: Value) -> Var:
     context = current()
     first, stride = as_size(call(int, start)), as_size(call(int, step))
     distance = as_size(call(operator.sub, call(int, stop), call(int, start)))
@@ -63,7 +64,7 @@ def _whole_range(dtype: DType, start: Any, stop: Any, step: Any) -> Var:
     return context.builder.cast(context.builder.index(first + stride * axes(shape)[0], shape), dtype)
 
 
-def _stepped_range(dtype: DType, start: Any, stop: Any, step: Any) -> Var:
+def _stepped_range(dtype: DType, start: Value, stop: Value, step: Value) -> Var:
     """NumPy stores the first two elements, and makes the rest from their difference."""
     builder = current().builder
     steps = call(operator.truediv, call(operator.sub, stop, start), step)
@@ -73,7 +74,7 @@ def _stepped_range(dtype: DType, start: Any, stop: Any, step: Any) -> Var:
     return apply("add", first, apply("multiply", counter, apply("subtract", second, first)))
 
 
-def _with_last(values: Array, last: Any) -> Array:
+def _with_last(values: Array, last: Value) -> Array:
     """Values whose last row is replaced, unless it is also the first."""
     row = lying_along(positions(values.extents[0]), 0, values.ndim)
     return call(np.where, row == from_size(current().facts.maximum(values.extents[0] - 1, 1)), last, values)
@@ -81,13 +82,13 @@ def _with_last(values: Array, last: Any) -> Array:
 
 @rule(np.linspace)
 def linspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
+    start: Value,
+    stop: Value,
+    num: Value = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Any = None,
-    axis: Any = 0,
+    dtype: Value = None,
+    axis: Value = 0,
 ) -> Any:
     (count,), endpoint = as_shape(from_size(as_size(num))), bool(static(endpoint))
     working = result_type(result_type(as_operand(start), as_operand(stop)), 1.0)
@@ -108,13 +109,13 @@ def linspace(
 
 @rule(np.logspace)
 def logspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
+    start: Value,
+    stop: Value,
+    num: Value = 50,
     endpoint: bool = True,
-    base: Any = 10.0,
-    dtype: Any = None,
-    axis: Any = 0,
+    base: Value = 10.0,
+    dtype: Value = None,
+    axis: Value = 0,
 ) -> Array:
     if not is_scalar(base):
         raise NoLowering("several bases have no compiled form")
@@ -124,7 +125,7 @@ def logspace(
 
 @rule(np.geomspace)
 def geomspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: Any = 0
+    start: Value, stop: Value, num: Value = 50, endpoint: bool = True, dtype: Value = None, axis: Value = 0
 ) -> Array:
     start, stop = as_array(start), as_array(stop)
     require((start != 0) & (stop != 0), ValueError, "Geometric sequence cannot include zero")

@@ -11,10 +11,11 @@ from varjit.tracer.errors import NoLowering
 from varjit.tracer.numpy_rules import rule
 from varjit.tracer.numpy_rules.composing import choice, tabulated
 from varjit.tracer.numpy_rules.conversion import FLOAT, as_size, dtype_of, extents_of
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size
 
 
-def _window(taper: Callable[[Array, Any], Array], M: Any) -> Array:
+def _window(taper: Callable[[Array, Any], Array], M: Value) -> Array:
     """`taper` gets positions from `-width` to `width`."""
     if extents_of(M) or dtype_of(M).kind not in "iu":
         raise NoLowering("a window's length must be an integer")
@@ -23,7 +24,7 @@ def _window(taper: Callable[[Array, Any], Array], M: Any) -> Array:
     return choice(from_size(length) == 1, 1.0, taper(place, from_size(length - 1)))
 
 
-def _cosine(place: Array, width: Any, harmonic: float = 1.0) -> Array:
+def _cosine(place: Array, width: Value, harmonic: float = 1.0) -> Array:
     return np.cos(harmonic * np.pi * place / width)
 
 

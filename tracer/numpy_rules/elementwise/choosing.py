@@ -24,11 +24,12 @@ from varjit.tracer.numpy_rules.elementwise.ufuncs import apply_ufunc, resolve
 from varjit.tracer.numpy_rules.indexing.index_arrays import nonzero
 from varjit.tracer.numpy_rules.integer_bounds import limits
 from varjit.tracer.numpy_rules.outputs import as_output, check_casting
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, type_of
 
 
 @rule(np.where)
-def where(condition: Any, /, *choices: Any) -> Any:
+def where(condition: Value, /, *choices: Value) -> Any:
     if not choices:
         return nonzero(condition)
     if len(choices) != 2:
@@ -45,7 +46,13 @@ def where(condition: Any, /, *choices: Any) -> Any:
 
 @rule(np.clip)
 def clip(
-    a: Any, a_min: Any = NO_VALUE, a_max: Any = NO_VALUE, out: Any = None, *, min: Any = None, max: Any = None
+    a: Value,
+    a_min: Value = NO_VALUE,
+    a_max: Value = NO_VALUE,
+    out: Value = None,
+    *,
+    min: Value = None,
+    max: Value = None,
 ) -> Any:
     if (a_min is NO_VALUE) != (a_max is NO_VALUE):
         raise Raises(TypeError("clip() needs both of a_min and a_max, or neither"))
@@ -57,7 +64,7 @@ def clip(
 
 
 @rule(np.ndarray.clip)
-def _clip_method(a: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Any:
+def _clip_method(a: Value, /, min: Value = None, max: Value = None, out: Any = None) -> Any:
     array = as_array(a)
     low, high = _within(array, min, 0), _within(array, max, 1)
     if low is None and high is None:
@@ -81,7 +88,7 @@ def _clip_method(a: Any, /, min: Any = None, max: Any = None, out: Any = None) -
     return out
 
 
-def _within(array: Array, bound: Any, side: int) -> Any:
+def _within(array: Array, bound: Value, side: int) -> Any:
     """A Python int beyond the array's dtype is no bound at all."""
     if array.dtype.kind not in "iu" or type_of(bound) is not int:
         return bound
@@ -92,7 +99,7 @@ def _within(array: Array, bound: Any, side: int) -> Any:
 
 
 @rule(np.select)
-def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
+def select(condlist: Any, choicelist: Any, default: Value = 0) -> Array:
     masks, options = [as_array(mask) for mask in condlist], [as_operand(option) for option in choicelist]
     refuse(ValueError("select needs as many choices as conditions"), not masks or len(masks) != len(options))
     refuse(TypeError("conditions should be boolean ndarrays"), any(mask.dtype != BOOL for mask in masks))
@@ -105,7 +112,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
 
 
 @rule(np.piecewise)
-def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Array:
+def piecewise(x: Value, condlist: Value, funclist: Any, *args: Value, **kw: Value) -> Array:
     array = as_array(x)
     if not array.ndim or not isinstance(condlist, (list, tuple)) or not all(map(np.ndim, condlist)):
         raise NoLowering("piecewise needs an array and a list of masks")

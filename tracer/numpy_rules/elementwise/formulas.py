@@ -33,6 +33,7 @@ from varjit.tracer.numpy_rules.conversion import (
     truth,
 )
 from varjit.tracer.numpy_rules.outputs import deliver
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array
 
 _EXACT_POWERS_OF_TEN = 22
@@ -42,7 +43,7 @@ _SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(12
 
 
 @rule(np.round, np.around, np.ndarray.round)
-def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
+def round_(a: Value, decimals: Value = 0, out: Value = None) -> Any:
     builder, array, digits = current().builder, as_array(a), static(decimals)
     if type(digits) is not int or abs(digits) > _EXACT_POWERS_OF_TEN or (digits and array.dtype.kind == "b"):
         raise NoLowering("rounding to these digits has no compiled form")
@@ -68,14 +69,14 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
 
 
 @rule(np.angle)
-def angle(z: Any, deg: Any = False) -> Any:
+def angle(z: Value, deg: Value = False) -> Any:
     array = as_array(z)
     turn = np.arctan2(array.imag, array.real) if array.dtype.kind == "c" else np.arctan2(0, array)
     return turn * (180 / np.pi) if static(deg) else turn
 
 
 @rule(np.sinc)
-def sinc(x: Any) -> Any:
+def sinc(x: Value) -> Any:
     turn = np.pi * as_array(x)
     tiny = np.finfo(turn.dtype).eps if turn.dtype.kind == "f" else 1e-20
     shifted = choice(turn != 0, turn, tiny)
@@ -87,11 +88,11 @@ def sinc(x: Any) -> Any:
 
 
 @rule(np.fix)
-def fix(x: Any, out: Any = None) -> Any:
+def fix(x: Value, out: Any = None) -> Any:
     return np.trunc(as_array(x), out=out)
 
 
-def _is_infinity(is_negative: bool, x: Any) -> Any:
+def _is_infinity(is_negative: bool, x: Value) -> Any:
     array = as_array(x)
     refuse(TypeError("the sign of a complex infinity is ambiguous"), array.dtype.kind == "c")
     return np.isinf(array) & (np.signbit(array) == is_negative)
@@ -102,18 +103,18 @@ rule(np.isneginf)(functools.partial(_is_infinity, True))
 
 
 @rule(np.isreal)
-def isreal(x: Any) -> Any:
+def isreal(x: Value) -> Any:
     return as_operand(x).imag == 0
 
 
 @rule(np.iscomplex)
-def iscomplex(x: Any) -> Any:
+def iscomplex(x: Value) -> Any:
     array = as_array(x)
     return array.imag != 0 if array.dtype.kind == "c" else filled(array.extents, False, bool)[()].copy()
 
 
 @rule(np.nan_to_num)
-def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def nan_to_num(x: Any, copy: Value = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     def finite(part: Array) -> Array:
         limits, mended = np.finfo(part.dtype), part.copy("K")
         np.copyto(mended, nan, where=np.isnan(part))
@@ -132,14 +133,14 @@ def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neg
 
 
 @rule(np.asarray_chkfinite)
-def asarray_chkfinite(a: Any, dtype: Any = None) -> Array:
+def asarray_chkfinite(a: Value, dtype: Value = None) -> Array:
     array = as_array(a, dtype)
     require(np.isfinite(array), ValueError, "array must not contain infs or NaNs")
     return array
 
 
 @rule(np.isclose)
-def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
+def isclose(a: Value, b: Value, rtol: Value = 1e-05, atol: Value = 1e-08, equal_nan: Value = False) -> Any:
     a, b, rtol, atol = map(as_operand, (a, b, rtol, atol))
     b = b * 1.0 if is_python_number(b) else cast(b, result_type(b, 1.0))
     near = call(np.less_equal, abs(a - b), atol + rtol * abs(b)) & call(np.isfinite, b)
@@ -150,12 +151,12 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any
 
 
 @rule(np.allclose)
-def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
+def allclose(a: Value, b: Value, rtol: Value = 1e-05, atol: Value = 1e-08, equal_nan: Value = False) -> Any:
     return truth(call(np.all, isclose(a, b, rtol, atol, equal_nan)))
 
 
 @rule(np.array_equal)
-def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+def array_equal(a1: Value, a2: Value, equal_nan: Value = False) -> Any:
     left, right = as_array(a1), as_array(a2)
     if left.ndim != right.ndim or any(mine != theirs for mine, theirs in zip(left.shape, right.shape)):
         return False

@@ -33,6 +33,7 @@ from varjit.tracer.numpy_rules.elementwise.arithmetic import (
 from varjit.tracer.numpy_rules.elementwise.ufuncs import apply_ufunc
 from varjit.tracer.numpy_rules.outputs import deliver
 from varjit.tracer.numpy_rules.scalars import python_numbers
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, Scalar, Traced, scalar, type_of
 
 _IN_PLACE = {
@@ -55,11 +56,11 @@ _UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": 
 _POWER_SHORTCUTS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
 
 
-def _is_known(*operands: Any) -> bool:
+def _is_known(*operands: Value) -> bool:
     return not any(isinstance(operand, (Traced, np.ndarray)) for operand in operands)
 
 
-def _evaluate(function: Any, *operands: Any) -> Any:
+def _evaluate(function: Any, *operands: Value) -> Any:
     with as_the_function():
         return function(*operands)
 
@@ -74,7 +75,7 @@ def _unary(name: str, value: Any) -> Any:
     return apply_ufunc(_UNARY[name], value)
 
 
-def _binary(name: str, left: Any, right: Any) -> Any:
+def _binary(name: str, left: Value, right: Value) -> Any:
     ufunc, function = _BINARY[name], getattr(operator, f"__{name}__")
     if _is_known(left, right):
         return _evaluate(function, left, right)
@@ -99,7 +100,7 @@ def _binary(name: str, left: Any, right: Any) -> Any:
     return apply_ufunc(ufunc, left, right)
 
 
-def _compares_as_complex_scalar(left: Any, right: Any) -> bool:
+def _compares_as_complex_scalar(left: Value, right: Value) -> bool:
     """NumPy calls the ufunc instead if both operands need a promotion, or if its bool comes first."""
     if not (is_scalar(left) and is_scalar(right)) or type_of(left) is np.bool_:
         return False
@@ -107,7 +108,7 @@ def _compares_as_complex_scalar(left: Any, right: Any) -> bool:
     return dtype.kind == "c" and dtype.type in (type_of(left), type_of(right))
 
 
-def _with_object(name: str, number: Scalar, other: Any) -> bool:
+def _with_object(name: str, number: Scalar, other: Value) -> bool:
     if name in ("eq", "ne"):
         return name == "ne"
     if isinstance(other, str):
@@ -116,7 +117,7 @@ def _with_object(name: str, number: Scalar, other: Any) -> bool:
     raise Raises(TypeError(f"unsupported operand type(s) for {name}: {names}"))
 
 
-def _power(base: Any, exponent: Any, out: Any = None) -> Any:
+def _power(base: Value, exponent: Any, out: Value = None) -> Any:
     """The operator differs from `np.power` for some exponents, and again for scalars."""
     if isinstance(base, Array) and base.dtype.kind == "b" and type_of(exponent) is int:
         exponent = static(exponent)  # Only squaring gives int8.
@@ -151,7 +152,7 @@ def _root_if(is_root: Var, base: Var, exponent: Var) -> Var:
     return builder.apply(ops.DifferentiateAs(), value, apply("power", base, exponent))
 
 
-def _in_place(name: str, target: Any, value: Any) -> Any:
+def _in_place(name: str, target: Value, value: Value) -> Any:
     if not isinstance(target, (Array, np.ndarray)):
         if isinstance(target, list):
             raise NoLowering("extending a list by an array cannot be compiled")
@@ -172,12 +173,12 @@ rule(pow)(functools.partial(_binary, "pow"))
 
 
 @rule(divmod)
-def _divmod(left: Any, right: Any, /) -> tuple[Any, Any]:
+def _divmod(left: Value, right: Value, /) -> tuple[Any, Any]:
     return _binary("floordiv", left, right), _binary("mod", left, right)
 
 
 @rule(operator.not_)
-def _not(value: Any, /) -> Any:
+def _not(value: Value, /) -> Any:
     holds = truth(value)
     if not isinstance(holds, Scalar):
         return not holds
@@ -187,7 +188,7 @@ def _not(value: Any, /) -> Any:
 
 
 @rule(operator.contains)
-def _contains(container: Any, item: Any, /) -> Any:
+def _contains(container: Value, item: Value, /) -> Any:
     if not isinstance(container, (Array, np.ndarray)):
         raise NoLowering("only membership of an array has a rule")
     return truth(call(np.any, _binary("eq", container, item)))

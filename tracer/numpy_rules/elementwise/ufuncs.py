@@ -25,6 +25,7 @@ from varjit.tracer.numpy_rules.conversion import (
 from varjit.tracer.numpy_rules.elementwise.arithmetic import power
 from varjit.tracer.numpy_rules.integer_bounds import limits
 from varjit.tracer.numpy_rules.outputs import as_mask, as_output
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, Scalar, Traced, scalar, type_of
 
 _COMPARISONS = frozenset([np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal])
@@ -72,7 +73,7 @@ def _home(ufunc: np.ufunc) -> str:
     return min(homes, key=len)
 
 
-def _promotion_key(operand: Any, all_weak: bool) -> Any:
+def _promotion_key(operand: Value, all_weak: bool) -> Any:
     is_weak = type_of(operand) in (int, float, complex) and not all_weak
     return type_of(operand) if is_weak else dtype_of(operand)
 
@@ -94,12 +95,12 @@ def _widen_comparison(operands: Sequence[Any], keys: Sequence[Any]) -> list[Any]
 def apply_ufunc(
     ufunc: np.ufunc,
     /,
-    *args: Any,
-    out: Any = None,
-    where: Any = True,
-    dtype: Any = None,
+    *args: Value,
+    out: Value = None,
+    where: Value = True,
+    dtype: Value = None,
     casting: str = "same_kind",
-    order: Any = None,
+    order: Value = None,
     subok: bool = True,
 ) -> Any:
     if ufunc.signature is not None:
@@ -140,7 +141,7 @@ def apply_ufunc(
     return results[0] if ufunc.nout == 1 else tuple(results)
 
 
-def _outputs(ufunc: np.ufunc, args: Sequence[Any], out: Any) -> list[Array | None]:
+def _outputs(ufunc: np.ufunc, args: Sequence[Value], out: Value) -> list[Array | None]:
     """The array that was given for each output, by position or by keyword."""
     given = args[ufunc.nin :] if out is None else out if isinstance(out, tuple) else (out,)
     fits = out is None or (len(args), len(given)) == (ufunc.nin, ufunc.nout)
@@ -149,7 +150,7 @@ def _outputs(ufunc: np.ufunc, args: Sequence[Any], out: Any) -> list[Array | Non
     return [None if item is None else as_output(item) for item in given] + [None] * (ufunc.nout - len(given))
 
 
-def _result_order(operands: Sequence[Any], ndim: int, letter: str) -> tuple[int, ...]:
+def _result_order(operands: Sequence[Value], ndim: int, letter: str) -> tuple[int, ...]:
     if letter == "K":
         return layout.iteration_order(operands, ndim)
     if letter == "A" and all(layout.is_contiguous(item, "F") for item in operands if isinstance(item, Array)):

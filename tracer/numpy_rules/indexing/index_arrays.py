@@ -16,11 +16,12 @@ from varjit.tracer.numpy_rules.composing import one_of, positions, refuse, requi
 from varjit.tracer.numpy_rules.conversion import apply, as_array, as_shape, as_var
 from varjit.tracer.numpy_rules.indexing.masks import true_positions
 from varjit.tracer.numpy_rules.indexing.take_and_put import as_indices, brought_inside
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size
 
 
 @rule(np.flatnonzero)
-def flatnonzero(a: Any) -> Array:
+def flatnonzero(a: Value) -> Array:
     return Array.of(true_positions(as_var(as_array(a), BOOL)))
 
 
@@ -38,7 +39,7 @@ def _interleaved(coordinates: Sequence[Array]) -> tuple[Array, ...]:
 
 
 @rule(np.nonzero, np.ndarray.nonzero)
-def nonzero(a: Any) -> tuple[Array, ...]:
+def nonzero(a: Value) -> tuple[Array, ...]:
     return _interleaved(_true_coordinates(as_array(a)))
 
 
@@ -53,7 +54,7 @@ def _true_coordinates(array: Array) -> tuple[Array, ...]:
 
 
 @rule(np.argwhere)
-def argwhere(a: Any) -> Array:
+def argwhere(a: Value) -> Array:
     array = as_array(a)
     if not array.ndim:
         raise NoLowering("argwhere of a scalar has no compiled form")
@@ -61,11 +62,11 @@ def argwhere(a: Any) -> Array:
 
 
 @rule(np.count_nonzero)
-def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def count_nonzero(a: Value, axis: Value = None, *, keepdims: bool = False) -> Any:
     return as_array(a, BOOL).sum(axis=axis, dtype=np.intp, keepdims=keepdims)
 
 
-def _fastest_first(shape: Any, order: Any) -> list[tuple[int, Size]]:
+def _fastest_first(shape: Value, order: Value) -> list[tuple[int, Size]]:
     numbered = list(enumerate(as_shape(shape)))
     if not numbered:
         raise NoLowering("a shape with no axes has no compiled form")
@@ -73,7 +74,7 @@ def _fastest_first(shape: Any, order: Any) -> list[tuple[int, Size]]:
 
 
 @rule(np.unravel_index)
-def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]:
+def unravel_index(indices: Value, shape: Value, order: str = "C") -> tuple[Any, ...]:
     rest, extents = as_array(as_indices(indices), INDEX), _fastest_first(shape, order)
     size = from_size(sizes.product(extent for _, extent in extents))
     require(
@@ -87,7 +88,7 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]
 
 
 @rule(np.ravel_multi_index)
-def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Any:
+def ravel_multi_index(multi_index: Any, dims: Value, mode: Value = "raise", order: str = "C") -> Any:
     indices = [as_array(as_indices(index), INDEX) for index in multi_index]
     extents = _fastest_first(dims, order)
     refuse(ValueError("multi_index needs one index for each axis"), len(indices) != len(extents))
@@ -102,7 +103,7 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
 
 
 @rule(np.trim_zeros)
-def trim_zeros(filt: Any, trim: str = "fb") -> Array:
+def trim_zeros(filt: Value, trim: str = "fb") -> Array:
     trim = one_of(trim, "trim", "fb", "bf", "f", "b")
     if not isinstance(filt, Array) or filt.ndim != 1:
         raise NoLowering("only 1-D arrays can be trimmed")

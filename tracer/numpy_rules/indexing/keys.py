@@ -17,6 +17,7 @@ from varjit.graph.sizes import Shape, Size
 from varjit.tracer.errors import Raises
 from varjit.tracer.numpy_rules.conversion import as_array, as_integer, is_scalar, is_traced
 from varjit.tracer.numpy_rules.indexing.positions import Stride, checked_position, stride
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, type_of
 
 _INVALID = (
@@ -74,18 +75,18 @@ def _classify(item: Any) -> Any:
     return array
 
 
-def _is_integer(item: Any) -> bool:
+def _is_integer(item: Value) -> bool:
     return is_scalar(item) or (isinstance(item, Array) and not item.extents and item.dtype.kind != "b")
 
 
-def _width(item: Any) -> int:
+def _width(item: Value) -> int:
     """How many axes of the array an item indexes."""
     if isinstance(item, Array) and item.dtype.kind == "b":
         return item.ndim
     return 0 if item is None or item is Ellipsis else 1
 
 
-def parse(extents: Shape, key: Any) -> Key:
+def parse(extents: Shape, key: Value) -> Key:
     items = [_classify(item) for item in (key if isinstance(key, tuple) else (key,))]
     spare = len(extents) - sum(map(_width, items))
     ellipses = sum(item is Ellipsis for item in items)

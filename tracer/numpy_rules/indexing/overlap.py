@@ -14,10 +14,11 @@ from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.context import current
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.numpy_rules import broadcasting, layout
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array
 
 
-def copy_into(target: Array, value: Any, mask: Any = True) -> None:
+def copy_into(target: Array, value: Any, mask: Value = True) -> None:
     """`target[...] = value`, or `np.copyto`, for a value that has no more axes than the target."""
     if not _may_read_its_writes(target, value):
         return broadcasting.assign(target, value, mask)
@@ -59,7 +60,7 @@ def _is_positive(size: Size) -> Size:
     return sizes.minimum(sizes.maximum(size, 0), 1) if decided is None else int(decided)
 
 
-def _may_read_its_writes(target: Array, value: Any) -> bool:
+def _may_read_its_writes(target: Array, value: Value) -> bool:
     """False where the index maps alone show that it does not, which needs no guard on strides."""
     if not isinstance(value, Array) or value.storage is not target.storage or type(target) is not Array:
         return False

@@ -1,6 +1,6 @@
 """From an index as Python writes it to a position that is inside the array, with as few checks as will do."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from varjit.tracer.errors import Raises
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules.conversion import apply, as_integer, as_size, checked_integer
 from varjit.tracer.numpy_rules.integer_bounds import bounds
+from varjit.tracer.objects import Value
 
 _UNSIGNED = np.dtype(np.uint64)
 _BEYOND_ANY_ARRAY = 2**62
@@ -106,7 +107,7 @@ def count_steps(distance: Size, step: Size) -> Size:
     return (current().facts.maximum(distance, 0) - 1) // step + 1
 
 
-def _clamp(bound: Any, extent: Size, least: Size, most: Size) -> Size:
+def _clamp(bound: Value, extent: Size, least: Size, most: Size) -> Size:
     context, found = current(), as_integer(bound)
     facts = context.facts
     if isinstance(found, int):

@@ -29,6 +29,7 @@ from varjit.tracer.numpy_rules.indexing.masks import true_positions, uncompresse
 from varjit.tracer.numpy_rules.indexing.overlap import copy_into
 from varjit.tracer.numpy_rules.indexing.positions import checked_positions, proven_position
 from varjit.tracer.numpy_rules.integer_bounds import formula
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, Order, Scalar, inverse, scalar, type_of
 
 _MASK_MISMATCH = "boolean index did not match indexed array: an axis has length {0} but the mask's has {1}"
@@ -154,7 +155,7 @@ class Selection:
         return True
 
 
-def _subscripted(container: Any) -> Array:
+def _subscripted(container: Value) -> Array:
     if is_python_number(container):
         raise Raises(TypeError(f"'{type_of(container).__name__}' object is not subscriptable"))
     if not isinstance(container, (Array, Scalar, np.ndarray)):
@@ -163,7 +164,7 @@ def _subscripted(container: Any) -> Array:
 
 
 @rule(operator.getitem, np.ndarray.__getitem__)
-def getitem(container: Any, key: Any, /) -> Any:
+def getitem(container: Value, key: Value, /) -> Any:
     array = _subscripted(container)
     parsed = parse(array.extents, key)
     if parsed.is_element:
@@ -176,7 +177,7 @@ def getitem(container: Any, key: Any, /) -> Any:
     )
 
 
-def as_target(container: Any) -> Array:
+def as_target(container: Value) -> Array:
     if is_scalar(container):
         raise Raises(TypeError(f"'{type_of(container).__name__}' object does not support item assignment"))
     if not isinstance(container, Array):
@@ -196,7 +197,7 @@ def without_leading_ones(value: Array, ndim: int) -> Array:
     return value.through(IndexMap(shape, (0,) * extra + axes(shape)))
 
 
-def as_one_element(value: Any, dtype: DType) -> Var:
+def as_one_element(value: Value, dtype: DType) -> Var:
     """What `array[i] = value` stores. Each kind of dtype has its own way with a sequence."""
     if is_scalar(value):
         return as_element(value, dtype)
@@ -210,7 +211,7 @@ def as_one_element(value: Any, dtype: DType) -> Var:
 
 
 @rule(operator.setitem, np.ndarray.__setitem__)
-def setitem(container: Any, key: Any, value: Any, /) -> None:
+def setitem(container: Value, key: Value, value: Value, /) -> None:
     array = as_target(container)
     parsed, is_list = parse(array.extents, key), isinstance(value, (list, tuple))
     if parsed.is_element:
@@ -238,7 +239,7 @@ def _write_picked(array: Array, key: Key, value: Array) -> None:
     selection.write(without_leading_ones(value, len(selection.shape)))
 
 
-def _put_flat(flat: Array, parsed: Key, key: Any, values: Array) -> None:
+def _put_flat(flat: Array, parsed: Key, key: Value, values: Array) -> None:
     """Through `.flat`, values are repeated or left over as `np.put` has it, and not broadcast."""
     flat = flat.through(IndexMap.identity(flat.extents))
     is_indices = len(parsed.pickers) == 1 and not parsed.pickers[0].is_mask

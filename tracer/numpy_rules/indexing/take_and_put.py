@@ -31,13 +31,14 @@ from varjit.tracer.numpy_rules.composing import (
 )
 from varjit.tracer.numpy_rules.conversion import as_array, as_axis, as_operand, is_scalar, result_type
 from varjit.tracer.numpy_rules.outputs import as_output, check_casting, deliver
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size
 
 _MOST_CHOICES = 63
 """NumPy broadcasts at most 64 arrays, and the index is one of them."""
 
 
-def as_indices(indices: Any, casting: str = "same_kind") -> Any:
+def as_indices(indices: Value, casting: str = "same_kind") -> Any:
     """Integers, of which bools are 0 and 1 here and not a mask."""
     if isinstance(indices, (list, tuple)) and not indices:
         return as_array(indices, INDEX)
@@ -49,7 +50,7 @@ def as_indices(indices: Any, casting: str = "same_kind") -> Any:
     return indices if is_scalar(indices) and array.dtype.kind != "b" else cast(array, INDEX)
 
 
-def brought_inside(indices: Any, extent: Size, mode: Any) -> Any:
+def brought_inside(indices: Value, extent: Size, mode: Value) -> Any:
     """Indices after NumPy's `mode`. With "raise" they are left for indexing to check."""
     if one_of(mode, "mode", "raise", "wrap", "clip") == "raise":
         return indices
@@ -63,7 +64,7 @@ def _same_dtype_out(value: Any, out: Any) -> Any:
     return deliver(value, out)
 
 
-def _taken(array: Array, axis: int, indices: Any) -> Any:
+def _taken(array: Array, axis: int, indices: Value) -> Any:
     """NumPy checks the indices once for each row. So where there may be none, they get an axis to lose."""
     facts, rows = current().facts, sizes.product(array.extents[:axis])
     if facts.named or facts.ensure(rows - 1):
@@ -76,13 +77,13 @@ def _taken(array: Array, axis: int, indices: Any) -> Any:
 
 
 @rule(np.take, np.ndarray.take)
-def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
+def take(a: Value, indices: Value, axis: Value = None, out: Value = None, mode: str = "raise") -> Any:
     array, axis = with_axis(a, axis)
     indices = brought_inside(as_indices(indices), array.extents[axis], mode)
     return _same_dtype_out(in_c_order(_taken(array, axis, indices)), out)
 
 
-def _key_along(array: Array, indices: Any, axis: int) -> tuple[Array, ...]:
+def _key_along(array: Array, indices: Value, axis: int) -> tuple[Array, ...]:
     indices = as_array(indices)
     refuse(IndexError("`indices` must be an integer array"), indices.dtype.kind not in "iu")
     refuse(ValueError("`indices` and `arr` must have as many dimensions"), indices.ndim != array.ndim)
@@ -93,27 +94,27 @@ def _key_along(array: Array, indices: Any, axis: int) -> tuple[Array, ...]:
 
 
 @rule(np.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
+def take_along_axis(arr: Value, indices: Value, axis: Value = -1) -> Array:
     array, axis = with_axis(arr, axis if axis is None else as_axis(axis, as_array(arr).ndim))
     return array[_key_along(array, indices, axis)]
 
 
 @rule(np.put_along_axis)
-def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+def put_along_axis(arr: Value, indices: Value, values: Value, axis: Value) -> None:
     if axis is None:
         raise NoLowering("axis=None has no compiled form")
     array = as_output(arr)
     array[_key_along(array, indices, as_axis(axis, array.ndim))] = values
 
 
-def _source_for(target: Array, values: Any) -> Array:
+def _source_for(target: Array, values: Value) -> Array:
     if isinstance(values, Array) and values.storage is target.storage:
         raise NoLowering("filling an array from itself in this way has no compiled form")
     return flattened(as_array(values, target.dtype))
 
 
 @rule(np.put, np.ndarray.put)
-def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+def put(a: Value, ind: Value, v: Value, mode: str = "raise") -> None:
     array, indices = as_output(a), flattened(as_indices(ind, "safe"))
     values, size = _source_for(array, v), sizes.product(array.extents)
     need_elements(size, "put")
@@ -129,14 +130,14 @@ def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     require(valid.size == indices.size, IndexError, message, array.size)
 
 
-def _mask_for(array: Array, mask: Any) -> Array:
+def _mask_for(array: Array, mask: Value) -> Array:
     mask = as_array(mask, BOOL)
     require(mask.size == array.size, ValueError, "mask and data must be the same size")
     return reshaped(mask, array.extents)
 
 
 @rule(np.putmask)
-def putmask(a: Any, /, mask: Any, values: Any) -> None:
+def putmask(a: Value, /, mask: Value, values: Value) -> None:
     array = as_output(a)
     if isinstance(values, Array):
         check_casting(values.dtype, array.dtype, "safe")
@@ -147,7 +148,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
 
 
 @rule(np.place)
-def place(arr: Any, mask: Any, vals: Any) -> None:
+def place(arr: Value, mask: Value, vals: Value) -> None:
     array = as_output(arr)
     if isinstance(vals, Array):
         check_casting(vals.dtype, array.dtype, "safe")
@@ -158,24 +159,24 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
 
 
 @rule(np.compress)
-def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Array:
+def compress(condition: Value, a: Value, axis: Value = None, out: Value = None) -> Array:
     mask = as_array(condition)
     refuse(ValueError("condition must be a 1-d array"), mask.ndim != 1)
     return take(a, np.flatnonzero(mask), axis, out)
 
 
 @rule(np.ndarray.compress)
-def compress_method(a: Any, condition: Any, axis: Any = None, out: Any = None) -> Array:
+def compress_method(a: Value, condition: Value, axis: Value = None, out: Value = None) -> Array:
     return compress(condition, a, axis, out)
 
 
 @rule(np.extract)
-def extract(condition: Any, arr: Any) -> Array:
+def extract(condition: Value, arr: Value) -> Array:
     return compress(flattened(condition), arr)
 
 
 @rule(np.choose, np.ndarray.choose)
-def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Any:
+def choose(a: Value, choices: Value, out: Value = None, mode: str = "raise") -> Any:
     if not isinstance(choices, (list, tuple, Array)) or is_scalar(choices):
         raise NoLowering("choices must be a sequence")
     refuse(ValueError(f"Need from 1 to {_MOST_CHOICES} choices."), not 0 < len(choices) <= _MOST_CHOICES)

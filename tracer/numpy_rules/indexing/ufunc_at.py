@@ -1,7 +1,6 @@
 """`ufunc.at`, which applies a ufunc in place once for each index, even where indices repeat."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -17,11 +16,12 @@ from varjit.tracer.numpy_rules.conversion import as_array
 from varjit.tracer.numpy_rules.elementwise.ufuncs import apply_ufunc, emit, is_numpy, resolve
 from varjit.tracer.numpy_rules.indexing.keys import parse
 from varjit.tracer.numpy_rules.indexing.subscripts import Selection, as_target
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array
 
 
 @rule(np.ufunc.at)
-def at(ufunc: np.ufunc, array: Any, key: Any, value: Any = None, /) -> None:
+def at(ufunc: np.ufunc, array: Value, key: Value, value: Value = None, /) -> None:
     if isinstance(array, Array) and not array.writeable:
         raise Unsupported(f"{ufunc.__name__}.at writes even to this read-only array", "give it a copy")
     target, values = as_target(array), [] if value is None else [as_array(value)]

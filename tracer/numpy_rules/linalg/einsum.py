@@ -23,6 +23,7 @@ from varjit.tracer.numpy_rules.broadcasting import same_extent
 from varjit.tracer.numpy_rules.composing import cast, refuse, reshaped
 from varjit.tracer.numpy_rules.conversion import as_array, as_dtype, decayed, result_type, static
 from varjit.tracer.numpy_rules.outputs import check_casting, deliver
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array
 
 
@@ -33,7 +34,7 @@ class _Labelled(NamedTuple):
     labels: str
 
 
-def _subscripts(operands: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+def _subscripts(operands: Sequence[Value]) -> tuple[str, Sequence[Any]]:
     """The subscripts as text, also where they were given as lists of numbers."""
     if isinstance(operands[0], str):
         return operands[0].replace(" ", ""), operands[1:]
@@ -153,7 +154,7 @@ def _contracted_all(terms: list[_Labelled], output: str, extents: dict[str, Size
 
 
 @rule(np.einsum)
-def einsum(*operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False) -> Any:
+def einsum(*operands: Value, out: Value = None, dtype: Value = None, optimize: Value = False) -> Any:
     refuse(ValueError("einsum needs subscripts and an operand"), len(operands) < 2)
     text, values = _subscripts(operands)
     arrays = [as_array(value) for value in values]
@@ -165,7 +166,7 @@ def einsum(*operands: Any, out: Any = None, dtype: Any = None, optimize: Any = F
     return _step(last[1], [arrays[place] for place in last[0]], out, dtype)
 
 
-def _path(text: str, arrays: Sequence[Array], optimize: Any) -> list[tuple[Sequence[int], str, Any]]:
+def _path(text: str, arrays: Sequence[Array], optimize: Value) -> list[tuple[Sequence[int], str, Any]]:
     """NumPy's own steps for these sizes: the operands that each takes, and its subscripts."""
     estimate = current().facts.estimate
     stand_ins = (np.broadcast_to(0, [max(estimate(n), 0) for n in array.extents]) for array in arrays)
@@ -175,7 +176,7 @@ def _path(text: str, arrays: Sequence[Array], optimize: Any) -> list[tuple[Seque
         raise NoLowering(f"NumPy finds no path for this einsum: {error}") from None
 
 
-def _step(text: str, arrays: Sequence[Array], out: Any, dtype: Any) -> Any:
+def _step(text: str, arrays: Sequence[Array], out: Value, dtype: Value) -> Any:
     """NumPy gives a pair to `multiply` or `matmul`, and lets the result keep the order that it gets there."""
     if len(arrays) != 2:
         return _at_once(text, arrays, out, dtype)
@@ -197,7 +198,7 @@ def _step(text: str, arrays: Sequence[Array], out: Any, dtype: Any) -> Any:
     return deliver(layout.copied(_seen_as(total, output, extents), order), out)
 
 
-def _at_once(text: str, arrays: Sequence[Array], out: Any, dtype: Any) -> Any:
+def _at_once(text: str, arrays: Sequence[Array], out: Value, dtype: Value) -> Any:
     terms, output = _parse(text, arrays)
     extents = _extents(terms)
     if len(terms) == 1 and set(output) == set(extents) and out is None and dtype is None:

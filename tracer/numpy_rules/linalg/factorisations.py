@@ -21,20 +21,21 @@ from varjit.tracer.numpy_rules import call, layout, rule
 from varjit.tracer.numpy_rules.broadcasting import aligned, broadcast_shapes, same_extent
 from varjit.tracer.numpy_rules.composing import cast, choice, need_elements, one_of, refuse, reshaped
 from varjit.tracer.numpy_rules.conversion import FLOAT, apply, as_array, static
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size
 
 _SINGULAR = "Singular matrix"
 _DIVERGED = "Eigenvalues did not converge"
 
 
-def as_matrices(a: Any) -> Array:
+def as_matrices(a: Value) -> Array:
     array = as_array(a)
     message = f"{array.ndim}-dimensional array given. Array must be at least two-dimensional"
     refuse(LinAlgError(message), array.ndim < 2)
     return array
 
 
-def _as_square(a: Any) -> tuple[Array, Size]:
+def _as_square(a: Value) -> tuple[Array, Size]:
     array = as_matrices(a)
     rows, columns = array.extents[-2:]
     order = same_extent(rows, columns, "Last 2 dimensions of the array must be square", LinAlgError)
@@ -84,32 +85,32 @@ def _run(
     return [layout.copied(a, (*order, *range(len(batch), a.ndim))) if a.ndim else a[()] for a in arrays]
 
 
-def _of_square(a: Any) -> tuple[list[tuple[Array, Type]], Type]:
+def _of_square(a: Value) -> tuple[list[tuple[Array, Type]], Type]:
     matrices, order = _as_square(a)
     core = Type(_result_dtype(matrices), (order, order))
     return [(matrices, core)], core
 
 
 @rule(np.linalg.inv)
-def inv(a: Any) -> Array:
+def inv(a: Value) -> Array:
     inputs, core = _of_square(a)
     return _run("inv", inputs, [core], _SINGULAR)[0]
 
 
 @rule(np.linalg.det)
-def det(a: Any) -> Any:
+def det(a: Value) -> Any:
     inputs, core = _of_square(a)
     return _run("det", inputs, [Type(core.dtype)])[0]
 
 
 @rule(np.linalg.slogdet)
-def slogdet(a: Any) -> Any:
+def slogdet(a: Value) -> Any:
     inputs, core = _of_square(a)
     return SlogdetResult(*_run("slogdet", inputs, [Type(core.dtype), Type(_real(core.dtype))]))
 
 
 @rule(np.linalg.cholesky)
-def cholesky(a: Any, /, *, upper: Any = False) -> Array:
+def cholesky(a: Value, /, *, upper: Value = False) -> Array:
     inputs, core = _of_square(a)
     return _run(
         "cholesky_up" if static(upper) else "cholesky_lo", inputs, [core], "Matrix is not positive definite"
@@ -117,7 +118,7 @@ def cholesky(a: Any, /, *, upper: Any = False) -> Array:
 
 
 @rule(np.linalg.solve)
-def solve(a: Any, b: Any) -> Array:
+def solve(a: Value, b: Value) -> Array:
     (matrices, order), sides = _as_square(a), as_array(b)
     refuse(ValueError("solve: the right-hand side does not have enough dimensions"), not sides.ndim)
     rows, *columns = sides.extents[-2:]
@@ -128,26 +129,26 @@ def solve(a: Any, b: Any) -> Array:
     return _run("solve" if columns else "solve1", inputs, [core], _SINGULAR)[0]
 
 
-def _triangle(letter: Any) -> str:
+def _triangle(letter: Value) -> str:
     return "lo" if one_of(letter, "UPLO", *"LlUu") in "Ll" else "up"
 
 
 @rule(np.linalg.eigh)
-def eigh(a: Any, UPLO: str = "L") -> Any:
+def eigh(a: Value, UPLO: str = "L") -> Any:
     inputs, core = _of_square(a)
     values = Type(_real(core.dtype), core.shape[:1])
     return EighResult(*_run(f"eigh_{_triangle(UPLO)}", inputs, [values, core], _DIVERGED))
 
 
 @rule(np.linalg.eigvalsh)
-def eigvalsh(a: Any, UPLO: str = "L") -> Array:
+def eigvalsh(a: Value, UPLO: str = "L") -> Array:
     inputs, core = _of_square(a)
     values = Type(_real(core.dtype), core.shape[:1])
     return _run(f"eigvalsh_{_triangle(UPLO)}", inputs, [values], _DIVERGED)[0]
 
 
 @rule(np.linalg.svd)
-def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False) -> Any:
+def svd(a: Value, full_matrices: Value = True, compute_uv: Value = True, hermitian: Value = False) -> Any:
     one_of(hermitian, "hermitian", False)
     matrices, failure = as_matrices(a), "SVD did not converge"
     dtype, (rows, columns) = _result_dtype(matrices), matrices.extents[-2:]
@@ -161,12 +162,12 @@ def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: An
 
 
 @rule(np.linalg.svdvals)
-def svdvals(x: Any, /) -> Array:
+def svdvals(x: Value, /) -> Array:
     return svd(x, compute_uv=False)
 
 
 @rule(np.linalg.pinv)
-def pinv(a: Any, rcond: Any = None) -> Array:
+def pinv(a: Value, rcond: Value = None) -> Array:
     matrices = as_matrices(a)
     need_elements(sizes.product(matrices.extents), "a pseudo-inverse")
     left, values, right = svd(matrices.conj(), full_matrices=False)
@@ -175,7 +176,7 @@ def pinv(a: Any, rcond: Any = None) -> Array:
 
 
 @rule(np.linalg.matrix_rank)
-def matrix_rank(A: Any, tol: Any = None) -> Any:
+def matrix_rank(A: Value, tol: Value = None) -> Any:
     matrices = as_array(A)
     if matrices.ndim < 2:
         return call(int, np.any(matrices != 0))
@@ -187,7 +188,7 @@ def matrix_rank(A: Any, tol: Any = None) -> Any:
 
 
 @rule(np.linalg.lstsq)
-def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
+def lstsq(a: Value, b: Value, rcond: Value = None) -> tuple[Any, ...]:
     matrix, given = as_array(a), as_array(b)
     sides = given[:, None] if given.ndim == 1 else given
     refuse(LinAlgError("Arrays must be two-dimensional"), (matrix.ndim, sides.ndim) != (2, 2))
@@ -212,7 +213,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
 
 
 @rule(np.linalg.matrix_power)
-def matrix_power(a: Any, n: Any) -> Array:
+def matrix_power(a: Value, n: Value) -> Array:
     matrices, exponent = _as_square(a)[0], static(n)
     if not isinstance(exponent, (int, np.integer)):
         raise NoLowering("the exponent must be an integer")

@@ -29,6 +29,7 @@ from varjit.tracer.numpy_rules.outputs import deliver
 from varjit.tracer.numpy_rules.reductions.folds import fold
 from varjit.tracer.numpy_rules.shapes.reshaping import expand_dims
 from varjit.tracer.numpy_rules.shapes.transposing import moveaxis
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array
 
 _MISMATCH = "shapes are not aligned: the axes to be contracted have lengths {0} and {1}"
@@ -93,7 +94,7 @@ def _inner(left: Array, right: Array, dtype: DType, conjugates: bool = False) ->
 
 
 def _operands(
-    name: str, left: Any, right: Any, ranks: tuple[int, int], dtype: Any
+    name: str, left: Value, right: Value, ranks: tuple[int, int], dtype: Value
 ) -> tuple[Array, Array, DType]:
     left, right = as_array(left), as_array(right)
     if left.ndim < ranks[0] or right.ndim < ranks[1]:
@@ -103,7 +104,7 @@ def _operands(
 
 
 @rule(np.matmul)
-def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
+def matmul(x1: Value, x2: Value, /, out: Value = None, *, dtype: Value = None) -> Any:
     left, right, dtype = _operands("matmul", x1, x2, (1, 1), dtype)
     if left.ndim == right.ndim == 1:
         return deliver(_inner(left, right, dtype), out)
@@ -117,19 +118,19 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
 
 
 @rule(np.linalg.matmul)
-def _matmul_in_linalg(x1: Any, x2: Any, /) -> Any:
+def _matmul_in_linalg(x1: Value, x2: Value, /) -> Any:
     return matmul(x1, x2)
 
 
 @rule(operator.matmul)
-def _matmul_operator(left: Any, right: Any, /) -> Any:
+def _matmul_operator(left: Value, right: Value, /) -> Any:
     if is_scalar(left) and is_scalar(right):
         raise Raises(TypeError("unsupported operand type(s) for @: two scalars"))
     return matmul(left, right)
 
 
 @rule(operator.imatmul)
-def _matmul_in_place(left: Any, right: Any, /) -> Any:
+def _matmul_in_place(left: Value, right: Value, /) -> Any:
     if is_scalar(left):
         return _matmul_operator(left, right)
     if as_array(right).ndim == 1:
@@ -142,25 +143,25 @@ def _conjugated(array: Array) -> Array:
 
 
 @rule(np.vecdot)
-def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: Any = -1, dtype: Any = None) -> Any:
+def vecdot(x1: Value, x2: Value, /, out: Value = None, *, axis: Value = -1, dtype: Value = None) -> Any:
     left, right, dtype = _operands("vecdot", x1, x2, (1, 1), dtype)
     return deliver(_inner(moveaxis(left, axis, -1), moveaxis(right, axis, -1), dtype, conjugates=True), out)
 
 
 @rule(np.linalg.vecdot)
-def _vecdot_in_linalg(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
+def _vecdot_in_linalg(x1: Value, x2: Value, /, *, axis: Value = -1) -> Any:
     return vecdot(x1, x2, axis=axis)
 
 
 @rule(np.matvec)
-def matvec(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
+def matvec(x1: Value, x2: Value, /, out: Value = None, *, dtype: Value = None) -> Any:
     left, right, dtype = _operands("matvec", x1, x2, (2, 1), dtype)
     product = _matrices(left, expand_dims(right, -1), dtype)
     return deliver(_dropping(product, [product.ndim - 1]), out)
 
 
 @rule(np.vecmat)
-def vecmat(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
+def vecmat(x1: Value, x2: Value, /, out: Value = None, *, dtype: Value = None) -> Any:
     left, right, dtype = _operands("vecmat", x1, x2, (1, 2), dtype)
     product = _matrices(expand_dims(_conjugated(left), -2), right, dtype)
     return deliver(_dropping(product, [product.ndim - 2]), out)
@@ -173,7 +174,7 @@ def _as_blas_scales(product: Array, factor: Array) -> Any:
 
 
 @rule(np.dot, np.ndarray.dot)
-def dot(a: Any, b: Any, out: Any = None) -> Any:
+def dot(a: Value, b: Value, out: Value = None) -> Any:
     left, right = as_array(a), as_array(b)
     by_blas = max(left.ndim, right.ndim) <= 2 and result_type(left, right).char in "fdFD"
     if not left.ndim or not right.ndim:

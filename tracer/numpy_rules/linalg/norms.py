@@ -21,10 +21,11 @@ from varjit.tracer.numpy_rules.composing import (
 from varjit.tracer.numpy_rules.conversion import FLOAT, as_array, as_axes, listed_axes, static
 from varjit.tracer.numpy_rules.linalg.factorisations import as_matrices, svdvals
 from varjit.tracer.numpy_rules.shapes.transposing import moveaxis
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array
 
 
-def _inexact(x: Any) -> Array:
+def _inexact(x: Value) -> Array:
     array = as_array(x)
     return array if array.dtype.kind in "fc" else cast(array, FLOAT)
 
@@ -61,7 +62,7 @@ def _matrix_norm(array: Array, order: Any, rows: int, columns: int) -> Any:
 
 
 @rule(np.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+def norm(x: Value, ord: Value = None, axis: Value = None, keepdims: Value = False) -> Any:
     array, order = _inexact(x), static(ord)
     reduced = listed_axes(axis, array.ndim)
     is_euclidean = axis is None and (order is None or (order, array.ndim) in ((2, 1), ("fro", 2), ("f", 2)))
@@ -76,19 +77,19 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
 
 
 @rule(np.linalg.vector_norm)
-def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
+def vector_norm(x: Value, /, *, axis: Value = None, keepdims: Value = False, ord: Value = 2) -> Any:
     array = _inexact(x)
     reduced = as_axes(axis, array.ndim)
     return with_reduced_axes(_vector_norm(array, static(ord), reduced), array.ndim, reduced, keepdims)
 
 
 @rule(np.linalg.matrix_norm)
-def matrix_norm(x: Any, /, *, keepdims: Any = False, ord: Any = "fro") -> Any:
+def matrix_norm(x: Value, /, *, keepdims: Value = False, ord: Value = "fro") -> Any:
     return norm(x, ord, (-2, -1), keepdims)
 
 
 @rule(np.linalg.cond)
-def cond(x: Any, p: Any = None) -> Any:
+def cond(x: Value, p: Value = None) -> Any:
     matrices, order = as_matrices(x), one_of(p, "p", None, 2, -2)
     need_elements(sizes.product(matrices.extents), "a condition number")
     if numpy_raises(np.linalg.LinAlgError, np.linalg.cond, [[np.nan]]):

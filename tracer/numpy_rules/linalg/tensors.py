@@ -23,16 +23,17 @@ from varjit.tracer.numpy_rules.composing import (
 from varjit.tracer.numpy_rules.conversion import as_array, as_shape_index, decayed, listed_axes, static
 from varjit.tracer.numpy_rules.shapes.strided_views import diagonal
 from varjit.tracer.numpy_rules.shapes.transposing import moveaxis
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array
 
 
 @rule(np.outer)
-def outer(a: Any, b: Any, out: Any = None) -> Array:
+def outer(a: Value, b: Value, out: Any = None) -> Array:
     return np.multiply(flattened(a)[:, None], flattened(b), out=out)
 
 
 @rule(np.linalg.outer)
-def outer_of_vectors(x1: Any, x2: Any, /) -> Array:
+def outer_of_vectors(x1: Value, x2: Value, /) -> Array:
     refuse(
         ValueError("Input arrays must be one-dimensional"), (as_array(x1).ndim, as_array(x2).ndim) != (1, 1)
     )
@@ -40,7 +41,7 @@ def outer_of_vectors(x1: Any, x2: Any, /) -> Array:
 
 
 @rule(np.kron)
-def kron(a: Any, b: Any) -> Any:
+def kron(a: Value, b: Value) -> Any:
     ndim = max(as_array(a).ndim, as_array(b).ndim)
     left, right = at_least(a, ndim), at_least(b, ndim)
     if not as_array(b).ndim:
@@ -50,7 +51,9 @@ def kron(a: Any, b: Any) -> Any:
 
 
 @rule(np.cross)
-def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Array:
+def cross(
+    a: Value, b: Value, axisa: Value = -1, axisb: Value = -1, axisc: Value = -1, axis: Value = None
+) -> Array:
     if axis is not None:
         axisa = axisb = axisc = axis
     left, right = moveaxis(having_axes(a, 1), axisa, -1), moveaxis(having_axes(b, 1), axisb, -1)
@@ -65,7 +68,7 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
 
 
 @rule(np.linalg.cross)
-def cross_in_space(x1: Any, x2: Any, /, *, axis: Any = -1) -> Array:
+def cross_in_space(x1: Value, x2: Value, /, *, axis: Value = -1) -> Array:
     checks_ranks = numpy_raises(ValueError, np.linalg.cross, 0, 0)
     sides = [having_axes(x, 1) if checks_ranks else as_array(x) for x in (x1, x2)]
     for length in [side.shape[as_shape_index(axis, side.ndim)] for side in sides]:
@@ -79,17 +82,17 @@ def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = 
 
 
 @rule(np.linalg.trace)
-def last_trace(x: Any, /, *, offset: Any = 0, dtype: Any = None) -> Any:
+def last_trace(x: Value, /, *, offset: Value = 0, dtype: Value = None) -> Any:
     return trace(x, offset, -2, -1, dtype)
 
 
 @rule(np.vdot)
-def vdot(a: Any, b: Any, /) -> Any:
+def vdot(a: Value, b: Value, /) -> Any:
     return np.dot(flattened(a).conj(), flattened(b))
 
 
 @rule(np.inner)
-def inner(a: Any, b: Any, /) -> Any:
+def inner(a: Value, b: Value, /) -> Any:
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
         return np.dot(left, right)
@@ -97,7 +100,7 @@ def inner(a: Any, b: Any, /) -> Any:
 
 
 @rule(np.tensordot, np.linalg.tensordot)
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
+def tensordot(a: Value, b: Value, axes: Any = 2) -> Array:
     left, right, axes = as_array(a), as_array(b), static(axes)
     mine, theirs = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     mine = listed_axes([as_shape_index(k, left.ndim) for k in np.ravel(mine)], left.ndim)

@@ -11,6 +11,7 @@ from varjit.tracer.numpy_rules import rule
 from varjit.tracer.numpy_rules.composing import need_elements, reshaped
 from varjit.tracer.numpy_rules.conversion import as_array, as_axis
 from varjit.tracer.numpy_rules.shapes.transposing import moveaxis
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array
 
 
@@ -25,7 +26,7 @@ def _each_row(function: Any, rows: Any, args: Any, kwargs: Any) -> Any:
 
 
 @rule(np.apply_along_axis)
-def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Array:
+def apply_along_axis(func1d: Value, axis: Value, arr: Value, *args: Value, **kwargs: Value) -> Array:
     array = as_array(arr)
     axis = as_axis(axis, array.ndim)
     *batch, length = (moved := moveaxis(array, axis, -1)).extents

@@ -31,10 +31,11 @@ from varjit.tracer.numpy_rules.conversion import (
 from varjit.tracer.numpy_rules.elementwise.ufuncs import apply_ufunc
 from varjit.tracer.numpy_rules.reductions.folds import reduce
 from varjit.tracer.numpy_rules.shapes.transposing import moveaxis
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, scalar
 
 
-def _count(array: Array, axis: Any, keepdims: Any, where: Any) -> Any:
+def _count(array: Array, axis: Value, keepdims: Value, where: Value) -> Any:
     """How many elements each result of a reduction has met, as NumPy's int64."""
     if where is True or where is NO_VALUE:
         return scalar(
@@ -47,7 +48,7 @@ def _count(array: Array, axis: Any, keepdims: Any, where: Any) -> Any:
     )
 
 
-def _divided(total: Any, count: Any) -> Any:
+def _divided(total: Value, count: Value) -> Any:
     """`total / count` in the total's own dtype."""
     dtype = dtype_of(total)
     if dtype == SINGLE and isinstance(count, np.generic) and float(np.float32(count)) == count:
@@ -59,7 +60,13 @@ def _divided(total: Any, count: Any) -> Any:
 
 @rule(np.mean, np.ndarray.mean)
 def mean(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+    a: Value,
+    axis: Value = None,
+    dtype: Value = None,
+    out: Value = None,
+    keepdims: Value = False,
+    *,
+    where: Value = True,
 ) -> Any:
     array = as_array(a)
     is_half = dtype is None and array.dtype == HALF
@@ -72,16 +79,16 @@ def mean(
 
 @rule(np.var, np.ndarray.var)
 def variance(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
+    a: Value,
+    axis: Value = None,
+    dtype: Value = None,
+    out: Value = None,
+    ddof: Value = 0,
+    keepdims: Value = False,
     *,
-    where: Any = True,
-    mean: Any = NO_VALUE,
-    correction: Any = NO_VALUE,
+    where: Value = True,
+    mean: Value = NO_VALUE,
+    correction: Value = NO_VALUE,
 ) -> Any:
     array = as_array(a)
     if correction is not NO_VALUE and static(ddof) != 0:
@@ -109,7 +116,7 @@ def _squared_magnitude(var: Var) -> Var:
 
 @rule(np.std, np.ndarray.std)
 @functools.wraps(variance, assigned=())
-def deviation(*args: Any, **kwargs: Any) -> Any:
+def deviation(*args: Value, **kwargs: Value) -> Any:
     spread = variance(*args, **kwargs)
     if isinstance(spread, Array):
         squares = Array.of(spread.read())
@@ -120,7 +127,7 @@ def deviation(*args: Any, **kwargs: Any) -> Any:
     return scalar(as_var(length_from(spread), dtype_of(spread)))
 
 
-def _weights_for(array: Array, weights: Array, axis: Any) -> Array:
+def _weights_for(array: Array, weights: Array, axis: Value) -> Array:
     """Weights of the array's shape, or of the shape of the reduced axes, so that they broadcast."""
     if weights.ndim == array.ndim and all(mine == theirs for mine, theirs in zip(weights.shape, array.shape)):
         return weights
@@ -135,7 +142,7 @@ def _weights_for(array: Array, weights: Array, axis: Any) -> Array:
 
 @rule(np.average)
 def average(
-    a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False
+    a: Value, axis: Value = None, weights: Value = None, returned: Value = False, *, keepdims: Value = False
 ) -> Any:
     array = as_array(a)
     axis = None if axis is None else listed_axes(axis, array.ndim)
@@ -157,7 +164,7 @@ def average(
 
 @rule(np.cov)
 def cov(
-    m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None, *, dtype: Any = None
+    m: Value, y: Value = None, rowvar: Value = True, bias: Any = False, ddof: Any = None, *, dtype: Any = None
 ) -> Array:
     given = [as_array(part) for part in (m, y) if part is not None]
     refuse(ValueError("m and y can have at most 2 dimensions"), any(part.ndim > 2 for part in given))
@@ -178,7 +185,7 @@ def cov(
 
 
 @rule(np.corrcoef)
-def corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
+def corrcoef(x: Value, y: Value = None, rowvar: Value = True, *, dtype: Value = None) -> Any:
     covariance = cov(x, y, rowvar, dtype=dtype)
     if not covariance.ndim:
         return covariance / covariance

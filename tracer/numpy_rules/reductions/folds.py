@@ -31,10 +31,11 @@ from varjit.tracer.numpy_rules.conversion import (
 )
 from varjit.tracer.numpy_rules.elementwise.ufuncs import apply_ufunc, is_numpy, resolve
 from varjit.tracer.numpy_rules.outputs import as_mask, as_output, check_casting, deliver
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array
 
 
-def _fold_dtype(ufunc: np.ufunc, array: Array, dtype: Any, out: Any) -> DType:
+def _fold_dtype(ufunc: np.ufunc, array: Array, dtype: Value, out: Value) -> DType:
     """The one dtype in which a ufunc is folded."""
     if ufunc.nin != 2 or ufunc.nout != 1:
         raise Raises(ValueError("reduce and accumulate are only supported for binary functions"))
@@ -52,13 +53,13 @@ def _fold_dtype(ufunc: np.ufunc, array: Array, dtype: Any, out: Any) -> DType:
     return loop[0]
 
 
-def _reduced_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+def _reduced_axes(axis: Value, ndim: int) -> tuple[int, ...]:
     if isinstance(axis, list):
         raise Raises(TypeError("'list' object cannot be interpreted as an integer"))
     return () if ndim == 0 and static(axis) in (0, -1) else as_axes(axis, ndim)
 
 
-def _is_set(flag: Any) -> bool:
+def _is_set(flag: Value) -> bool:
     return flag is not NO_VALUE and bool(static(flag))
 
 
@@ -116,13 +117,13 @@ def _is_one(extent: Size) -> bool:
 @rule(np.ufunc.reduce)
 def reduce(
     ufunc: np.ufunc,
-    array: Any,
-    axis: Any = 0,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = NO_VALUE,
-    where: Any = True,
+    array: Value,
+    axis: Value = 0,
+    dtype: Value = None,
+    out: Value = None,
+    keepdims: Value = False,
+    initial: Value = NO_VALUE,
+    where: Value = True,
 ) -> Any:
     context, name, array = current(), ufunc.__name__, as_array(array)
     builder, shape = context.builder, array.extents
@@ -157,7 +158,7 @@ def reduce(
 
 
 @rule(np.ufunc.accumulate)
-def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+def accumulate(ufunc: np.ufunc, array: Value, axis: Value = 0, dtype: Value = None, out: Value = None) -> Any:
     builder, array = current().builder, as_array(array)
     dtype = _fold_dtype(ufunc, array, dtype, out)
     if not array.ndim:
@@ -172,7 +173,7 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
 
 
 @rule(np.ufunc.outer)
-def outer(ufunc: np.ufunc, left: Any, right: Any, /, **options: Any) -> Any:
+def outer(ufunc: np.ufunc, left: Value, right: Value, /, **options: Any) -> Any:
     left, right = as_array(left), as_array(right)
     shape = (*left.extents, *(1,) * right.ndim)
     return apply_ufunc(ufunc, left.through(IndexMap(shape, axes(shape)[: left.ndim])), right, **options)
@@ -180,40 +181,48 @@ def outer(ufunc: np.ufunc, left: Any, right: Any, /, **options: Any) -> Any:
 
 def _total(
     ufunc: np.ufunc,
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = NO_VALUE,
-    where: Any = True,
+    a: Value,
+    axis: Value = None,
+    dtype: Value = None,
+    out: Value = None,
+    keepdims: Value = False,
+    initial: Value = NO_VALUE,
+    where: Value = True,
 ) -> Any:
     return reduce(ufunc, a, axis, dtype, out, keepdims, initial, where)
 
 
 def _extreme(
     ufunc: np.ufunc,
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = NO_VALUE,
-    where: Any = True,
+    a: Value,
+    axis: Value = None,
+    out: Value = None,
+    keepdims: Value = False,
+    initial: Value = NO_VALUE,
+    where: Value = True,
 ) -> Any:
     return reduce(ufunc, a, axis, None, out, keepdims, initial, where)
 
 
 def _test(
-    ufunc: np.ufunc, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+    ufunc: np.ufunc,
+    a: Value,
+    axis: Value = None,
+    out: Value = None,
+    keepdims: Value = False,
+    *,
+    where: Value = True,
 ) -> Any:
     return reduce(ufunc, a, axis, BOOL, out, keepdims, where=where)
 
 
-def _cumulative(ufunc: np.ufunc, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+def _cumulative(ufunc: np.ufunc, a: Value, axis: Value = None, dtype: Value = None, out: Value = None) -> Any:
     return accumulate(ufunc, *with_axis(a, axis), dtype, out)
 
 
-def _position(function: str, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+def _position(
+    function: str, a: Value, axis: Value = None, out: Value = None, *, keepdims: Value = False
+) -> Any:
     context, given = current(), as_array(a)
     array, along = with_axis(given, axis)
     message = f"attempt to get arg{function[:3]} of an empty sequence"
@@ -240,7 +249,7 @@ rule(np.argmin, np.ndarray.argmin)(functools.partial(_position, "minimum"))
 
 
 @rule(np.ptp)
-def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+def ptp(a: Value, axis: Value = None, out: Value = None, keepdims: Value = False) -> Any:
     array = as_array(a)
     return call(np.subtract, array.max(axis, out, keepdims), array.min(axis, None, keepdims), out)
 
@@ -248,12 +257,12 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any
 def _running(
     function: Any,
     neutral: int,
-    x: Any,
+    x: Value,
     /,
     *,
-    axis: Any = None,
-    dtype: Any = None,
-    include_initial: Any = False,
+    axis: Value = None,
+    dtype: Value = None,
+    include_initial: Value = False,
 ) -> Array:
     array = at_least(x, 1)
     refuse(ValueError("an array of several dimensions needs an axis"), axis is None and array.ndim > 1)

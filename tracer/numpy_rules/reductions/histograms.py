@@ -34,6 +34,7 @@ from varjit.tracer.numpy_rules.conversion import (
 from varjit.tracer.numpy_rules.creation.ranges import linspace
 from varjit.tracer.numpy_rules.integer_bounds import bounds, limits
 from varjit.tracer.numpy_rules.outputs import check_casting
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size
 
 _MOST_BINS = 2**44
@@ -49,7 +50,7 @@ def _totals(slots: Array, length: Size, weights: Array | None) -> Array:
 
 
 @rule(np.bincount)
-def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
+def bincount(x: Value, /, weights: Value = None, minlength: Value = 0) -> Array:
     context, slots, (least,) = current(), as_array(x), as_shape((minlength,))
     refuse(ValueError("bincount needs an array of one dimension"), slots.ndim != 1)
     if not isinstance(x, Array) and slots.dtype.kind not in "biu":
@@ -74,7 +75,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
     return _totals(slots, sizes.maximum(needed, least), weights)
 
 
-def _samples(a: Any) -> Array:
+def _samples(a: Value) -> Array:
     values = flattened(a)
     if values.dtype.kind not in "iuf":
         raise NoLowering("only real numbers can be counted into bins")
@@ -92,7 +93,7 @@ def _span(values: Array) -> tuple[Any, Any]:
     return choice(is_empty, 0, values.min(initial=most)), choice(is_empty, 1, values.max(initial=least))
 
 
-def _edges(values: Array, bins: Any, span: Any, dtype: Any = None) -> Array:
+def _edges(values: Array, bins: Value, span: Any, dtype: Value = None) -> Array:
     if isinstance(bins, str):
         raise NoLowering("estimating the number of bins has no compiled form")
     if not is_scalar(bins):
@@ -114,7 +115,7 @@ def _edges(values: Array, bins: Any, span: Any, dtype: Any = None) -> Array:
 
 
 @rule(np.histogram_bin_edges)
-def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Array:
+def histogram_bin_edges(a: Value, bins: Value = 10, range: Value = None) -> Array:
     edges = _edges(_samples(a), bins, range)
     if is_scalar(bins):
         require(edges[:-1] < edges[1:], ValueError, "Too many bins for data range.")
@@ -137,7 +138,7 @@ def _is_inside(values: Array, edges: Array) -> Array:
     return (values >= edges[0]) & (values <= edges[-1])
 
 
-def _weights(weights: Any, a: Any) -> Array | None:
+def _weights(weights: Value, a: Value) -> Array | None:
     if weights is None:
         return None
     weights, samples = as_array(weights), as_array(a)
@@ -149,7 +150,7 @@ def _weights(weights: Any, a: Any) -> Array | None:
 
 @rule(np.histogram)
 def histogram(
-    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+    a: Value, bins: Value = 10, range: Value = None, density: Value = None, weights: Value = None
 ) -> tuple[Array, Array]:
     values, weights, edges = _samples(a), _weights(weights, a), histogram_bin_edges(a, bins, range)
     count = edges.size - 1
@@ -169,7 +170,7 @@ def histogram(
 
 @rule(np.histogram2d)
 def histogram2d(
-    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+    x: Value, y: Value, bins: Value = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, Array, Array]:
     points = np.stack([_samples(x), _samples(y)])
     if as_array(x).ndim != 1 or as_array(y).ndim != 1 or (isinstance(bins, Array) and bins.size <= 2):

@@ -27,6 +27,7 @@ from varjit.tracer.numpy_rules.composing import (
 )
 from varjit.tracer.numpy_rules.conversion import as_array, as_axes, static
 from varjit.tracer.numpy_rules.shapes.transposing import moveaxis
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size, type_of
 
 _PLACES = {
@@ -42,7 +43,7 @@ _LONG_SLICE = 600
 """From this length on, NumPy's `nanmedian` gives C order whatever the input's is."""
 
 
-def _samples(a: Any, out: Any, overwrite_input: Any) -> Array:
+def _samples(a: Value, out: Value, overwrite_input: Value) -> Array:
     array = as_array(a)
     if static(overwrite_input):
         # What NumPy overwrites depends on the strides, and a host call is given a contiguous copy.
@@ -72,14 +73,14 @@ def _selected(rows: Array, ranks: Array) -> Array:
     return Array.of(current().builder.apply(ops.Select(), rows.read(), wanted))
 
 
-def _selected_pairs(rows: Array, lower: Any, upper: Any) -> tuple[Array, Array]:
+def _selected_pairs(rows: Array, lower: Any, upper: Value) -> tuple[Array, Array]:
     """Two sets of ranks of one shape, found in one pass."""
     ranks = np.concatenate([cast(lower, INDEX), cast(upper, INDEX)], axis=-1)
     found = _selected(rows, clamped(ranks, rows.extents[-1]))
     return found[..., : lower.shape[-1]], found[..., lower.shape[-1] :]
 
 
-def _poisoned(value: Any, rows: Array) -> Any:
+def _poisoned(value: Value, rows: Array) -> Any:
     """NaN wherever a row holds one."""
     if rows.dtype.kind != "f":
         return value
@@ -99,7 +100,7 @@ def _ordered_like(value: Any, rows: Array) -> Any:
 
 @rule(np.median)
 def median(
-    a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False
+    a: Value, axis: Value = None, out: Value = None, overwrite_input: Value = False, keepdims: Value = False
 ) -> Any:
     array = _samples(a, out, overwrite_input)
     reduced = as_axes(axis, array.ndim)
@@ -113,7 +114,7 @@ def median(
 
 @rule(np.nanmedian)
 def nanmedian(
-    a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False
+    a: Value, axis: Value = None, out: Value = None, overwrite_input: Value = False, keepdims: Value = False
 ) -> Any:
     array = _samples(a, out, overwrite_input)
     need_elements(sizes.product(array.extents), "nanmedian")
@@ -143,13 +144,13 @@ def _interpolated(rows: Array, places: Array, last: Any, is_weak: bool, is_linea
 def _quantile(
     whole: int,
     skips_nan: bool,
-    a: Any,
-    q: Any,
-    axis: Any = None,
-    out: Any = None,
-    overwrite_input: Any = False,
-    method: Any = "linear",
-    keepdims: Any = False,
+    a: Value,
+    q: Value,
+    axis: Value = None,
+    out: Value = None,
+    overwrite_input: Value = False,
+    method: Value = "linear",
+    keepdims: Value = False,
 ) -> Any:
     array, place_for = _samples(a, out, overwrite_input), _PLACES[one_of(method, "method", *_PLACES)]
     fractions = as_array(q) if whole == 1 else as_array(as_array(q) / whole)

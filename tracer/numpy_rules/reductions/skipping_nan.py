@@ -8,10 +8,11 @@ import numpy as np
 from varjit.tracer.numpy_rules import call, rule
 from varjit.tracer.numpy_rules.composing import cast, choice, length_from, refuse, require
 from varjit.tracer.numpy_rules.conversion import as_array, as_dtype
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array
 
 
-def _nan_as(value: Any, a: Any) -> Array:
+def _nan_as(value: Value, a: Value) -> Array:
     array = as_array(a)
     if array.dtype.kind not in "fc":
         return array
@@ -19,7 +20,7 @@ def _nan_as(value: Any, a: Any) -> Array:
     return call(np.where, np.isnan(copy), array.dtype.type(value), copy)
 
 
-def _skipping_nan(function: Any, neutral: int, a: Any, *args: Any, **kwargs: Any) -> Any:
+def _skipping_nan(function: Value, neutral: int, a: Value, *args: Value, **kwargs: Value) -> Any:
     return call(function, _nan_as(neutral, a), *args, **kwargs)
 
 
@@ -29,7 +30,7 @@ rule(np.nancumsum)(functools.partial(_skipping_nan, np.cumsum, 0))
 rule(np.nancumprod)(functools.partial(_skipping_nan, np.cumprod, 1))
 
 
-def _nan_extreme(ufunc: np.ufunc, a: Any, axis: Any = None, out: Any = None, **options: Any) -> Any:
+def _nan_extreme(ufunc: np.ufunc, a: Value, axis: Any = None, out: Any = None, **options: Any) -> Any:
     return ufunc.reduce(as_array(a), axis=axis, out=out, **options)
 
 
@@ -37,7 +38,7 @@ rule(np.nanmin)(functools.partial(_nan_extreme, np.fmin))
 rule(np.nanmax)(functools.partial(_nan_extreme, np.fmax))
 
 
-def _nan_position(function: Any, worst: float, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+def _nan_position(function: Any, worst: float, a: Value, axis: Any = None, *, keepdims: Value = False) -> Any:
     array = as_array(a)
     found = function(_nan_as(worst, array), axis=axis, keepdims=keepdims)
     require(~np.isnan(array).all(axis=axis), ValueError, "All-NaN slice encountered")
@@ -48,12 +49,12 @@ rule(np.nanargmin)(functools.partial(_nan_position, np.argmin, np.inf))
 rule(np.nanargmax)(functools.partial(_nan_position, np.argmax, -np.inf))
 
 
-def _shared_out(total: Any, count: Any) -> Any:
+def _shared_out(total: Any, count: Value) -> Any:
     return cast(call(np.divide, total, count), total.dtype)
 
 
 @rule(np.nanmean)
-def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
+def nanmean(a: Value, axis: Value = None, dtype: Value = None, *, keepdims: Value = False) -> Any:
     array = as_array(a)
     if array.dtype.kind not in "fc":
         return array.mean(axis, dtype, keepdims=keepdims)
@@ -63,7 +64,9 @@ def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = Fals
 
 
 @rule(np.nanvar)
-def nanvar(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+def nanvar(
+    a: Value, axis: Value = None, dtype: Value = None, *, ddof: Value = 0, keepdims: Value = False
+) -> Any:
     array = as_array(a)
     if array.dtype.kind not in "fc":
         return array.var(axis, dtype, ddof=ddof, keepdims=keepdims)
@@ -76,7 +79,9 @@ def nanvar(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdi
 
 
 @rule(np.nanstd)
-def nanstd(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+def nanstd(
+    a: Value, axis: Value = None, dtype: Value = None, *, ddof: Value = 0, keepdims: Value = False
+) -> Any:
     if as_array(a).dtype.kind not in "fc":
         return as_array(a).std(axis, dtype, ddof=ddof, keepdims=keepdims)
     variance = nanvar(a, axis, dtype, ddof=ddof, keepdims=keepdims)

@@ -14,6 +14,7 @@ from varjit.tracer.numpy_rules import call, rule
 from varjit.tracer.numpy_rules.conversion import apply, as_var, is_python_number, is_scalar, is_traced
 from varjit.tracer.numpy_rules.scalars.constructors import python_int
 from varjit.tracer.numpy_rules.scalars.python_numbers import size_of
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size, scalar, type_of
 
 
@@ -31,7 +32,7 @@ def _round(number: Any, ndigits: Any = None) -> Any:
     return call(np.round, number, ndigits)
 
 
-def _extreme(function: Any, /, *values: Any) -> Any:
+def _extreme(function: Any, /, *values: Value) -> Any:
     """`min` or `max` of scalars of one type. Among others, the type of the result depends on the data."""
     if len(values) == 1 and isinstance(values[0], Array) and values[0].ndim == 1:
         return _extreme_element(function, values[0])
@@ -47,7 +48,7 @@ def _extreme(function: Any, /, *values: Any) -> Any:
     return functools.reduce(functools.partial(_better, function), values)
 
 
-def _better(function: Any, best: Any, other: Any) -> Any:
+def _better(function: Value, best: Value, other: Value) -> Any:
     kind, facts = type_of(best), current().facts
     left, right = size_of(best), size_of(other)
     if kind is int and left is not None and right is not None and facts.cannot_overflow(left - right):
@@ -59,7 +60,7 @@ def _better(function: Any, best: Any, other: Any) -> Any:
     return scalar(apply("where", wins, b, a), kind)
 
 
-def _extreme_element(function: Any, array: Array) -> Any:
+def _extreme_element(function: Value, array: Array) -> Any:
     """Python keeps a NaN that comes first and passes over any other."""
     found = call((np.fmax if function is max else np.fmin).reduce, array)
     if array.dtype.kind in "biu":

@@ -22,13 +22,14 @@ from varjit.tracer.numpy_rules.conversion import (
     is_traced,
     truth,
 )
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Scalar, Traced, from_size, scalar
 
 rule(operator.truth)(truth)
 
 
 @rule(bool)
-def _bool(value: Any = False, /) -> Any:
+def _bool(value: Value = False, /) -> Any:
     return truth(value)
 
 
@@ -63,7 +64,7 @@ def _int(value: Any = 0, /) -> Any:
 
 
 @rule(operator.index)
-def _index(value: Any, /) -> Any:
+def _index(value: Value, /) -> Any:
     found = as_integer(value)
     return python_int(found) if isinstance(found, Var) else from_size(found)
 
@@ -89,7 +90,7 @@ def _complex(real: Any = 0, imag: Any = None) -> Any:
     return scalar(apply("complex", *(as_var(_float(part)) for part in parts)), complex)
 
 
-def _construct(kind: type[np.generic], value: Any = 0, /) -> Any:
+def _construct(kind: type[np.generic], value: Value = 0, /) -> Any:
     if isinstance(value, Scalar):
         return scalar(as_var(value, kind), kind)
     if is_scalar(value) or isinstance(value, str):

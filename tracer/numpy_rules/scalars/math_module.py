@@ -13,6 +13,7 @@ from varjit.tracer.numpy_rules import Rule, call, rule
 from varjit.tracer.numpy_rules.conversion import apply, as_var, is_traced
 from varjit.tracer.numpy_rules.scalars.constructors import python_int
 from varjit.tracer.numpy_rules.scalars.python_numbers import float_power, forbid, forbid_overflow, insist
+from varjit.tracer.objects import Value
 from varjit.tracer.values import scalar, type_of
 
 _DOMAIN = "math domain error"
@@ -40,7 +41,7 @@ def _math_rule(function: Callable[..., Any]) -> Callable[[Rule], Rule]:
 
     def declare(lowering: Rule) -> Rule:
         @functools.wraps(lowering)
-        def fold_or_lower(*args: Any, **kwargs: Any) -> Any:
+        def fold_or_lower(*args: Value, **kwargs: Value) -> Any:
             if is_traced([*args, *kwargs.values()]):
                 return lowering(*args, **kwargs)
             with as_the_function():
@@ -51,7 +52,7 @@ def _math_rule(function: Callable[..., Any]) -> Callable[[Rule], Rule]:
     return declare
 
 
-def _real(value: Any) -> Var:
+def _real(value: Value) -> Var:
     if isinstance(value, str):
         raise NoLowering("math takes no text")
     return as_var(call(float, value))
@@ -61,18 +62,18 @@ def _number(var: Var) -> Any:
     return scalar(var, bool if var.dtype.kind == "b" else float)
 
 
-def _unary(name: str, x: Any, /) -> Any:
+def _unary(name: str, x: Value, /) -> Any:
     var = _real(x)
     if name in _OUTSIDE_DOMAIN:
         forbid(_OUTSIDE_DOMAIN[name](var), ValueError, _DOMAIN)
     return _number(forbid_overflow(apply(name, var), var) if name in _OVERFLOWING else apply(name, var))
 
 
-def _binary(name: str, x: Any, y: Any, /) -> Any:
+def _binary(name: str, x: Value, y: Value, /) -> Any:
     return _number(apply(name, _real(x), _real(y)))
 
 
-def _whole(name: str, x: Any, /) -> Any:
+def _whole(name: str, x: Value, /) -> Any:
     if type_of(x) in (int, bool):
         return call(int, x)
     if name == "trunc" and not hasattr(type_of(x), "__trunc__"):
@@ -88,7 +89,7 @@ for _name in ("floor", "ceil", "trunc"):
     _math_rule(getattr(math, _name))(functools.partial(_whole, _name))
 
 
-def _complex(name: str, z: Any, /) -> Any:
+def _complex(name: str, z: Value, /) -> Any:
     var = apply(name, as_var(call(complex, z)))
     # Every error and special case of `cmath` comes with a result that is not finite.
     insist(apply("isfinite", var), ValueError, _DOMAIN, rerun=True)
@@ -100,31 +101,31 @@ for _name in ("exp", "log", "sqrt", "sin", "cos"):
 
 
 @_math_rule(cmath.phase)
-def _phase(z: Any, /) -> Any:
+def _phase(z: Value, /) -> Any:
     z = call(complex, z)
     return _binary("arctan2", z.imag, z.real)
 
 
 @_math_rule(math.log)
-def _log(x: Any, base: Any = None, /) -> Any:
+def _log(x: Value, base: Value = None, /) -> Any:
     if base is None:
         return _unary("log", x)
     return call(operator.truediv, call(math.log, x), call(math.log, base))
 
 
 @_math_rule(math.pow)
-def _pow(x: Any, y: Any, /) -> Any:
+def _pow(x: Value, y: Value, /) -> Any:
     return _number(float_power(_real(x), _real(y), in_math=True))
 
 
 @_math_rule(math.hypot)
-def _hypot(*coordinates: Any) -> Any:
+def _hypot(*coordinates: Value) -> Any:
     first, *rest = map(_real, coordinates)
     return _number(functools.reduce(functools.partial(apply, "hypot"), rest, apply("absolute", first)))
 
 
 @_math_rule(math.fmod)
-def _fmod(x: Any, y: Any, /) -> Any:
+def _fmod(x: Value, y: Value, /) -> Any:
     a, b = _real(x), _real(y)
     var = apply("fmod", a, b)
     given_nan = apply("logical_or", apply("isnan", a), apply("isnan", b))
@@ -133,23 +134,23 @@ def _fmod(x: Any, y: Any, /) -> Any:
 
 
 @_math_rule(math.degrees)
-def _degrees(x: Any, /) -> Any:
+def _degrees(x: Value, /) -> Any:
     return _number(apply("multiply", _real(x), 180 / math.pi))
 
 
 @_math_rule(math.radians)
-def _radians(x: Any, /) -> Any:
+def _radians(x: Value, /) -> Any:
     return _number(apply("multiply", _real(x), math.pi / 180))
 
 
 @_math_rule(math.gcd)
-def _gcd(*integers: Any) -> Any:
+def _gcd(*integers: Value) -> Any:
     first, *rest = (as_var(call(abs, call(operator.index, value)), INDEX) for value in integers)
     return scalar(functools.reduce(functools.partial(apply, "gcd"), rest, first), int)
 
 
 @_math_rule(math.isqrt)
-def _isqrt(n: Any, /) -> Any:
+def _isqrt(n: Value, /) -> Any:
     n = call(operator.index, n)
     guess = call(int, call(math.sqrt, n))
     # The float root is never too small, and too large by at most one.
@@ -157,14 +158,14 @@ def _isqrt(n: Any, /) -> Any:
 
 
 @_math_rule(math.prod)
-def _prod(iterable: Any, /, *, start: Any = 1) -> Any:
+def _prod(iterable: Value, /, *, start: Value = 1) -> Any:
     if not isinstance(iterable, (tuple, list)):
         raise NoLowering("math.prod of this iterable has no compiled form")
     return functools.reduce(functools.partial(call, operator.mul), iterable, start)
 
 
 @_math_rule(math.isclose)
-def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+def _isclose(a: Value, b: Value, *, rel_tol: Value = 1e-9, abs_tol: Value = 0.0) -> Any:
     x, y, relative, least = map(_real, (a, b, rel_tol, abs_tol))
     forbid(apply("less", apply("fmin", relative, least), 0), ValueError, "tolerances must be non-negative")
     larger = apply("maximum", apply("absolute", x), apply("absolute", y))

@@ -23,6 +23,7 @@ from varjit.tracer.numpy_rules.elementwise.arithmetic import (
     scalar_magnitude,
 )
 from varjit.tracer.numpy_rules.integer_bounds import ARITHMETIC, bounds, limits
+from varjit.tracer.objects import Value
 from varjit.tracer.values import PYTHON_NUMBERS, Scalar, from_size, scalar, type_of
 
 _EXACT_IN_FLOAT = 2**53
@@ -91,7 +92,7 @@ def unary(function: str, value: Scalar) -> Any:
     return binary("subtract", 0 if function == "negative" else -1, value)
 
 
-def binary(function: str, left: Any, right: Any) -> Any:
+def binary(function: str, left: Value, right: Value) -> Any:
     """`function` names the ufunc that the operator would be for arrays."""
     kind = max(type_of(left), type_of(right), key=PYTHON_NUMBERS.index)
     if kind is bool and function in _BITWISE:
@@ -124,7 +125,7 @@ def _is_exact_in_float(value: Any) -> bool:
     return current().facts.ensure(low + _EXACT_IN_FLOAT) and current().facts.ensure(_EXACT_IN_FLOAT - high)
 
 
-def _compare_exactly(function: str, whole: Any, real: Any) -> Any:
+def _compare_exactly(function: str, whole: Value, real: Value) -> Any:
     """Python compares an int with a float by value, so where rounding makes them equal, the int decides."""
     if type_of(real) is complex or (type(whole) is int and abs(whole) >= 2**63):
         raise NoLowering("this comparison with a large int has no compiled form")
@@ -158,7 +159,7 @@ def _symbolic(function: str, a: Size, b: Size) -> Any:
     return from_size(size)
 
 
-def _integers(function: str, left: Any, right: Any) -> Any:
+def _integers(function: str, left: Value, right: Value) -> Any:
     first, second = size_of(left), size_of(right)
     if first is not None and second is not None and (found := _symbolic(function, first, second)) is not None:
         return found
@@ -198,7 +199,7 @@ def _checked_arithmetic(function: str, left: Var, right: Var) -> Var:
     return var
 
 
-def _integer_power(base: Any, exponent: Any) -> Any:
+def _integer_power(base: Value, exponent: Value) -> Any:
     size = size_of(exponent)
     if size is not None and current().facts.decide(size) is False:
         return scalar(float_power(as_var(base, FLOAT), as_var(exponent, FLOAT)), float)

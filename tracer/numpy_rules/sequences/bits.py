@@ -7,17 +7,18 @@ import numpy as np
 from varjit.tracer.numpy_rules import call, layout, rule
 from varjit.tracer.numpy_rules.composing import one_of, positions, refuse, reshaped, with_axis
 from varjit.tracer.numpy_rules.shapes.transposing import moveaxis
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size
 
 
-def _shifts(count: Any, bitorder: Any) -> Array:
+def _shifts(count: Any, bitorder: Value) -> Array:
     """How far each of a row of bits lies from the low end of its byte."""
     place = (positions(count) % 8).astype(np.uint8)
     return place if one_of(bitorder, "bitorder", "big", "little") == "little" else 7 - place
 
 
 @rule(np.packbits)
-def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Array:
+def packbits(a: Value, /, axis: Value = None, bitorder: str = "big") -> Array:
     array, axis = with_axis(a, axis)
     refuse(
         TypeError("Expected an input array of integer or boolean data type"), array.dtype.kind not in "biu"
@@ -30,7 +31,7 @@ def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Array:
 
 
 @rule(np.unpackbits)
-def unpackbits(a: Any, /, axis: Any = None, *, bitorder: str = "big") -> Array:
+def unpackbits(a: Value, /, axis: Value = None, *, bitorder: str = "big") -> Array:
     array, axis = with_axis(a, axis)
     refuse(TypeError("Expected an input array of unsigned byte data type"), array.dtype != np.uint8)
     octets = moveaxis(np.repeat(array, 8, axis), axis, -1)

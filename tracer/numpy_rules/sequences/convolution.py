@@ -1,7 +1,5 @@
 """`convolve` and `correlate`, as sums over a view of shifted copies, with the overhanging ends apart."""
 
-from typing import Any
-
 import numpy as np
 
 from varjit.graph import sizes
@@ -12,6 +10,7 @@ from varjit.tracer.errors import NoLowering
 from varjit.tracer.numpy_rules import rule
 from varjit.tracer.numpy_rules.composing import at_least, cast, one_of, rearranged, refuse, require, tabulated
 from varjit.tracer.numpy_rules.conversion import as_array, result_type
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size
 
 
@@ -27,7 +26,7 @@ def _sliding_sums(signal: Array, taps: Array, start: Size, count: Size, overhang
     return products.sum(axis=0, dtype=products.dtype)
 
 
-def _correlation(signal: Array, taps: Array, mode: Any, leans_right: bool) -> Array:
+def _correlation(signal: Array, taps: Array, mode: Value, leans_right: bool) -> Array:
     """Each mode is a run of the full result. `leans_right` centres "same" if the taps are the longer."""
     mode, dtype = one_of(mode, "mode", "valid", "same", "full"), result_type(signal, taps)
     signal, taps = (cast(side, np.float32 if dtype == np.float16 else dtype) for side in (signal, taps))
@@ -44,7 +43,7 @@ def _correlation(signal: Array, taps: Array, mode: Any, leans_right: bool) -> Ar
     return cast(np.concatenate([_sliding_sums(signal, taps, *run) for run in runs if run[1] != 0]), dtype)
 
 
-def _sequences(*values: Any) -> list[Array]:
+def _sequences(*values: Value) -> list[Array]:
     arrays = [at_least(value, 1) for value in values]
     for array in arrays:
         refuse(ValueError("object too deep for desired array"), array.ndim > 1)
@@ -53,7 +52,7 @@ def _sequences(*values: Any) -> list[Array]:
 
 
 @rule(np.convolve)
-def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
+def convolve(a: Value, v: Value, mode: Value = "full") -> Array:
     signal, taps = _sequences(a, v)
     if current().facts.ensure(taps.extents[0] - signal.extents[0] - 1):
         signal, taps = taps, signal
@@ -61,7 +60,7 @@ def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
 
 
 @rule(np.correlate)
-def correlate(a: Any, v: Any, mode: Any = "valid") -> Array:
+def correlate(a: Value, v: Value, mode: Value = "valid") -> Array:
     if not as_array(a).ndim or not as_array(v).ndim:
         raise NoLowering("only sequences can be correlated")
     signal, taps = _sequences(a, v)

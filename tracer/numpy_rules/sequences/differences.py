@@ -29,6 +29,7 @@ from varjit.tracer.numpy_rules.conversion import (
     static,
 )
 from varjit.tracer.numpy_rules.outputs import check_casting
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size
 
 
@@ -37,7 +38,9 @@ def _neighbours(array: Array, axis: int) -> tuple[Array, Array]:
 
 
 @rule(np.diff)
-def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = NO_VALUE, append: Any = NO_VALUE) -> Any:
+def diff(
+    a: Value, n: Value = 1, axis: Value = -1, prepend: Value = NO_VALUE, append: Value = NO_VALUE
+) -> Any:
     if (n := static(n)) == 0:
         return a
     array = as_array(a)
@@ -55,7 +58,7 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = NO_VALUE, append: An
 
 
 @rule(np.ediff1d)
-def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
+def ediff1d(ary: Value, to_end: Value = None, to_begin: Value = None) -> Array:
     steps = np.subtract(*_neighbours(flattened(ary), 0))
     parts = [flattened(part) for part in (to_begin, steps, to_end) if part is not None]
     for part in parts:
@@ -63,7 +66,7 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
     return call(np.concatenate, parts, dtype=steps.dtype)
 
 
-def _slopes(f: Array, axis: int, gaps: Any, edge_order: int, dtype: Any) -> Array:
+def _slopes(f: Array, axis: int, gaps: Any, edge_order: int, dtype: Value) -> Array:
     """Derivatives along an axis whose gaps are one number, or an array that lies along it."""
 
     def part(array: Array, start: int, stop: int) -> Array:
@@ -94,7 +97,7 @@ def _slopes(f: Array, axis: int, gaps: Any, edge_order: int, dtype: Any) -> Arra
 
 
 @rule(np.gradient)
-def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+def gradient(f: Value, *varargs: Value, axis: Value = None, edge_order: Value = 1) -> Any:
     array, edge_order = as_array(f), one_of(edge_order, "edge_order", 1, 2)
     wanted = listed_axes(axis, array.ndim)
     spacings = [as_operand(spacing) for spacing in varargs] or [1.0]
@@ -122,7 +125,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
 
 
 @rule(np.trapezoid)
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+def trapezoid(y: Value, x: Value = None, dx: Any = 1.0, axis: Value = -1) -> Any:
     array = as_array(y)
     if x is not None:
         dx = diff(x) if as_array(x).ndim == 1 else diff(x, axis=axis)
@@ -133,7 +136,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
 
 
 @rule(np.unwrap)
-def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Array:
+def unwrap(p: Value, discont: Value = None, axis: Value = -1, *, period: Any = 2 * np.pi) -> Array:
     array = as_array(p)
     steps, axis = diff(array, axis=axis), as_axis(axis, array.ndim)
     dtype = result_type(steps, as_operand(period))

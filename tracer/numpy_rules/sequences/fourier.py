@@ -27,23 +27,24 @@ from varjit.tracer.numpy_rules.conversion import (
 from varjit.tracer.numpy_rules.elementwise.ufuncs import resolve
 from varjit.tracer.numpy_rules.shapes.repeating import roll
 from varjit.tracer.numpy_rules.shapes.transposing import moveaxis
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size
 
 _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
-def _extent(array: Array, axis: Any) -> Any:
+def _extent(array: Array, axis: Value) -> Any:
     return array.shape[as_shape_index(axis, array.ndim)]
 
 
-def _scale(length: Any, norm: Any, dtype: Any) -> Any:
+def _scale(length: Value, norm: Value, dtype: Value) -> Any:
     """What a forward transform multiplies by."""
     if norm in (None, "backward"):
         return 1
     return call(np.reciprocal, call(np.sqrt, length, dtype=dtype) if norm == "ortho" else length, dtype=dtype)
 
 
-def _transform(name: str, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
+def _transform(name: str, a: Value, n: Value = None, axis: Value = -1, norm: Value = None) -> Array:
     array, builder, norm = as_array(a), current().builder, one_of(norm, "norm", *_OPPOSITE)
     if n is None:
         n = 2 * (_extent(array, axis) - 1) if name == "irfft" else _extent(array, axis)
@@ -68,16 +69,16 @@ for _name in ("fft", "ifft", "rfft", "irfft"):
 
 
 @rule(np.fft.hfft)
-def hfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
+def hfft(a: Value, n: Value = None, axis: Value = -1, norm: Value = None) -> Array:
     return _transform("irfft", np.conj(as_array(a)), n, axis, _OPPOSITE[one_of(norm, "norm", *_OPPOSITE)])
 
 
 @rule(np.fft.ihfft)
-def ihfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
+def ihfft(a: Value, n: Value = None, axis: Value = -1, norm: Value = None) -> Array:
     return call(np.conj, _transform("rfft", a, n, axis, _OPPOSITE[one_of(norm, "norm", *_OPPOSITE)]))
 
 
-def _transform_axes(name: str, a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Array:
+def _transform_axes(name: str, a: Value, s: Any = None, axes: Value = None, norm: Value = None) -> Array:
     array = as_array(a)
     if s is not None and (axes is None or any(length is None for length in s)):
         raise NoLowering("NumPy warns about lengths without axes, and about None among them")
@@ -96,7 +97,9 @@ def _transform_axes(name: str, a: Any, s: Any = None, axes: Any = None, norm: An
     return array
 
 
-def _transform_plane(name: str, a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Array:
+def _transform_plane(
+    name: str, a: Value, s: Value = None, axes: Value = (-2, -1), norm: Value = None
+) -> Array:
     return _transform_axes(name, a, s, axes, norm)
 
 
@@ -105,24 +108,24 @@ for _name in ("fft", "ifft", "rfft", "irfft"):
     rule(getattr(np.fft, f"{_name}2"))(functools.partial(_transform_plane, _name))
 
 
-def _count(n: Any) -> Size:
+def _count(n: Value) -> Size:
     refuse(ValueError("n should be an integer"), dtype_of(n).kind not in "iu")
     return as_size(n)
 
 
 @rule(np.fft.fftfreq)
-def fftfreq(n: Any, d: Any = 1.0) -> Array:
+def fftfreq(n: Value, d: Any = 1.0) -> Array:
     count = as_extent(_count(n))
     cycles = tabulated((count,), lambda position: (position + count // 2) % count - count // 2)
     return cycles * call(operator.truediv, 1.0, n * d)
 
 
 @rule(np.fft.rfftfreq)
-def rfftfreq(n: Any, d: Any = 1.0) -> Array:
+def rfftfreq(n: Value, d: Any = 1.0) -> Array:
     return call(np.arange, from_size(_count(n) // 2 + 1)) * call(operator.truediv, 1.0, n * d)
 
 
-def _shifted(direction: int, x: Any, axes: Any = None) -> Array:
+def _shifted(direction: int, x: Value, axes: Any = None) -> Array:
     array, axes = as_array(x), static(axes)
     axes = range(array.ndim) if axes is None else axes if np.iterable(axes) else [axes]
     if not array.ndim:

@@ -10,12 +10,13 @@ from varjit.tracer.errors import NoLowering
 from varjit.tracer.numpy_rules import call, rule
 from varjit.tracer.numpy_rules.composing import at_least, refuse
 from varjit.tracer.numpy_rules.conversion import as_array, as_operand, static
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array
 
 _UNROLLED_COEFFICIENTS = 64
 
 
-def _coefficients(p: Any) -> Array:
+def _coefficients(p: Value) -> Array:
     array = as_array(p)
     if array.ndim != 1:
         raise NoLowering("a polynomial needs one dimension")
@@ -28,7 +29,7 @@ def _horner(value: Any, coefficients: Any, points: Any) -> Any:
     return value
 
 
-def _evaluated(value: Any, coefficients: Array, points: Any) -> Any:
+def _evaluated(value: Value, coefficients: Array, points: Value) -> Any:
     """Unrolled if that is short, so that it fuses. Otherwise it is traced like a user's loop."""
     (count,) = coefficients.extents
     if isinstance(count, int) and count <= _UNROLLED_COEFFICIENTS:
@@ -37,20 +38,20 @@ def _evaluated(value: Any, coefficients: Array, points: Any) -> Any:
 
 
 @rule(np.polyval)
-def polyval(p: Any, x: Any) -> Any:
+def polyval(p: Value, x: Value) -> Any:
     points = as_array(x)
     return _evaluated(np.zeros_like(points), _coefficients(p), points)
 
 
 @rule(np.polynomial.polynomial.polyval)
-def polyval_rising(x: Any, c: Any) -> Any:
+def polyval_rising(x: Value, c: Value) -> Any:
     points, coefficients = as_operand(x), _coefficients(c)
     coefficients = coefficients + 0.0 if coefficients.dtype.kind in "biu" else coefficients
     return _evaluated(coefficients[-1] + points * 0, coefficients[-2::-1], points)
 
 
 @rule(np.polyder)
-def polyder(p: Any, m: Any = 1) -> Array:
+def polyder(p: Value, m: Value = 1) -> Array:
     array, times = _coefficients(p), int(static(m))
     refuse(ValueError("Order of derivative must be positive (see polyint)"), times < 0)
     for _ in range(times):
@@ -58,7 +59,7 @@ def polyder(p: Any, m: Any = 1) -> Array:
     return array
 
 
-def _termwise(ufunc: np.ufunc, a1: Any, a2: Any) -> Array:
+def _termwise(ufunc: np.ufunc, a1: Value, a2: Value) -> Array:
     left, right = (at_least(side, 1) for side in (a1, a2))
     if left.ndim > 1 or right.ndim > 1:
         raise NoLowering("a polynomial needs one dimension")

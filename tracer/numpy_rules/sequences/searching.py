@@ -23,11 +23,12 @@ from varjit.tracer.numpy_rules.composing import (
 )
 from varjit.tracer.numpy_rules.conversion import FLOAT, as_array, result, result_type, static
 from varjit.tracer.numpy_rules.sequences.sorting import argsort, sort
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array
 
 
 @rule(np.searchsorted, np.ndarray.searchsorted)
-def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
+def searchsorted(a: Value, v: Value, side: Value = "left", sorter: Value = None) -> Any:
     table, values = as_array(a), as_array(v)
     refuse(ValueError("a sorted table must have one dimension"), table.ndim != 1)
     if sorter is not None:
@@ -44,7 +45,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
 
 
 @rule(np.digitize)
-def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+def digitize(x: Value, bins: Value, right: bool = False) -> Any:
     values, edges = as_array(x), as_array(bins)
     refuse(TypeError("x and bins may not be complex"), "c" in (values.dtype.kind, edges.dtype.kind))
     refuse(ValueError("bins must have one dimension"), edges.ndim != 1)
@@ -69,7 +70,9 @@ def _one_period(x: Array, xp: Array, fp: Array, period: Any) -> tuple[Any, Array
 
 
 @rule(np.interp)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
+def interp(
+    x: Value, xp: Value, fp: Value, left: Value = None, right: Value = None, period: Value = None
+) -> Any:
     ends = [as_array(end) for end in (left, right) if end is not None]
     if any(end.ndim for end in ends) or result_type(*map(as_array, (x, xp, fp)), *ends).kind == "c":
         raise NoLowering("only real interpolation with scalars beyond the ends has a compiled form")
@@ -96,7 +99,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
 
 
 @rule(np.isin)
-def isin(element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Array:
+def isin(element: Value, test_elements: Value, assume_unique: bool = False, invert: bool = False) -> Array:
     one_of(assume_unique, "assume_unique", False)
     values, table = in_c_order(as_array(element)), sort(flattened(test_elements))
     if {values.dtype.kind, table.dtype.kind} == {"i", "u"} and result_type(values, table).kind == "f":

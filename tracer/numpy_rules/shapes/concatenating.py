@@ -21,10 +21,11 @@ from varjit.tracer.numpy_rules.conversion import (
 )
 from varjit.tracer.numpy_rules.outputs import as_output, check_casting, deliver
 from varjit.tracer.numpy_rules.shapes.reshaping import expand_dims
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array
 
 
-def _listed_parts(arrays: Any) -> list[Any]:
+def _listed_parts(arrays: Value) -> list[Any]:
     if not isinstance(arrays, (list, tuple, Array)):
         raise NoLowering(f"joining the items of a {type(arrays).__name__} has no compiled form")
     parts = [as_operand(part) for part in arrays]
@@ -33,7 +34,7 @@ def _listed_parts(arrays: Any) -> list[Any]:
     return parts
 
 
-def _rows(arrays: Any) -> Array | None:
+def _rows(arrays: Value) -> Array | None:
     """The parts as the rows of one array, if that is how they are held, since there may be many."""
     is_one_array = isinstance(arrays, Array) or hasattr(type(arrays), "__varjit_array__")
     if not is_one_array or not (rows := as_array(arrays)).ndim:
@@ -42,7 +43,7 @@ def _rows(arrays: Any) -> Array | None:
     return rows
 
 
-def _joined_dtype(parts: list[Any], out: Any, dtype: Any, casting: Any) -> np.dtype[Any]:
+def _joined_dtype(parts: list[Any], out: Value, dtype: Value, casting: Value) -> np.dtype[Any]:
     if out is not None and dtype is not None:
         raise Raises(TypeError("only one of `out` and `dtype` may be given"))
     if out is not None:
@@ -56,7 +57,7 @@ def _joined_dtype(parts: list[Any], out: Any, dtype: Any, casting: Any) -> np.dt
 
 @rule(np.concatenate)
 def concatenate(
-    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+    arrays: Value, /, axis: Value = 0, out: Value = None, *, dtype: Value = None, casting: Value = "same_kind"
 ) -> Any:
     builder = current().builder
     if (rows := _rows(arrays)) is not None and (rows.ndim > 1 or axis is None):
@@ -86,7 +87,7 @@ def concatenate(
     return deliver(Array.of(var, order), out)
 
 
-def _merged(rows: Array, axis: Any) -> Array:
+def _merged(rows: Array, axis: Value) -> Array:
     """The concatenation of an array's rows."""
     if axis is None:
         return flattened(rows)
@@ -106,7 +107,7 @@ def _rows_along(rows: Array, axis: int) -> Array:
 
 @rule(np.stack)
 def stack(
-    arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+    arrays: Value, axis: Value = 0, out: Value = None, *, dtype: Value = None, casting: Value = "same_kind"
 ) -> Any:
     if (rows := _rows(arrays)) is not None:
         axis = as_axis(axis, rows.ndim)

@@ -25,10 +25,11 @@ from varjit.tracer.numpy_rules.conversion import as_array, as_axis, as_size, is_
 from varjit.tracer.numpy_rules.creation.grids import grid_line
 from varjit.tracer.numpy_rules.shapes.reshaping import as_volume
 from varjit.tracer.numpy_rules.shapes.transposing import moveaxis
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size, type_of
 
 
-def _promoted(sequence: Any, promote: Callable[[Any], Array]) -> Any:
+def _promoted(sequence: Value, promote: Callable[[Any], Array]) -> Any:
     """The promoted items. An array's rows may be many, so they stay one array."""
     if isinstance(sequence, (list, tuple)):
         return [promote(part) for part in sequence]
@@ -42,44 +43,44 @@ def _promoted(sequence: Any, promote: Callable[[Any], Array]) -> Any:
 
 
 @rule(np.hstack)
-def hstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Array:
+def hstack(tup: Value, *, dtype: Value = None, casting: str = "same_kind") -> Array:
     parts = _promoted(tup, functools.partial(at_least, ndim=1))
     is_flat = parts.ndim == 2 if isinstance(parts, Array) else bool(parts) and parts[0].ndim == 1
     return call(np.concatenate, parts, 0 if is_flat else 1, dtype=dtype, casting=casting)
 
 
 @rule(np.vstack)
-def vstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Array:
+def vstack(tup: Value, *, dtype: Value = None, casting: str = "same_kind") -> Array:
     return call(
         np.concatenate, _promoted(tup, functools.partial(at_least, ndim=2)), dtype=dtype, casting=casting
     )
 
 
 @rule(np.dstack)
-def dstack(tup: Any) -> Array:
+def dstack(tup: Value) -> Array:
     return call(np.concatenate, _promoted(tup, as_volume), 2)
 
 
-def _as_columns(value: Any) -> Array:
+def _as_columns(value: Value) -> Array:
     array = as_array(value)
     return array if array.ndim > 1 else at_least(array, 2).T
 
 
 @rule(np.column_stack)
-def column_stack(tup: Any) -> Array:
+def column_stack(tup: Value) -> Array:
     return call(np.concatenate, _promoted(tup, _as_columns), 1)
 
 
 @rule(np.append)
-def append(arr: Any, values: Any, axis: Any = None) -> Array:
+def append(arr: Any, values: Value, axis: Value = None) -> Array:
     if axis is None:
         return call(np.concatenate, [flattened(arr), flattened(values)])
     return call(np.concatenate, [as_array(arr), as_array(values)], axis)
 
 
 @rule(np.block)
-def block(arrays: Any) -> Array:
-    def leaves(node: Any, depth: int) -> list[tuple[int, int]]:
+def block(arrays: Value) -> Array:
+    def leaves(node: Value, depth: int) -> list[tuple[int, int]]:
         if isinstance(node, tuple) or (isinstance(node, list) and not node):
             raise NoLowering("blocks are arranged in lists that are not empty")
         if isinstance(node, list):
@@ -98,7 +99,7 @@ def block(arrays: Any) -> Array:
 
 
 @rule(type(np.r_).__getitem__)
-def concatenator(joiner: Any, key: Any) -> Array:
+def concatenator(joiner: Any, key: Value) -> Array:
     """`np.r_[key]` and `np.c_[key]`."""
     items = key if isinstance(key, tuple) else (key,)
     if (joiner is not np.r_ and joiner is not np.c_) or any(isinstance(item, str) for item in items):
@@ -110,12 +111,12 @@ def concatenator(joiner: Any, key: Any) -> Array:
     return call(np.concatenate, [promote(as_array(part, dtype)) for part in parts], joiner.axis)
 
 
-def _along(arr: Any, axis: Any) -> tuple[Array, int]:
+def _along(arr: Value, axis: Value) -> tuple[Array, int]:
     """Unlike `take` or `repeat`, these find no axis in a 0-d array."""
     return with_axis(arr, axis if axis is None else as_axis(axis, as_array(arr).ndim))
 
 
-def _position(index: Any, extent: Any, last: Any) -> Any:
+def _position(index: Value, extent: Any, last: Value) -> Any:
     """An index from `-extent` to `last` as one that is not negative."""
     if type_of(index) in (bool, np.bool_):
         raise NoLowering("a bool as a position has no compiled form")
@@ -127,7 +128,7 @@ def _position(index: Any, extent: Any, last: Any) -> Any:
 
 
 @rule(np.insert)
-def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
+def insert(arr: Value, obj: Value, values: Value, axis: Value = None) -> Array:
     if not is_scalar(obj):
         raise NoLowering("inserting at several places has no compiled form")
     array, axis = _along(arr, axis)
@@ -140,7 +141,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
 
 
 @rule(np.delete)
-def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
+def delete(arr: Value, obj: Value, axis: Value = None) -> Array:
     array, axis = _along(arr, axis)
     extent, order = array.shape[axis], layout.order_like(array, "A")
     if is_scalar(obj):

@@ -29,6 +29,7 @@ from varjit.tracer.numpy_rules.conversion import (
     listed_axes,
     static,
 )
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size
 
 
@@ -60,7 +61,7 @@ _STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": 
 Widths = list[tuple[Size, Size]]
 
 
-def _pairs(value: Any, ndim: int) -> list[tuple[Any, Any]]:
+def _pairs(value: Value, ndim: int) -> list[tuple[Any, Any]]:
     """A value, a pair or a pair for each axis, as the last of these."""
 
     def items(level: Any, count: int) -> list[Any]:
@@ -79,7 +80,7 @@ def _pairs(value: Any, ndim: int) -> list[tuple[Any, Any]]:
     return [tuple(item if is_scalar(item) else as_array(item)[()] for item in pair) for pair in pairs]
 
 
-def _widths(pad_width: Any, ndim: int) -> Widths:
+def _widths(pad_width: Value, ndim: int) -> Widths:
     if isinstance(pad_width, dict):
         given = dict(zip(listed_axes(list(pad_width), ndim), pad_width.values()))
         pad_width = [_pairs(given.get(axis, 0), 1)[0] for axis in range(ndim)]
@@ -100,7 +101,7 @@ def _extended(array: Array, widths: Widths, mode: str, order: Any = None) -> Arr
     return rearranged(array, IndexMap(shape, tuple(indices)), order)
 
 
-def _bordered(padded: Array, axis: int, widths: tuple[Size, Size], first: Any, last: Any) -> Array:
+def _bordered(padded: Array, axis: int, widths: tuple[Size, Size], first: Value, last: Value) -> Array:
     """An array with what lies in the borders of one axis replaced."""
     place = lying_along(positions(padded.extents[axis]), axis, padded.ndim)
     if widths[0] != 0:
@@ -110,7 +111,7 @@ def _bordered(padded: Array, axis: int, widths: tuple[Size, Size], first: Any, l
     return padded
 
 
-def _pad_constant(array: Array, widths: Widths, values: Any) -> Array:
+def _pad_constant(array: Array, widths: Widths, values: Value) -> Array:
     if current().facts.ensure(sizes.product(array.extents) - 1):
         padded = _extended(array, widths, "edge")
     else:
@@ -136,7 +137,7 @@ def _pad_statistic(array: Array, widths: Widths, statistic: Any) -> Array:
 
 
 @rule(np.pad)
-def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
+def pad(array: Value, pad_width: Value, mode: Any = "constant", **kwargs: Value) -> Array:
     array = as_array(array)
     one_of(mode, "mode", "constant", *_SOURCES, *_STATISTICS)
     if not array.ndim:

@@ -32,10 +32,11 @@ from varjit.tracer.numpy_rules.conversion import (
     is_scalar,
     listed_axes,
 )
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array
 
 
-def _offset(shift: Any, extent: Size) -> Size:
+def _offset(shift: Value, extent: Size) -> Size:
     """A shift as a size, reduced to less than one turn if it depends on the data."""
     context = current()
     offset = as_integer(shift if dtype_of(shift).kind in "iu" else call(int, shift))
@@ -48,7 +49,7 @@ def _offset(shift: Any, extent: Size) -> Size:
 
 
 @rule(np.roll)
-def roll(a: Any, shift: Any, axis: Any = None) -> Array:
+def roll(a: Value, shift: Any, axis: Value = None) -> Array:
     array = as_array(a)
     if axis is None:
         return reshaped(roll(flattened(array), shift, 0), array.extents)
@@ -71,7 +72,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
 
 
 @rule(np.tile)
-def tile(A: Any, reps: Any) -> Array:
+def tile(A: Value, reps: Value) -> Array:
     counts = as_shape(reps)
     array = at_least(A, len(counts))
     if all(count == 1 for count in counts):
@@ -85,7 +86,7 @@ def tile(A: Any, reps: Any) -> Array:
 
 
 @rule(np.repeat, np.ndarray.repeat)
-def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
+def repeat(a: Value, repeats: Value, axis: Value = None) -> Array:
     array, axis = with_axis(a, axis)
     counts = as_array(repeats)
     if counts.ndim > 1 or not np.can_cast(counts.dtype, INDEX):
@@ -102,7 +103,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
 
 
 @rule(np.resize)
-def resize(a: Any, new_shape: Any) -> Array:
+def resize(a: Value, new_shape: Value) -> Array:
     flat, shape = flattened(a), as_shape(new_shape)
     if flat.size == 0:
         return filled(shape, 0, flat.dtype)

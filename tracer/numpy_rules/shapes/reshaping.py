@@ -16,6 +16,7 @@ from varjit.tracer.numpy_rules import broadcasting, layout, rule
 from varjit.tracer.numpy_rules.composing import at_least
 from varjit.tracer.numpy_rules.conversion import as_array, as_axes, as_shape, as_sizes, check_size, static
 from varjit.tracer.numpy_rules.shapes.transposing import as_given, transpose
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size
 
 
@@ -63,7 +64,7 @@ def _view_or_copy(array: Array, shape: Shape, copy: bool | None = None) -> Array
 
 
 @rule(np.reshape)
-def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Any:
+def reshape(a: Value, /, shape: Value, order: Value = "C", *, copy: Value = None) -> Any:
     array, letter = as_array(a), layout.order_letter(order, "C")
     if letter == "K":
         raise Raises(ValueError("order 'K' is not permitted for reshaping"))
@@ -74,11 +75,11 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Any
 
 
 @rule(np.ndarray.reshape)
-def _reshape_method(a: Any, first: Any, /, *rest: Any, order: Any = "C", copy: Any = None) -> Any:
+def _reshape_method(a: Value, first: Value, /, *rest: Value, order: Value = "C", copy: Value = None) -> Any:
     return reshape(a, (first, *rest) if rest else first, order, copy=copy)
 
 
-def _flat(a: Any, order: Any, copy: bool) -> Array:
+def _flat(a: Value, order: Value, copy: bool) -> Array:
     array, letter = as_array(a), layout.order_letter(order, "C")
     walk = layout.iteration_order([array], array.ndim) if letter == "K" else layout.order_like(array, letter)
     array = layout.transposed(array, walk)
@@ -90,7 +91,7 @@ def _flat(a: Any, order: Any, copy: bool) -> Array:
 
 
 @rule(np.ravel, np.ndarray.ravel)
-def ravel(a: Any, order: Any = "C") -> Array:
+def ravel(a: Value, order: Value = "C") -> Array:
     return _flat(a, order, copy=False)
 
 
@@ -100,7 +101,7 @@ def flatten(a: Any, /, order: Any = "C") -> Array:
 
 
 @rule(np.squeeze, np.ndarray.squeeze)
-def squeeze(a: Any, axis: Any = None) -> Any:
+def squeeze(a: Value, axis: Value = None) -> Any:
     array, facts = as_array(a), current().facts
     if axis is None:
         is_one = [facts.decide(Condition(extent - 1, "==")) for extent in array.extents]
@@ -121,7 +122,7 @@ def squeeze(a: Any, axis: Any = None) -> Any:
 
 
 @rule(np.expand_dims)
-def expand_dims(a: Any, axis: Any) -> Array:
+def expand_dims(a: Value, axis: Value) -> Array:
     array, axis = as_array(a), axis if isinstance(axis, (tuple, list)) else (axis,)
     ndim = array.ndim + len(axis)
     added, extents = as_axes(axis, ndim), iter(array.extents)
@@ -130,19 +131,19 @@ def expand_dims(a: Any, axis: Any) -> Array:
 
 
 @rule(np.broadcast_to)
-def broadcast_to(array: Any, shape: Any, subok: Any = False) -> Array:
+def broadcast_to(array: Value, shape: Value, subok: Value = False) -> Array:
     array, shape = as_array(array), as_shape(shape)
     check_size(shape, array.dtype)
     broadcasting.check_broadcasts(array.extents, shape)
     return array.through(broadcasting.stretch(array.extents, shape), writeable=False)
 
 
-def as_volume(value: Any) -> Array:
+def as_volume(value: Value) -> Array:
     array = at_least(value, 2)
     return array[:, :, None] if array.ndim == 2 else array
 
 
-def _each(promote: Callable[[Any], Array], *arys: Any) -> Any:
+def _each(promote: Callable[[Any], Array], *arys: Value) -> Any:
     promoted = tuple(map(promote, arys))
     return promoted[0] if len(promoted) == 1 else promoted
 
@@ -153,7 +154,7 @@ rule(np.atleast_3d)(functools.partial(_each, as_volume))
 
 
 @rule(np.broadcast_arrays)
-def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
+def broadcast_arrays(*args: Value, subok: bool = False) -> tuple[Array, ...]:
     arrays = [as_array(value) for value in args]
     shape = broadcasting.broadcast_shapes(*(array.extents for array in arrays))
     equal = current().facts.ensure_equal
@@ -166,5 +167,5 @@ def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
 
 
 @rule(np.broadcast_shapes)
-def common_shape(*args: Any) -> tuple[Any, ...]:
+def common_shape(*args: Value) -> tuple[Any, ...]:
     return tuple(map(from_size, broadcasting.broadcast_shapes(*map(as_shape, args))))

@@ -12,15 +12,16 @@ from varjit.tracer.numpy_rules import rule
 from varjit.tracer.numpy_rules.composing import along, having_axes, refuse, require
 from varjit.tracer.numpy_rules.conversion import as_array, as_shape_index, static
 from varjit.tracer.numpy_rules.shapes.transposing import moveaxis
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, from_size
 
 
-def _is_sequence(value: Any) -> bool:
+def _is_sequence(value: Value) -> bool:
     return isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) > 0
 
 
 @rule(np.array_split)
-def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+def array_split(ary: Value, indices_or_sections: Any, axis: Value = 0) -> list[Array]:
     array = as_array(ary)
     axis = as_shape_index(axis, array.ndim)
     if _is_sequence(indices_or_sections):
@@ -36,7 +37,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array
 
 
 @rule(np.split)
-def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+def split(ary: Value, indices_or_sections: Value, axis: Value = 0) -> list[Array]:
     if not _is_sequence(indices_or_sections):
         if not isinstance(ary, (Array, np.ndarray)) or static(indices_or_sections) == 0:
             raise NoLowering("only an array can be split, and into some parts")
@@ -46,20 +47,20 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
 
 
 @rule(np.hsplit)
-def hsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+def hsplit(ary: Value, indices_or_sections: Value) -> list[Array]:
     return split(ary, indices_or_sections, min(having_axes(ary, 1).ndim - 1, 1))
 
 
 @rule(np.vsplit)
-def vsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+def vsplit(ary: Value, indices_or_sections: Value) -> list[Array]:
     return split(having_axes(ary, 2), indices_or_sections, 0)
 
 
 @rule(np.dsplit)
-def dsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+def dsplit(ary: Value, indices_or_sections: Value) -> list[Array]:
     return split(having_axes(ary, 3), indices_or_sections, 2)
 
 
 @rule(np.unstack)
-def unstack(x: Any, /, *, axis: Any = 0) -> tuple[Any, ...]:
+def unstack(x: Value, /, *, axis: Value = 0) -> tuple[Any, ...]:
     return tuple(moveaxis(having_axes(x, 1), axis, 0))

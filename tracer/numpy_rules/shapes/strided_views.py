@@ -18,11 +18,12 @@ from varjit.tracer.numpy_rules import call, layout, rule
 from varjit.tracer.numpy_rules.composing import having_axes, one_of, refuse, require
 from varjit.tracer.numpy_rules.conversion import as_array, as_shape, as_size, as_sizes, listed_axes, static
 from varjit.tracer.numpy_rules.shapes.transposing import moveaxis
+from varjit.tracer.objects import Value
 from varjit.tracer.values import Array, Storage, from_size
 
 
 @rule(np.diagonal, np.ndarray.diagonal)
-def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
+def diagonal(a: Value, offset: Any = 0, axis1: Value = 0, axis2: Value = 1) -> Array:
     facts, array = current().facts, having_axes(a, 2)
     array, offset = moveaxis(array, (axis1, axis2), (-2, -1)), as_size(offset)
     *batch, rows, columns = array.extents
@@ -34,13 +35,13 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
 
 
 @rule(np.linalg.diagonal)
-def last_diagonal(x: Any, /, *, offset: Any = 0) -> Array:
+def last_diagonal(x: Value, /, *, offset: Value = 0) -> Array:
     return diagonal(x, offset, -2, -1)
 
 
 @rule(np.lib.stride_tricks.sliding_window_view)
 def sliding_window_view(
-    x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
+    x: Value, window_shape: Value, axis: Value = None, *, subok: bool = False, writeable: bool = False
 ) -> Array:
     one_of(writeable, "writeable", False)
     array, window = as_array(x), as_shape(window_shape)
@@ -62,7 +63,7 @@ def _unknown(what: str) -> Unsupported:
     return Unsupported(f"{what} cannot be compiled here", "do it outside the function")
 
 
-def _known_placement(array: Any, what: str) -> tuple[Shape, Size]:
+def _known_placement(array: Value, what: str) -> tuple[Shape, Size]:
     """Strides and offset in elements."""
     if type(array) is Array and type(array.storage) is Storage and array.storage.layout is Layout.CONTIGUOUS:
         found = layout.placement(array)
@@ -86,7 +87,7 @@ def strides(a: Any, /) -> tuple[Any, ...]:
 
 @rule(np.lib.stride_tricks.as_strided)
 def as_strided(
-    x: Any, shape: Any = None, strides: Any = None, subok: Any = False, writeable: Any = True
+    x: Any, shape: Value = None, strides: Value = None, subok: Value = False, writeable: Value = True
 ) -> Array:
     facts, (steps, offset) = current().facts, _known_placement(x, "as_strided")
     extents = x.extents if shape is None else as_shape(shape)
