@@ -32,6 +32,7 @@ from varjit.tracer.objects import (
     Opaque,
     Partial,
     StandIn,
+    Value,
 )
 from varjit.tracer.values import Array, Traced, attribute
 
@@ -56,7 +57,7 @@ def load(interpreter: Interpreter, owner: Any, name: str) -> Any:
     return interpreter.using([owner], bound)
 
 
-def find(interpreter: Interpreter, owner: Any, name: str) -> Any:
+def find(interpreter: Interpreter, owner: Value, name: str) -> Any:
     """An attribute, or `UNBOUND`."""
     match owner:
         case Traced():
@@ -96,7 +97,7 @@ def _of_traced(interpreter: Interpreter, owner: Traced, name: str) -> Any:
         return interpreter.host_call(getattr, [owner, name], {})
 
 
-def _of_constant(interpreter: Interpreter, owner: Any, name: str) -> Any:
+def _of_constant(interpreter: Interpreter, owner: Value, name: str) -> Any:
     outside = interpreter.outside
     if isinstance(owner, types.ModuleType):
         if name not in vars(owner) and "__getattr__" in vars(owner):
@@ -137,7 +138,7 @@ def _of_member(interpreter: Interpreter, member: enum.Enum, name: str) -> Any:
     return _of_class(interpreter, kind.__mro__, name, member, kind)
 
 
-def _is_settable(owner: Any, name: str) -> bool:
+def _is_settable(owner: Value, name: str) -> bool:
     """Whether this is an ordinary attribute of one of the user's classes or functions."""
     is_ordinary = isinstance(owner, (type, types.FunctionType)) and not isinstance(owner, enum.EnumMeta)
     return is_ordinary and not library.is_library(owner) and not name.startswith("__")
@@ -147,7 +148,7 @@ def _refuse(name: str) -> Any:
     raise Unsupported(f"the attribute {name} of a function or iterator cannot be compiled")
 
 
-def class_of(value: Any) -> Any:
+def class_of(value: Value) -> Any:
     """`type(value)` as the function sees it, or None if only a host call can tell."""
     if isinstance(value, (Traced, Instance, Mirror, Opaque, Indexed)):
         return value.type
@@ -207,7 +208,9 @@ def _unstored(interpreter: Interpreter, instance: Instance, name: str) -> Any:
     return found
 
 
-def _of_class(interpreter: Interpreter, classes: Sequence[type], name: str, receiver: Any, kind: type) -> Any:
+def _of_class(
+    interpreter: Interpreter, classes: Sequence[type], name: str, receiver: Value, kind: type
+) -> Any:
     """An attribute that one of these classes declares, bound to a receiver unless that is None."""
     outside, declared = interpreter.outside, _declared(classes, name)
     for position, base in enumerate(classes):
@@ -258,7 +261,7 @@ def all_fields(interpreter: Interpreter, instance: Instance) -> dict[str, Any]:
     return {name: interpreter.outside.field(instance, name) for name in stored}
 
 
-def special_method(interpreter: Interpreter, value: Any, name: str) -> Any:
+def special_method(interpreter: Interpreter, value: Value, name: str) -> Any:
     """A method such as `__len__` that the user's class of a value defines, bound to it, or None."""
     kind = class_of(value)
     is_own = isinstance(value, (tuple, enum.Enum)) and name in purity.own_special_methods(kind)
@@ -274,7 +277,7 @@ def special_method(interpreter: Interpreter, value: Any, name: str) -> Any:
     return _of_class(interpreter, kind.__mro__, name, value, kind)
 
 
-def has_own_methods(value: Any) -> bool:
+def has_own_methods(value: Value) -> bool:
     """Whether an operator may run the user's code for a value."""
     if isinstance(value, (tuple, enum.Enum)) and type(value) is not tuple:
         return bool(
@@ -283,12 +286,12 @@ def has_own_methods(value: Any) -> bool:
     return isinstance(value, Instance)
 
 
-def store(interpreter: Interpreter, owner: Any, name: str, value: Any) -> None:
+def store(interpreter: Interpreter, owner: Value, name: str, value: Value) -> None:
     """Set an attribute, or with `UNBOUND` delete it."""
     interpreter.using([owner], lambda settled: _store(interpreter, settled, name, value))
 
 
-def _store(interpreter: Interpreter, owner: Any, name: str, value: Any) -> None:
+def _store(interpreter: Interpreter, owner: Value, name: str, value: Value) -> None:
     outside, rest = interpreter.outside, [] if value is UNBOUND else [value]
     if isinstance(owner, Instance):
         if getattr(getattr(owner.type, "__dataclass_params__", None), "frozen", False):
@@ -326,7 +329,7 @@ def _reshape_in_place(array: Array, view: Array) -> None:
     array.__dict__ = dict(vars(view))
 
 
-def store_plainly(interpreter: Interpreter, instance: Instance, name: str, value: Any) -> None:
+def store_plainly(interpreter: Interpreter, instance: Instance, name: str, value: Value) -> None:
     """`object.__setattr__`."""
     declared = _declared(instance.type.__mro__, name)
     is_slot = isinstance(declared, types.MemberDescriptorType)

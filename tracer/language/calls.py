@@ -43,6 +43,7 @@ from varjit.tracer.objects import (
     Opaque,
     Partial,
     StandIn,
+    Value,
     is_concrete,
 )
 from varjit.tracer.regions import mixed_numbers, raising
@@ -51,8 +52,8 @@ from varjit.tracer.syntax.source import find_definition
 from varjit.tracer.tracking.state import State
 from varjit.tracer.values import Method, Traced
 
-Args = tuple[Any, ...]
-Keywords = dict[str, Any]
+Args = tuple[Value, ...]
+Keywords = dict[str, Value]
 
 _MOST_RECURSIONS = 256
 _CACHED = type(functools.cache(len))
@@ -119,7 +120,7 @@ def _managing_generator(function: Any) -> Any:
     return inner if is_own else None
 
 
-def _is_compound(function: Any) -> bool:
+def _is_compound(function: Value) -> bool:
     is_bound = isinstance(function, types.MethodType) and not library.is_library(function.__func__)
     return (
         is_bound
@@ -229,7 +230,7 @@ def _bind(definition: Definition, default_of: Callable[[str], Any], args: Args, 
     }
 
 
-def _instantiate(interpreter: Interpreter, kind: type, args: Args, kwargs: Keywords) -> Any:
+def _instantiate(interpreter: Interpreter, kind: type, args: tuple[Any, ...], kwargs: Keywords) -> Any:
     if (
         issubclass(kind, tuple)
         and hasattr(kind, "_fields")
@@ -292,7 +293,7 @@ def _call_cached(interpreter: Interpreter, function: Any, args: Args, kwargs: Ke
     return interpreter.outside.read(Attribute(Root(memo), "result"), found)
 
 
-def require_quiet(modes: Iterable[Any]) -> None:
+def require_quiet(modes: Iterable[Value]) -> None:
     if not all(mode in (None, "ignore", "warn") for mode in modes):
         raise Unsupported(
             "compiled code does not detect floating-point errors", "test the result with np.isfinite"

@@ -31,6 +31,7 @@ from varjit.tracer.objects import (
     Instance,
     Mirror,
     Opaque,
+    Value,
     has_certain_order,
     has_run,
     is_concrete,
@@ -51,12 +52,12 @@ _MOVING = frozenset(
 )
 
 
-def kind_of(value: Any) -> type:
+def kind_of(value: Value) -> type:
     """A value's type, counting ordered and default dicts from outside as dicts."""
     return (list if value.type is list else dict) if isinstance(value, Mirror) else type(value)
 
 
-def as_key(interpreter: Interpreter, key: Any) -> Any:
+def as_key(interpreter: Interpreter, key: Value) -> Any:
     """A key, position or slice of a container of Python's, which has to be known now."""
     key = interpreter.settle(key)
     if isinstance(key, (tuple, slice)):
@@ -68,14 +69,14 @@ def as_key(interpreter: Interpreter, key: Any) -> Any:
     return key
 
 
-def as_dict(interpreter: Interpreter, value: Any) -> dict[Any, Any]:
+def as_dict(interpreter: Interpreter, value: Value) -> dict[Any, Any]:
     found = interpreter.outside.open(value)
     if type(found) is not dict:
         raise Unsupported("what is unpacked with ** is not a plain dict", "pass dict() of it")
     return found
 
 
-def entry(interpreter: Interpreter, mapping: Any, key: Any) -> Any:
+def entry(interpreter: Interpreter, mapping: Any, key: Value) -> Any:
     """A dict's item, or `UNBOUND`."""
     key = as_key(interpreter, key)
     with as_the_function():
@@ -85,19 +86,19 @@ def entry(interpreter: Interpreter, mapping: Any, key: Any) -> Any:
     )
 
 
-def _widened(key: Any) -> Any:
+def _widened(key: Value) -> Any:
     if isinstance(key, Blend):
         return key.wide if key.wide.dtype.kind in "iu" and key.narrow is int else key
     return like(key, [_widened(part) for part in parts(key)]) if isinstance(key, (tuple, slice)) else key
 
 
-def load(interpreter: Interpreter, container: Any, key: Any) -> Any:
+def load(interpreter: Interpreter, container: Any, key: Value) -> Any:
     return interpreter.settle(
         interpreter.using([container, _widened(key)], lambda *both: _load(interpreter, *both))
     )
 
 
-def _load(interpreter: Interpreter, container: Any, key: Any) -> Any:
+def _load(interpreter: Interpreter, container: Value, key: Any) -> Any:
     if isinstance(container, (Traced, Opaque)):
         return native_calls.call(interpreter, operator.getitem, (container, key), {})
     if kind_of(container) is dict:
@@ -126,7 +127,7 @@ def _load(interpreter: Interpreter, container: Any, key: Any) -> Any:
         return container[key]
 
 
-def _missing(interpreter: Interpreter, mapping: Any, key: Any) -> Any:
+def _missing(interpreter: Interpreter, mapping: Any, key: Value) -> Any:
     """The item that a defaultdict makes for a key that it lacks."""
     factory = None
     if attributes.class_of(mapping) is collections.defaultdict:
@@ -143,13 +144,13 @@ def _varies(interpreter: Interpreter, key: Scalar) -> bool:
     return size is None or interpreter.context.facts.sample(size) is None
 
 
-def _needs_buffers(interpreter: Interpreter, items: Any, key: Any) -> bool:
+def _needs_buffers(interpreter: Interpreter, items: Value, key: Value) -> bool:
     if type(items) is not list or not items or not is_scalar(key):
         return False
     return has_run(items) or (isinstance(key, Scalar) and _varies(interpreter, key))
 
 
-def _looked_up(interpreter: Interpreter, items: Sequence[Any], key: Scalar) -> Any:
+def _looked_up(interpreter: Interpreter, items: Sequence[Value], key: Scalar) -> Any:
     if key.dtype.kind not in "iu" and key.type is not bool:
         raise Raises(TypeError(f"indices must be integers or slices, not {key.type.__name__}"))
     position = from_size(as_size(key))
@@ -161,7 +162,7 @@ def _looked_up(interpreter: Interpreter, items: Sequence[Any], key: Scalar) -> A
     return Choice(as_array(range(len(items)))[position].read(), list(items))
 
 
-def _from_indexed(interpreter: Interpreter, items: Indexed, key: Any) -> Any:
+def _from_indexed(interpreter: Interpreter, items: Indexed, key: Value) -> Any:
     count = iteration.length(interpreter, items)
     if isinstance(key, slice):
         start, stop, step = static([key.start, key.stop, key.step])
@@ -179,12 +180,12 @@ def _from_indexed(interpreter: Interpreter, items: Indexed, key: Any) -> Any:
     raise Unsupported("this subscript of a range cannot be compiled", "use np.arange")
 
 
-def store(interpreter: Interpreter, container: Any, key: Any, value: Any) -> None:
+def store(interpreter: Interpreter, container: Value, key: Value, value: Value) -> None:
     """Set an item, or with `UNBOUND` delete it."""
     interpreter.using([container, _widened(key)], lambda c, k: _store(interpreter, c, k, value))
 
 
-def _store(interpreter: Interpreter, container: Any, key: Any, value: Any) -> None:
+def _store(interpreter: Interpreter, container: Value, key: Value, value: Any) -> None:
     function, rest = (operator.delitem, ()) if value is UNBOUND else (operator.setitem, (value,))
     if isinstance(container, (Traced, Opaque)):
         is_cast = isinstance(value, Blend) and isinstance(container, Array) and container.dtype.kind != "u"
@@ -208,7 +209,7 @@ def _store(interpreter: Interpreter, container: Any, key: Any, value: Any) -> No
         raise Unsupported(f"setting an item of a {type(container).__name__} cannot be compiled")
 
 
-def combine(interpreter: Interpreter, function: Any, left: Any, right: Any) -> Any:
+def combine(interpreter: Interpreter, function: Any, left: Value, right: Value) -> Any:
     """An operator that joins or repeats containers, or `NotImplemented` for any other."""
     kinds = kind_of(left), kind_of(right)
     is_sequence = [issubclass(kind, (tuple, list)) for kind in kinds]
@@ -250,11 +251,13 @@ def combine(interpreter: Interpreter, function: Any, left: Any, right: Any) -> A
     return NotImplemented
 
 
-def is_method(function: Any) -> bool:
+def is_method(function: Value) -> bool:
     return getattr(function, "__objclass__", None) in (list, dict, set, tuple)
 
 
-def call_method(interpreter: Interpreter, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_method(
+    interpreter: Interpreter, method: Any, args: tuple[Any, ...], kwargs: dict[str, Value]
+) -> Any:
     (receiver, *rest), name, outside = args, method.__name__, interpreter.outside
     if isinstance(receiver, Opaque):
         return interpreter.host_call(method, args, kwargs)
@@ -311,11 +314,11 @@ def call_method(interpreter: Interpreter, method: Any, args: tuple[Any, ...], kw
         return method(target, *rest, **kwargs)
 
 
-def leaves(interpreter: Interpreter, value: Any) -> tuple[list[Any], Callable[[Sequence[Any]], Any]]:
+def leaves(interpreter: Interpreter, value: Value) -> tuple[list[Any], Callable[[Sequence[Any]], Any]]:
     """The leaves of nested containers and dataclasses, and a function that nests others in the same way."""
     found: list[Any] = []
 
-    def builder(node: Any) -> Callable[[Iterator[Any]], Any]:
+    def builder(node: Value) -> Callable[[Iterator[Any]], Any]:
         node = interpreter.outside.open(interpreter.settle(node))
         if isinstance(node, Instance) and dataclasses.is_dataclass(node.type):
             names = [field.name for field in dataclasses.fields(node.type)]

@@ -15,11 +15,11 @@ from varjit.graph import ops
 from varjit.tracer.errors import NeedsPython, Raises, Unsupported
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import attributes, expressions, names
-from varjit.tracer.objects import EXIT, RESULT, UNBOUND, Exit, Generator, Instance, Manager, Opaque
+from varjit.tracer.objects import EXIT, RESULT, UNBOUND, Exit, Generator, Instance, Manager, Opaque, Value
 from varjit.tracer.regions import raising
 
 
-def _throw(interpreter: Interpreter, exception: Any) -> NoReturn:
+def _throw(interpreter: Interpreter, exception: Value) -> NoReturn:
     if isinstance(exception, type):
         exception = interpreter.call(exception)
     if isinstance(exception, BaseException):
@@ -170,12 +170,12 @@ def run_with(interpreter: Interpreter, items: Sequence[ast.withitem], body: Sequ
     if not isinstance(manager, (Instance, Manager, contextlib.nullcontext)):
         raise Unsupported("this context manager cannot be compiled")
 
-    def inside(entered: Any) -> None:
+    def inside(entered: Value) -> None:
         if items[0].optional_vars:
             interpreter.assign(items[0].optional_vars, entered)
         run_with(interpreter, items[1:], body)
 
-    def method(name: str, *args: Any) -> Any:
+    def method(name: str, *args: Value) -> Any:
         return interpreter.call(attributes.load(interpreter, manager, name), args)
 
     if isinstance(manager, contextlib.nullcontext):
@@ -201,14 +201,14 @@ class WithBody:
         self._interpreter, self._run, self._frame = interpreter, run, interpreter.frame
         self._block, self._count = interpreter.context.builder.block, 0
 
-    def run_in(self, generator: Any) -> None:
+    def run_in(self, generator: Value) -> None:
         if isinstance(generator, Generator) and not generator.is_spent:
             generator.is_spent = True
             generator.run(self)
         if self._count != 1:
             self._refuse()
 
-    def __call__(self, entered: Any) -> bool:
+    def __call__(self, entered: Value) -> bool:
         self._count += 1
         if self._count > 1 or self._interpreter.context.builder.block is not self._block:
             self._refuse()

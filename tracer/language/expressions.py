@@ -17,7 +17,7 @@ from varjit.tracer.language import (
     operations,
     written_out,
 )
-from varjit.tracer.objects import NOTHING, Closure, Frame, Generator
+from varjit.tracer.objects import NOTHING, Closure, Frame, Generator, Value
 from varjit.tracer.regions import flags
 from varjit.tracer.regions.branches import branch
 from varjit.tracer.syntax.operators import BINARY, UNARY
@@ -78,13 +78,13 @@ def evaluate(interpreter: Interpreter, node: ast.expr) -> Any:
         case ast.Lambda():
             return closure(interpreter, node)
         case ast.JoinedStr():
-            values: list[Any] = []  # type: ignore[no-redef]
+            fields: list[Value] = []
             has_calls = any(isinstance(part, ast.Call) for part in ast.walk(node))
             entry = State(interpreter) if has_calls else None
-            template = _template(interpreter, node, values)
-            if entry and len(values) > 1 and (entry.written() or entry.stores()):
+            template = _template(interpreter, node, fields)
+            if entry and len(fields) > 1 and (entry.written() or entry.stores()):
                 raise NeedsPython("a field of this f-string may change what an earlier one shows")
-            return interpreter.call(str.format, [template, *values])
+            return interpreter.call(str.format, [template, *fields])
         case ast.NamedExpr(target, value):
             names.store(interpreter, target.id, found := evaluate(interpreter, value))
             return found
@@ -124,7 +124,9 @@ def _short_circuit(
     return branch(interpreter, interpreter.truth(first), then, otherwise, operands[0])
 
 
-def _chain(interpreter: Interpreter, left: Any, links: list[tuple[ast.cmpop, ast.expr]], finish: Any) -> Any:
+def _chain(
+    interpreter: Interpreter, left: Value, links: list[tuple[ast.cmpop, ast.expr]], finish: Any
+) -> Any:
     (comparison, operand), *rest = links
     right = evaluate(interpreter, operand)
     outcome = finish(operations.compare(interpreter, type(comparison), left, right))
@@ -230,7 +232,7 @@ def _comprehension(interpreter: Interpreter, node: Comprehension) -> Any:
                     conditions[0],
                 )
 
-            def body(item: Any) -> Any:
+            def body(item: Value) -> Any:
                 with interpreter.within(frame):
                     interpreter.assign(generator.target, item)
                     more = passing(generator.ifs)

@@ -21,6 +21,7 @@ from varjit.tracer.objects import (
     Instance,
     Opaque,
     StandIn,
+    Value,
     has_certain_order,
     has_run,
     length_of,
@@ -77,7 +78,7 @@ def _require_fresh(items: Indexed | Generator) -> None:
         raise Unsupported(cause, "make a list of the iterator first, or loop with `while`")
 
 
-def listed(items: Iterable[Any]) -> list[Any]:
+def listed(items: Iterable[Value]) -> list[Any]:
     """The items of an iterable of Python's own."""
     found = list(itertools.islice(items, MAX_ITEMS + 1))
     if len(found) > MAX_ITEMS:
@@ -85,7 +86,7 @@ def listed(items: Iterable[Any]) -> list[Any]:
     return found
 
 
-def length(interpreter: Interpreter, value: Any) -> Size:
+def length(interpreter: Interpreter, value: Value) -> Size:
     value = interpreter.outside.open(value)
     if isinstance(value, Array) and value.extents:
         return value.extents[0]
@@ -105,7 +106,7 @@ def length(interpreter: Interpreter, value: Any) -> Size:
 
 def for_each(
     interpreter: Interpreter,
-    value: Any,
+    value: Value,
     body: Callable[[Any], Any],
     site: Hashable,
     skipped: Size = 0,
@@ -144,14 +145,14 @@ def for_each(
     return interpreter.using([value], over)
 
 
-def collect(interpreter: Interpreter, value: Any, enough: int | None = None) -> list[Any]:
+def collect(interpreter: Interpreter, value: Value, enough: int | None = None) -> list[Any]:
     """`list(value)`, which may hold a run of items whose number is not known. It may stop at `enough`."""
     value = interpreter.outside.open(value)
     if isinstance(value, (tuple, list)):
         return list(value)
     items: list[Any] = []
 
-    def keep(item: Any) -> bool:
+    def keep(item: Value) -> bool:
         items.append(item)
         return len(items) != enough or has_run(items)
 
@@ -160,7 +161,7 @@ def collect(interpreter: Interpreter, value: Any, enough: int | None = None) -> 
     return items
 
 
-def expand(interpreter: Interpreter, value: Any, enough: int | None = None) -> list[Any]:
+def expand(interpreter: Interpreter, value: Value, enough: int | None = None) -> list[Any]:
     """`list(value)`, with every item there. A generator is left once it has given `enough`."""
     value = interpreter.outside.open(value)
     if isinstance(value, (tuple, list, Generator)):
@@ -173,10 +174,10 @@ def expand(interpreter: Interpreter, value: Any, enough: int | None = None) -> l
     return [items.item(k) for k in listed(range(count))]
 
 
-def unpack(interpreter: Interpreter, value: Any, count: int, star: int | None) -> Any:
+def unpack(interpreter: Interpreter, value: Value, count: int, star: int | None) -> Any:
     """The values for `count` targets, of which the one at `star` takes a list."""
 
-    def items_of(settled: Any) -> tuple[Any, ...]:
+    def items_of(settled: Value) -> tuple[Any, ...]:
         if star is None and (isinstance(settled, (Array, Opaque)) or has_run(settled)):
             items = as_iterable(interpreter, settled)
             assert isinstance(items, Indexed) and items.length is not None
@@ -196,7 +197,7 @@ def unpack(interpreter: Interpreter, value: Any, count: int, star: int | None) -
     return interpreter.using([value], items_of)
 
 
-def as_indexed(interpreter: Interpreter, value: Any) -> Indexed:
+def as_indexed(interpreter: Interpreter, value: Value) -> Indexed:
     """An iterable for `zip` and the like. A generator is run now, so it must have no effects."""
     items = as_iterable(interpreter, value)
     if isinstance(items, Indexed):
@@ -207,7 +208,7 @@ def as_indexed(interpreter: Interpreter, value: Any) -> Indexed:
 
 
 def read_ahead(
-    interpreter: Interpreter, value: Any, take: Callable[[Interpreter, Any], list[Any]] = expand
+    interpreter: Interpreter, value: Value, take: Callable[[Interpreter, Any], list[Any]] = expand
 ) -> tuple[list[Any], tuple[Any, ...]]:
     """The items that Python would take one by one, taken now, and the sources that must then not change."""
     entry, block = State(interpreter), interpreter.context.builder.block

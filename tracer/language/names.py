@@ -9,7 +9,7 @@ from varjit.graph.boundary import Attribute, Item, Root
 from varjit.tracer.errors import Raises
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import written_out
-from varjit.tracer.objects import NOTHING, UNBOUND, Choice, Frame
+from varjit.tracer.objects import NOTHING, UNBOUND, Choice, Frame, Value
 from varjit.tracer.regions import branches
 from varjit.tracer.values import Scalar, give_name
 
@@ -50,7 +50,7 @@ def load(interpreter: Interpreter, name: str) -> Any:
     return value
 
 
-def require_bound(interpreter: Interpreter, value: Any, exception: type[Exception], message: str) -> Any:
+def require_bound(interpreter: Interpreter, value: Value, exception: type[Exception], message: str) -> Any:
     """A value that may be `UNBOUND`, checked not to be."""
     value = interpreter.settle(value)
     if value is UNBOUND:
@@ -65,7 +65,7 @@ def require_bound(interpreter: Interpreter, value: Any, exception: type[Exceptio
     return value
 
 
-def store(interpreter: Interpreter, name: str, value: Any) -> None:
+def store(interpreter: Interpreter, name: str, value: Value) -> None:
     if (home := _home(interpreter.frame, name)) is not None:
         home.variables[name] = value
         if home.function.__globals__ is not vars(written_out):

@@ -23,6 +23,7 @@ from varjit.tracer.objects import (
     Mirror,
     Partial,
     StandIn,
+    Value,
     has_run,
     is_concrete,
     like,
@@ -64,14 +65,14 @@ def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs:
     return interpreter.using_plain([args, kwargs], lambda *both: _lower(interpreter, function, *both))
 
 
-def _sequence(interpreter: Interpreter, value: Any) -> Any:
+def _sequence(interpreter: Interpreter, value: Value) -> Any:
     """A range, a dict's values or a generator as a sequence, which is all that native code does with one."""
     if isinstance(value, Indexed) and value.bounds is not None:
         return interpreter.call(np.arange, value.bounds)
     return iteration.expand(interpreter, value) if isinstance(value, (Indexed, Generator)) else value
 
 
-def _lower(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _lower(interpreter: Interpreter, function: Any, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Any:
     is_method, given = isinstance(function, Method), shallow([args, kwargs])
     rule = function if is_method else rule_for(function)
     is_numpy = is_method or isinstance(function, np.ufunc) or library.package_of(function) == "numpy"
@@ -95,7 +96,7 @@ def _is_function(value: StandIn) -> bool:
     return isinstance(value, (Closure, Partial))
 
 
-def _known(value: Any) -> Any:
+def _known(value: Value) -> Any:
     """A value with its contents in the place of each array whose contents are known."""
     if isinstance(value, Array) and (contents := value.read().value) is not None:
         return np.broadcast_to(contents, contents.shape)  # Read-only, so that a write is noticed.
@@ -103,7 +104,7 @@ def _known(value: Any) -> Any:
     return like(value, [_known(part) for part in parts(value)]) if is_container else value
 
 
-def _fold(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _fold(function: Any, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Any:
     """The result of a pure function whose arguments are all known, or `NotImplemented`."""
     has_arrays = not is_concrete((args, kwargs))
     if has_arrays:
@@ -122,7 +123,7 @@ def _fold(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return _adopted(result) if all(map(_is_keepable, references([result]))) else NotImplemented
 
 
-def require_small(function: Any, args: Sequence[Any]) -> None:
+def require_small(function: Value, args: Sequence[Value]) -> None:
     """Refuse to fold what a large int makes slow, such as `10**n`, which the call may never get to."""
     counts = [each for each in args if type(each) is int]
     is_repeating = function in (operator.mul, operator.imul) and any(
@@ -132,7 +133,7 @@ def require_small(function: Any, args: Sequence[Any]) -> None:
         raise NeedsPython("this takes too long to work out while compiling")
 
 
-def _is_keepable(value: Any) -> bool:
+def _is_keepable(value: Value) -> bool:
     """Whether every call of the traced function may be given this one object, or a copy of this array."""
     if type(value) is np.ndarray:
         return is_numeric(value.dtype) and value.size <= _FOLDED_ELEMENTS and value.flags.writeable
@@ -141,7 +142,7 @@ def _is_keepable(value: Any) -> bool:
     return isinstance(value, _NUMPY_CONSTANTS) or library.package_of(type(value)) not in ("numpy", "scipy")
 
 
-def _adopted(value: Any) -> Any:
+def _adopted(value: Value) -> Any:
     if isinstance(value, np.ndarray):
         return as_array(value)
     if isinstance(value, Iterator):

@@ -23,6 +23,7 @@ from varjit.tracer.objects import (
     Mirror,
     Opaque,
     StandIn,
+    Value,
     is_concrete,
     references,
 )
@@ -38,7 +39,7 @@ _COPIED = frozenset({int, float, complex, str, bytes, tuple, frozenset})
 _NUMERIC = (Traced, np.number, np.bool_, int, float, complex)
 
 
-def operate(interpreter: Interpreter, function: Any, *operands: Any) -> Any:
+def operate(interpreter: Interpreter, function: Any, *operands: Value) -> Any:
     if all(type(operand) in _SIMPLE for operand in operands):
         native_calls.require_small(function, operands)
         with as_the_function():
@@ -50,7 +51,7 @@ def operate(interpreter: Interpreter, function: Any, *operands: Any) -> Any:
     return interpreter.using(operands, lambda *settled: _operate(interpreter, function, settled))
 
 
-def _operate(interpreter: Interpreter, function: Any, operands: tuple[Any, ...]) -> Any:
+def _operate(interpreter: Interpreter, function: Value, operands: tuple[Value, ...]) -> Any:
     if any(map(attributes.has_own_methods, operands)):
         return _through_methods(interpreter, function, operands)
     if all(isinstance(operand, _NUMERIC) for operand in operands):
@@ -66,7 +67,7 @@ def _operate(interpreter: Interpreter, function: Any, operands: tuple[Any, ...])
     return native_calls.call(interpreter, function, operands, {})
 
 
-def _type(value: Any) -> type:
+def _type(value: Value) -> type:
     return value.type if isinstance(value, Traced) else containers.kind_of(value)
 
 
@@ -76,7 +77,7 @@ def _overrides(left: type, right: type, reflected: str, is_comparison: bool) -> 
     return is_subclass and (is_comparison or getattr(right, reflected, 0) is not getattr(left, reflected, 0))
 
 
-def _through_methods(interpreter: Interpreter, function: Any, operands: tuple[Any, ...]) -> Any:
+def _through_methods(interpreter: Interpreter, function: Any, operands: tuple[Value, ...]) -> Any:
     name = function.__name__.rstrip("_")
     plain = _OUT_OF_PLACE.get(function, function).__name__.rstrip("_")
     tries = [(name, operands), (plain, operands)][name == plain :]
@@ -98,7 +99,7 @@ def _through_methods(interpreter: Interpreter, function: Any, operands: tuple[An
     raise Unsupported(f"the operator {name} has no compiled form for these objects")
 
 
-def compare(interpreter: Interpreter, kind: type[ast.cmpop], left: Any, right: Any) -> Any:
+def compare(interpreter: Interpreter, kind: type[ast.cmpop], left: Value, right: Value) -> Any:
     if kind in COMPARISONS:
         return operate(interpreter, COMPARISONS[kind], left, right)
     if kind in (ast.Is, ast.IsNot):
@@ -114,7 +115,7 @@ def negated(truth: bool | Scalar) -> Any:
     return rule_for(operator.not_)(truth) if isinstance(truth, Scalar) else not truth  # type: ignore[misc]
 
 
-def _is_none(interpreter: Interpreter, value: Any) -> Any:
+def _is_none(interpreter: Interpreter, value: Value) -> Any:
     """`value is None` as a test of a choice's tag, from which a branch learns what the value is."""
     if not isinstance(value, Choice) or any(
         isinstance(each, (Opaque, Choice)) and not isinstance(each, Blend) for each in value.alternatives
@@ -127,7 +128,7 @@ def _is_none(interpreter: Interpreter, value: Any) -> Any:
     return holds
 
 
-def _is(interpreter: Interpreter, first: Any, second: Any) -> Any:
+def _is(interpreter: Interpreter, first: Value, second: Value) -> Any:
     is_users = interpreter.hands_over and interpreter.frame.definition.file != written_out.__file__
     if is_users and _type(first) is _type(second) and _type(first) in _COPIED:
         raise NeedsPython("only Python can tell whether equal values are one object")
@@ -151,13 +152,13 @@ def _is(interpreter: Interpreter, first: Any, second: Any) -> Any:
     return False
 
 
-def _path_of(value: Any) -> Any:
+def _path_of(value: Value) -> Any:
     if isinstance(value, Array):
         return value.storage.origin if value is value.storage.owner else None
     return value.path if isinstance(value, (Instance, Mirror)) else None
 
 
-def _contains(interpreter: Interpreter, container: Any, item: Any) -> Any:
+def _contains(interpreter: Interpreter, container: Value, item: Value) -> Any:
     if _type(container) is dict and not isinstance(item, Traced):
         return containers.entry(interpreter, container, item) is not UNBOUND
     if method := attributes.special_method(interpreter, container, "__contains__"):
@@ -169,7 +170,7 @@ def _contains(interpreter: Interpreter, container: Any, item: Any) -> Any:
     return interpreter.truth(native_calls.call(interpreter, operator.contains, (container, item), {}))
 
 
-def truth(interpreter: Interpreter, value: Any) -> bool | Scalar:
+def truth(interpreter: Interpreter, value: Value) -> bool | Scalar:
     """A plain bool if the call's sizes settle it, under a guard if need be. Otherwise a traced one."""
     found = interpreter.using(
         [value.wide if isinstance(value, Blend) else value], lambda each: _truth(interpreter, each)
@@ -184,7 +185,7 @@ def truth(interpreter: Interpreter, value: Any) -> bool | Scalar:
     return found
 
 
-def _truth(interpreter: Interpreter, value: Any) -> Any:
+def _truth(interpreter: Interpreter, value: Value) -> Any:
     if isinstance(value, Traced):
         return conversion.truth(value)
     if isinstance(value, Opaque):

@@ -26,7 +26,7 @@ from varjit.tracer.language import (
     names,
     operations,
 )
-from varjit.tracer.objects import EXIT, NOTHING, RESULT, UNBOUND, Choice, Exit, Frame, has_run
+from varjit.tracer.objects import EXIT, NOTHING, RESULT, UNBOUND, Choice, Exit, Frame, Value, has_run
 from varjit.tracer.regions import flags, loops
 from varjit.tracer.regions.branches import branch, is_at, when
 from varjit.tracer.syntax.operators import IN_PLACE
@@ -84,7 +84,7 @@ def _exits(frame: Frame) -> list[Exit]:
     return [exit.alternatives[k] for k in exit.possible] if isinstance(exit, Choice) else [exit]
 
 
-def _change_exit(frame: Frame, old: Exit, new: Any) -> None:
+def _change_exit(frame: Frame, old: Exit, new: Value) -> None:
     exit = frame.variables[EXIT]
     if isinstance(exit, Choice):
         frame.variables[EXIT] = Choice(exit.tag, [new if each is old else each for each in exit.alternatives])
@@ -170,7 +170,7 @@ def _loop(interpreter: Interpreter, node: ast.For | ast.While) -> None:
         _forget_dead(frame, head)
         return proceed
 
-    def body(item: Any = None) -> bool | Scalar:
+    def body(item: Value = None) -> bool | Scalar:
         with interpreter.within(frame):  # A generator calls this from its own frame.
             frame.variables.update({EXIT: Exit.NONE, RESULT: NOTHING})
             _forget_dead(frame, head)
@@ -287,7 +287,7 @@ def _refuse(what: str) -> NoReturn:
     raise Unsupported(f"{what} cannot be compiled", "move it out of the function")
 
 
-def assign(interpreter: Interpreter, target: ast.expr, value: Any) -> None:
+def assign(interpreter: Interpreter, target: ast.expr, value: Value) -> None:
     """Store a value, or with `UNBOUND` delete."""
     match target:
         case ast.Name(name):
@@ -311,7 +311,7 @@ def assign(interpreter: Interpreter, target: ast.expr, value: Any) -> None:
 
 
 def _update(interpreter: Interpreter, node: ast.AugAssign) -> None:
-    def updated(old: Any) -> Any:
+    def updated(old: Value) -> Any:
         operand = interpreter.handover.prepared(expressions.evaluate(interpreter, node.value))
         return operations.operate(interpreter, IN_PLACE[type(node.op)], old, operand)
 
@@ -330,7 +330,7 @@ def _update(interpreter: Interpreter, node: ast.AugAssign) -> None:
             )
 
 
-def _match(interpreter: Interpreter, subject: Any, cases: Sequence[ast.match_case], live: Names) -> None:
+def _match(interpreter: Interpreter, subject: Value, cases: Sequence[ast.match_case], live: Names) -> None:
     if not cases:
         return
     case, frame = cases[0], interpreter.frame
@@ -345,7 +345,7 @@ def _match(interpreter: Interpreter, subject: Any, cases: Sequence[ast.match_cas
     branch(interpreter, matches, lambda: side(True), lambda: side(False), case)
 
 
-def _matches(interpreter: Interpreter, subject: Any, pattern: ast.pattern) -> bool | Scalar:
+def _matches(interpreter: Interpreter, subject: Value, pattern: ast.pattern) -> bool | Scalar:
     match pattern:
         case ast.MatchValue(value):
             return interpreter.truth(

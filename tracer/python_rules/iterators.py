@@ -7,6 +7,7 @@ import functools
 import itertools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from varjit.tracer.objects import (
     Instance,
     Mirror,
     Opaque,
+    Value,
     has_run,
     is_concrete,
     references,
@@ -34,7 +36,7 @@ from varjit.tracer.python_rules.table import PYTHON_RULES, stands_for
 from varjit.tracer.ranges import range_of
 from varjit.tracer.values import Array, Storage, Traced, from_size
 
-_WRITTEN_OUT = {
+_WRITTEN_OUT: dict[Callable[..., Any], Callable[..., Any]] = {
     sum: written_out.total,
     math.prod: written_out.product,
     any: written_out.some,
@@ -57,7 +59,7 @@ _REARRANGING = (
 )
 
 
-def _written_out(builtin: Any, interpreter: Interpreter, /, *args: Any, **kwargs: Any) -> Any:
+def _written_out(builtin: Any, interpreter: Interpreter, /, *args: Value, **kwargs: Value) -> Any:
     is_known = (
         builtin in (sum, any, all, math.prod)
         and is_concrete((args, kwargs))
@@ -70,7 +72,9 @@ def _written_out(builtin: Any, interpreter: Interpreter, /, *args: Any, **kwargs
     return interpreter.call(_WRITTEN_OUT[builtin], args, kwargs)
 
 
-def _rearranging(function: Any, interpreter: Interpreter, items: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _rearranging(
+    function: Any, interpreter: Interpreter, items: Value, /, *args: Value, **kwargs: Value
+) -> Any:
     found = iteration.expand(interpreter, items)
     with as_the_function():
         made = iteration.listed(function(found, *containers.as_key(interpreter, args), **kwargs))
@@ -81,7 +85,7 @@ PYTHON_RULES.update({builtin: functools.partial(_written_out, builtin) for built
 PYTHON_RULES.update({builtin: functools.partial(_rearranging, builtin) for builtin in _REARRANGING})
 
 
-def _extreme(builtin: Any, interpreter: Interpreter, /, *args: Any, **kwargs: Any) -> Any:
+def _extreme(builtin: Value, interpreter: Interpreter, /, *args: Value, **kwargs: Value) -> Any:
     if is_concrete(args) and not kwargs:
         return NotImplemented
     if len(args) > 1 and not kwargs and all(map(is_scalar, args)):
@@ -98,7 +102,7 @@ PYTHON_RULES.update({builtin: functools.partial(_extreme, builtin) for builtin i
 
 
 @stands_for(range)
-def _range(interpreter: Interpreter, *bounds: Any) -> Any:
+def _range(interpreter: Interpreter, *bounds: Value) -> Any:
     if is_concrete(bounds) or not 1 <= len(bounds) <= 3:
         return NotImplemented
     bounds = tuple(
@@ -113,13 +117,13 @@ def _range(interpreter: Interpreter, *bounds: Any) -> Any:
 
 
 @stands_for(itertools.count)
-def _count(interpreter: Interpreter, start: Any = 0, step: Any = 1) -> Any:
+def _count(interpreter: Interpreter, start: Value = 0, step: Value = 1) -> Any:
     first, stride = as_size(start), as_size(step)
     return Indexed(itertools.count, None, lambda k: from_size(first + k * stride))
 
 
 @stands_for(enumerate, settles=1)
-def _enumerate(interpreter: Interpreter, iterable: Any, start: Any = 0) -> Any:
+def _enumerate(interpreter: Interpreter, iterable: Value, start: Value = 0) -> Any:
     if isinstance(iterable, Generator):
         return interpreter.call(written_out.numbered, [iterable, start])
     items, first = iteration.as_indexed(interpreter, iterable), as_size(start)
@@ -133,7 +137,7 @@ def _enumerate(interpreter: Interpreter, iterable: Any, start: Any = 0) -> Any:
 
 
 @stands_for(zip, settles=64)
-def _zip(interpreter: Interpreter, *iterables: Any, strict: Any = False) -> Any:
+def _zip(interpreter: Interpreter, *iterables: Value, strict: Value = False) -> Any:
     context, columns = interpreter.context, [iteration.as_indexed(interpreter, each) for each in iterables]
     counts = [column.length for column in columns if column.length is not None]
     for other in counts[1:] if strict else ():
@@ -149,7 +153,7 @@ def _zip(interpreter: Interpreter, *iterables: Any, strict: Any = False) -> Any:
 
 
 @stands_for(reversed, settles=1)
-def _reversed(interpreter: Interpreter, sequence: Any, /) -> Any:
+def _reversed(interpreter: Interpreter, sequence: Value, /) -> Any:
     if isinstance(sequence, Generator) or (isinstance(sequence, Indexed) and not sequence.is_sized):
         raise Raises(TypeError("this object is not reversible"))
     items: Any = iteration.as_indexed(interpreter, sequence)
@@ -159,7 +163,7 @@ def _reversed(interpreter: Interpreter, sequence: Any, /) -> Any:
 
 
 @stands_for(itertools.pairwise, settles=1)
-def _pairwise(interpreter: Interpreter, iterable: Any, /) -> Any:
+def _pairwise(interpreter: Interpreter, iterable: Value, /) -> Any:
     items = iteration.as_indexed(interpreter, iterable)
     count = None if items.length is None else items.length - 1
     # Python reads each element once, and would not see a write to it between its two pairs.
@@ -174,7 +178,7 @@ def _pairwise(interpreter: Interpreter, iterable: Any, /) -> Any:
 
 
 @stands_for(itertools.islice, settles=1)
-def _islice(interpreter: Interpreter, iterable: Any, /, *bounds: Any) -> Any:
+def _islice(interpreter: Interpreter, iterable: Value, /, *bounds: Value) -> Any:
     bounds = containers.as_key(interpreter, bounds)
     with as_the_function():
         itertools.islice((), *bounds)
@@ -189,8 +193,8 @@ def _islice(interpreter: Interpreter, iterable: Any, /, *bounds: Any) -> Any:
 
 
 @stands_for(itertools.product)
-def _product(interpreter: Interpreter, *iterables: Any, repeat: Any = 1) -> Any:
-    def pool(items: Any) -> Any:
+def _product(interpreter: Interpreter, *iterables: Value, repeat: Value = 1) -> Any:
+    def pool(items: Value) -> Any:
         return items if attributes.class_of(items) is range else iteration.collect(interpreter, items)
 
     return interpreter.call(
@@ -199,26 +203,26 @@ def _product(interpreter: Interpreter, *iterables: Any, repeat: Any = 1) -> Any:
 
 
 @stands_for(np.ndindex)
-def _ndindex(interpreter: Interpreter, *shape: Any) -> Any:
+def _ndindex(interpreter: Interpreter, *shape: Value) -> Any:
     extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
     return _product(interpreter, *(interpreter.call(range, [extent]) for extent in extents))
 
 
 @stands_for(np.ndenumerate, settles=1)
-def _ndenumerate(interpreter: Interpreter, array: Any, /) -> Any:
+def _ndenumerate(interpreter: Interpreter, array: Value, /) -> Any:
     array = interpreter.call(np.asarray, [array])
     return interpreter.call(written_out.located, [array, _ndindex(interpreter, array.shape)])
 
 
 @stands_for(itertools.repeat)
-def _repeat(interpreter: Interpreter, object: Any, times: Any = None) -> Any:
+def _repeat(interpreter: Interpreter, object: Value, times: Value = None) -> Any:
     return Indexed(
         itertools.repeat, None if times is None else as_size(times), lambda k: object, ((object,),)
     )
 
 
 @stands_for(itertools.cycle, settles=1)
-def _cycle(interpreter: Interpreter, iterable: Any, /) -> Any:
+def _cycle(interpreter: Interpreter, iterable: Value, /) -> Any:
     items, sources = iteration.read_ahead(interpreter, iterable)
 
     def item(position: Size) -> Any:
@@ -228,14 +232,14 @@ def _cycle(interpreter: Interpreter, iterable: Any, /) -> Any:
 
 
 @stands_for(itertools.zip_longest)
-def _zip_longest(interpreter: Interpreter, *iterables: Any, fillvalue: Any = None) -> Any:
+def _zip_longest(interpreter: Interpreter, *iterables: Value, fillvalue: Value = None) -> Any:
     taken = [iteration.read_ahead(interpreter, each) for each in iterables]
     rows = itertools.zip_longest(*(column for column, _ in taken), fillvalue=fillvalue)
     return Indexed.over(itertools.zip_longest, list(rows), sum((sources for _, sources in taken), ()))
 
 
 @stands_for(sorted, settles=1)
-def _sorted(interpreter: Interpreter, items: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+def _sorted(interpreter: Interpreter, items: Value, /, *, key: Value = None, reverse: Any = False) -> Any:
     if isinstance(items, (Array, Opaque)) and key is None:
         return NotImplemented
     if type(items) is set and key is None:
@@ -254,16 +258,16 @@ def _sorted(interpreter: Interpreter, items: Any, /, *, key: Any = None, reverse
     return interpreter.host_call(_sorted_by, [found, marks, reverse], {})
 
 
-def _mapped(interpreter: Interpreter, function: Any, items: list[Any]) -> list[Any]:
+def _mapped(interpreter: Interpreter, function: Value, items: list[Value]) -> list[Any]:
     if has_run(items):
         return iteration.collect(interpreter, interpreter.call(map, [function, items]))
     return [interpreter.call(function, [item]) for item in items]
 
 
-def _is_mutable(value: Any) -> bool:
+def _is_mutable(value: Value) -> bool:
     holds_arrays = isinstance(value, Storage) and value.var.ndim > 1  # One of a run's buffers.
     return holds_arrays or isinstance(value, (Array, list, dict, Instance, Mirror))
 
 
-def _sorted_by(items: list[Any], marks: list[Any], reverse: bool) -> list[Any]:
+def _sorted_by(items: list[Value], marks: list[Any], reverse: bool) -> list[Any]:
     return [items[k] for k in sorted(range(len(items)), key=marks.__getitem__, reverse=reverse)]

@@ -35,6 +35,7 @@ from varjit.tracer.objects import (
     Instance,
     Opaque,
     Partial,
+    Value,
     is_concrete,
     like,
     parts,
@@ -62,7 +63,7 @@ _REFUSED = (
 )
 
 
-def find(function: Any) -> Callable[..., Any] | None:
+def find(function: Value) -> Callable[..., Any] | None:
     if inspect.isfunction(function) and function.__code__ in _TUPLE_METHODS:
         return functools.partial(_named_tuple_method, function)
     if type(function).__hash__ is None:
@@ -72,7 +73,9 @@ def find(function: Any) -> Callable[..., Any] | None:
     return PYTHON_RULES.get(function)
 
 
-def _conversion(builtin: Any, special: str, interpreter: Interpreter, /, *args: Any, **kwargs: Any) -> Any:
+def _conversion(
+    builtin: Value, special: str, interpreter: Interpreter, /, *args: Value, **kwargs: Value
+) -> Any:
     method = attributes.special_method(interpreter, args[0], special) if args else None
     return interpreter.call(method, args[1:], kwargs) if method else NotImplemented
 
@@ -82,24 +85,26 @@ PYTHON_RULES.update(
 )
 
 
-def _named_tuple_method(method: Any, interpreter: Interpreter, own: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _named_tuple_method(
+    method: Any, interpreter: Interpreter, own: Value, /, *args: Value, **kwargs: Value
+) -> Any:
     args = tuple(iteration.expand(interpreter, items) for items in args)
     with as_the_function():
         return method(own, *args, **kwargs)
 
 
 @stands_for(len, settles=1)
-def _len(interpreter: Interpreter, value: Any, /) -> Any:
+def _len(interpreter: Interpreter, value: Value, /) -> Any:
     return from_size(iteration.length(interpreter, value))
 
 
 @stands_for(bool, operator.truth)
-def _bool(interpreter: Interpreter, value: Any = False, /) -> Any:
+def _bool(interpreter: Interpreter, value: Value = False, /) -> Any:
     return interpreter.truth(value)
 
 
 @stands_for(isinstance, settles=2)
-def _isinstance(interpreter: Interpreter, value: Any, classes: Any, /) -> Any:
+def _isinstance(interpreter: Interpreter, value: Value, classes: Any, /) -> Any:
     if (kind := attributes.class_of(value)) is None or not is_concrete(classes):
         return interpreter.host_call(isinstance, [value, classes], {})
     with as_the_function():
@@ -107,19 +112,19 @@ def _isinstance(interpreter: Interpreter, value: Any, classes: Any, /) -> Any:
 
 
 @stands_for(type, settles=1)
-def _type(interpreter: Interpreter, value: Any, /) -> Any:
+def _type(interpreter: Interpreter, value: Value, /) -> Any:
     return attributes.class_of(value) or interpreter.host_call(type, [value], {})
 
 
 @stands_for(callable, settles=1)
-def _callable(interpreter: Interpreter, value: Any, /) -> Any:
+def _callable(interpreter: Interpreter, value: Value, /) -> Any:
     if (kind := attributes.class_of(value)) is None:
         return interpreter.host_call(callable, [value], {})
     return any("__call__" in vars(base) for base in kind.__mro__)
 
 
 @stands_for(getattr, settles=2)
-def _getattr(interpreter: Interpreter, owner: Any, name: Any, default: Any = UNBOUND, /) -> Any:
+def _getattr(interpreter: Interpreter, owner: Value, name: Value, default: Value = UNBOUND, /) -> Any:
     if default is UNBOUND:
         return attributes.load(interpreter, owner, containers.as_key(interpreter, name))
     if isinstance(owner, Opaque):
@@ -129,7 +134,7 @@ def _getattr(interpreter: Interpreter, owner: Any, name: Any, default: Any = UNB
 
 
 @stands_for(hasattr, settles=2)
-def _hasattr(interpreter: Interpreter, owner: Any, name: Any, /) -> Any:
+def _hasattr(interpreter: Interpreter, owner: Value, name: Value, /) -> Any:
     name = containers.as_key(interpreter, name)
     if isinstance(owner, Opaque):
         return interpreter.host_call(hasattr, [owner, name], {})
@@ -142,19 +147,19 @@ def _hasattr(interpreter: Interpreter, owner: Any, name: Any, /) -> Any:
 
 
 @stands_for(setattr, delattr)
-def _setattr(interpreter: Interpreter, owner: Any, name: Any, value: Any = UNBOUND, /) -> None:
+def _setattr(interpreter: Interpreter, owner: Value, name: Value, value: Value = UNBOUND, /) -> None:
     attributes.store(interpreter, owner, containers.as_key(interpreter, name), value)
 
 
 @stands_for(object.__setattr__, settles=1)
-def _object_setattr(interpreter: Interpreter, owner: Any, name: Any, value: Any, /) -> Any:
+def _object_setattr(interpreter: Interpreter, owner: Value, name: Value, value: Value, /) -> Any:
     if not isinstance(owner, Instance):
         return NotImplemented
     return attributes.store_plainly(interpreter, owner, containers.as_key(interpreter, name), value)
 
 
 @stands_for(object.__init__)
-def _object_init(interpreter: Interpreter, owner: Any, /) -> None:
+def _object_init(interpreter: Interpreter, owner: Value, /) -> None:
     return None
 
 
@@ -168,23 +173,23 @@ def _super(interpreter: Interpreter, *args: Any) -> Any:
 
 
 @stands_for(operator.getitem)
-def _getitem(interpreter: Interpreter, container: Any, key: Any, /) -> Any:
+def _getitem(interpreter: Interpreter, container: Value, key: Value, /) -> Any:
     return containers.load(interpreter, container, key)
 
 
 @stands_for(operator.setitem, operator.delitem)
-def _setitem(interpreter: Interpreter, container: Any, key: Any, value: Any = UNBOUND, /) -> None:
+def _setitem(interpreter: Interpreter, container: Value, key: Value, value: Value = UNBOUND, /) -> None:
     containers.store(interpreter, container, key, value)
 
 
 @stands_for(slice)
-def _slice(interpreter: Interpreter, *bounds: Any) -> Any:
+def _slice(interpreter: Interpreter, *bounds: Value) -> Any:
     with as_the_function():
         return slice(*bounds)
 
 
 @stands_for(list, settles=1)
-def _list(interpreter: Interpreter, items: Any = (), /) -> Any:
+def _list(interpreter: Interpreter, items: Value = (), /) -> Any:
     return (
         iteration.collect(interpreter, items)
         if not isinstance(items, range)
@@ -193,12 +198,12 @@ def _list(interpreter: Interpreter, items: Any = (), /) -> Any:
 
 
 @stands_for(tuple, settles=1)
-def _tuple(interpreter: Interpreter, items: Any = (), /) -> Any:
+def _tuple(interpreter: Interpreter, items: Value = (), /) -> Any:
     return items if type(items) is tuple else tuple(iteration.expand(interpreter, items))
 
 
 @stands_for(dict, settles=1)
-def _dict(interpreter: Interpreter, items: Any = (), /, **named: Any) -> Any:
+def _dict(interpreter: Interpreter, items: Value = (), /, **named: Value) -> Any:
     if containers.kind_of(items) is dict:
         return interpreter.outside.open(items) | named
     pairs = (iteration.unpack(interpreter, pair, 2, None) for pair in iteration.expand(interpreter, items))
@@ -206,17 +211,17 @@ def _dict(interpreter: Interpreter, items: Any = (), /, **named: Any) -> Any:
 
 
 @stands_for(functools.partial)
-def _partial(interpreter: Interpreter, function: Any, /, *args: Any, **keywords: Any) -> Any:
+def _partial(interpreter: Interpreter, function: Value, /, *args: Value, **keywords: Value) -> Any:
     return Partial(function, args, keywords)
 
 
 @stands_for(functools.wraps)
-def _wraps(interpreter: Interpreter, wrapped: Any) -> Any:
+def _wraps(interpreter: Interpreter, wrapped: Value) -> Any:
     return written_out.unchanged
 
 
 @stands_for(dataclasses.replace, settles=1)
-def _replace(interpreter: Interpreter, instance: Any, /, **changes: Any) -> Any:
+def _replace(interpreter: Interpreter, instance: Any, /, **changes: Value) -> Any:
     with as_the_function():
         kept = [
             f.name
@@ -229,25 +234,25 @@ def _replace(interpreter: Interpreter, instance: Any, /, **changes: Any) -> Any:
 
 
 @stands_for(typing.cast)
-def _cast(interpreter: Interpreter, typ: Any, val: Any) -> Any:
+def _cast(interpreter: Interpreter, typ: Value, val: Value) -> Any:
     return val
 
 
 @stands_for(operator.itemgetter)
-def _itemgetter(interpreter: Interpreter, *keys: Any) -> Any:
+def _itemgetter(interpreter: Interpreter, *keys: Value) -> Any:
     return Partial(written_out.items_at, (keys,))
 
 
 @stands_for(copy.copy, settles=1)
-def _copy(interpreter: Interpreter, value: Any, /) -> Any:
+def _copy(interpreter: Interpreter, value: Value, /) -> Any:
     return _copied(interpreter, value, lambda part: part)
 
 
 @stands_for(copy.deepcopy, settles=1)
-def _deepcopy(interpreter: Interpreter, value: Any, /) -> Any:
+def _deepcopy(interpreter: Interpreter, value: Value, /) -> Any:
     copies: dict[int, Any] = {}
 
-    def deep(each: Any) -> Any:
+    def deep(each: Value) -> Any:
         if id(each) not in copies:
             copies[id(each)] = _copied(interpreter, each, deep)
         return copies[id(each)]
@@ -255,7 +260,7 @@ def _deepcopy(interpreter: Interpreter, value: Any, /) -> Any:
     return deep(value)
 
 
-def _copied(interpreter: Interpreter, value: Any, copy_part: Callable[[Any], Any]) -> Any:
+def _copied(interpreter: Interpreter, value: Value, copy_part: Callable[[Any], Any]) -> Any:
     kind = attributes.class_of(value)
     if isinstance(value, Array):
         return interpreter.call(np.copy, [value])
@@ -273,17 +278,17 @@ def _copied(interpreter: Interpreter, value: Any, copy_part: Callable[[Any], Any
 
 
 @stands_for(np.errstate)
-def _errstate(interpreter: Interpreter, **modes: Any) -> Any:
+def _errstate(interpreter: Interpreter, **modes: Value) -> Any:
     calls.require_quiet(containers.as_key(interpreter, tuple(modes.values())))
     return contextlib.nullcontext()
 
 
 @stands_for(contextlib.nullcontext)
-def _nullcontext(interpreter: Interpreter, enter_result: Any = None) -> Any:
+def _nullcontext(interpreter: Interpreter, enter_result: Value = None) -> Any:
     return contextlib.nullcontext(enter_result)
 
 
-def _refuse(builtin: Any, interpreter: Interpreter, /, *args: Any, **kwargs: Any) -> Any:
+def _refuse(builtin: Any, interpreter: Interpreter, /, *args: Value, **kwargs: Value) -> Any:
     raise Unsupported(f"{builtin.__name__}() cannot be compiled", "call it outside the function")
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.objects import Value
 
 PYTHON_RULES: dict[Any, Callable[..., Any]] = {}
 
@@ -22,7 +23,7 @@ def stands_for(*functions: Any, settles: int = 0) -> Callable[[Any], Any]:
     def register(rule: Any) -> Any:
         signature = inspect.signature(rule)
 
-        def entry(interpreter: Interpreter, /, *args: Any, **kwargs: Any) -> Any:
+        def entry(interpreter: Interpreter, /, *args: Value, **kwargs: Value) -> Any:
             try:
                 signature.bind(interpreter, *args, **kwargs)
             except TypeError as error:

@@ -12,7 +12,7 @@ from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.composing import flattened, reshaped
 from varjit.tracer.numpy_rules.conversion import as_array
 from varjit.tracer.numpy_rules.shapes.reshaping import broadcast_arrays
-from varjit.tracer.objects import Partial, call_vectorized
+from varjit.tracer.objects import Partial, Value, call_vectorized
 from varjit.tracer.python_rules.table import stands_for
 from varjit.tracer.values import Array
 
@@ -34,14 +34,14 @@ def _map(function: Any, otypes: Any, columns: Any) -> Any:
 
 
 @stands_for(np.vectorize)
-def _vectorize(interpreter: Interpreter, pyfunc: Any, otypes: Any = None) -> Any:
+def _vectorize(interpreter: Interpreter, pyfunc: Value, otypes: Value = None) -> Any:
     with as_the_function():
         checked = np.vectorize(len, interpreter.plain(otypes))
     return Partial(call_vectorized, (pyfunc, checked.otypes and tuple(map(np.dtype, checked.otypes))))
 
 
 @stands_for(call_vectorized)
-def _call(interpreter: Interpreter, function: Any, otypes: Any, /, *given: Any, **kwargs: Any) -> Any:
+def _call(interpreter: Interpreter, function: Value, otypes: Value, /, *given: Value, **kwargs: Value) -> Any:
     if kwargs or not given:
         raise Unsupported("a vectorized function needs positional arguments, and only those")
     arrays = broadcast_arrays(*(as_array(interpreter.plain(value)) for value in given))
