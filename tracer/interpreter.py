@@ -20,7 +20,7 @@ from varjit.graph.sizes import Size
 from varjit.tracer.attempts import MAX_OPS, Attempts
 from varjit.tracer.context import Context
 from varjit.tracer.errors import NeedsPython, OverLimit, Unsupported
-from varjit.tracer.objects import Choice, Mirror, like, parts
+from varjit.tracer.objects import Choice, Mirror, Value, like, parts
 from varjit.tracer.outside.reads import Outside
 from varjit.tracer.syntax.scopes import Definition
 from varjit.tracer.tracking.aliases import Aliases
@@ -119,7 +119,7 @@ class Interpreter(Workspace, abc.ABC):
                 f"the program has more than {MAX_OPS:,} operations", "loop over arrays, not lists"
             )
 
-    def settle(self, value: Any) -> Any:
+    def settle(self, value: Value) -> Any:
         """A value, or if it is a choice whose outcome is known here, that alternative."""
         while isinstance(value, Choice):
             position, possible = self.known_tags.get(value.tag), value.possible
@@ -130,7 +130,7 @@ class Interpreter(Workspace, abc.ABC):
             value = value.pick(position if position in possible else possible[0])
         return value
 
-    def using(self, values: Sequence[Any], action: Callable[..., Any]) -> Any:
+    def using(self, values: Sequence[Value], action: Callable[..., Value]) -> Any:
         """`action(*values)`, traced once for each alternative of the choices among them."""
         values = [self.settle(value) for value in values]
         for value in values:
@@ -139,7 +139,7 @@ class Interpreter(Workspace, abc.ABC):
                     return self.split(value, lambda: self.using(values, action))
         return action(*values)
 
-    def using_plain(self, values: Sequence[Any], action: Callable[..., Any], opening: bool = True) -> Any:
+    def using_plain(self, values: Sequence[Value], action: Callable[..., Value], opening: bool = True) -> Any:
         """Like `using`, also for choices inside containers, and giving the action `plain` values."""
         choices: list[Choice] = []
         found = [self._plain(value, choices, opening) for value in values]
@@ -150,11 +150,11 @@ class Interpreter(Workspace, abc.ABC):
         with self.holding(found):
             return self.split(choices[0], lambda: self.using_plain(values, action, opening))
 
-    def plain(self, value: Any) -> Any:
+    def plain(self, value: Value) -> Any:
         """A value for reading, with ordinary lists and dicts in the place of those from outside."""
         return self._plain(value, [], True)
 
-    def _plain(self, value: Any, choices: list[Choice], opening: bool) -> Any:
+    def _plain(self, value: Value, choices: list[Choice], opening: bool) -> Any:
         if isinstance(value, Choice) and isinstance(value := self.settle(value), Choice):
             choices.append(value)
         if opening and isinstance(value, Mirror):
@@ -165,37 +165,39 @@ class Interpreter(Workspace, abc.ABC):
         return value if all(new is old for new, old in zip(items, parts(value))) else like(value, items)
 
     @abc.abstractmethod
-    def call(self, function: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None) -> Any:
+    def call(
+        self, function: Value, args: Sequence[Value] = (), kwargs: Mapping[str, Value] | None = None
+    ) -> Any:
         """Trace a call of anything."""
 
     @abc.abstractmethod
-    def host_call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def host_call(self, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Any:
         """Have Python make a call at this place in the program."""
 
     @abc.abstractmethod
     def subgraph(
-        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], block: Block | None = None
+        self, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value], block: Block | None = None
     ) -> tuple[Block, Any]:
         """Trace a call, which must change nothing older than itself, into a block that no op has yet."""
 
     @abc.abstractmethod
-    def python_rule(self, function: Any) -> Callable[..., Any] | None:
+    def python_rule(self, function: Value) -> Callable[..., Any] | None:
         """A function's entry in `python_rules`, if it has one."""
 
     @abc.abstractmethod
-    def split(self, choice: Choice, action: Callable[[], Any]) -> Any:
+    def split(self, choice: Choice, action: Callable[[], Value]) -> Any:
         """Trace an action once for each alternative of a choice."""
 
     @abc.abstractmethod
-    def truth(self, value: Any) -> bool | Scalar:
+    def truth(self, value: Value) -> bool | Scalar:
         """`bool(value)`."""
 
     @abc.abstractmethod
-    def subscript(self, container: Any, key: Any) -> Any:
+    def subscript(self, container: Value, key: Value) -> Any:
         """`container[key]`."""
 
     @abc.abstractmethod
-    def assign(self, target: ast.expr, value: Any) -> None:
+    def assign(self, target: ast.expr, value: Value) -> None:
         """`target = value`."""
 
     @abc.abstractmethod

@@ -5,14 +5,13 @@ import functools
 import inspect
 import sys
 import types
-from typing import Any
 
 NUMERICAL = frozenset({"numpy", "scipy"})
 _NOT_INTERPRETED = NUMERICAL | sys.stdlib_module_names | {"pandas", "matplotlib"}
 _HEAP_TYPE = 1 << 9
 
 
-def module_of(thing: Any) -> str:
+def module_of(thing: object) -> str:
     owner = getattr(thing, "__objclass__", None)
     name = getattr(owner or thing, "__module__", None)
     if not isinstance(name, str):
@@ -20,15 +19,15 @@ def module_of(thing: Any) -> str:
     return name
 
 
-def name_of(function: Any) -> str:
+def name_of(function: object) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def package_of(thing: Any) -> str:
+def package_of(thing: object) -> str:
     return module_of(thing).partition(".")[0]
 
 
-def is_library(thing: Any) -> bool:
+def is_library(thing: object) -> bool:
     """Whether a function or class belongs to Python or to a library that is called, not looked into."""
     if inspect.isfunction(thing):  # A decorator's wrapper borrows `__module__`.
         return is_library_module(thing.__globals__.get("__name__") or "")

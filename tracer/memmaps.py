@@ -17,7 +17,7 @@ import numpy as np
 from varjit.graph.boundary import Path
 from varjit.tracer.context import current
 from varjit.tracer.errors import Unsupported
-from varjit.tracer.objects import like, parts, shallow
+from varjit.tracer.objects import Value, like, parts, shallow
 from varjit.tracer.values import Array
 
 REMEDY = "use np.asarray() of it, which copies nothing"
@@ -43,7 +43,7 @@ class _ResultClass(enum.Enum):
 _RESULT_CLASSES = {name: result_class for result_class in _ResultClass for name in result_class.value.split()}
 
 
-def is_memmap(value: Any) -> bool:
+def is_memmap(value: Value) -> bool:
     return isinstance(value, Array) and value.type is np.memmap
 
 
@@ -53,13 +53,15 @@ def file_under(array: Array) -> Path | None:
     return storage.origin if current().memmaps.get(storage) and 0 not in array.extents else None
 
 
-def refuse_file_attribute(owner: Any, name: str) -> None:
+def refuse_file_attribute(owner: Value, name: str) -> None:
     """These belong to a memmap and not to its class, so the tracer would take them to be missing."""
     if name in ("filename", "offset", "mode", "_mmap") and is_memmap(owner):
         raise Unsupported(f"a memmap's {name} cannot be compiled", "read it outside the function")
 
 
-def apply_rule(function: Any, rule: Callable[[], Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def apply_rule(
+    function: Any, rule: Callable[[], Any], args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Any:
     """The result of `rule`, which traces `function(*args, **kwargs)`, with the classes that NumPy gives."""
     operands = [value for value in shallow([args, kwargs]) if isinstance(value, Array)]
     mapped = [array for array in operands if array.type is np.memmap]
@@ -74,7 +76,7 @@ def apply_rule(function: Any, rule: Callable[[], Any], args: Sequence[Any], kwar
             array.type = np.memmap
     result_class = None if "subok" in kwargs else _result_class(function, args)
 
-    def classed(value: Any) -> Any:
+    def classed(value: Value) -> Any:
         if isinstance(value, (tuple, list)):
             return like(value, [classed(part) for part in parts(value)])
         if not isinstance(value, Array):
@@ -94,7 +96,7 @@ def apply_rule(function: Any, rule: Callable[[], Any], args: Sequence[Any], kwar
     return classed(result)
 
 
-def _result_class(function: Any, args: Sequence[Any]) -> _ResultClass | None:
+def _result_class(function: Any, args: Sequence[Value]) -> _ResultClass | None:
     name = function.__name__
     if not args:
         return None

@@ -103,7 +103,7 @@ _OBSERVERS = frozenset({"logging", "warnings", "_warnings", "pprint"})
 _MAKERS = frozenset({"__new__", "__init__", "__getnewargs__", "__annotate_func__", "__replace__"})
 
 
-def is_pure(function: Any) -> bool:
+def is_pure(function: object) -> bool:
     name = library.name_of(function)
     owner = getattr(function, "__objclass__", None) or getattr(function, "__self__", None)
     if isinstance(ufunc := owner if isinstance(owner, np.ufunc) else function, np.ufunc):
@@ -119,7 +119,7 @@ def is_pure(function: Any) -> bool:
     return library.is_library(function) and any(_lists(module, name, function) for module in _NAMES)
 
 
-def _lists(module_name: str, name: str, function: Any) -> bool:
+def _lists(module_name: str, name: str, function: object) -> bool:
     names, module = _NAMES[module_name], sys.modules.get(module_name)
     if module is None or vars(module).get(name) is not function:
         return False
@@ -133,7 +133,7 @@ def is_inert(value: Any) -> bool:
     return all(map(_is_inert, references([value], stop=lambda each: isinstance(each, Run))))
 
 
-def _is_inert(value: Any) -> bool:
+def _is_inert(value: object) -> bool:
     kind = type(value)
     if kind in _VALUES or isinstance(value, (Traced, Choice, Run, *_DESCRIPTIONS)):
         return True
@@ -164,7 +164,7 @@ def own_special_methods(kind: type) -> set[str]:
     }
 
 
-def only_observes(function: Any) -> bool:
+def only_observes(function: object) -> bool:
     """Whether a call with effects changes nothing that the function could read."""
     package = library.package_of(function)
     is_writer = package in ("numpy", "_io") and library.name_of(function).startswith(("save", "write"))

@@ -1,7 +1,6 @@
 """A `range` whose bounds are not known until the program runs."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from varjit.graph import sizes
 from varjit.graph.sizes import Size
@@ -9,11 +8,11 @@ from varjit.tracer.context import Context
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules import integer_bounds
 from varjit.tracer.numpy_rules.conversion import apply, as_size
-from varjit.tracer.objects import Indexed
+from varjit.tracer.objects import Indexed, Value
 from varjit.tracer.values import from_size
 
 
-def range_of(context: Context, bounds: Sequence[Any]) -> Indexed:
+def range_of(context: Context, bounds: Sequence[Value]) -> Indexed:
     found = [as_size(bound) for bound in bounds]
     start, stop, step = (0, *found, 1) if len(found) == 1 else (*found, 1)[:3]
     count = _length(context, stop - start, step)

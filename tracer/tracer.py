@@ -13,7 +13,7 @@ from varjit.tracer.errors import Unsupported
 from varjit.tracer.host import host_calls
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import calls, containers, operations, statements
-from varjit.tracer.objects import Choice
+from varjit.tracer.objects import Choice, Value
 from varjit.tracer.outside.history import History
 from varjit.tracer.outside.reads import Outside
 from varjit.tracer.parts.handover import PartHandover
@@ -42,14 +42,16 @@ class Tracer(Interpreter, Supervisor):
         self.handover = PartHandover(self, part) if part else Handover(self, self.regions)
         self.unwinding = Unwinding(self)
 
-    def call(self, function: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None) -> Any:
+    def call(
+        self, function: Value, args: Sequence[Value] = (), kwargs: Mapping[str, Value] | None = None
+    ) -> Any:
         return calls.call(self, function, tuple(args), dict(kwargs or {}))
 
-    def host_call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def host_call(self, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Any:
         return host_calls.host_call(self, function, tuple(args), dict(kwargs))
 
     def subgraph(
-        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], block: Block | None = None
+        self, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value], block: Block | None = None
     ) -> tuple[Block, Any]:
         block = block or self.context.builder.new_block()
         with self.holding((args, dict(kwargs))):
@@ -62,19 +64,19 @@ class Tracer(Interpreter, Supervisor):
                 )
         return block, value
 
-    def python_rule(self, function: Any) -> Callable[..., Any] | None:
+    def python_rule(self, function: Value) -> Callable[..., Any] | None:
         return python_builtins.find(function)
 
-    def split(self, choice: Choice, action: Callable[[], Any]) -> Any:
+    def split(self, choice: Choice, action: Callable[[], Value]) -> Any:
         return branches.split(self, choice, action)
 
-    def truth(self, value: Any) -> bool | Scalar:
+    def truth(self, value: Value) -> bool | Scalar:
         return value if value is True or value is False else operations.truth(self, value)
 
-    def subscript(self, container: Any, key: Any) -> Any:
+    def subscript(self, container: Value, key: Value) -> Any:
         return containers.load(self, container, key)
 
-    def assign(self, target: ast.expr, value: Any) -> None:
+    def assign(self, target: ast.expr, value: Value) -> None:
         statements.assign(self, target, value)
 
     def run_block(self, block: Sequence[ast.stmt]) -> None:
@@ -85,10 +87,10 @@ class Tracer(Interpreter, Supervisor):
 
     # The rest is for rules, which know the interpreter as their context's supervisor.
 
-    def call_rule(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def call_rule(self, function: Value, /, *args: Value, **kwargs: Value) -> Any:
         return numpy_rules.call(function, *args, **kwargs)
 
-    def call_member(self, member: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def call_member(self, member: Value, /, *args: Value, **kwargs: Value) -> Any:
         return numpy_rules.call(numpy_rules.listed_as(member), *args, **kwargs)
 
     def after_check(self, op: Op) -> None:
@@ -104,5 +106,5 @@ class Tracer(Interpreter, Supervisor):
     def may_overlap(self, first: Storage, second: Storage) -> bool:
         return self.aliases.may_overlap(first, second)
 
-    def call_function(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def call_function(self, function: Value, /, *args: Value, **kwargs: Any) -> Any:
         return self.plain(self.call(function, args, kwargs))

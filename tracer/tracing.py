@@ -21,6 +21,7 @@ from varjit.tracer.attempts import MAX_ATTEMPTS, Attempts, Budget, Decision, Res
 from varjit.tracer.endings.results import Results
 from varjit.tracer.errors import NeedsPython, OverLimit, Raises, Unsupported
 from varjit.tracer.facts import Facts
+from varjit.tracer.objects import Value
 from varjit.tracer.outside.history import History
 from varjit.tracer.parts.handover import PartHandover
 from varjit.tracer.syntax.outline import Loop, Part
@@ -187,7 +188,7 @@ def _positional_names(function: Any, count: int) -> list[str]:
     return [names[k] if k < len(names) else f"argument{k}" for k in range(count)]
 
 
-def _finished(interpreter: Tracer, value: Any, positional: int, keywords: tuple[str, ...]) -> Trace:
+def _finished(interpreter: Tracer, value: Value, positional: int, keywords: tuple[str, ...]) -> Trace:
     context, outside = interpreter.context, interpreter.outside
     results = Results(interpreter)
     effects, result = results.describe(value)

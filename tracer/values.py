@@ -354,7 +354,7 @@ def is_huge(value: Any) -> bool:
     return type(value) is int and not -(2**63) <= value < 2**63
 
 
-def type_of(value: Any) -> type:
+def type_of(value: object) -> type:
     """What `type(value)` gives when the program runs."""
     return value.type if isinstance(value, Traced) else type(value)
 
@@ -384,7 +384,7 @@ def attribute(value: Traced, name: str) -> Any:
     return recorder().supervisor.call_member(member, value)
 
 
-def give_name(value: Any, name: str) -> None:
+def give_name(value: object, name: str) -> None:
     """Call a var after the first variable that holds it, for printed graphs."""
     var = value._var if isinstance(value, Scalar) else None
     if isinstance(value, Array) and value is value.storage.owner:

@@ -12,6 +12,7 @@ from varjit.graph.boundary import Template
 from varjit.graph.core import Var
 from varjit.tracer.endings.results import Results
 from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.objects import Value
 from varjit.tracer.regions.forms import emit_if
 
 
@@ -25,7 +26,7 @@ class Departure:
         return Assembly({}, {}).make(self.templates, values)[-1]
 
 
-def departure(interpreter: Interpreter, value: Any = None) -> tuple[Departure, list[Var]]:
+def departure(interpreter: Interpreter, value: Value = None) -> tuple[Departure, list[Var]]:
     results = Results(interpreter, knows_arguments=False)
     effects, result = results.describe(value)
     return Departure((*effects, result)), results.vars

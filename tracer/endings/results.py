@@ -31,6 +31,7 @@ from varjit.tracer.objects import (
     Opaque,
     Run,
     StandIn,
+    Value,
     has_certain_order,
     has_run,
     make_instance,
@@ -50,7 +51,7 @@ class Results:
         self.vars: list[Var] = []
         self._templates: dict[int, tuple[Any, Template]] = {}
 
-    def describe(self, value: Any) -> tuple[list[Template], Template]:
+    def describe(self, value: Value) -> tuple[list[Template], Template]:
         """The effects and the result of a call that returns this value."""
         changed = self.outside.changed()
         leaving = {id(each): each for each in references([value, *changed]) if isinstance(each, Array)}
@@ -95,12 +96,12 @@ class Results:
             return Literal(path.value)
         return boundary.ScalarResult(self._result(self.outside.object_input(path)), object)
 
-    def template(self, value: Any) -> Template:
+    def template(self, value: Value) -> Template:
         if id(value) not in self._templates:
             self._templates[id(value)] = value, self._new_template(value)
         return self._templates[id(value)][1]
 
-    def _new_template(self, value: Any) -> Template:
+    def _new_template(self, value: Value) -> Template:
         match value:
             case Array() if is_memmap(value):
                 viewed = (self._existing(path),) if (path := file_under(value)) else ()

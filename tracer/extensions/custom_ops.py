@@ -22,12 +22,12 @@ from varjit.tracer.host.result_types import ResultType
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules import conversion
 from varjit.tracer.numpy_rules.broadcasting import broadcast_shapes
-from varjit.tracer.objects import is_concrete
+from varjit.tracer.objects import Value, is_concrete
 from varjit.tracer.scalar_forms import map_elements
 from varjit.tracer.values import Array, Scalar
 
 
-def forward(op: Declaration, interpreter: Interpreter, *args: Any) -> Any:
+def forward(op: Declaration, interpreter: Interpreter, *args: Value) -> Any:
     is_plain = all(isinstance(value, (Array, Scalar)) or is_concrete(value) for value in args)
     inferred = _infer_traced(op, args) if is_plain else None
     if inferred is None:
@@ -38,7 +38,7 @@ def forward(op: Declaration, interpreter: Interpreter, *args: Any) -> Any:
     return inferred.join([conversion.result(var) for var in results])
 
 
-def _infer_traced(op: Declaration, args: Sequence[Any]) -> Inferred | None:
+def _infer_traced(op: Declaration, args: Sequence[Value]) -> Inferred | None:
     try:
         return infer(op, args)
     except Exception:
@@ -48,7 +48,7 @@ def _infer_traced(op: Declaration, args: Sequence[Any]) -> Inferred | None:
 
 
 def _fuse(
-    op: Declaration, interpreter: Interpreter, args: Sequence[Any], inferred: Inferred
+    op: Declaration, interpreter: Interpreter, args: Sequence[Value], inferred: Inferred
 ) -> Sequence[Var]:
     context = current()
     shape = broadcast_shapes(*(value.extents for value in args if isinstance(value, Array)))
@@ -60,7 +60,7 @@ def _fuse(
                 f"but its infer gave {list(extents)}"
             )
 
-    def element(*values: Any) -> list[Var]:
+    def element(*values: Value) -> list[Var]:
         result = interpreter.call(op.scalar, values, {})
         parts = zip(result if inferred.is_tuple else [result], inferred.results, strict=True)
         return [conversion.as_var(interpreter.call(dtype.type, [part], {})) for part, (_, dtype) in parts]
@@ -69,7 +69,7 @@ def _fuse(
 
 
 def _call_host(
-    op: Declaration, interpreter: Interpreter, args: Sequence[Any], inferred: Inferred
+    op: Declaration, interpreter: Interpreter, args: Sequence[Value], inferred: Inferred
 ) -> Sequence[Var]:
     varying: list[Symbol] = []
     outputs = []

@@ -23,7 +23,7 @@ from varjit.tracer.facts import Condition
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language.attributes import class_of
 from varjit.tracer.numpy_rules import conversion
-from varjit.tracer.objects import Instance, is_concrete
+from varjit.tracer.objects import Instance, Value, is_concrete
 from varjit.tracer.values import Array, Scalar, scalar, type_of
 
 
@@ -41,7 +41,7 @@ def _require(condition: bool) -> None:
 
 
 class Inliner(Copier, abc.ABC):
-    def __init__(self, interpreter: Interpreter, trace: boundary.Trace, values: Sequence[Any]) -> None:
+    def __init__(self, interpreter: Interpreter, trace: boundary.Trace, values: Sequence[Value]) -> None:
         super().__init__(current().builder)
         self.interpreter, self.trace, self.values = interpreter, trace, values
         self.graph = trace.graph
@@ -208,7 +208,7 @@ class Inliner(Copier, abc.ABC):
         return self.call(template.function, *map(self.get, template.arguments))
 
 
-def _fixed(value: Any) -> Any:
+def _fixed(value: Value) -> Any:
     if isinstance(value, Scalar):
         size = value.symbolic
         _require(size is not None and current().facts.sample(size) is not None)

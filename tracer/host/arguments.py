@@ -30,6 +30,7 @@ from varjit.tracer.objects import (
     Opaque,
     Run,
     StandIn,
+    Value,
     is_concrete,
     like,
     make_instance,
@@ -62,7 +63,7 @@ class Packer:
             self.inputs.append(var)
         return self.inputs.index(var)
 
-    def template(self, value: Any) -> Template | None:
+    def template(self, value: Value) -> Template | None:
         """How native code can make a value for a call that only borrows it, if it can."""
         match value:
             case Array(type=np.ndarray):
@@ -183,7 +184,7 @@ class Packer:
 
         return make
 
-    def _require_unchanging(self, container: Any) -> None:
+    def _require_unchanging(self, container: Value) -> None:
         """The call gets a copy, which will do unless the original is read after the copy is changed."""
         may_change = self.expected.may_change_objects and not isinstance(container, (tuple, slice))
         if may_change and any(container is each for each in references(self.interpreter.roots())):

@@ -12,7 +12,7 @@ import math
 import operator
 import random
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +25,7 @@ from varjit.tracer.errors import NeedsPython
 from varjit.tracer.host import result_types
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules import layout
-from varjit.tracer.objects import Member, Mirror, Opaque, StandIn, like, parts, references, shallow
+from varjit.tracer.objects import Member, Mirror, Opaque, StandIn, Value, like, parts, references, shallow
 from varjit.tracer.regions import raising
 from varjit.tracer.syntax.operators import IN_PLACE
 from varjit.tracer.values import Array, Scalar, inverse
@@ -74,7 +74,9 @@ class Expectation:
     may_change_anything: bool = False
 
 
-def expect(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> Expectation | None:
+def expect(
+    interpreter: Interpreter, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Expectation | None:
     """What a call will do, or None if it may do anything."""
     if function is raising.throw:
         return Expectation(result_types.always(None))
@@ -117,7 +119,7 @@ def expect(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> E
     return expected
 
 
-def _class_made(function: Any, args: Any) -> type | None:
+def _class_made(function: Any, args: Sequence[Value]) -> type | None:
     """The class of the result, if this makes a text, one of Python's exceptions or a seeded generator."""
     are_texts = [getattr(each, "type", type(each)) is str for each in args]
     is_formatting = (function is operator.mod and are_texts[0]) or (
@@ -133,7 +135,7 @@ def _class_made(function: Any, args: Any) -> type | None:
     return function if is_exception and raising.takes_a_message(function) else None
 
 
-def _is_power_of_flags(*operands: Any) -> bool:
+def _is_power_of_flags(*operands: Value) -> bool:
     """No trial shows its dtype: the square of a boolean array is int8, and other powers are int64."""
     match operands:
         case Array() as base, Scalar() as exponent:
@@ -141,7 +143,7 @@ def _is_power_of_flags(*operands: Any) -> bool:
     return False
 
 
-def guess(function: Any, args: Any, kwargs: Any) -> Expectation:
+def guess(function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Expectation:
     """What to allow for in a call that is not known, where it has to be made in its place all the same."""
     arrays = [value for value in shallow([args, kwargs]) if isinstance(value, Array)]
     is_pure = purity.is_pure(function) and purity.is_inert((args, kwargs))
@@ -169,7 +171,7 @@ def guess(function: Any, args: Any, kwargs: Any) -> Expectation:
     )
 
 
-def _is_member(function: Any, args: Any) -> bool:
+def _is_member(function: Value, args: Sequence[Value]) -> bool:
     """Whether a function is a method of its first argument, which is an object."""
     kind = args[0].type if args and isinstance(args[0], Opaque) else None
     return kind is not None and (
@@ -177,7 +179,7 @@ def _is_member(function: Any, args: Any) -> bool:
     )
 
 
-def _scratch_draw(function: Any, args: Any) -> Any:
+def _scratch_draw(function: Value, args: Sequence[Any]) -> Any:
     """If a call draws random numbers, a function that draws the same kind from a generator of its own."""
     if function is np.random.seed:
         return np.random.RandomState(0).seed
@@ -189,7 +191,7 @@ def _scratch_draw(function: Any, args: Any) -> Any:
     return (lambda own, /, *rest, **named: method(*rest, **named)) if is_member else method
 
 
-def _applies_scipy_object(function: Any, args: Any) -> bool:
+def _applies_scipy_object(function: Value, args: Sequence[Value]) -> bool:
     """Whether this is a product with a sparse matrix, or a call of an interpolator or the like."""
     is_product = function in (operator.matmul, operator.call) or library.name_of(function) == "dot"
     kinds = [type(each.real) for each in args if isinstance(each, Opaque)]
@@ -198,7 +200,11 @@ def _applies_scipy_object(function: Any, args: Any) -> bool:
 
 
 def _try_on_samples(
-    interpreter: Interpreter, function: Any, args: Any, kwargs: Any, is_random: bool = False
+    interpreter: Interpreter,
+    function: Any,
+    args: Sequence[Value],
+    kwargs: Mapping[str, Value],
+    is_random: bool = False,
 ) -> Expectation | None:
     given, facts = shallow([args, kwargs]), interpreter.context.facts
     stand_ins = [value for value in given if isinstance(value, StandIn)]
@@ -211,7 +217,7 @@ def _try_on_samples(
         return None
     samples = {array: _in_order_of(array, _sample_array(interpreter, array, shortened)) for array in arrays}
 
-    def sample(value: Any) -> Any:
+    def sample(value: Value) -> Any:
         match value:
             case Array():
                 return samples[value]
@@ -304,7 +310,7 @@ def _sample_array(interpreter: Interpreter, array: Array, shortened: Callable[[i
     return np.array(made, array.dtype)
 
 
-def _given_back(result: Any, samples: dict[Array, np.ndarray], is_output: bool) -> Array | None:
+def _given_back(result: Value, samples: dict[Array, np.ndarray], is_output: bool) -> Array | None:
     """The argument that is the result, if any. A call gets copies, so no other sharing can be followed."""
     made = [value for value in references([result]) if isinstance(value, np.ndarray)]
     for array, passed in samples.items():
@@ -317,7 +323,7 @@ def _given_back(result: Any, samples: dict[Array, np.ndarray], is_output: bool) 
     return None
 
 
-def _drawn_extent(interpreter: Interpreter, given: list[Any], extent: int) -> Size | None:
+def _drawn_extent(interpreter: Interpreter, given: list[Value], extent: int) -> Size | None:
     """Each extent of a random draw is one of the integers or extents that it was given."""
     facts, sizes = interpreter.context.facts, [int(n) for n in given if isinstance(n, (int, np.integer))]
     for value in given:

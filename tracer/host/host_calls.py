@@ -11,7 +11,7 @@ from __future__ import annotations
 import copy
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,7 +25,7 @@ from varjit.tracer.errors import NeedsPython
 from varjit.tracer.host.arguments import Maker, Packer
 from varjit.tracer.host.expectations import Expectation, expect, guess
 from varjit.tracer.interpreter import Interpreter
-from varjit.tracer.objects import Member, Opaque, shallow
+from varjit.tracer.objects import Member, Opaque, Value, shallow
 
 
 class UnknownCall(NeedsPython):
@@ -34,12 +34,16 @@ class UnknownCall(NeedsPython):
     label = ""
 
 
-def host_call(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> Any:
+def host_call(
+    interpreter: Interpreter, function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Any:
     trace = functools.partial(_trace, interpreter, function)
     return interpreter.using_plain([args, kwargs], trace, opening=False)
 
 
-def _trace(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> Any:
+def _trace(
+    interpreter: Interpreter, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Any:
     expected = expect(interpreter, function, args, kwargs)
     if expected is None and interpreter.hands_over:
         for value in shallow([args, kwargs]):
@@ -51,13 +55,17 @@ def _trace(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> A
     return call_as_expected(interpreter, function, args, kwargs, expected or guess(function, args, kwargs))
 
 
-def _described(function: Any) -> str:
+def _described(function: Value) -> str:
     is_implied = library.package_of(function) == "_operator" or function in (bool, list, getattr, setattr)
     return "an operation on a Python object" if is_implied else f"{library.name_of(function)}()"
 
 
 def call_as_expected(
-    interpreter: Interpreter, function: Any, args: Any, kwargs: Any, expected: Expectation
+    interpreter: Interpreter,
+    function: Any,
+    args: Sequence[Value],
+    kwargs: Mapping[str, Value],
+    expected: Expectation,
 ) -> Any:
     label, outside = library.name_of(function), interpreter.outside
     result_type, packer = expected.result_type, Packer(interpreter, label, expected)
@@ -104,7 +112,9 @@ def call_as_expected(
     return value
 
 
-def _as_direct(packer: Packer, function: Any, args: Any, kwargs: Any) -> ops.DirectCall | None:
+def _as_direct(
+    packer: Packer, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> ops.DirectCall | None:
     expected = packer.expected
     if not expected.borrows or expected.written or expected.result_type.exact is None:
         return None

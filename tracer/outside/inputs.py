@@ -65,7 +65,7 @@ class Inputs(Guards):
             self._object_inputs[key] = self._parameter(boundary.ObjectInput, path, Type(OBJECT))
         return self._object_inputs[key]
 
-    def _number(self, path: Path, real: Any) -> Any:
+    def _number(self, path: Path, real: object) -> Any:
         if (
             isinstance(root := root_of(path), Argument)
             and root.position in self.history.data
@@ -161,7 +161,9 @@ class Inputs(Guards):
         self.context.memmaps[array.storage] = real._mmap is not None
         return array
 
-    def _own(self, storage: Storage, parameter: Parameter, real: Any, order: Any, writeable: bool) -> Array:
+    def _own(
+        self, storage: Storage, parameter: Parameter, real: object, order: Any, writeable: bool
+    ) -> Array:
         storage.serial = -1 - len(self.arrays)  # Older than any block, even if it is first read inside one.
         self.arrays[storage] = parameter, real
         self.require_disjoint(filter(self.is_written, self.arrays), [storage])

@@ -33,6 +33,7 @@ from varjit.tracer.objects import (
     Mirror,
     Opaque,
     Partial,
+    Value,
     call_vectorized,
     parts,
 )
@@ -87,7 +88,7 @@ class Outside(Inputs):
     def stand_ins(self) -> list[Instance | Mirror]:
         return [*self.instances, *self.mirrors]
 
-    def read_or_hold(self, path: Path, real: Any) -> Any:
+    def read_or_hold(self, path: Path, real: object) -> Any:
         """Like `read`, but an object that cannot be compiled for is refused only where it is used."""
         try:
             return self.read(path, real)
@@ -194,7 +195,7 @@ class Outside(Inputs):
         self.watch.before_write(storage.memory.serial)
         super().before_write(storage, var)
 
-    def _look(self, path: Path, real: Any) -> Any:
+    def _look(self, path: Path, real: object) -> Any:
         if not (callable(real) or isinstance(real, types.ModuleType) or real is UNBOUND):
             self.looks.append(path)
         return self.read(path, real)
@@ -274,13 +275,13 @@ class Outside(Inputs):
         closure.defaults.update(self.open(named) or {})
         return closure
 
-    def _instance(self, path: Path, real: Any) -> Instance:
+    def _instance(self, path: Path, real: object) -> Instance:
         instance = Instance(type(real), path, real)
         self.instances.append(instance)
         self.originals[id(instance.fields)] = {}
         return instance
 
-    def namespace(self, real: Any, name: str = "") -> Instance:
+    def namespace(self, real: object, name: str = "") -> Instance:
         """The keeper of writes to a dict of globals, a cell, a class or a function."""
         if id(real) not in self._namespaces:
             self._namespaces[id(real)] = self._instance(Root(real), real)
@@ -310,7 +311,7 @@ class Outside(Inputs):
             cause = Unsupported(f"{self.name_of(mirror.path)} is read as well as appended to")
             self.attempts.retry(Decision.OPEN_LIST, key_of(mirror.path), cause)
 
-    def open(self, value: Any) -> Any:
+    def open(self, value: Value) -> Any:
         """A mirror's contents, read whole. Any other value is returned as it is."""
         if not isinstance(value, Mirror):
             return value
@@ -345,13 +346,13 @@ class Outside(Inputs):
         if is_long and any(type(item) is not np.ndarray for item in items):
             raise NeedsPython(f"{self.name_of(path)} is long", "pass an array instead")
 
-    def _items(self, path: Path, real: Sequence[Any]) -> list[Any]:
+    def _items(self, path: Path, real: Sequence[object]) -> list[Any]:
         self._require_short(path, real)
         self._compile_in(path, "the length of {}", len(real))
         self.guard(boundary.LengthIs, path, len(real))
         return [self.read(Item(path, position), item) for position, item in enumerate(real)]
 
-    def _is_settled_tuple(self, path: Path, real: tuple[Any, ...]) -> bool:
+    def _is_settled_tuple(self, path: Path, real: tuple[object, ...]) -> bool:
         if getattr(root_of(path), "position", None) in self.history.data:
             return False
         kinds = (int, str, bool) if is_argument(path) else (int, str, bool, float)
@@ -386,14 +387,14 @@ def _has_fallback(real: Any, name: str) -> bool:
     return bool(declared) or hasattr(type(real), "__getattr__")
 
 
-def _stored(real: Any, name: str) -> Any:
+def _stored(real: object, name: str) -> Any:
     try:
         return object.__getattribute__(real, name)
     except (AttributeError, ValueError):  # The second is for an empty cell.
         return UNBOUND
 
 
-def _is_library_method(real: Any) -> bool:
+def _is_library_method(real: object) -> bool:
     function = getattr(real, "__func__", None) if inspect.isroutine(real) else real
     is_traceable = inspect.isfunction(function) or hasattr(type(function), "__varjit_trace__")
     return inspect.isroutine(real) and not is_traceable

@@ -46,6 +46,7 @@ from varjit.tracer.objects import (
     Opaque,
     Run,
     StandIn,
+    Value,
     has_certain_order,
     references,
 )
@@ -105,7 +106,7 @@ class PartHandover(Handover):
         self._first_ops: dict[ast.stmt, int] = {}
         self._turns = Turns(interpreter)
 
-    def run(self, function: types.FunctionType, values: Sequence[Any], most: int) -> Any:
+    def run(self, function: types.FunctionType, values: Sequence[object], most: int) -> Any:
         """Trace at most so many of the part's statements, given its inputs, and give the outcome."""
         interpreter, part = self._interpreter, self.part
         outline, definition = part.outline, part.outline.definition
@@ -139,7 +140,7 @@ class PartHandover(Handover):
         cause = self._interpreter.attempts.cause
         return cause(Decision.LEAVE_TO_PYTHON, statement) or cause(Decision.STOP_BEFORE, statement)
 
-    def _inputs(self, part: Part, values: Sequence[Any]) -> dict[str, Any]:
+    def _inputs(self, part: Part, values: Sequence[object]) -> dict[str, Any]:
         outside, local, given = self._interpreter.outside, part.outline.definition.locals, {}
         used = part.outline.used_by(self.reach)
         for position, (name, real) in enumerate(zip(part.inputs, values, strict=True)):
@@ -190,7 +191,7 @@ class PartHandover(Handover):
     def _is_reachable(self, statement: ast.stmt) -> bool:
         return self.part.outline.anchor(statement, self.part) is statement
 
-    def begin(self, stage: Stage, value: Any = NOTHING) -> None:
+    def begin(self, stage: Stage, value: Value = NOTHING) -> None:
         interpreter, statement, self._start = self._interpreter, self.statement, None
         if interpreter.frame is not self.frame or not interpreter.attempts.cause(
             Decision.COVER_CHECKS, statement
@@ -211,7 +212,7 @@ class PartHandover(Handover):
                 len(interpreter.regions),
             )
 
-    def prepared(self, value: Any) -> Any:
+    def prepared(self, value: Value) -> Any:
         start, is_own = self._start, self._interpreter.frame is self.frame
         is_split = self.statement and self.part.outline.prepared_value(self.statement)
         if is_own and start and is_split and not self._is_unchanged(start):
@@ -252,7 +253,7 @@ class PartHandover(Handover):
             self._end(self._outcome(start + Stage.BEGUN, before, resumes_loops=not is_return))
         return True
 
-    def _end(self, outcome: tuple[Any, ...]) -> None:
+    def _end(self, outcome: tuple[Value, ...]) -> None:
         self._interpreter.frame.variables.update({EXIT: Exit.RETURN, RESULT: outcome})
 
     def hand_back_unless(self, holds: Var) -> bool:
@@ -275,8 +276,8 @@ class PartHandover(Handover):
         self,
         position: int,
         live: Names,
-        variables: dict[str, Any] | None = None,
-        given: dict[str, Any] | None = None,
+        variables: dict[str, Value] | None = None,
+        given: dict[str, Value] | None = None,
         resumes_loops: bool = True,
     ) -> tuple[Any, ...]:
         assert self.frame is not None
@@ -400,7 +401,7 @@ def _can_be_resumed(items: Any, is_reversed: bool) -> bool:
     return isinstance(items, (Traced, int, tuple)) or kind in (range, str, bytes, np.ndarray)
 
 
-def _can_leave(value: Any) -> bool:
+def _can_leave(value: Value) -> bool:
     """Whether a value can be made into an object of Python's."""
     if isinstance(value, (Closure, Indexed)):
         return (value.path if isinstance(value, Closure) else value.bounds) is not None

@@ -18,7 +18,7 @@ from varjit.tracer.attempts import Decision
 from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import apply
-from varjit.tracer.objects import NOTHING, UNBOUND, Choice, references
+from varjit.tracer.objects import NOTHING, UNBOUND, Choice, Value, references
 from varjit.tracer.regions import raising
 from varjit.tracer.regions.forms import Packing, Unpacking, emit_if, slots_of
 from varjit.tracer.regions.joins import Joiner
@@ -118,7 +118,7 @@ def _narrow(interpreter: Interpreter, test: Var, holds: bool) -> None:
                     interpreter.frame.variables[name] = interpreter.settle(Choice(tag, left))
 
 
-def require_unshared(entry: State, values: list[Any]) -> None:
+def require_unshared(entry: State, values: list[Value]) -> None:
     """Merging would make two containers out of a new one that has two references."""
     seen: set[int] = set()
     for value in references(values, stop=entry.is_old):

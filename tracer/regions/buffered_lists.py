@@ -22,7 +22,7 @@ from varjit.tracer.facts import Condition
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules import call
 from varjit.tracer.numpy_rules.conversion import apply, as_axis, as_size, from_condition
-from varjit.tracer.objects import Mirror, Run, has_run, is_concrete, length_of, like, references
+from varjit.tracer.objects import Mirror, Run, Value, has_run, is_concrete, length_of, like, references
 from varjit.tracer.regions.branches import branch
 from varjit.tracer.regions.forms import (
     ArrayForm,
@@ -47,14 +47,14 @@ def unroll(interpreter: Interpreter, run: Run[Form]) -> NoReturn:
     interpreter.attempts.retry(Decision.UNROLL, run.site, refusal)
 
 
-def require_none(interpreter: Interpreter, items: list[Any]) -> list[Any]:
+def require_none(interpreter: Interpreter, items: list[Value]) -> list[Any]:
     for item in items:
         if isinstance(item, Run):
             unroll(interpreter, item)
     return items
 
 
-def _position(index: Any, total: Size) -> Size:
+def _position(index: Value, total: Size) -> Size:
     """An index checked against a length, and counted from the start."""
     context, size = current(), as_size(index)
     for inside in (total - 1 - size, total + size):
@@ -65,10 +65,10 @@ def _position(index: Any, total: Size) -> Size:
     return context.bind(wrapped, 0, total - 1)
 
 
-def item_at(interpreter: Interpreter, items: list[Any], index: Any) -> Any:
+def item_at(interpreter: Interpreter, items: list[Value], index: Value) -> Any:
     position = _position(index, length_of(items))
 
-    def among(rest: list[Any]) -> Any:
+    def among(rest: list[Value]) -> Any:
         """Looks from the end, where the latest items are."""
         *earlier, last = rest
         offset = position - length_of(earlier)
@@ -92,7 +92,7 @@ def _from_run(interpreter: Interpreter, run: Run[Form], position: Size) -> Any:
     return value
 
 
-def _rows(interpreter: Interpreter, items: list[Any], *later: Any) -> tuple[Rows, Hashable]:
+def _rows(interpreter: Interpreter, items: list[Value], *later: Value) -> tuple[Rows, Hashable]:
     """All of a list in buffers whose form also fits the `later` values, and the site that made it so."""
     site = next((item.site for item in items if isinstance(item, Run)), interpreter.site)
     joiner, values = Joiner(interpreter, State(interpreter)), [*items, *later]
@@ -116,14 +116,14 @@ def _as_run(interpreter: Interpreter, rows: Rows, site: Hashable) -> list[Any]:
     return [Run(rows.form, buffers, rows.length, site)]
 
 
-def store(interpreter: Interpreter, items: list[Any], index: Any, value: Any) -> None:
+def store(interpreter: Interpreter, items: list[Value], index: Value, value: Value) -> None:
     position = _position(index, length_of(items))
     rows, site = _rows(interpreter, items, value)
     rows.store(position, value)
     items[:] = _as_run(interpreter, rows, site)
 
 
-def pop(interpreter: Interpreter, items: list[Any], index: Any = -1) -> Any:
+def pop(interpreter: Interpreter, items: list[Any], index: Value = -1) -> Any:
     position = _position(index, length_of(items))
     if position == length_of(items) - 1 and not isinstance(items[-1], Run):
         return items.pop()
@@ -139,7 +139,7 @@ def pop(interpreter: Interpreter, items: list[Any], index: Any = -1) -> Any:
     return value
 
 
-def sliced(interpreter: Interpreter, items: list[Any], key: slice) -> list[Any]:
+def sliced(interpreter: Interpreter, items: list[Value], key: slice) -> list[Any]:
     rows, site = _rows(interpreter, items)
     count = from_size(rows.length)
     rows.buffers = [Array.of(buffer)[:count][key].read() for buffer in rows.buffers]
@@ -147,7 +147,7 @@ def sliced(interpreter: Interpreter, items: list[Any], key: slice) -> list[Any]:
     return _as_run(interpreter, rows, site)
 
 
-def repeated(interpreter: Interpreter, number: Any, count: Any) -> list[Any]:
+def repeated(interpreter: Interpreter, number: Any, count: Value) -> list[Any]:
     """`[number] * count`."""
     rows, site = _rows(interpreter, [number])
     rows.length = interpreter.context.facts.maximum(as_size(count), 0)
@@ -172,7 +172,7 @@ def as_arrays(interpreter: Interpreter, value: Any) -> Any:
     return like(value, [as_arrays(interpreter, item) for item in value])
 
 
-def _as_array_or_empty(interpreter: Interpreter, items: list[Any]) -> Any:
+def _as_array_or_empty(interpreter: Interpreter, items: list[Value]) -> Any:
     """An empty list gives another dtype and shape, which is left to Python if the call can start again."""
     has_items = interpreter.truth(from_condition(Condition(length_of(items) - 1)))
     if has_items is False or interpreter.attempts.cause(Decision.ALLOW_EMPTY):
@@ -182,7 +182,7 @@ def _as_array_or_empty(interpreter: Interpreter, items: list[Any]) -> Any:
     return as_array(interpreter, items)
 
 
-def as_array(interpreter: Interpreter, items: list[Any]) -> Array:
+def as_array(interpreter: Interpreter, items: list[Value]) -> Array:
     """`np.stack(items)`."""
     holds = Condition(length_of(items) - 1)
     interpreter.context.check(holds, ValueError, "need at least one array to stack", rerun=True)
@@ -225,7 +225,9 @@ def _run_array(interpreter: Interpreter, run: Run[Form]) -> Array:
     return array(run.form, (run.length,))
 
 
-def joined(interpreter: Interpreter, function: Any, items: list[Any], axis: Any = 0, **options: Any) -> Any:
+def joined(
+    interpreter: Interpreter, function: Value, items: list[Value], axis: Value = 0, **options: Value
+) -> Any:
     """What one of `JOINS` gives for the list."""
     stacked = as_array(interpreter, items)
     rank = stacked.ndim - 1

@@ -23,6 +23,7 @@ from varjit.tracer.objects import (
     Instance,
     Opaque,
     Run,
+    Value,
     length_of,
     parts,
     references,
@@ -67,7 +68,7 @@ class Joiner:
             cause = "a list, dict or object may or may not be another one, depending on the data"
             self.interpreter.attempts.separate(site, Unsupported(cause, "copy it where it is assigned"))
 
-    def describe(self, value: Any) -> Form:
+    def describe(self, value: Value) -> Form:
         if self.entry.is_old(value):
             return Same(value)
         form = self._structure(value)
@@ -76,7 +77,7 @@ class Joiner:
             raise Unsupported(f"a {kind} that is made in a loop or branch is used after it")
         return form
 
-    def _structure(self, value: Any) -> Form | None:
+    def _structure(self, value: Value) -> Form | None:
         """A form that other values may share, or None for a value that can only be itself."""
         if is_scalar(value):
             return None if is_huge(value) else ScalarForm(type_of(value))
@@ -280,6 +281,6 @@ def _blended(host: ScalarForm | BlendForm, guest: ScalarForm | BlendForm, origin
     return BlendForm(wide, guest.type) if is_exact else None
 
 
-def _holds(dtype: np.dtype[Any], number: Any) -> bool:
+def _holds(dtype: np.dtype[Any], number: Value) -> bool:
     with np.errstate(all="ignore"):
         return np.array(number).astype(dtype).item() == number or number != number

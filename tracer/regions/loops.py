@@ -20,7 +20,7 @@ from varjit.tracer.errors import NeedsPython, OverLimit, Raises, Unsupported
 from varjit.tracer.facts import Condition
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import from_condition
-from varjit.tracer.objects import NOTHING, UNBOUND, Blend, Choice, Exit, Instance, Run, has_run
+from varjit.tracer.objects import NOTHING, UNBOUND, Blend, Choice, Exit, Instance, Run, Value, has_run
 from varjit.tracer.regions import raising
 from varjit.tracer.regions.branches import branch, require_unshared, split, when
 from varjit.tracer.regions.forms import (
@@ -207,7 +207,7 @@ class _LoopTracer:
             if self.joiner.join(form, self.joiner.describe(self.entry.original(place))) == form:
                 self.forms[place] = form
 
-    def _pack(self, values: dict[Place, Any]) -> Packing:
+    def _pack(self, values: dict[Place, Value]) -> Packing:
         packing = Packing(self.joiner)
         for place, form in self.forms.items():
             packing.add(form, values[place])
@@ -279,7 +279,7 @@ class _LoopTracer:
     def _as_var(self, truth: Truth) -> Var:
         return truth.read() if isinstance(truth, Scalar) else self.context.builder.constant(truth, BOOL)
 
-    def _consider_unrolling(self, body: Block, values: dict[Place, Any]) -> None:
+    def _consider_unrolling(self, body: Block, values: dict[Place, Value]) -> None:
         if not isinstance(self.count, int):
             return
         # A rule that needs a number now may do with the index of an unrolled iteration.
@@ -314,7 +314,7 @@ class _LoopTracer:
             self.pairs, self.tag_groups = set(), None
         return is_settled
 
-    def _reserved(self, place: Place, form: Form, original: list[Any], value: list[Any]) -> Form:
+    def _reserved(self, place: Place, form: Form, original: list[Value], value: list[Value]) -> Form:
         """A list's form, with room for all its items if every iteration appends as many."""
         assert isinstance(form, ListForm)
         added = value[len(original) :]
@@ -327,7 +327,7 @@ class _LoopTracer:
             return ListForm(form.first, form.repeated)
         return ListForm(form.first, form.repeated, self.strides[place] * self._trips())
 
-    def _is_extended(self, added: list[Any], stride: int) -> bool:
+    def _is_extended(self, added: list[Value], stride: int) -> bool:
         run, *later = added or [None]
         is_untouched = isinstance(run, Run) and run.length == stride * self.index
         return is_untouched and len(later) == stride and not has_run(later)

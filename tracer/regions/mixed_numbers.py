@@ -16,7 +16,7 @@ import numpy as np
 from varjit.tracer import library
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import apply, as_var, is_scalar
-from varjit.tracer.objects import Blend
+from varjit.tracer.objects import Blend, Value
 from varjit.tracer.values import PYTHON_NUMBERS, Array, Scalar, type_of
 
 _COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
@@ -26,7 +26,7 @@ _REAL = (*_INTEGER, operator.truediv, operator.neg, operator.pos, abs)
 _EXACT_ADDEND = 2**24
 
 
-def attempt(interpreter: Interpreter, function: Any, operands: Sequence[Any]) -> Any:
+def attempt(interpreter: Interpreter, function: Any, operands: Sequence[Value]) -> Any:
     """`function(*operands)`, or `NotImplemented` if there is no blend or it needs a branch."""
     if not any(isinstance(operand, Blend) for operand in operands):
         return NotImplemented
@@ -57,7 +57,7 @@ def attempt(interpreter: Interpreter, function: Any, operands: Sequence[Any]) ->
     return Blend(tag, Scalar(as_var(value, kinds[0]), kinds[0]), kinds[-1])
 
 
-def _samples(operand: Any) -> list[Any]:
+def _samples(operand: Value) -> list[Any]:
     if isinstance(operand, Blend):
         return [operand.wide.type(1), operand.narrow(1)]
     return [
@@ -65,11 +65,11 @@ def _samples(operand: Any) -> list[Any]:
     ]
 
 
-def _kind(result: Any) -> Any:
+def _kind(result: object) -> Any:
     return (np.ndarray, result.dtype) if isinstance(result, np.ndarray) else type(result)
 
 
-def _is_exact(function: Any, kinds: list[Any], operands: Sequence[Any]) -> bool:
+def _is_exact(function: Value, kinds: list[Any], operands: Sequence[Any]) -> bool:
     """Whether Python's arithmetic gives the same number as the wide type's, short of an error."""
     dtypes = [operand.wide.dtype for operand in operands if isinstance(operand, Blend)]
     others = [operand for operand in operands if not isinstance(operand, Blend)]
@@ -87,7 +87,9 @@ def _is_exact(function: Any, kinds: list[Any], operands: Sequence[Any]) -> bool:
     return kinds[-1] is int and dtype == np.float64 and function in _ADDITIVE and are_small
 
 
-def _check_as_python(interpreter: Interpreter, function: Any, wide: list[Any], dtype: Any, tag: Any) -> None:
+def _check_as_python(
+    interpreter: Interpreter, function: Any, wide: list[Value], dtype: Any, tag: Any
+) -> None:
     """Fail where Python's numbers would not wrap or give an infinity."""
     context, is_wide = interpreter.context, apply("equal", tag, 0)
     if function is operator.truediv:

@@ -12,12 +12,13 @@ from varjit.graph import ops
 from varjit.graph.core import Source, Var
 from varjit.tracer.errors import Raises
 from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.objects import Value
 
 
 class Thrown(Raises):
     """From a `raise` or `assert`. `value` is the exception; if that is opaque, `error` only has its type."""
 
-    def __init__(self, error: BaseException, value: Any) -> None:
+    def __init__(self, error: BaseException, value: Value) -> None:
         super().__init__(error)
         self.value = value
 
@@ -52,5 +53,5 @@ def fail(interpreter: Interpreter, raised: Raises, source: Source | None) -> Non
         interpreter.host_call(throw, exception, {})
 
 
-def throw(exception: Any, *args: Any) -> NoReturn:
+def throw(exception: Any, *args: object) -> NoReturn:
     raise exception(*args) if args else exception

@@ -15,7 +15,7 @@ from varjit.graph.work import work
 from varjit.tracer import gains
 from varjit.tracer.attempts import Budget, TooMuchWork
 from varjit.tracer.errors import NeedsPython, Unsupported
-from varjit.tracer.objects import NOTHING
+from varjit.tracer.objects import NOTHING, Value
 from varjit.tracer.syntax.outline import Loop, Stage
 from varjit.tracer.syntax.scopes import Names
 from varjit.tracer.tracking.state import Region
@@ -69,10 +69,10 @@ class Handover:
         facts = self._workspace.context.facts
         return facts.ensure(LONG_WORK - 1 - work(program, facts.samples.keys(), LONG_WORK))
 
-    def begin(self, stage: Stage, value: Any = NOTHING) -> None:
+    def begin(self, stage: Stage, value: Value = NOTHING) -> None:
         """Note that Python could go on from this stage of the current statement, if a check needs that."""
 
-    def prepared(self, value: Any) -> Any:
+    def prepared(self, value: Value) -> Any:
         """The value of an assignment. If working it out had effects, Python would go on from after that."""
         return value
 

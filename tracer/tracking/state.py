@@ -26,6 +26,7 @@ from varjit.tracer.objects import (
     Opaque,
     Partial,
     StandIn,
+    Value,
     parts,
     references,
 )
@@ -107,7 +108,7 @@ class State:
         """Whether a place is in a dict, where a value that may be missing cannot be kept."""
         return place.container not in self._owners
 
-    def put(self, place: Place, value: Any) -> None:
+    def put(self, place: Place, value: Value) -> None:
         container = self._copies[place.container][0]
         if isinstance(container, list):
             container[:] = value if isinstance(value, list) else []
@@ -116,7 +117,7 @@ class State:
         else:
             container[place.key] = value
 
-    def install(self, changes: dict[Place, Any], written: dict[Storage, Var] | None = None) -> None:
+    def install(self, changes: dict[Place, Value], written: dict[Storage, Var] | None = None) -> None:
         for place, value in changes.items():
             self.put(place, value)
         for storage, var in (written or {}).items():
@@ -129,7 +130,7 @@ class State:
             now.clear()
             (now.extend if isinstance(now, list) else now.update)(before)
 
-    def has_one_reference(self, value: Any) -> bool:
+    def has_one_reference(self, value: Value) -> bool:
         return self._references[id(value)] <= 1
 
     def is_old_var(self, var: Var) -> bool:
@@ -145,7 +146,7 @@ class State:
 
         return all(map(is_old, sizes.symbols_of(found)))
 
-    def is_old(self, value: Any) -> bool:
+    def is_old(self, value: Value) -> bool:
         if isinstance(value, Array):
             return self.is_old_storage(value.storage) and self.are_old_sizes(
                 value.extents + value.map.indices

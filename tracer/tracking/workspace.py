@@ -6,7 +6,7 @@ from typing import Any
 
 from varjit.tracer.attempts import Attempts
 from varjit.tracer.context import Context
-from varjit.tracer.objects import Frame
+from varjit.tracer.objects import Frame, Value
 from varjit.tracer.outside.reads import Outside
 
 
@@ -29,7 +29,7 @@ class Workspace:
         return self.frame.statement
 
     @contextlib.contextmanager
-    def holding(self, value: Any) -> Iterator[None]:
+    def holding(self, value: Value) -> Iterator[None]:
         """Count a value that no variable refers to as reachable."""
         self.held.append(value)
         depth = len(self.held)
