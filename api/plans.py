@@ -213,12 +213,10 @@ class CompiledPart(Dispatching):
             if not self.compiled:
                 plan.close(part)
             return self._decline
-        trips = self._trips(args)
+        trips, budget = self._trips(args), None if account.strict else account.budget()
         try:
             self._refuse_generators(args)
-            found = tracer.trace_part(
-                plan.function, part, args, self.history, account.budget(), most, plan.left, trips
-            )
+            found = tracer.trace_part(plan.function, part, args, self.history, budget, most, plan.left, trips)
             needed = gains.needed(found.trace)
             self._note(found.left)
             if found.saved < needed and not self.compiled:

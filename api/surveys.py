@@ -62,7 +62,7 @@ def _joined(shares: list[Share]) -> list[Share]:
 class _Survey:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.outline, self.left = plan, plan.outline, dict(plan.left)
-        self.budget = tracer.Budget()
+        self.budget = None if plan.plans.account.strict else tracer.Budget()
 
     def block(self, statements: Sequence[ast.stmt], known: dict[str, Any]) -> Iterator[Share]:
         """`known` holds the variables whose values the arguments decide."""

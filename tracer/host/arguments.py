@@ -169,7 +169,8 @@ class Packer:
 
     def _array(self, array: Array) -> Maker:
         if memmaps.is_memmap(array):
-            raise Unsupported(f"{self.label} of a memmap has no compiled form", memmaps.REMEDY)
+            remedy = memmaps.REMEDY if self.label != "flush" else "call it outside the function"
+            raise Unsupported(f"{self.label} of a memmap has no compiled form", remedy)
         order = layout.kept_order(array)
         contents = self._input(array.read(IndexMap.transpose(array.extents, order)))
         back = inverse(order)

@@ -168,7 +168,7 @@ def run_with(interpreter: Interpreter, items: Sequence[ast.withitem], body: Sequ
         return interpreter.run_block(body)
     manager = expressions.evaluate(interpreter, items[0].context_expr)
     if not isinstance(manager, (Instance, Manager, contextlib.nullcontext)):
-        raise Unsupported("this context manager cannot be compiled")
+        raise Unsupported("this context manager cannot be compiled", "move the `with` out of the function")
 
     def inside(entered: Value) -> None:
         if items[0].optional_vars:

@@ -35,7 +35,9 @@ def as_iterable(interpreter: Interpreter, value: Any) -> Indexed | Generator:
     source = value = interpreter.outside.open(interpreter.settle(value))
     if isinstance(value, (Indexed, Generator)):
         if value.is_spent:
-            raise Unsupported("an iterator is used more than once", "make a list of it")
+            raise Unsupported(
+                "an iterator is used more than once", "make a list of it, and use slices of that"
+            )
         _require_fresh(value)
         value.is_spent = isinstance(value, Generator) or not value.is_sized
         return value

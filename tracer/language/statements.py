@@ -400,7 +400,7 @@ def _import(interpreter: Interpreter, node: ast.Import | ast.ImportFrom) -> None
             else:
                 module, path = __import__(alias.name), alias.name.split(".")[1:] if alias.asname else []
         except ImportError as error:
-            raise Unsupported(str(error), "import it outside the function") from None
+            raise Unsupported(str(error)) from None
         for name in path:
             module = attributes.load(interpreter, module, name)
         names.store(interpreter, alias.asname or alias.name.partition(".")[0], module)

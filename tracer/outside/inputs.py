@@ -125,11 +125,12 @@ class Inputs(Guards):
         is_stepped = all(s % max(real.itemsize, 1) == 0 for n, s in zip(real.shape, real.strides) if n > 1)
         if not is_numeric(real.dtype) or not is_stepped:
             flaw = "strides" if is_numeric(real.dtype) else "dtype"
+            numbers = "a copy of each field" if real.dtype.names else "its numbers"
             raise Unsupported(
                 f"{self.name_of(path)} has the {flaw} {getattr(real, flaw)}",
                 "pass a copy"
                 if flaw == "strides"
-                else "pass its numbers in a native bool, integer, float or complex dtype",
+                else f"pass {numbers} in a native bool, integer, float or complex dtype",
             )
         order = memory_order(real)
         ordered = real.transpose(order)

@@ -252,7 +252,9 @@ def _sorted(interpreter: Interpreter, items: Value, /, *, key: Value = None, rev
         with contextlib.suppress(NoLowering), as_the_function():
             return _sorted_by(iteration.expand(interpreter, found), marks, reverse)
     if any(map(_is_mutable, references(found))):  # The host call would give back copies.
-        raise Unsupported("the order of arrays or objects depends on the data", "sort their positions")
+        raise Unsupported(
+            "the order of arrays or objects depends on the data", "index them with np.argsort of their keys"
+        )
     if key is None:
         return interpreter.host_call(sorted, [found], {"reverse": reverse})
     return interpreter.host_call(_sorted_by, [found, marks, reverse], {})
