@@ -136,7 +136,10 @@ def repeated_axes(array: np.ndarray) -> frozenset[int]:
 
 @dataclass(frozen=True)
 class ScalarInput:
-    """An exact `bool`, `int` (within 64 bits), `float`, `complex` or NumPy scalar of this type."""
+    """An exact `bool`, `int`, `float`, `complex` or NumPy scalar of this type.
+
+    An int fits in int64, or in uint64 if that is the parameter's dtype.
+    """
 
     path: Path
     parameter: int

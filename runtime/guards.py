@@ -91,7 +91,8 @@ def _holds(guard: boundary.Guard, graph: Graph, binding: Binding) -> bool:
             return False
         found = np.asarray(found).transpose(guard.order)
     elif isinstance(guard, boundary.ScalarInput):
-        if type(found) is not guard.type or (guard.type is int and found not in range(-(2**63), 2**63)):
+        allowed = range(2**64) if parameter.dtype == np.uint64 else range(-(2**63), 2**63)
+        if type(found) is not guard.type or (guard.type is int and found not in allowed):
             return False
         found = np.array(found, parameter.dtype)
     binding.arguments[guard.parameter] = found

@@ -207,6 +207,8 @@ class GuardWriter:
         writer = self.writer
         self.type_is(cell, kind)
         unboxed = None
+        if kind is int and dtype == np.uint64:
+            return writer.emit(Step.ADDRESS, word, writer.compute(Step.NATURAL, cell))
         if kind is int:
             unboxed = writer.compute(Step.INTEGER, cell)
         elif kind is bool:

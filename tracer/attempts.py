@@ -47,6 +47,8 @@ class Decision(enum.Enum):
     OPEN_LIST = "the list at a path is read whole, and not only appended to"
     CARRY_ARRAY_IDS = "merged arrays, everywhere, carry what tells them apart"
     ALLOW_EMPTY = "an array made of a list, everywhere, allows for the list being empty"
+    WRAP_AROUND = "an operator on ints keeps only the low 64 bits, since a mask follows"
+    CHECK_OVERFLOW = "such an operator is checked after all, since its result is carried on whole"
     COVER_CHECKS = "a failed check in a statement makes the pending stores, or hands back"
     TAKE_TURNS = "a loop hands back now and then, for others to see its stores and set its flags"
     STOP_BEFORE = "a part ends before a long statement, so that no store waits for that"

@@ -20,6 +20,7 @@ from varjit.graph.sizes import Size
 from varjit.tracer.attempts import MAX_OPS, Attempts
 from varjit.tracer.context import Context
 from varjit.tracer.errors import NeedsPython, OverLimit, Unsupported
+from varjit.tracer.numpy_rules.scalars.wide_integers import narrowed
 from varjit.tracer.objects import Choice, Mirror, Value, like, parts
 from varjit.tracer.outside.reads import Outside
 from varjit.tracer.syntax.scopes import Definition
@@ -59,6 +60,10 @@ class Interpreter(Workspace, abc.ABC):
         """The value of each choice's tag in the branch being traced."""
         self.identity_tests: set[Var] = set()
         """The comparisons of a tag that stand for `is` in the traced code."""
+        self.checked_ints: dict[Var, tuple[Any, Hashable]] = {}
+        """The operator and the site of each int that is checked for overflow."""
+        self.is_outdated = False
+        """Whether a decision has been taken since the code that it concerns was traced."""
         self.unrolled: set[Hashable] = set()
         self.loop_forms: dict[Hashable, Any] = {}
         """Those two remember how each loop was last traced."""
@@ -130,14 +135,17 @@ class Interpreter(Workspace, abc.ABC):
             value = value.pick(position if position in possible else possible[0])
         return value
 
-    def using(self, values: Sequence[Value], action: Callable[..., Value]) -> Any:
-        """`action(*values)`, traced once for each alternative of the choices among them."""
+    def using(self, values: Sequence[Value], action: Callable[..., Value], narrows: bool = True) -> Any:
+        """`action(*values)`, traced once for each alternative of the choices among them.
+
+        It gets ordinary ints in the place of wide ones, unless it says that it can take those.
+        """
         values = [self.settle(value) for value in values]
         for value in values:
             if isinstance(value, Choice):
                 with self.holding(values):
-                    return self.split(value, lambda: self.using(values, action))
-        return action(*values)
+                    return self.split(value, lambda: self.using(values, action, narrows))
+        return action(*(map(narrowed, values) if narrows else values))
 
     def using_plain(self, values: Sequence[Value], action: Callable[..., Value], opening: bool = True) -> Any:
         """Like `using`, also for choices inside containers, and giving the action `plain` values."""
@@ -160,7 +168,7 @@ class Interpreter(Workspace, abc.ABC):
         if opening and isinstance(value, Mirror):
             value = self.outside.open(value)
         if not isinstance(value, _CONTAINERS):
-            return value
+            return narrowed(value)
         items = [self._plain(item, choices, opening) for item in parts(value)]
         return value if all(new is old for new, old in zip(items, parts(value))) else like(value, items)
 

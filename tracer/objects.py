@@ -190,6 +190,26 @@ class Blend(Choice):
 
 
 @dataclass(eq=False)
+class WideInt(StandIn):
+    """A Python int that int64 may not hold: its low bits as a uint64 scalar, and inclusive bounds."""
+
+    type = int
+
+    low: Var
+    least: int
+    most: int
+    recipe: tuple[Callable[..., Any], tuple[Any, ...]] | None = None
+    """Unless it is natural, the operator and operands that give all its bits."""
+    sites: frozenset[Any] = frozenset()
+    """Where the operators in that recipe stand."""
+
+    @property
+    def is_natural(self) -> bool:
+        """Whether `low` is the number itself."""
+        return self.least >= 0 and self.most < 2**64
+
+
+@dataclass(eq=False)
 class Run(StandIn, Generic[F]):
     """Inside a list, the `length` items of one form that a loop appended: a buffer for each of its vars."""
 

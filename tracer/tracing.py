@@ -189,6 +189,8 @@ def _positional_names(function: Any, count: int) -> list[str]:
 
 
 def _finished(interpreter: Tracer, value: Value, positional: int, keywords: tuple[str, ...]) -> Trace:
+    if interpreter.is_outdated:
+        raise Restart
     context, outside = interpreter.context, interpreter.outside
     results = Results(interpreter)
     effects, result = results.describe(value)

@@ -48,6 +48,7 @@ class Step(enum.IntEnum):
     NONNEGATIVE = enum.auto()  # Require [a] >= 0.
     ARRAY = enum.auto()  # Require that [b] has form c...; [a] = its data, d... = its axes.
     INTEGER = enum.auto()  # [a] = the int [b], required to fit.
+    NATURAL = enum.auto()  # Likewise, unsigned.
     ATTRIBUTE = enum.auto()  # [a] = attribute c of [b]. Require that it exists if and only if d.
     ITEM = enum.auto()  # Likewise for [b][c].
     COPY = enum.auto()  # [a] = [b]
@@ -190,6 +191,9 @@ def execute(step: Pointer, cells: Pointer) -> Pointer:
                 overflow[0] = 0
                 cells[a] = python.PyLong_AsLongLongAndOverflow(cells[b], overflow)
                 holds = not overflow[0]
+            case Step.NATURAL:
+                cells[a] = python.PyLong_AsUnsignedLongLong(cells[b])
+                holds = not python.PyErr_Occurred()
             case Step.ATTRIBUTE:
                 cells[a] = python.PyObject_GetAttr(cells[b], c)
                 holds = d if cells[a] else forgive() and not d

@@ -16,6 +16,7 @@ from varjit.tracer.errors import NoLowering
 from varjit.tracer.numpy_rules import call
 from varjit.tracer.numpy_rules.conversion import FLOAT, apply, as_var, is_scalar
 from varjit.tracer.numpy_rules.integer_bounds import bounds
+from varjit.tracer.numpy_rules.scalars import wide_integers
 from varjit.tracer.numpy_rules.scalars.python_numbers import forbid, forbid_overflow
 from varjit.tracer.values import is_huge, scalar, type_of
 
@@ -70,13 +71,15 @@ def _uniform(stream: Stream, a: Any, b: Any) -> Any:
 @method("getrandbits", PYTHON)
 def _bits(stream: Stream, k: Any) -> Any:
     context, count = current(), whole(k)
-    if not context.facts.ensure(63 - bounds(count)[1]):
+    if not context.facts.ensure(64 - bounds(count)[1]):
         raise NoLowering("the result may need more than 64 bits")
     context.check(apply("greater_equal", count, 0), ValueError, "number of bits must be non-negative")
-    var = stream.draw("varjit_python_bits", PYTHON.getrandbits, [count], Type(INDEX))
-    return between(
-        var, context.index(0), context.index(2 ** (63 if count.value is None else int(count.value)) - 1)
-    )
+    var = stream.draw("varjit_python_bits", PYTHON.getrandbits, [count], Type(wide_integers.UNSIGNED))
+    most = 64 if count.value is None else int(count.value)
+    if not context.facts.ensure(63 - bounds(count)[1]):
+        return wide_integers.natural(var)
+    var = context.builder.cast(var, INDEX)
+    return between(var, context.index(0), context.index(2 ** min(most, 63) - 1))
 
 
 def _wrapped_below(generator: Any, limit: int) -> np.ndarray:

@@ -32,6 +32,7 @@ from varjit.tracer.objects import (
     Run,
     StandIn,
     Value,
+    WideInt,
     has_certain_order,
     has_run,
     make_instance,
@@ -110,6 +111,10 @@ class Results:
                 return self._array(value)
             case Scalar():
                 return boundary.ScalarResult(self._result(value.read()), value.type)
+            case WideInt(recipe=(function, operands)):
+                return Call(function, tuple(map(self.template, operands)))
+            case WideInt():
+                return boundary.ScalarResult(self._result(value.low), int)
             case Opaque():
                 return boundary.ScalarResult(self._result(value.var), object)
             case Choice():

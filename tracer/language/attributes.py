@@ -33,6 +33,7 @@ from varjit.tracer.objects import (
     Partial,
     StandIn,
     Value,
+    WideInt,
 )
 from varjit.tracer.values import Array, Traced, attribute
 
@@ -150,7 +151,7 @@ def _refuse(name: str) -> Any:
 
 def class_of(value: Value) -> Any:
     """`type(value)` as the function sees it, or None if only a host call can tell."""
-    if isinstance(value, (Traced, Instance, Mirror, Opaque, Indexed)):
+    if isinstance(value, (Traced, Instance, Mirror, Opaque, Indexed, WideInt)):
         return value.type
     if isinstance(value, StandIn):
         return types.FunctionType if isinstance(value, (Closure, Partial)) else types.GeneratorType

@@ -21,7 +21,8 @@ from varjit.tracer.facts import Condition
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import attributes, iteration, native_calls, written_out
 from varjit.tracer.numpy_rules import rule_for
-from varjit.tracer.numpy_rules.conversion import as_array, as_size, is_scalar, static
+from varjit.tracer.numpy_rules.conversion import as_array, as_size, as_var, is_scalar, static
+from varjit.tracer.numpy_rules.scalars import wide_integers
 from varjit.tracer.objects import (
     UNBOUND,
     Blend,
@@ -157,6 +158,9 @@ def _looked_up(interpreter: Interpreter, items: Sequence[Value], key: Scalar) ->
     if kind := iteration.number_type(items):
         found = as_array(list(items))[position]
         return scalar(found.read(), kind) if isinstance(found, Scalar) else kind(found)
+    if items and all(map(wide_integers.is_natural, items)):
+        table = [scalar(wide_integers.lifted(item).low) for item in items]
+        return wide_integers.natural(as_var(as_array(table)[position]))
     if key.symbolic is not None or not 0 < len(items) <= _MOST_CHOICES:
         as_key(interpreter, key)
     return Choice(as_array(range(len(items)))[position].read(), list(items))

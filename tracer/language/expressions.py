@@ -43,7 +43,7 @@ def evaluate(interpreter: Interpreter, node: ast.expr) -> Any:
         case ast.BinOp(left, op, right):
             operands = evaluate(interpreter, left), evaluate(interpreter, right)
             locate(interpreter, node)
-            return operations.operate(interpreter, BINARY[type(op)], *operands)
+            return operations.operate(interpreter, BINARY[type(op)], *operands, site=node)
         case ast.Subscript(owner, key):
             return containers.load(interpreter, evaluate(interpreter, owner), evaluate(interpreter, key))
         case ast.Attribute(owner, name):

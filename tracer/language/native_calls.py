@@ -12,7 +12,7 @@ from varjit.tracer import library, purity
 from varjit.tracer.draws import calls as draws
 from varjit.tracer.errors import NeedsPython, NoLowering, Raises
 from varjit.tracer.interpreter import Interpreter
-from varjit.tracer.language import iteration
+from varjit.tracer.language import iteration, wrapping
 from varjit.tracer.numpy_rules import rule_for
 from varjit.tracer.numpy_rules.conversion import as_array
 from varjit.tracer.objects import (
@@ -50,6 +50,8 @@ _NUMPY_CONSTANTS = (
 
 
 def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if not kwargs and (value := wrapping.convert(interpreter, function, args)) is not NotImplemented:
+        return value
     target = function.function if isinstance(function, Method) else function
     if not isinstance(function, Method) and rule_for(function) is None and not purity.is_pure(target):
         drawn = draws.attempt(interpreter, function, args, kwargs)

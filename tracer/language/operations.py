@@ -12,8 +12,9 @@ from varjit.graph import boundary, sizes
 from varjit.tracer.errors import NeedsPython, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
 from varjit.tracer.interpreter import Interpreter
-from varjit.tracer.language import attributes, containers, iteration, native_calls, written_out
+from varjit.tracer.language import attributes, containers, iteration, native_calls, wrapping, written_out
 from varjit.tracer.numpy_rules import conversion, rule_for
+from varjit.tracer.numpy_rules.scalars.wide_integers import narrowed
 from varjit.tracer.objects import (
     UNBOUND,
     Blend,
@@ -24,6 +25,7 @@ from varjit.tracer.objects import (
     Opaque,
     StandIn,
     Value,
+    WideInt,
     is_concrete,
     references,
 )
@@ -39,7 +41,7 @@ _COPIED = frozenset({int, float, complex, str, bytes, tuple, frozenset})
 _NUMERIC = (Traced, np.number, np.bool_, int, float, complex)
 
 
-def operate(interpreter: Interpreter, function: Any, *operands: Value) -> Any:
+def operate(interpreter: Interpreter, function: Any, *operands: Value, site: ast.AST | None = None) -> Any:
     if all(type(operand) in _SIMPLE for operand in operands):
         native_calls.require_small(function, operands)
         with as_the_function():
@@ -48,7 +50,17 @@ def operate(interpreter: Interpreter, function: Any, *operands: Value) -> Any:
         function = _OUT_OF_PLACE.get(function, function)
     if (value := mixed_numbers.attempt(interpreter, function, operands)) is not NotImplemented:
         return value
-    return interpreter.using(operands, lambda *settled: _operate(interpreter, function, settled))
+
+    def on_settled(*settled: Any) -> Any:
+        # An array is changed in place, whatever the other operand.
+        plain = function if isinstance(settled[0], Array) else _OUT_OF_PLACE.get(function, function)
+        if (value := wrapping.operate(interpreter, plain, settled, site)) is NotImplemented:
+            value = _operate(interpreter, function, tuple(map(narrowed, settled)))
+            wrapping.note_result(interpreter, plain, value, site)
+        return value
+
+    merged = wrapping.without_choices(interpreter, _OUT_OF_PLACE.get(function, function), operands)
+    return interpreter.using(merged, on_settled, narrows=False)
 
 
 def _operate(interpreter: Interpreter, function: Value, operands: tuple[Value, ...]) -> Any:
@@ -105,7 +117,7 @@ def compare(interpreter: Interpreter, kind: type[ast.cmpop], left: Value, right:
     if kind in (ast.Is, ast.IsNot):
         holds = _is_none(interpreter, interpreter.settle(left)) if right is None else NotImplemented
         if holds is NotImplemented:
-            holds = interpreter.using([left, right], lambda a, b: _is(interpreter, a, b))
+            holds = interpreter.using([left, right], lambda a, b: _is(interpreter, a, b), narrows=False)
     else:
         holds = interpreter.using([left, right], lambda item, within: _contains(interpreter, within, item))
     return holds if kind in (ast.Is, ast.In) else negated(holds)
@@ -173,7 +185,9 @@ def _contains(interpreter: Interpreter, container: Value, item: Value) -> Any:
 def truth(interpreter: Interpreter, value: Value) -> bool | Scalar:
     """A plain bool if the call's sizes settle it, under a guard if need be. Otherwise a traced one."""
     found = interpreter.using(
-        [value.wide if isinstance(value, Blend) else value], lambda each: _truth(interpreter, each)
+        [value.wide if isinstance(value, Blend) else value],
+        lambda each: _truth(interpreter, each),
+        narrows=False,
     )
     if isinstance(found, Scalar) and found.condition is not None:
         facts, size = interpreter.context.facts, found.condition.size
@@ -188,6 +202,8 @@ def truth(interpreter: Interpreter, value: Value) -> bool | Scalar:
 def _truth(interpreter: Interpreter, value: Value) -> Any:
     if isinstance(value, Traced):
         return conversion.truth(value)
+    if isinstance(value, WideInt):
+        return operate(interpreter, operator.ne, value, 0)
     if isinstance(value, Opaque):
         return interpreter.host_call(bool, [value], {})
     for name in ("__bool__", "__len__"):

@@ -313,7 +313,7 @@ def assign(interpreter: Interpreter, target: ast.expr, value: Value) -> None:
 def _update(interpreter: Interpreter, node: ast.AugAssign) -> None:
     def updated(old: Value) -> Any:
         operand = interpreter.handover.prepared(expressions.evaluate(interpreter, node.value))
-        return operations.operate(interpreter, IN_PLACE[type(node.op)], old, operand)
+        return operations.operate(interpreter, IN_PLACE[type(node.op)], old, operand, site=node)
 
     match node.target:
         case ast.Name(name):

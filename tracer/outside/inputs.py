@@ -20,6 +20,7 @@ from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.attempts import Attempts, Decision
 from varjit.tracer.context import Context
 from varjit.tracer.errors import NeedsPython, Unsupported
+from varjit.tracer.numpy_rules.scalars.wide_integers import UNSIGNED, is_natural, natural
 from varjit.tracer.outside.guards import Guards, is_argument, root_of
 from varjit.tracer.outside.history import History, Spec, key_of
 from varjit.tracer.outside.strides import layout_of, memory_order, overlaps_itself
@@ -66,11 +67,10 @@ class Inputs(Guards):
         return self._object_inputs[key]
 
     def _number(self, path: Path, real: object) -> Any:
-        if (
-            isinstance(root := root_of(path), Argument)
-            and root.position in self.history.data
-            and not is_huge(real)
-        ):
+        is_data = isinstance(root := root_of(path), Argument) and root.position in self.history.data
+        if self._is_wide(path, real) and (is_data or self._has_changed(path, "{}", repr(real))):
+            return natural(self._parameter(boundary.ScalarInput, path, Type(UNSIGNED), int))
+        if is_data and not is_huge(real):
             parameter = self._parameter(boundary.ScalarInput, path, Type(np.dtype(type(real))), type(real))
             return Scalar(parameter, type(real))
         is_whole = isinstance(real, (int, np.integer))
@@ -81,6 +81,12 @@ class Inputs(Guards):
             self.guard(boundary.Equals, path, real)
             return real
         return self._scalar_input(path, type(real), real)
+
+    def _is_wide(self, path: Path, real: Any) -> bool:
+        """Half of a hash's values are small, so a place stays wide once it has been."""
+        if type(real) is not int or not is_natural(real):
+            return False
+        return self._has_changed(path, "whether {} needs 64 bits", is_huge(real)) or is_huge(real)
 
     def _scalar_input(self, path: Path, kind: type, sample: Any) -> Scalar:
         symbol = None

@@ -47,6 +47,7 @@ from varjit.tracer.objects import (
     Run,
     StandIn,
     Value,
+    WideInt,
     has_certain_order,
     references,
 )
@@ -411,6 +412,6 @@ def _can_leave(value: Value) -> bool:
         return has_certain_order(value)
     if isinstance(value, Frame):
         return True  # Of a closure from outside.
-    return isinstance(value, (Choice, Instance, Mirror, Opaque, Run)) or not isinstance(
+    return isinstance(value, (Choice, Instance, Mirror, Opaque, Run, WideInt)) or not isinstance(
         value, (StandIn, Method, KeysView)
     )

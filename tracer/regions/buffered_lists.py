@@ -34,6 +34,7 @@ from varjit.tracer.regions.forms import (
     Same,
     ScalarForm,
     Unpacking,
+    WideForm,
 )
 from varjit.tracer.regions.joins import Joiner
 from varjit.tracer.regions.list_forms import ListForm, Rows, rows_of
@@ -263,6 +264,8 @@ def list_maker(interpreter: Interpreter, run: Run[Form]) -> Any:
                 return lambda count, columns: [value] * count
             case ScalarForm(kind):
                 return lambda count, columns: boundary.ListOfRows(kind)(next(columns))
+            case WideForm():
+                return lambda count, columns: next(columns).tolist()
             case BlendForm(wide, narrow):
                 return lambda count, columns: [
                     narrow(number) if tag else number

@@ -23,6 +23,7 @@ from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.context import current
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import apply
+from varjit.tracer.numpy_rules.scalars import wide_integers
 from varjit.tracer.objects import NOTHING, Blend, Choice, Instance, Opaque, like, parts
 from varjit.tracer.tracking import array_ids
 from varjit.tracer.tracking.state import State
@@ -207,10 +208,24 @@ class ScalarForm(Form):
         return [Slot(np.dtype(self.type))]
 
     def pack(self, value: Any, packing: Packing) -> None:
-        packing.vars.append(_number(value, self.type))
+        packing.vars.append(_number(wide_integers.narrowed(value), self.type))
 
     def unpack(self, unpacking: Unpacking) -> Any:
         return scalar(unpacking.take(), self.type)
+
+
+@dataclass(frozen=True)
+class WideForm(Form):
+    """Python's ints in [0, 2**64). An ordinary int that joins them is checked for its sign."""
+
+    def slots(self) -> list[Slot]:
+        return [Slot(wide_integers.UNSIGNED)]
+
+    def pack(self, value: Any, packing: Packing) -> None:
+        packing.vars.append(wide_integers.unsigned(value).low)
+
+    def unpack(self, unpacking: Unpacking) -> Any:
+        return wide_integers.natural(unpacking.take())
 
 
 @dataclass(frozen=True)
@@ -225,6 +240,7 @@ class BlendForm(Form):
         if isinstance(value, Blend):
             packing.vars += [value.tag, value.wide.read()]
         else:
+            value = wide_integers.narrowed(value)
             is_narrow = (value.type if isinstance(value, Scalar) else type(value)) is self.narrow
             packing.vars += [current().index(int(is_narrow)), _number(value, self.wide)]
 

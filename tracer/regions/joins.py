@@ -11,10 +11,12 @@ import numpy as np
 
 from varjit.graph.index_map import IndexMap
 from varjit.graph.sizes import Size
+from varjit.tracer.attempts import Decision
 from varjit.tracer.errors import Unsupported
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.conversion import is_scalar
+from varjit.tracer.numpy_rules.scalars.wide_integers import is_natural, leans_natural
 from varjit.tracer.objects import (
     NOTHING,
     UNBOUND,
@@ -24,6 +26,7 @@ from varjit.tracer.objects import (
     Opaque,
     Run,
     Value,
+    WideInt,
     length_of,
     parts,
     references,
@@ -38,6 +41,7 @@ from varjit.tracer.regions.forms import (
     Same,
     ScalarForm,
     ViewForm,
+    WideForm,
     starts_of,
 )
 from varjit.tracer.regions.list_forms import ListForm, capacity_of
@@ -80,8 +84,12 @@ class Joiner:
     def _structure(self, value: Value) -> Form | None:
         """A form that other values may share, or None for a value that can only be itself."""
         if is_scalar(value):
-            return None if is_huge(value) else ScalarForm(type_of(value))
+            return (
+                (WideForm() if is_natural(value) else None) if is_huge(value) else ScalarForm(type_of(value))
+            )
         match value:
+            case WideInt():
+                return WideForm() if leans_natural(value) else self._unmasked(value)
             case Blend():
                 return BlendForm(value.wide.type, value.narrow)
             case Choice():
@@ -108,6 +116,14 @@ class Joiner:
                 value.type, tuple(value.fields), tuple(map(self.describe, value.fields.values())), True
             )
         return None
+
+    def _unmasked(self, value: WideInt) -> Form:
+        """A check where the operator stands can hand back to Python, which one here could not."""
+        attempts = self.interpreter.attempts
+        for site in value.sites - attempts.sites(Decision.CHECK_OVERFLOW).keys():
+            attempts.note(Decision.CHECK_OVERFLOW, site, Unsupported("an int is carried on unmasked"))
+            self.interpreter.is_outdated = True
+        return ScalarForm(int)
 
     def _view(self, array: Array) -> ViewForm | None:
         if (
@@ -207,6 +223,8 @@ class Joiner:
         if first == second:
             return first
         sides = [self._opened(first), self._opened(second)]
+        if WideForm() in sides:
+            return WideForm() if _may_be_wide(first) and _may_be_wide(second) else None
         match sides:
             case ViewForm() as one, ViewForm() as other if replace(one, starts=other.starts) == other:
                 return replace(
@@ -262,6 +280,11 @@ class Joiner:
         return (
             first if first is not None and second is not None and facts.ensure_equal(first, second) else None
         )
+
+
+def _may_be_wide(form: Form) -> bool:
+    """A first value that may be negative stays apart, since a check of it could not hand back."""
+    return is_natural(form.value) if isinstance(form, Same) else form in (WideForm(), ScalarForm(int))
 
 
 def _blended(host: ScalarForm | BlendForm, guest: ScalarForm | BlendForm, original: Form) -> Form | None:

@@ -27,6 +27,7 @@ from varjit.tracer.objects import (
     Partial,
     StandIn,
     Value,
+    WideInt,
     parts,
     references,
 )
@@ -165,6 +166,8 @@ class State:
                 return value.path is not None
             case Opaque():
                 return self.is_old_var(value.var)
+            case WideInt():
+                return self.is_old_var(value.low) and self.is_old(value.recipe)
             case Choice():
                 return self.is_old_var(value.tag) and all(map(self.is_old, value.alternatives))
             case Closure():

@@ -148,8 +148,8 @@ def test_pythons_integers(call):
 
 
 def test_pythons_bits():
-    calls = ((random.Random(4), count) for count in (5, 0, -1, 31, 32, 33, 62, 63))
-    check(repeated("rng.getrandbits(n)", "rng, n", "int"), *calls)
+    calls = ((random.Random(4), count) for count in (5, 0, -1, 31, 32, 33, 62, 63, 64))
+    check(repeated("rng.getrandbits(n)", "rng, n", "np.uint64"), *calls)
 
 
 def test_python_picks_and_shuffles_sequences():
