@@ -9,7 +9,7 @@ This folder joins the other four. Only `__all__` is public.
     explanation, profiling, text   reports on one function
     comparison, measuring/         timing it beside other systems
     graphs, drawing/               its graph, for reading
-    export/, gradients/            archives, C libraries and ONNX; derivatives
+    export/, gradients             archives, C libraries and ONNX; derivatives
     extension, cli                 `custom_op` and `host_call`; the command line
 """
 

@@ -4,18 +4,9 @@ import types
 from typing import Any
 
 from varjit.graph.core import Source
-from varjit.graph.errors import Refusal
+from varjit.graph.errors import CompileError, Refusal
 
 BUG_REMEDY = "This is a bug in varjit; please report it with this function."
-
-
-class CompileError(Refusal):
-    """A function cannot be compiled: the place in the user's code, the cause, and what would work."""
-
-    def __str__(self) -> str:
-        sentences = (self.cause, self.remedy[:1].upper() + self.remedy[1:])
-        place = f"{self.source}: " if self.source else ""
-        return place + " ".join(f"{sentence.rstrip('.')}." for sentence in sentences if sentence)
 
 
 class FallbackWarning(UserWarning):

@@ -93,13 +93,7 @@ class CustomOp(_Marked[P, R]):
     def __varjit_trace__(
         self, interpreter: Interpreter, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:
-        args = self._positional(args, kwargs)
-        forward = functools.partial(custom_ops.forward, self, interpreter)
-        if self.derivative is None:
-            return forward(*args)
-        from varjit.gradients.custom import with_derivative
-
-        return with_derivative(interpreter, forward, self.derivative, args)
+        return custom_ops.call(self, interpreter, self._positional(args, kwargs))
 
 
 @overload

@@ -18,3 +18,14 @@ class Refusal(Exception):
     def __str__(self) -> str:
         place = f"{self.source}: " if self.source else ""
         return place + self.cause + (f"; {self.remedy}" if self.remedy else "")
+
+
+class CompileError(Refusal):
+    """A function cannot be compiled: the place in the user's code, the cause, and what would work."""
+
+    __module__ = "varjit.errors"  # Where users meet it. It is defined here for gradients, which raise it.
+
+    def __str__(self) -> str:
+        sentences = (self.cause, self.remedy[:1].upper() + self.remedy[1:])
+        place = f"{self.source}: " if self.source else ""
+        return place + " ".join(f"{sentence.rstrip('.')}." for sentence in sentences if sentence)

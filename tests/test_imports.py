@@ -19,7 +19,8 @@ MAY_IMPORT = {
 TRACER_LAYERS = [
     "errors attempts", "library", "facts gains", "syntax", "values", "context", "objects", "purity memmaps",
     "numpy_rules", "counters ranges", "scalar_forms", "outside", "tracking", "interpreter", "regions heap",
-    "endings", "host", "language draws", "python_rules", "parts extensions", "tracer", "tracing", "__init__",
+    "endings", "host", "language draws", "python_rules", "gradients", "parts extensions", "tracer",
+    "tracing", "__init__",
 ]  # fmt: skip
 """The lowest first. Those of one layer may import each other."""
 

@@ -22,6 +22,7 @@ before it, and no modules form a cycle.
     host/               calls that stay in Python
     language/, draws/   Python's syntax; random numbers
     python_rules/       its builtins and standard functions
+    gradients/          `grad`, `vjp` and `checkpoint` inside a trace
     parts/              how Python and native code share a call
     extensions/         custom ops and loaded functions
     tracer              the interpreter with its methods filled in

@@ -6,6 +6,7 @@ outputs have the types that its inference gives, so every pass and exporter alre
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from varjit.graph.sizes import Symbol
 from varjit.tracer.context import current
 from varjit.tracer.errors import Unsupported, as_the_function
 from varjit.tracer.extensions.inference import Declaration, Inferred, infer
+from varjit.tracer.gradients.custom import with_derivative
 from varjit.tracer.host import host_calls
 from varjit.tracer.host.expectations import Expectation
 from varjit.tracer.host.result_types import ResultType
@@ -27,7 +29,16 @@ from varjit.tracer.scalar_forms import map_elements
 from varjit.tracer.values import Array, Scalar
 
 
-def forward(op: Declaration, interpreter: Interpreter, *args: Value) -> Any:
+def call(op: Declaration, interpreter: Interpreter, args: Sequence[Value]) -> Value:
+    forward = functools.partial(_forward, op, interpreter)
+    return (
+        forward(*args)
+        if op.derivative is None
+        else with_derivative(interpreter, forward, op.derivative, args)
+    )
+
+
+def _forward(op: Declaration, interpreter: Interpreter, *args: Value) -> Any:
     is_plain = all(isinstance(value, (Array, Scalar)) or is_concrete(value) for value in args)
     inferred = _infer_traced(op, args) if is_plain else None
     if inferred is None:

@@ -20,6 +20,7 @@ class Declaration(Protocol):
     __name__: str
     infer: Callable[..., Any] | None
     scalar: Callable[..., Any] | None
+    derivative: Callable[..., Any] | None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 

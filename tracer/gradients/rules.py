@@ -4,27 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from varjit.gradients.errors import refuse
-from varjit.gradients.recording import Recording
-from varjit.gradients.trees import Tree, described, flattened, is_numeric, require_floats, widest
 from varjit.graph import ops
 from varjit.graph.core import Var
 from varjit.graph.derivatives import Pullback
 from varjit.graph.derivatives.editing import Copier, free_symbols, inserting
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.sizes import Symbol
+from varjit.tracer.gradients.errors import refuse
+from varjit.tracer.gradients.recording import MemoryLimit, Recording
+from varjit.tracer.gradients.trees import Tree, described, flattened, is_numeric, require_floats, widest
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules import conversion
-from varjit.tracer.objects import Partial
+from varjit.tracer.objects import Partial, Value
 from varjit.tracer.values import Array, Scalar, from_size
 
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
-
-
-Args = Sequence[Any]
-Keywords = Mapping[str, Any]
+Args = Sequence[Value]
+Keywords = Mapping[str, Value]
 
 
 @dataclass(frozen=True)
@@ -32,7 +29,7 @@ class Gradient:
     argnums: int | tuple[int, ...]
     has_aux: bool
     with_value: bool
-    memory_budget: int | None
+    memory_budget: MemoryLimit | None
 
     def __varjit_trace__(self, interpreter: Interpreter, given: Args, kwargs: Keywords) -> Any:
         function, *args = given
@@ -76,7 +73,7 @@ class _PullbackHere:
 
 
 def _linearised(
-    interpreter: Interpreter, function: Any, primals: Args, has_aux: bool, memory_budget: int | None
+    interpreter: Interpreter, function: Value, primals: Args, has_aux: bool, memory_budget: MemoryLimit | None
 ) -> tuple[Any, Any, _PullbackHere]:
     recording = Recording(interpreter, function, primals, {}, range(len(primals)))
     value, aux = recording.split_aux(has_aux)
@@ -86,7 +83,7 @@ def _linearised(
 
 
 def vjp(
-    interpreter: Interpreter, function: Any, primals: Args, has_aux: bool, memory_budget: int | None
+    interpreter: Interpreter, function: Value, primals: Args, has_aux: bool, memory_budget: MemoryLimit | None
 ) -> Any:
     value, aux, pullback = _linearised(interpreter, function, primals, has_aux, memory_budget)
     return (value, Partial(pullback, ()), aux) if has_aux else (value, Partial(pullback, ()))
@@ -97,7 +94,7 @@ class ForwardPass:
     """The first half of a `vjp` from Python. Gives the result, aux, the second half and what that needs."""
 
     has_aux: bool
-    memory_budget: int | None
+    memory_budget: MemoryLimit | None
 
     def __varjit_trace__(self, interpreter: Interpreter, given: Args, kwargs: Keywords) -> Any:
         value, aux, here = _linearised(interpreter, given[0], given[1:], self.has_aux, self.memory_budget)
@@ -118,6 +115,7 @@ class BackwardPass:
     def __varjit_trace__(self, interpreter: Interpreter, given: Args, kwargs: Keywords) -> Any:
         builder, backward = interpreter.context.builder, self.origin.pullback.backward
         _, saved, *args = given
+        assert isinstance(saved, tuple)
         copier = Copier(builder)
         copier.symbols.update(zip(self.symbols, map(conversion.as_size, saved[len(self.vars) :])))
         copier.vars.update(

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from varjit.gradients.copies import Copies
-from varjit.gradients.errors import failure, refuse
-from varjit.gradients.trees import described, flattened, require_floats
-from varjit.graph import boundary, ops, sizes
+from varjit.graph import boundary, ops
 from varjit.graph.core import Block, Graph, Var
 from varjit.graph.derivatives import MemoryBudget, NotDifferentiable, Pullback, differentiate
 from varjit.graph.derivatives.editing import free_symbols
 from varjit.graph.derivatives.errors import no_derivative
 from varjit.graph.index_map import IndexMap
+from varjit.tracer.gradients.copies import Copies
+from varjit.tracer.gradients.errors import failure, refuse
+from varjit.tracer.gradients.trees import described, flattened, require_floats
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import containers
-from varjit.tracer.objects import Instance, Opaque, references
+from varjit.tracer.objects import Instance, Opaque, Value, references
 from varjit.tracer.values import Array, Storage
 
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
+
+class MemoryLimit(NamedTuple):
+    bytes: int
+    measure: Callable[[Graph], int]
+    """The most bytes that a graph's temporaries take at once, which only the compiler knows."""
 
 
 class Recording:
@@ -28,9 +32,9 @@ class Recording:
     def __init__(
         self,
         interpreter: Interpreter,
-        function: Any,
-        args: Sequence[Any],
-        kwargs: Mapping[str, Any],
+        function: Value,
+        args: Sequence[Value],
+        kwargs: Mapping[str, Value],
         positions: Sequence[int],
     ) -> None:
         self.interpreter, self.context = interpreter, interpreter.context
@@ -55,7 +59,7 @@ class Recording:
         self._copies.require_unseen(written)
         self._leave_objects_unwritten([args, dict(kwargs)], written)
 
-    def _leave_objects_unwritten(self, arguments: Any, written: Mapping[Storage, Var]) -> None:
+    def _leave_objects_unwritten(self, arguments: Sequence[Value], written: Mapping[Storage, Var]) -> None:
         """Take back the writes to arrays that were reached through an argument's attributes."""
         reached = list(references(arguments))
         paths = [value.path for value in reached if isinstance(value, Instance) and value.path]
@@ -77,21 +81,17 @@ class Recording:
                 raise failure(no_derivative(leaf.var.owner))
         return value[0], value[1]
 
-    def pullback(self, outputs: Sequence[Var], memory_budget: int | None, is_dense: bool = False) -> Pullback:
+    def pullback(
+        self, outputs: Sequence[Var], memory_budget: MemoryLimit | None, is_dense: bool = False
+    ) -> Pullback:
         facts, region, budget = self.context.facts, Block([], self.builder.block.ops[self.start :]), None
         if memory_budget is not None:
             known = {s: facts.specialise(s) for s in free_symbols(region) if s in facts.samples}
-            budget = MemoryBudget(memory_budget, _temporary_bytes, known)
+            budget = MemoryBudget(memory_budget.bytes, memory_budget.measure, known)
         try:
             return differentiate(self.builder, self.start, self.inputs, outputs, budget, is_dense)
         except NotDifferentiable as error:
             raise failure(error) from None
-
-
-def _temporary_bytes(graph: Graph) -> int:
-    from varjit.compiler import temporary_bytes
-
-    return int(sizes.evaluate(temporary_bytes(graph), {}))
 
 
 def _steps(path: boundary.Path | None) -> Iterator[boundary.Path]:

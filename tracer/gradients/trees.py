@@ -4,23 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from varjit.gradients.errors import refuse
 from varjit.graph import sizes
 from varjit.graph.core import Type, Var
 from varjit.graph.index_map import IndexMap
 from varjit.graph.sizes import Symbol
 from varjit.tracer.facts import Condition
+from varjit.tracer.gradients.errors import refuse
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import attributes, containers
 from varjit.tracer.numpy_rules import conversion
-from varjit.tracer.objects import Blend, Choice, Instance
+from varjit.tracer.objects import Blend, Choice, Instance, Value
 from varjit.tracer.values import Array, inverse, scalar, type_of
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class Leaf:
     def present(self, var: Var) -> Any:
         return Array.of(var, self.order) if self.kind is np.ndarray else scalar(var, self.kind)
 
-    def accept(self, interpreter: Interpreter, value: Any, what: str) -> Var:
+    def accept(self, interpreter: Interpreter, value: Value, what: str) -> Var:
         """A cotangent for this leaf, as a var of its type."""
         value = widest(interpreter, value)
         if not is_numeric(value):
@@ -52,18 +50,18 @@ class Leaf:
         )
 
 
-def is_numeric(value: Any) -> bool:
+def is_numeric(value: Value) -> bool:
     return isinstance(value, (Array, np.ndarray)) or conversion.is_scalar(value)
 
 
-def described(value: Any) -> str:
+def described(value: Value) -> str:
     if isinstance(value, (Array, np.ndarray)):
         return f"an array of {value.dtype} with shape {conversion.extents_of(value)}"
     kind = getattr(value, "type", None) or type(value)
     return f"of type {kind.__name__}" if isinstance(kind, type) else "an object"
 
 
-def widest(interpreter: Interpreter, value: Any) -> Any:
+def widest(interpreter: Interpreter, value: Value) -> Any:
     """A number whose type depends on the path taken, as the widest of those types."""
     value = interpreter.settle(value)
     if isinstance(value, Blend):
@@ -75,7 +73,7 @@ def widest(interpreter: Interpreter, value: Any) -> Any:
     return value
 
 
-def _opened(value: Any) -> tuple[Var, Leaf]:
+def _opened(value: Value) -> tuple[Var, Leaf]:
     if conversion.is_scalar(value):
         var = conversion.as_var(value)
         return var, Leaf(var.type, type_of(value))
@@ -96,7 +94,7 @@ class Tree:
         remaining = iter(vars)
         return self.rebuild([leaf and leaf.present(next(remaining)) for leaf in self.leaves])
 
-    def accept(self, interpreter: Interpreter, value: Any, what: str) -> list[Var]:
+    def accept(self, interpreter: Interpreter, value: Value, what: str) -> list[Var]:
         """The cotangents in a value of this structure. None stands for zeros."""
         given = list(_matched(interpreter, self.rebuild(range(len(self.leaves))), value, what))
         builder = interpreter.context.builder
@@ -116,7 +114,7 @@ class Tree:
         return Tree([leaf and renamed(leaf) for leaf in self.leaves], self.rebuild)
 
 
-def _matched(interpreter: Interpreter, model: Any, value: Any, what: str) -> Iterator[Any]:
+def _matched(interpreter: Interpreter, model: Any, value: Value, what: str) -> Iterator[Any]:
     """The parts of a value that stand where the model has its leaves. Dicts are matched by key."""
     value = interpreter.outside.open(interpreter.settle(value))
     if isinstance(model, int):
@@ -133,7 +131,7 @@ def _matched(interpreter: Interpreter, model: Any, value: Any, what: str) -> Ite
         yield from _matched(interpreter, part, given, what)
 
 
-def flattened(interpreter: Interpreter, value: Any) -> tuple[list[Var], Tree]:
+def flattened(interpreter: Interpreter, value: Value) -> tuple[list[Var], Tree]:
     """The floats in a nested value, and its form."""
     leaves, rebuild = containers.leaves(interpreter, value)
     numbers = [widest(interpreter, leaf) for leaf in leaves]
@@ -141,7 +139,7 @@ def flattened(interpreter: Interpreter, value: Any) -> tuple[list[Var], Tree]:
     return [pair[0] for pair in opened if pair], Tree([pair and pair[1] for pair in opened], rebuild)
 
 
-def require_floats(interpreter: Interpreter, value: Any, what: str, kinds: str = "fc") -> None:
+def require_floats(interpreter: Interpreter, value: Value, what: str, kinds: str = "fc") -> None:
     leaves, _ = containers.leaves(interpreter, value)
     for leaf in (widest(interpreter, leaf) for leaf in leaves if leaf is not None):
         if not is_numeric(leaf) or conversion.dtype_of(leaf).kind not in kinds:

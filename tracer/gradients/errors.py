@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
-from varjit.errors import CompileError
 from varjit.graph.derivatives import NotDifferentiable
+from varjit.graph.errors import CompileError
 from varjit.tracer.errors import Raises
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.interpreter import Interpreter
 
 
 class Misuse(Exception):

@@ -9,19 +9,17 @@ from __future__ import annotations
 import contextlib
 import contextvars
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from varjit.gradients.trees import Tree, flattened
 from varjit.graph import ops
 from varjit.graph.core import Block, Var
 from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.gradients.trees import Tree, flattened
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import containers
-from varjit.tracer.objects import references
+from varjit.tracer.objects import Value, references
 from varjit.tracer.tracking.state import State
 from varjit.tracer.values import Array
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 MOST_NESTED = 4
 """A derivative may use its own op, as that of `exp` would. This many orders of it are traced."""
@@ -30,7 +28,7 @@ _NESTING = contextvars.ContextVar("varjit_nested_derivatives", default=0)
 
 
 def with_derivative(
-    interpreter: Interpreter, forward: Callable[..., Any], backward: Any, args: Sequence[Any]
+    interpreter: Interpreter, forward: Callable[..., Any], backward: Any, args: Sequence[Value]
 ) -> Any:
     """`forward(*args)`, with `backward(cotangent, result, *args)` giving the arguments' cotangents."""
     builder, label = interpreter.context.builder, getattr(backward, "__name__", "the derivative")
@@ -74,7 +72,7 @@ def _aside(interpreter: Interpreter) -> Iterator[None]:
 
 
 def _rule(
-    interpreter: Interpreter, backward: Any, label: str, args: Sequence[Any], arguments: Tree, results: Tree
+    interpreter: Interpreter, backward: Any, label: str, args: Sequence[Value], arguments: Tree, results: Tree
 ) -> Block:
     types = [leaf.type for leaf in results.leaves if leaf]
     if len(types) < len(results.leaves):

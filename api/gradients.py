@@ -1,6 +1,6 @@
 """`grad`, `value_and_grad`, `vjp` and `checkpoint`.
 
-The work is done while tracing, by `rules`. Called from plain Python, a gradient is a strict
+The work is done while tracing, by `tracer.gradients`. Called from plain Python, a gradient is a strict
 `jit` of that, since Python has no way to compute it.
 """
 
@@ -17,12 +17,16 @@ import numpy as np
 
 from varjit import tracer
 from varjit.errors import definition_of
-from varjit.gradients import rules
-from varjit.gradients.errors import GradientError, Misuse
-from varjit.gradients.rules import Gradient
+from varjit.graph import sizes
+from varjit.graph.core import Graph
 from varjit.jit import Jitted
 from varjit.specialisations import Specialisations
 from varjit.tracer.errors import as_the_function
+from varjit.tracer.gradients import rules
+from varjit.tracer.gradients.errors import GradientError, Misuse
+from varjit.tracer.gradients.recording import MemoryLimit
+from varjit.tracer.gradients.rules import Gradient
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import static
 from varjit.tracer.objects import Partial
 from varjit.wrappers import Wrapper
@@ -47,7 +51,9 @@ class _Transformed:
         del self.__wrapped__  # type: ignore[attr-defined]  # Unwrapping must not lead to another function.
         self.rule, self.function = rule, function
 
-    def __varjit_trace__(self, interpreter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def __varjit_trace__(
+        self, interpreter: Interpreter, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
         interpreter.context.source = interpreter.context.source or definition_of(self.function)
         return self.rule.__varjit_trace__(interpreter, (self.function, *args), kwargs)
 
@@ -94,7 +100,9 @@ class _Checkpointed(Wrapper[P, R]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.__wrapped__(*args, **kwargs)
 
-    def __varjit_trace__(self, interpreter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def __varjit_trace__(
+        self, interpreter: Interpreter, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
         return rules.Checkpoint().__varjit_trace__(interpreter, (self.__wrapped__, *args), kwargs)
 
 
@@ -114,7 +122,9 @@ class _Traceable:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._plain(*args, **kwargs)
 
-    def __varjit_trace__(self, interpreter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def __varjit_trace__(
+        self, interpreter: Interpreter, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
         return self._traced(interpreter, *args, **kwargs)
 
     def __repr__(self) -> str:
@@ -134,14 +144,20 @@ def _callable(function: Any) -> Any:
     return function
 
 
-def _budget(memory_budget: Any) -> int | None:
+def _temporary_bytes(graph: Graph) -> int:
+    from varjit.compiler import temporary_bytes
+
+    return int(sizes.evaluate(temporary_bytes(graph), {}))
+
+
+def _budget(memory_budget: Any) -> MemoryLimit | None:
     if memory_budget is None:
         return None
     if isinstance(memory_budget, bool) or not isinstance(memory_budget, numbers.Real):
         raise TypeError(f"memory_budget is a number of bytes, not {memory_budget!r}")
     if not 0 <= float(memory_budget) < np.inf:
         raise ValueError(f"memory_budget is a number of bytes, not {memory_budget!r}")
-    return int(float(memory_budget))
+    return MemoryLimit(int(float(memory_budget)), _temporary_bytes)
 
 
 def _rule(with_value: bool, argnums: Any = 0, has_aux: Any = False, memory_budget: Any = None) -> Gradient:
@@ -150,7 +166,9 @@ def _rule(with_value: bool, argnums: Any = 0, has_aux: Any = False, memory_budge
     return Gradient(positions, bool(has_aux), with_value, _budget(memory_budget))
 
 
-def _traced_gradient(with_value: bool, interpreter: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
+def _traced_gradient(
+    with_value: bool, interpreter: Interpreter, function: Any, *args: Any, **kwargs: Any
+) -> Any:
     options = {name: static(interpreter.plain(value)) for name, value in kwargs.items()}
     with as_the_function():
         return Partial(_rule(with_value, *static(interpreter.plain(args)), **options), (function,))
@@ -190,14 +208,16 @@ def value_and_grad(
 
 
 def _traced_vjp(
-    interpreter: Any, function: Any, /, *primals: Any, has_aux: Any = False, memory_budget: Any = None
+    interpreter: Interpreter, function: Any, /, *primals: Any, has_aux: Any = False, memory_budget: Any = None
 ) -> Any:
     with as_the_function():
         budget = _budget(static(memory_budget))
     return rules.vjp(interpreter, function, primals, bool(static(has_aux)), budget)
 
 
-def _forward_pass(function: Callable[..., Any], has_aux: bool, memory_budget: int | None) -> _Compiled:
+def _forward_pass(
+    function: Callable[..., Any], has_aux: bool, memory_budget: MemoryLimit | None
+) -> _Compiled:
     return _Compiled(rules.ForwardPass(has_aux, memory_budget), function)
 
 

@@ -7,18 +7,16 @@ Where the function could tell, its value would not be the one that a plain call 
 from __future__ import annotations
 
 from collections.abc import Container
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from varjit.gradients.errors import GradientError
 from varjit.graph import sizes
 from varjit.graph.sizes import Shape, Symbol
 from varjit.tracer.errors import Raises
+from varjit.tracer.gradients.errors import GradientError
+from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import containers
-from varjit.tracer.objects import Instance
+from varjit.tracer.objects import Instance, Value
 from varjit.tracer.values import Array, Storage
-
-if TYPE_CHECKING:
-    from varjit.tracer.interpreter import Interpreter
 
 
 class Copies:
@@ -29,7 +27,7 @@ class Copies:
         """Each array that was copied, with the storage of its copy."""
         self._reads: dict[Storage, int] = {}
 
-    def of(self, argument: Any) -> Any:
+    def of(self, argument: Value) -> Any:
         """New arrays and containers with the same contents. Views of one array stay views of one."""
         if isinstance(argument, Instance) and argument.path:
             return argument
@@ -46,7 +44,7 @@ class Copies:
         twin = self._twins[storage]
         return twin.owner if array is storage.owner else Array(twin, array.map, array.writeable)
 
-    def add(self, argument: Any, copy: Any) -> None:
+    def add(self, argument: Value, copy: Value) -> None:
         """Note that the arrays of one nested value stand for those of another."""
         for array, new in zip(*(containers.leaves(self.interpreter, value)[0] for value in (argument, copy))):
             if isinstance(array, Array):
