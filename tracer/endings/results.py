@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import types
 from collections import Counter
 from collections.abc import Hashable, KeysView
 from typing import Any
@@ -63,6 +64,11 @@ class Results:
 
     def _guard_distinct(self, changed: list[Any]) -> None:
         """A write to one object was not seen through another, so they have to stay two."""
+        cells = [each for each in changed if each.type is types.CellType]
+        for written, (path, cell) in itertools.product(cells, self.outside.copied_cells):
+            if cell is written.real:
+                raise NeedsPython("a variable is set by one function and read by another that keeps changing")
+            self.outside.guard(boundary.Identical, path, written.path, False)
         for first, second in itertools.product([*changed, *self.outside.appended], self.outside.stand_ins):
             (mine, path), (theirs, other) = _home(first), _home(second)
             if first is not second and mine is theirs:

@@ -53,6 +53,8 @@ def as_iterable(interpreter: Interpreter, value: Any) -> Indexed | Generator:
         value = interpreter.host_call(list, [value], {})
     elif isinstance(value, StandIn) and not attributes.special_method(interpreter, value, "__getitem__"):
         raise Unsupported("what a loop iterates over depends on the data, or is not iterable")
+    elif isinstance(value, Instance) and interpreter.hands_over:
+        raise NeedsPython("a loop over an object with no __iter__ ends at an IndexError")
     elif not isinstance(value, (Array, tuple, list, Instance)):
         if isinstance(value, Scalar) or not isinstance(value, Iterable):
             raise Raises(

@@ -72,6 +72,8 @@ class Outside(Inputs):
         self.originals: dict[int, Any] = {}
         """For the `fields` or `contents` of each of those, by id, what it held when the call began."""
         self.tuples: dict[int, Path] = {}
+        self.copied_cells: list[tuple[Path, types.CellType]] = []
+        """Those of the functions known by their code, which would not see a store to them."""
         self.appended: list[Mirror] = []
         """The lists that host calls append to, and that are not read."""
         self.looks: list[Path] = []
@@ -266,7 +268,8 @@ class Outside(Inputs):
         closure = Closure(definition, Frame(definition, real, None, frozenset(code.co_freevars)), {}, path)
         self._objects[id(real)] = path, closure
         for position, (name, cell) in enumerate(zip(code.co_freevars, cells)):
-            place = Attribute(Item(Attribute(path, "__closure__"), position), "cell_contents")
+            self.copied_cells.append((home := Item(Attribute(path, "__closure__"), position), cell))
+            place = Attribute(home, "cell_contents")
             closure.frame.variables[name] = self.read(place, _stored(cell, "cell_contents"))
         positional, named = (
             self.read(Attribute(path, n), getattr(real, n)) for n in ("__defaults__", "__kwdefaults__")

@@ -156,6 +156,8 @@ def _zip(interpreter: Interpreter, *iterables: Value, strict: Value = False) -> 
 def _reversed(interpreter: Interpreter, sequence: Value, /) -> Any:
     if isinstance(sequence, Generator) or (isinstance(sequence, Indexed) and not sequence.is_sized):
         raise Raises(TypeError("this object is not reversible"))
+    if attributes.special_method(interpreter, sequence, "__reversed__"):
+        return interpreter.call(attributes.load(interpreter, sequence, "__reversed__"))
     items: Any = iteration.as_indexed(interpreter, sequence)
     return Indexed(
         reversed, items.length, lambda k: items.item(items.length - 1 - k), items.sources, items.holds_objects

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import collections
 import contextlib
 import copy
@@ -16,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from varjit.tracer import memmaps
-from varjit.tracer.errors import Unsupported, as_the_function
+from varjit.tracer.errors import NeedsPython, Unsupported, as_the_function
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import (
     attributes,
@@ -39,6 +40,7 @@ from varjit.tracer.objects import (
     is_concrete,
     like,
     parts,
+    references,
 )
 from varjit.tracer.python_rules import iterators, vectorize  # noqa: F401 (they list their functions)
 from varjit.tracer.python_rules.table import PYTHON_RULES, stands_for
@@ -48,6 +50,7 @@ from varjit.tracer.values import Array, Traced, from_size
 _NAMED_TUPLE = collections.namedtuple("_NAMED_TUPLE", "")
 _TUPLE_METHODS = {_NAMED_TUPLE._replace.__code__, _NAMED_TUPLE._asdict.__code__, _NAMED_TUPLE._make.__code__}
 _COPIERS = ("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
+_CHECKS_OF_TYPE = (type.__instancecheck__, abc.ABCMeta.__instancecheck__)
 _REFUSED = (
     locals,
     globals,
@@ -107,6 +110,9 @@ def _bool(interpreter: Interpreter, value: Value = False, /) -> Any:
 def _isinstance(interpreter: Interpreter, value: Value, classes: Any, /) -> Any:
     if (kind := attributes.class_of(value)) is None or not is_concrete(classes):
         return interpreter.host_call(isinstance, [value, classes], {})
+    for each in references([getattr(classes, "__args__", classes)]):
+        if isinstance(each, type) and type(each).__instancecheck__ not in _CHECKS_OF_TYPE:
+            raise NeedsPython(f"{each.__name__} looks at more than the type of an instance")
     with as_the_function():
         return issubclass(kind, classes)
 

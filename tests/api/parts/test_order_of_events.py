@@ -221,6 +221,58 @@ def test_an_error_that_the_data_decides_keeps_its_cause():
     assert raised.value.__cause__.args == (201,)
 
 
+def test_functions_made_for_each_call_share_their_variable():
+    def counter():
+        count = 0
+
+        def step():
+            nonlocal count
+            count += 1
+
+        return step, lambda: count
+
+    @varjit.jit
+    def fill(x, step, look):
+        for k in range(len(x)):
+            step()
+            x[k] = look()
+
+    for _ in range(3):
+        fill(x := np.zeros(200), *counter())
+        assert x.tolist() == [*range(1, 201)]
+
+
+class Longer:
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, position):
+        return (1, 2, 3, 4)[position]
+
+    def __reversed__(self):
+        return iter([5, 6, 7])
+
+
+class Choosy(type):
+    def __instancecheck__(cls, instance):
+        return len(instance) == 2
+
+
+Couple = Choosy("Couple", (), {})
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, items: x * sum(items),
+        lambda x, items: x * sum(reversed(items)),
+        lambda x, items: x * isinstance(items, Couple),
+    ],
+)
+def test_an_object_decides_what_it_holds_and_a_class_what_is_its_instance(function):
+    compare(function, (X, Longer()))
+
+
 def test_a_closure_sees_its_variable_as_an_error_left_it():
     @varjit.jit
     def overruns(x, holder):

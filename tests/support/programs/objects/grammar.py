@@ -38,7 +38,7 @@ VALUES = {
     "tuple": "(1, 2, 3) | ($digit, 7)",
     "mode": "Mode.LOW | Mode.HIGH",
     "function": """halved | scaled | note | abs | counting() | adding($digit) | Box(2) | Box(1).advance
-        | functools.partial(scaled, shift=$digit) | cached | checked""",
+        | functools.partial(scaled, shift=$digit) | cached | checked | new_reader() | new_reader()""",
     "generator": "np.random.default_rng($digit) | np.random.Generator(np.random.MT19937($digit))",
     "source": "random.Random($digit)",
     "legacy": "np.random.RandomState($digit)",
@@ -499,6 +499,8 @@ _THEMES = {
         int: @function($int % 99)
         int: @function($int % 99)
         int: halved($int)
+        int: deposit($int)
+        statement: deposit($int)
         int: scaled($int % 99)
         int: scaled(shift=$int, value=2)
         int: $helper
@@ -587,7 +589,10 @@ _THEMES = {
         test: any($test for %index in range(5))
         statement: @iterator = iter(range($int % 5, 500))
         statement: @iterator = (%int1 + @int for %int1 in range(500))
+        int: max($producer, key=note, default=0)
         statement: @list = list($producer)
+        loop: for %int in itertools.accumulate($producer):
+            $body
         loop: for %int in $producer:
             $body
         loop: for %int in $producer:

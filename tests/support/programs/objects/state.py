@@ -44,7 +44,7 @@ class _TooLong(BaseException):
 def _world():
     code = compile(WORLD.read_text(), str(WORLD), "exec")
     exec(code, names := {"__name__": __name__})
-    return code, {name for name, value in names.items() if callable(value)} - {"Box", "halved", "abs"}
+    return code, {name for name, value in names.items() if callable(value)} - {"Box", "halved", "deposit"}
 
 
 def run_plain(program):

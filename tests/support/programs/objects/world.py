@@ -69,6 +69,20 @@ def counting():
     return step
 
 
+def sharing():
+    total = 0
+
+    def deposit(value):
+        nonlocal total
+        total += value % 5
+        return value
+
+    return deposit, lambda: lambda value: value + total
+
+
+deposit, new_reader = sharing()
+
+
 def adding(amount):
     return lambda value: value + amount
 
