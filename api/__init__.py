@@ -4,8 +4,10 @@ This folder joins the other four. Only `__all__` is public.
 
     jit, wrappers                  the decorator and the object that it returns
     pickling, reloading            how that object travels, and follows an edited file
-    specialisations, backend       what a call that misses does: trace, compile or read the cache, and load
-    errors                         how a refusal reaches the user
+    dispatching, specialisations   compiled forms behind the dispatcher; what a call that misses does
+    plans, surveys                 a function that runs in parts; which of its lines are native
+    account, backend               its options, counts and warnings; compiling or reading the cache
+    errors, platforms              how a refusal reaches the user; where native code can run
     explanation, profiling, text   reports on one function
     comparison, measuring/         timing it beside other systems
     graphs, drawing/               its graph, for reading

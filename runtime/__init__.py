@@ -7,7 +7,8 @@ Start at `abi`, the contract of a compiled program, and then `specialisation`, w
     program, host, tracebacks       run a program from Python, serve its host calls, and place its errors
     guards, templates, reference    what a trace's guards and results mean, in plain Python
     script*, dispatch, vectorcall   the same as a script for the native dispatcher, and the way to that
+    script_calls                    a host call as such a script, which needs no Python frame
     layouts                         whether objects are laid out as the dispatcher assumes
     c_api, memory                   C functions and raw memory, from Python
-    native/                         the dispatcher, allocator and thread pool themselves
+    native/                         the dispatcher, allocator, thread pool and random draws themselves
 """

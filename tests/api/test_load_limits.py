@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import varjit
-from varjit import dispatching
+from varjit import dispatching, specialisations
 from varjit.graph import sizes
 from varjit.runtime import loader
-from varjit.tracer import attempts
+from varjit.tracer import History, attempts
+from varjit.tracer.outside import reads
 
 
 def deep(x, depth=attempts.MAX_DEPTH + 5):
@@ -60,4 +61,11 @@ def test_the_manual_states_the_limits():
         attempts.MAX_ITEMS,
         sizes.MAX_PARTS,
     ]
-    assert stated == [*limits, dispatching.MAX_SPECIALISATIONS]
+    unless_strict = [
+        attempts.Attempts(attempts.Budget()).most_unrolled,
+        reads._LONG_LIST,
+        History().most_values,
+        specialisations.MOST_TRACES,
+    ]
+    assert stated == [*limits, *unless_strict]
+    assert f"latest {dispatching.MAX_SPECIALISATIONS} specialisations" in page
