@@ -111,9 +111,9 @@ def expect(
         return None
     if function in (operator.pow, pow) and _is_power_of_flags(*args):
         return None
-    if library.name_of(function) in _FICKLE or "scimath" in library.module_of(function):
-        interpreter.require_rerun(f"the data decides whether {library.name_of(function)} is complex")
     expected = _try_on_samples(interpreter, function, args, kwargs)
+    if expected and (library.name_of(function) in _FICKLE or "scimath" in library.module_of(function)):
+        interpreter.require_rerun(f"the data decides whether {library.name_of(function)} is complex")
     if expected and (isinstance(function, np.ufunc) or library.package_of(function) == "math"):
         expected.is_certain = expected.result_type.exact != (int, ())  # An int may be too large.
     return expected

@@ -125,6 +125,10 @@ def test_a_result_of_another_type_after_a_write():
     compare(f, (m, np.zeros(46)))
 
 
+def test_strict_allows_eigenvalues_whether_or_not_they_are_real():
+    compare(lambda m: np.linalg.eigvals(m) * 2, np.eye(2) + 1, np.array([[0.0, 1], [-1, 0]]), strict=True)
+
+
 def test_a_rare_statement_of_pythons_leaves_its_loop_compiled():
     def f(x, state):
         u, history = x * 1, state.history
