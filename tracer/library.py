@@ -7,7 +7,7 @@ import sys
 import types
 
 NUMERICAL = frozenset({"numpy", "scipy"})
-_NOT_INTERPRETED = NUMERICAL | sys.stdlib_module_names | {"pandas", "matplotlib"}
+_NOT_INTERPRETED = NUMERICAL | sys.stdlib_module_names | {"pandas", "matplotlib", "numba"}
 _HEAP_TYPE = 1 << 9
 
 
@@ -43,6 +43,13 @@ def is_library_module(name: str) -> bool:
         file = getattr(sys.modules.get(package), "__file__", None)
         return package in sys.modules and (file is None or file.startswith(sys.base_prefix))
     return package in _NOT_INTERPRETED
+
+
+def numba_kind(thing: object) -> str | None:
+    """The class's name, for Numba's `prange` and the callables that its decorators make."""
+    kind = thing if isinstance(thing, type) else type(thing)
+    is_known = kind.__name__ == "prange" if kind is thing else kind.__name__ in ("CPUDispatcher", "DUFunc")
+    return kind.__name__ if is_known and package_of(kind) == "numba" else None
 
 
 def is_plain_class(kind: type) -> bool:

@@ -119,7 +119,8 @@ class Outside(Inputs):
             self.require_ordinary(kind)
         if kind is types.FunctionType:
             self.require_own_cells(real)
-        if isinstance(real, _SINGLETONS) or hasattr(kind, "__varjit_trace__") or _is_library_method(real):
+        is_traceable = hasattr(kind, "__varjit_trace__") or library.numba_kind(real)
+        if isinstance(real, _SINGLETONS) or is_traceable or _is_library_method(real):
             has_changed = self._has_changed(
                 path, "{}", repr(real) if kind is bool else hex(id(real)).encode()
             )

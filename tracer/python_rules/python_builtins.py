@@ -42,7 +42,7 @@ from varjit.tracer.objects import (
     parts,
     references,
 )
-from varjit.tracer.python_rules import iterators, vectorize  # noqa: F401 (they list their functions)
+from varjit.tracer.python_rules import iterators, numba_code, vectorize  # noqa: F401 (they list their functions)
 from varjit.tracer.python_rules.table import PYTHON_RULES, stands_for
 from varjit.tracer.syntax.operators import OPERATORS
 from varjit.tracer.values import Array, Traced, from_size
@@ -73,7 +73,7 @@ def find(function: Value) -> Callable[..., Any] | None:
         return None
     if function in OPERATORS:
         return lambda interpreter, *operands: operations.operate(interpreter, function, *operands)
-    return PYTHON_RULES.get(function)
+    return PYTHON_RULES.get(function) or numba_code.find(function)
 
 
 def _conversion(
