@@ -7,16 +7,32 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from varjit.graph.core import INDEX, Var
+from varjit.graph.index_map import IndexMap
+from varjit.graph.sizes import Size
+from varjit.tracer.context import current
 from varjit.tracer.errors import NoLowering, Raises, as_the_function
 from varjit.tracer.numpy_rules import Rule, call, rule
 from varjit.tracer.numpy_rules.conversion import apply, as_var, is_traced
 from varjit.tracer.numpy_rules.scalars.constructors import python_int
-from varjit.tracer.numpy_rules.scalars.python_numbers import float_power, forbid, forbid_overflow, insist
+from varjit.tracer.numpy_rules.scalars.python_numbers import (
+    float_power,
+    forbid,
+    forbid_overflow,
+    insist,
+    require_fits,
+)
 from varjit.tracer.objects import Value
-from varjit.tracer.values import scalar, type_of
+from varjit.tracer.values import Array, is_huge, scalar, type_of
 
 _DOMAIN = "math domain error"
+_FACTORIALS = np.array([math.factorial(n) for n in range(21)], INDEX)
+"""All that int64 holds."""
+_MOST_FACTORS = 34
+"""With this many, any falling product or binomial coefficient has outgrown int64."""
+_MOST_COORDINATES = 9
 
 
 def _above_one(x: Var) -> Var:
@@ -155,6 +171,121 @@ def _isqrt(n: Value, /) -> Any:
     guess = call(int, call(math.sqrt, n))
     # The float root is never too small, and too large by at most one.
     return guess - (guess * guess > n)
+
+
+def _int(value: Any) -> Var:
+    if is_huge(value):
+        raise NoLowering("a Python int needs more than 64 bits")
+    return as_var(call(operator.index, value), INDEX)
+
+
+def _count(value: Any, name: str) -> Var:
+    insist(
+        apply("greater_equal", var := _int(value), 0), ValueError, f"{name} must be a non-negative integer"
+    )
+    return var
+
+
+@_math_rule(math.lcm)
+def _lcm(*integers: Any) -> Any:
+    def of_two(a: Any, b: Any) -> Any:
+        divisor = scalar(apply("maximum", _int(call(math.gcd, a, b)), 1), int)
+        return call(operator.mul, call(operator.floordiv, a, divisor), b)
+
+    return functools.reduce(of_two, (call(abs, scalar(_int(value), int)) for value in integers))
+
+
+@_math_rule(math.factorial)
+def _factorial(n: Any, /) -> Any:
+    context, count = current(), _count(n, "n")
+    require_fits(apply("less", count, len(_FACTORIALS)))
+    position = context.bind(apply("minimum", count, len(_FACTORIALS) - 1), 0, len(_FACTORIALS) - 1)
+    return scalar(context.builder.view(context.builder.constant(_FACTORIALS), IndexMap((), (position,))), int)
+
+
+def _falling(n: Var, k: Var, is_divided: bool) -> Any:
+    """`n * (n - 1) * ...`, with `k` factors, or none if `k` is negative. It may be divided by `k!`."""
+    context = current()
+
+    def step(index: Size, product: Var, overflows: Var) -> list[Var]:
+        factor, rest = apply("subtract", n, context.index(index)), context.index(0)
+        if is_divided:  # By parts, so that nothing is larger than the next coefficient.
+            divisor = context.index(index + 1)
+            product, remainder = apply("floor_divide", product, divisor), apply("remainder", product, divisor)
+            overflows = apply("logical_or", overflows, apply("multiply_overflows", remainder, factor))
+            rest = apply("floor_divide", apply("multiply", remainder, factor), divisor)
+        whole = apply("multiply", product, factor)
+        flags = overflows, apply("multiply_overflows", product, factor), apply("add_overflows", whole, rest)
+        return [apply("add", whole, rest), functools.reduce(functools.partial(apply, "logical_or"), flags)]
+
+    steps = context.bind(apply("minimum", apply("maximum", k, 0), _MOST_FACTORS), 0, _MOST_FACTORS)
+    first = [context.index(1), context.builder.constant(False)]
+    product, overflows = context.builder.loop("factor", steps, first, step)
+    require_fits(apply("logical_not", overflows))
+    return scalar(apply("where", apply("less", k, 0), 0, product), int)
+
+
+@_math_rule(math.comb)
+def _comb(n: Any, k: Any, /) -> Any:
+    total, taken = _count(n, "n"), _count(k, "k")
+    return _falling(total, apply("minimum", taken, apply("subtract", total, taken)), is_divided=True)
+
+
+@_math_rule(math.perm)
+def _perm(n: Any, k: Any = None, /) -> Any:
+    if k is None:
+        return call(math.factorial, n)
+    total, taken = _count(n, "n"), _count(k, "k")
+    return _falling(total, apply("where", apply("greater", taken, total), -1, taken), is_divided=False)
+
+
+@_math_rule(math.ldexp)
+def _ldexp(x: Any, i: Any, /) -> Any:
+    if type_of(i) not in (int, bool):
+        raise Raises(TypeError("Expected an int as second argument to ldexp."))
+    return _number(forbid_overflow(apply("ldexp", var := _real(x), _int(i)), var))
+
+
+@_math_rule(math.frexp)
+def _frexp(x: Any, /) -> Any:
+    fraction, exponent = call(np.frexp, scalar(var := _real(x)))
+    return call(float, fraction), scalar(apply("where", apply("isfinite", var), _int(exponent), 0), int)
+
+
+@_math_rule(math.modf)
+def _modf(x: Any, /) -> Any:
+    whole = apply("trunc", var := _real(x))
+    fraction = apply("where", apply("isinf", var), 0, apply("subtract", var, whole))
+    return _number(apply("copysign", fraction, var)), _number(whole)
+
+
+@_math_rule(math.dist)
+def _dist(p: Any, q: Any, /) -> Any:
+    def coordinates(point: Any) -> Any:
+        is_short = (
+            isinstance(point, Array) and point.ndim == 1 and point.extents[0] in range(_MOST_COORDINATES)
+        )
+        if not (is_short or isinstance(point, (tuple, list))):
+            raise NoLowering("math.dist of these points has no compiled form")
+        return [*map(_real, point)]
+
+    first, second = coordinates(p), coordinates(q)
+    if len(first) != len(second):
+        raise Raises(ValueError("both points must have the same number of dimensions"))
+    return call(math.hypot, *(_number(apply("subtract", *pair)) for pair in zip(first, second)))
+
+
+@rule(int.bit_count)
+def _bit_count(n: Any, /) -> Any:
+    return scalar(current().builder.cast(apply("bitwise_count", _int(n)), INDEX), int)
+
+
+@rule(int.bit_length)
+def _bit_length(n: Any, /) -> Any:
+    bits = current().builder.cast(apply("absolute", _int(n)), np.dtype(np.uint64))
+    for shift in (1, 2, 4, 8, 16, 32):
+        bits = apply("bitwise_or", bits, apply("right_shift", bits, shift))
+    return scalar(current().builder.cast(apply("bitwise_count", bits), INDEX), int)
 
 
 @_math_rule(math.prod)

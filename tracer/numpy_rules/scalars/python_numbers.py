@@ -64,7 +64,7 @@ def forbid_overflow(result: Var, *operands: Var, message: str = "math range erro
     return result
 
 
-def _fits(holds: Var) -> None:
+def require_fits(holds: Var) -> None:
     insist(holds, OverflowError, "a Python int has outgrown 64 bits", rerun=True)
 
 
@@ -176,26 +176,26 @@ def _integers(function: str, left: Value, right: Value) -> Any:
     if function == "divide":
         for side in (left, right):  # Python rounds only the quotient.
             if not _is_exact_in_float(side):
-                _fits(apply("less", apply("absolute", as_var(side, FLOAT)), _EXACT_IN_FLOAT))
+                require_fits(apply("less", apply("absolute", as_var(side, FLOAT)), _EXACT_IN_FLOAT))
         return scalar(apply("divide", as_var(left, FLOAT), as_var(right, FLOAT)), float)
     if function == "power":
         return _integer_power(left, right)
     if function in ARITHMETIC:
         return scalar(_checked_arithmetic(function, a, b), int)
     if function == "floor_divide" and not current().facts.ensure(bounds(b)[0]):
-        _fits(apply("logical_or", apply("not_equal", a, limits(INDEX)[0]), apply("not_equal", b, -1)))
+        require_fits(apply("logical_or", apply("not_equal", a, limits(INDEX)[0]), apply("not_equal", b, -1)))
     if function in _SHIFTS:
         insist(apply("greater_equal", b, 0), ValueError, "negative shift count")
     var = apply(function, a, b)
     if function == "left_shift":
-        _fits(apply("equal", apply("right_shift", var, b), a))
+        require_fits(apply("equal", apply("right_shift", var, b), a))
     return scalar(var, bool if function in _CONDITIONS else int)
 
 
 def _checked_arithmetic(function: str, left: Var, right: Var) -> Var:
     var = apply(function, left, right)
     if bounds(var) == limits(INDEX):
-        _fits(apply("logical_not", apply(f"{function}_overflows", left, right)))
+        require_fits(apply("logical_not", apply(f"{function}_overflows", left, right)))
     return var
 
 
@@ -210,7 +210,7 @@ def _integer_power(base: Value, exponent: Value) -> Any:
     message = "an int to a negative power is a float, which compiled code did not expect"
     insist(apply("greater_equal", b, 0), ValueError, message, rerun=True)
     estimate = apply("power", apply("absolute", as_var(base, FLOAT)), as_var(exponent, FLOAT))
-    _fits(apply("less", estimate, 0.999 * 2**63))
+    require_fits(apply("less", estimate, 0.999 * 2**63))
     return scalar(apply("power", a, b), int)
 
 

@@ -21,7 +21,7 @@ from varjit.tracer.errors import NeedsPython, NoLowering
 from varjit.tracer.numpy_rules import call
 from varjit.tracer.numpy_rules.conversion import FLOAT, apply, as_var
 from varjit.tracer.numpy_rules.integer_bounds import bounds
-from varjit.tracer.numpy_rules.scalars.python_numbers import insist
+from varjit.tracer.numpy_rules.scalars.python_numbers import insist, require_fits
 from varjit.tracer.objects import Choice, WideInt
 from varjit.tracer.values import Scalar, scalar, type_of
 
@@ -120,7 +120,7 @@ def _narrowed_choice(choice: Choice, low: Var) -> Any:
 
 def _ordinary(low: Var, fits: Var | None) -> Any:
     if fits is not None:
-        insist(fits, OverflowError, "a Python int has outgrown 64 bits", rerun=True)
+        require_fits(fits)
     return scalar(current().builder.cast(low, INDEX), int)
 
 
