@@ -1,6 +1,7 @@
 """Writes docs/support.md from the tracer's table of rules: `python tools/support_table.py`."""
 
 import inspect
+import random
 import textwrap
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from varjit.tracer.draws.calls import RULES
 from varjit.tracer.numpy_rules import listed_as, rule_for
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "support.md"
@@ -41,6 +43,12 @@ assert len(spread.explain(np.arange(10.0)).host_calls) == 1
 The few calls whose compiled form differs from NumPy's are among the [corners](differences.md#corners).
 """
 
+DRAWS = """\
+A compiled draw advances the generator that you pass, whatever its bit generator. The numbers and the final
+state are the same to the bit. These make it a host call: `out=`, an `axis` other than 0, arrays as the bounds
+of `integers`, and `choice` with both `p` and `replace=False`. So does any method of NumPy's not listed here.
+"""
+
 INDEXED = ("mgrid", "ogrid", "r_", "c_")
 ABOUT_MEMORY = ("base", "ctypes", "data", "flags")
 WITHDRAWN = ("row_stack",)
@@ -66,6 +74,10 @@ def section(title: str, items: dict[str, Any]) -> list[str]:
     return [f"## {title}", "", *listing("Compiled", compiled), *listing("Host call", items.keys() - compiled)]
 
 
+def draws(title: str, kind: type) -> list[str]:
+    return listing(title, [name for owner, name in RULES if owner is kind])
+
+
 def page() -> str:
     public = functions(np)
     ufuncs = {name: item for name, item in public.items() if isinstance(item, np.ufunc)}
@@ -88,8 +100,13 @@ def page() -> str:
         *listing("The whole function runs in Python", ABOUT_MEMORY),
         *section("`np.linalg`", functions(np.linalg)),
         *section("`np.fft`", functions(np.fft)),
+        "## Random numbers\n",
+        DRAWS,
+        *draws("`np.random.Generator`", np.random.Generator),
+        *draws("`np.random.RandomState`, and the functions of `np.random`", np.random.RandomState),
+        *draws("`random.Random`, and the functions of `random`", random.Random),
         "## Other modules\n",
-        "Everything in `np.random`, `np.ma`, `np.strings` and the other modules is a host call.\n",
+        "Everything in `np.ma`, `np.strings` and the other modules is a host call.\n",
     ]
     return "\n".join(lines)
 
