@@ -24,7 +24,7 @@ HALF, SINGLE, FLOAT = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.fl
 PYTHON_DTYPES = {bool: BOOL, int: INDEX, float: FLOAT, complex: np.dtype(np.complex128)}
 NO_VALUE: Any = np._NoValue
 """NumPy's default for an argument to which None means something."""
-_LARGEST_SIZE = 2**60
+LARGEST_SIZE = 2**60
 
 
 def apply(function: str, *operands: Any) -> Var:
@@ -237,9 +237,9 @@ def as_size(value: Value) -> Size:
     if context.facts.cannot_overflow(4 * low) and context.facts.cannot_overflow(4 * high):
         return context.bind(var, low, high)
     # Proofs about sizes take their arithmetic to be exact, so leave it room.
-    fits = apply("logical_and", apply("greater", var, -_LARGEST_SIZE), apply("less", var, _LARGEST_SIZE))
+    fits = apply("logical_and", apply("greater", var, -LARGEST_SIZE), apply("less", var, LARGEST_SIZE))
     context.check(fits, OverflowError, "an integer is too large to be used as a size", rerun=True)
-    return context.bind(var, 0 if context.facts.proves(low) else -_LARGEST_SIZE, _LARGEST_SIZE)
+    return context.bind(var, 0 if context.facts.proves(low) else -LARGEST_SIZE, LARGEST_SIZE)
 
 
 def as_sizes(value: Value) -> Shape:

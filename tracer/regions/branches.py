@@ -87,6 +87,8 @@ def _trace(interpreter: Interpreter, entry: State, action: Action, test: Var, ho
             with interpreter.running(0):
                 side.value = action()
             side.changes = entry.changes()
+            if not any(op.primitive.defines for op in side.block.ops):
+                entry.adopt_iterators([side.value, *side.changes.values()])
             require_unshared(entry, [side.value, *side.changes.values()])
         except Raises as raised:
             side.raised, side.source = raised, context.source

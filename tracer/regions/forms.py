@@ -25,6 +25,7 @@ from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import apply
 from varjit.tracer.numpy_rules.scalars import wide_integers
 from varjit.tracer.objects import NOTHING, Blend, Choice, Instance, Opaque, like, parts
+from varjit.tracer.ranges import range_of_vars
 from varjit.tracer.tracking import array_ids
 from varjit.tracer.tracking.state import State
 from varjit.tracer.values import Array, Order, Scalar, Storage, scalar
@@ -246,6 +247,24 @@ class BlendForm(Form):
 
     def unpack(self, unpacking: Unpacking) -> Any:
         return Blend(unpacking.take(), Scalar(unpacking.take(), self.wide), self.narrow)
+
+
+@dataclass(frozen=True)
+class RangeForm(Form):
+    """A start, a stop and a step. One that is None differs from range to range, and is a var."""
+
+    bounds: tuple[int | None, ...]
+
+    def slots(self) -> list[Slot]:
+        return [Slot(INDEX) for bound in self.bounds if bound is None]
+
+    def pack(self, value: Any, packing: Packing) -> None:
+        given = (value.start, value.stop, value.step) if isinstance(value, range) else value.bounds
+        packing.vars += [_number(each, int) for each, known in zip(given, self.bounds) if known is None]
+
+    def unpack(self, unpacking: Unpacking) -> Any:
+        found = [unpacking.take() if known is None else known for known in self.bounds]
+        return range_of_vars(current(), found)
 
 
 @dataclass(frozen=True)

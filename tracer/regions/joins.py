@@ -16,12 +16,14 @@ from varjit.tracer.errors import Unsupported
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.conversion import is_scalar
+from varjit.tracer.numpy_rules.scalars.python_numbers import size_of
 from varjit.tracer.numpy_rules.scalars.wide_integers import is_natural, leans_natural
 from varjit.tracer.objects import (
     NOTHING,
     UNBOUND,
     Blend,
     Choice,
+    Indexed,
     Instance,
     Opaque,
     Run,
@@ -37,6 +39,7 @@ from varjit.tracer.regions.forms import (
     ChoiceForm,
     Form,
     OpaqueForm,
+    RangeForm,
     RecordForm,
     Same,
     ScalarForm,
@@ -96,6 +99,8 @@ class Joiner:
                 return self.join_all(map(self.describe, value.alternatives))
             case Array():
                 return self._view(value) or self._array(value)
+            case range() | Indexed(bounds=tuple()):
+                return self._range(value)
             case Opaque(real=None):
                 return OpaqueForm(value.type)
             case tuple() | slice():
@@ -124,6 +129,13 @@ class Joiner:
             attempts.note(Decision.CHECK_OVERFLOW, site, Unsupported("an int is carried on unmasked"))
             self.interpreter.is_outdated = True
         return ScalarForm(int)
+
+    def _range(self, value: Any) -> Form | None:
+        bounds = (value.start, value.stop, value.step) if isinstance(value, range) else value.bounds
+        sizes, facts = [*map(size_of, bounds)], self.interpreter.context.facts
+        if not all(size is not None and facts.cannot_overflow(4 * size) for size in sizes):
+            return None
+        return RangeForm(tuple(bound if type(bound) is int else None for bound in bounds))
 
     def _view(self, array: Array) -> ViewForm | None:
         if (
@@ -245,6 +257,8 @@ class Joiner:
                     return None
                 origins = a.origins + tuple(origin for origin in b.origins if origin not in a.origins)
                 return replace(a, extents=extents, writeable=a.writeable or b.writeable, origins=origins)
+            case RangeForm() as a, RangeForm() as b:
+                return RangeForm(tuple(x if x == y else None for x, y in zip(a.bounds, b.bounds)))
             case OpaqueForm() as a, OpaqueForm() as b:
                 return a if a == b else OpaqueForm(None)
             case RecordForm() as a, RecordForm() as b if (a.type, a.keys, len(a.items)) == (

@@ -131,6 +131,13 @@ class State:
             now.clear()
             (now.extend if isinstance(now, list) else now.update)(before)
 
+    def adopt_iterators(self, values: list[Value]) -> None:
+        """Count as old the iterators over old values that a branch made, given that it made no sizes."""
+        for value in references(values, stop=lambda each: not isinstance(each, Choice)):
+            if isinstance(value, Indexed) and self.is_old(value.sources):
+                self._found.append(value)
+                self._references[id(value)] += 1
+
     def has_one_reference(self, value: Value) -> bool:
         return self._references[id(value)] <= 1
 
