@@ -117,7 +117,7 @@ class Outline:
         self.parts: dict[int, Part] = {}
         nodes = list(ast.walk(definition.node))
         self.always_live = (definition.captured | _names_in_formulas(nodes)) & definition.locals
-        self.shared = frozenset(n for node in nodes if isinstance(node, ast.Nonlocal) for n in node.names)
+        self.shared = _nonlocals(definition.node)
         """The variables that a nested function may set."""
         functions = (node for node in own_nodes(definition.body) if isinstance(node, SCOPES))
         self.outliving = definition.locals & frozenset().union(*map(_free_names, functions))
@@ -125,7 +125,7 @@ class Outline:
         self.reads_its_frame = any(map(_reads_frame, nodes))
         self._deleted = frozenset().union(*map(_unbinds, nodes))
         self._mentioned = functools.cache(lambda node: mentioned_names([node]))
-        self._bound = functools.cache(lambda node: bound_names([node]))
+        self._bound = functools.cache(lambda node: bound_names([node]) | _nonlocals(node))
         self._positions = itertools.count(len(Stage), len(Stage))
         self._next = next(self._positions)
         self._number(definition.body, None, definition.parameters - self._deleted)
@@ -269,6 +269,10 @@ def _unbinds(node: ast.AST) -> Names:
         case ast.Name(name, ast.Del()) | ast.ExceptHandler(_, str(name)):
             return frozenset([name])
     return frozenset()
+
+
+def _nonlocals(root: ast.AST) -> Names:
+    return frozenset(name for node in ast.walk(root) if isinstance(node, ast.Nonlocal) for name in node.names)
 
 
 def _free_names(function: ast.AST) -> Names:

@@ -273,6 +273,33 @@ def test_an_object_decides_what_it_holds_and_a_class_what_is_its_instance(functi
     compare(function, (X, Longer()))
 
 
+def sets_through_a_closure(x):
+    total, chosen = 0.0, None
+    unknown()
+
+    def add(value):
+        nonlocal total
+        total += value
+
+    for value in x:
+        add(value)
+    unknown()
+
+    def choose():
+        nonlocal chosen
+        chosen = lambda: total  # noqa: E731
+        return 2
+
+    x *= choose()
+    x += 1
+    unknown()
+    return chosen()
+
+
+def test_python_gets_the_variables_that_a_compiled_closure_has_set():
+    compare(sets_through_a_closure, X)
+
+
 def test_a_closure_sees_its_variable_as_an_error_left_it():
     @varjit.jit
     def overruns(x, holder):
