@@ -21,6 +21,9 @@ def main():
     parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
     parser.add_argument("--reduce", type=int, default=10, help="how many mismatches of each kind to cut down")
     parser.add_argument("--objects", action="store_true", help="write programs over Python objects")
+    parser.add_argument(
+        "--themes", nargs="+", choices=objects.THEMES, help="of those programs; all by default"
+    )
     parser.add_argument("--large", action="store_true", help="use arrays of about 100,000 elements or more")
     parser.add_argument("--target", help="compile for this level of the processor, such as x86-64-v3")
     parser.add_argument("--eager", action="store_true", help="thread, tile and vectorise small arrays too")
@@ -35,7 +38,9 @@ def main():
         for seed in range(options.seed, options.seed + options.count):
             source = random.Random(seed)
             program = (
-                objects.write_program(source) if options.objects else write_program(source, options.large)
+                objects.write_program(source, options.themes)
+                if options.objects
+                else write_program(source, options.large)
             )
             verdict = worker.compare(program, options.systems)
             if (done := done + 1) % 500 == 0:

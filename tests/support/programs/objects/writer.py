@@ -13,13 +13,14 @@ from support.programs.objects.state import ObjectProgram, run_plain
 
 HOLE = re.compile(r"([$@%])([a-z]+)(\d?)")
 HOMES = {"parameter": 9, "local": 6, "global": 2, "attribute": 2, "item": 1, "cell": 1, "unbound": 0.3}
+THEMES = [name for name in grammar.THEMES if name != "core"]
 MOST_DEPTH = 2
 
 
-def write_program(random):
+def write_program(random, themes=()):
     """One that ends soon. Most of those whose first call raises are passed over."""
     while True:
-        program = Module(random).write()
+        program = Module(random, themes or THEMES).write()
         run = run_plain(program)
         if run and (not run[0].raised or random.random() < 0.15):
             return program
@@ -30,11 +31,11 @@ def _indented(lines):
 
 
 class Module:
-    def __init__(self, random):
+    def __init__(self, random, themes):
         self.random, self.count = random, 0
         self.definitions, self.setup, self.outside = [], ["state, table = Box(0), {}"], {}
         self.forms = {kind: [*forms] for kind, forms in grammar.THEMES["core"].items()}
-        for theme in random.sample([*grammar.THEMES][1:], random.choice([1, 1, 1, 2, 2, 3])):
+        for theme in random.sample(themes, min(random.choice([1, 1, 1, 2, 2, 3]), len(themes))):
             for kind, forms in grammar.THEMES[theme].items():
                 self.forms.setdefault(kind, []).extend(forms * 2)
 
