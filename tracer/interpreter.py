@@ -147,7 +147,9 @@ class Interpreter(Workspace, abc.ABC):
                     return self.split(value, lambda: self.using(values, action, narrows))
         return action(*(map(narrowed, values) if narrows else values))
 
-    def using_plain(self, values: Sequence[Value], action: Callable[..., Value], opening: bool = True) -> Any:
+    def using_plain(
+        self, values: Sequence[Value], action: Callable[..., Value], opening: bool = True
+    ) -> Value:
         """Like `using`, also for choices inside containers, and giving the action `plain` values."""
         choices: list[Choice] = []
         found = [self._plain(value, choices, opening) for value in values]
@@ -162,7 +164,7 @@ class Interpreter(Workspace, abc.ABC):
         """A value for reading, with ordinary lists and dicts in the place of those from outside."""
         return self._plain(value, [], True)
 
-    def _plain(self, value: Value, choices: list[Choice], opening: bool) -> Any:
+    def _plain(self, value: Value, choices: list[Choice], opening: bool) -> Value:
         if isinstance(value, Choice) and isinstance(value := self.settle(value), Choice):
             choices.append(value)
         if opening and isinstance(value, Mirror):

@@ -61,7 +61,7 @@ def refuse_file_attribute(owner: Value, name: str) -> None:
 
 def apply_rule(
     function: Any, rule: Callable[[], Any], args: Sequence[Value], kwargs: Mapping[str, Value]
-) -> Any:
+) -> Value:
     """The result of `rule`, which traces `function(*args, **kwargs)`, with the classes that NumPy gives."""
     operands = [value for value in shallow([args, kwargs]) if isinstance(value, Array)]
     mapped = [array for array in operands if array.type is np.memmap]
@@ -76,7 +76,7 @@ def apply_rule(
             array.type = np.memmap
     result_class = None if "subok" in kwargs else _result_class(function, args)
 
-    def classed(value: Value) -> Any:
+    def classed(value: Value) -> Value:
         if isinstance(value, (tuple, list)):
             return like(value, [classed(part) for part in parts(value)])
         if not isinstance(value, Array):

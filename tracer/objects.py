@@ -165,7 +165,7 @@ class Choice(StandIn):
     tag: Var
     alternatives: Sequence[Any]
 
-    def pick(self, position: int) -> Any:
+    def pick(self, position: int) -> Value:
         return self.alternatives[position]
 
     @property
@@ -183,7 +183,7 @@ class Blend(Choice):
         super().__init__(tag, (wide, wide))
         self.wide, self.narrow = wide, narrow
 
-    def pick(self, position: int) -> Any:
+    def pick(self, position: int) -> Value:
         if position == 0:
             return self.wide
         return scalar(current().builder.cast(self.wide.read(), np.dtype(self.narrow)), self.narrow)
@@ -335,7 +335,7 @@ def is_concrete(value: Value) -> bool:
     return all(map(is_concrete, parts(value)))
 
 
-def like(model: Value, items: Sequence[Value]) -> Any:
+def like(model: Value, items: Sequence[Value]) -> Value:
     """A tuple, named tuple, list, dict or slice like `model`, with other `parts`."""
     if isinstance(model, dict):
         return dict(zip(model, items))

@@ -87,10 +87,10 @@ class Tracer(Interpreter, Supervisor):
 
     # The rest is for rules, which know the interpreter as their context's supervisor.
 
-    def call_rule(self, function: Value, /, *args: Value, **kwargs: Value) -> Any:
+    def call_rule(self, function: Value, /, *args: Value, **kwargs: Value) -> Value:
         return numpy_rules.call(function, *args, **kwargs)
 
-    def call_member(self, member: Value, /, *args: Value, **kwargs: Value) -> Any:
+    def call_member(self, member: Value, /, *args: Value, **kwargs: Value) -> Value:
         return numpy_rules.call(numpy_rules.listed_as(member), *args, **kwargs)
 
     def after_check(self, op: Op) -> None:
@@ -106,5 +106,5 @@ class Tracer(Interpreter, Supervisor):
     def may_overlap(self, first: Storage, second: Storage) -> bool:
         return self.aliases.may_overlap(first, second)
 
-    def call_function(self, function: Value, /, *args: Value, **kwargs: Any) -> Any:
+    def call_function(self, function: Value, /, *args: Value, **kwargs: Any) -> Value:
         return self.plain(self.call(function, args, kwargs))

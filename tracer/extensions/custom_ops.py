@@ -38,7 +38,7 @@ def call(op: Declaration, interpreter: Interpreter, args: Sequence[Value]) -> Va
     )
 
 
-def _forward(op: Declaration, interpreter: Interpreter, *args: Value) -> Any:
+def _forward(op: Declaration, interpreter: Interpreter, *args: Value) -> Value:
     is_plain = all(isinstance(value, (Array, Scalar)) or is_concrete(value) for value in args)
     inferred = _infer_traced(op, args) if is_plain else None
     if inferred is None:

@@ -64,7 +64,7 @@ class Inliner(Copier, abc.ABC):
     def call(self, function: Any, *args: Any) -> Any:
         return self.interpreter.call(function, args, {})
 
-    def at(self, path: boundary.Path) -> Any:
+    def at(self, path: boundary.Path) -> Value:
         match path:
             case boundary.Attribute(parent, name):
                 return self.call(getattr, self.at(parent), name)
@@ -104,7 +104,7 @@ class Inliner(Copier, abc.ABC):
                 value.read(whole) if is_array else conversion.as_var(value, parameter.dtype)
             )
 
-    def input(self, parameter: Parameter, value: Any, order: Sequence[int]) -> Any:
+    def input(self, parameter: Parameter, value: Any, order: Sequence[int]) -> Value:
         if conversion.is_scalar(value):
             _require(not parameter.shape and parameter not in self.graph.written)
             _require(self.is_convertible(type_of(value), parameter.dtype))
@@ -175,7 +175,7 @@ class Inliner(Copier, abc.ABC):
         for condition in needed:
             current().check(condition, ValueError, "the sizes do not fit the loaded function")
 
-    def run(self) -> Any:
+    def run(self) -> Value:
         for op in self.graph.body.ops:
             self.copy_op(op)
         for parameter, value in self.graph.sinks:
@@ -193,7 +193,7 @@ class Inliner(Copier, abc.ABC):
             self.built[template] = self.build(template)
         return self.built[template]
 
-    def build(self, template: boundary.Template) -> Any:
+    def build(self, template: boundary.Template) -> Value:
         match template:
             case boundary.Literal(value):
                 return value
@@ -208,7 +208,7 @@ class Inliner(Copier, abc.ABC):
         return self.call(template.function, *map(self.get, template.arguments))
 
 
-def _fixed(value: Value) -> Any:
+def _fixed(value: Value) -> Value:
     if isinstance(value, Scalar):
         size = value.symbolic
         _require(size is not None and current().facts.sample(size) is not None)

@@ -7,7 +7,6 @@ Where the function could tell, its value would not be the one that a plain call 
 from __future__ import annotations
 
 from collections.abc import Container
-from typing import Any
 
 from varjit.graph import sizes
 from varjit.graph.sizes import Shape, Symbol
@@ -27,7 +26,7 @@ class Copies:
         """Each array that was copied, with the storage of its copy."""
         self._reads: dict[Storage, int] = {}
 
-    def of(self, argument: Value) -> Any:
+    def of(self, argument: Value) -> Value:
         """New arrays and containers with the same contents. Views of one array stay views of one."""
         if isinstance(argument, Instance) and argument.path:
             return argument

@@ -29,7 +29,7 @@ _NESTING = contextvars.ContextVar("varjit_nested_derivatives", default=0)
 
 def with_derivative(
     interpreter: Interpreter, forward: Callable[..., Any], backward: Any, args: Sequence[Value]
-) -> Any:
+) -> Value:
     """`forward(*args)`, with `backward(cotangent, result, *args)` giving the arguments' cotangents."""
     builder, label = interpreter.context.builder, getattr(backward, "__name__", "the derivative")
     inputs, arguments = flattened(interpreter, tuple(args))

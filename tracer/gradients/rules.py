@@ -31,7 +31,7 @@ class Gradient:
     with_value: bool
     memory_budget: MemoryLimit | None
 
-    def __varjit_trace__(self, interpreter: Interpreter, given: Args, kwargs: Keywords) -> Any:
+    def __varjit_trace__(self, interpreter: Interpreter, given: Args, kwargs: Keywords) -> Value:
         function, *args = given
         numbers = self.argnums if isinstance(self.argnums, tuple) else (self.argnums,)
         if not all(-len(args) <= number < len(args) for number in numbers):
@@ -65,7 +65,7 @@ class _PullbackHere:
     results: Tree
     arguments: Tree
 
-    def __varjit_trace__(self, interpreter: Interpreter, args: Args, kwargs: Keywords) -> Any:
+    def __varjit_trace__(self, interpreter: Interpreter, args: Args, kwargs: Keywords) -> Value:
         if len(args) != 1 or kwargs:
             refuse(interpreter, "a pullback takes one argument", "pass a cotangent shaped like the result")
         cotangents = self.results.accept(interpreter, args[0], "the cotangent")
@@ -84,7 +84,7 @@ def _linearised(
 
 def vjp(
     interpreter: Interpreter, function: Value, primals: Args, has_aux: bool, memory_budget: MemoryLimit | None
-) -> Any:
+) -> Value:
     value, aux, pullback = _linearised(interpreter, function, primals, has_aux, memory_budget)
     return (value, Partial(pullback, ()), aux) if has_aux else (value, Partial(pullback, ()))
 
@@ -96,7 +96,7 @@ class ForwardPass:
     has_aux: bool
     memory_budget: MemoryLimit | None
 
-    def __varjit_trace__(self, interpreter: Interpreter, given: Args, kwargs: Keywords) -> Any:
+    def __varjit_trace__(self, interpreter: Interpreter, given: Args, kwargs: Keywords) -> Value:
         value, aux, here = _linearised(interpreter, given[0], given[1:], self.has_aux, self.memory_budget)
         backward = here.pullback.backward
         vars, symbols = [var for var in backward.free_vars() if var.value is None], free_symbols(backward)
@@ -112,7 +112,7 @@ class BackwardPass:
     vars: Sequence[Var]
     symbols: Sequence[Symbol]
 
-    def __varjit_trace__(self, interpreter: Interpreter, given: Args, kwargs: Keywords) -> Any:
+    def __varjit_trace__(self, interpreter: Interpreter, given: Args, kwargs: Keywords) -> Value:
         builder, backward = interpreter.context.builder, self.origin.pullback.backward
         _, saved, *args = given
         assert isinstance(saved, tuple)
@@ -131,7 +131,7 @@ class BackwardPass:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    def __varjit_trace__(self, interpreter: Interpreter, given: Args, kwargs: Keywords) -> Any:
+    def __varjit_trace__(self, interpreter: Interpreter, given: Args, kwargs: Keywords) -> Value:
         builder = interpreter.context.builder
         start = len(builder.block.ops)
         value = interpreter.call(given[0], given[1:], kwargs)

@@ -43,7 +43,7 @@ def host_call(
 
 def _trace(
     interpreter: Interpreter, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
-) -> Any:
+) -> Value:
     expected = expect(interpreter, function, args, kwargs)
     if expected is None and interpreter.hands_over:
         for value in shallow([args, kwargs]):

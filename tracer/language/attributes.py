@@ -50,7 +50,7 @@ class Super(StandIn):
 
 
 def load(interpreter: Interpreter, owner: Any, name: str) -> Any:
-    def bound(settled: Any) -> Any:
+    def bound(settled: Any) -> Value:
         return names.require_bound(
             interpreter, find(interpreter, settled, name), AttributeError, f"no attribute '{name}'"
         )
@@ -58,7 +58,7 @@ def load(interpreter: Interpreter, owner: Any, name: str) -> Any:
     return interpreter.using([owner], bound)
 
 
-def find(interpreter: Interpreter, owner: Value, name: str) -> Any:
+def find(interpreter: Interpreter, owner: Value, name: str) -> Value:
     """An attribute, or `UNBOUND`."""
     match owner:
         case Traced():
@@ -87,7 +87,7 @@ def find(interpreter: Interpreter, owner: Value, name: str) -> Any:
     return _of_constant(interpreter, owner, name)
 
 
-def _of_traced(interpreter: Interpreter, owner: Traced, name: str) -> Any:
+def _of_traced(interpreter: Interpreter, owner: Traced, name: str) -> Value:
     if name in ("resize", "setflags"):  # A host call would change its copy.
         raise Unsupported(f"an array's {name}() cannot be compiled", "call it outside the function")
     try:
@@ -98,7 +98,7 @@ def _of_traced(interpreter: Interpreter, owner: Traced, name: str) -> Any:
         return interpreter.host_call(getattr, [owner, name], {})
 
 
-def _of_constant(interpreter: Interpreter, owner: Value, name: str) -> Any:
+def _of_constant(interpreter: Interpreter, owner: Value, name: str) -> Value:
     outside = interpreter.outside
     if isinstance(owner, types.ModuleType):
         if name not in vars(owner) and "__getattr__" in vars(owner):
@@ -125,7 +125,7 @@ def _is_numerical(module: types.ModuleType) -> bool:
     return module.__name__.partition(".")[0] in library.NUMERICAL
 
 
-def _of_member(interpreter: Interpreter, member: enum.Enum, name: str) -> Any:
+def _of_member(interpreter: Interpreter, member: enum.Enum, name: str) -> Value:
     """An enum's member keeps its name and its value. What it holds besides, or in that value, may change."""
     declared, kind = _declared(type(member).__mro__, name), type(member)
     if isinstance(declared, enum.property) and name in ("name", "value"):
@@ -145,7 +145,7 @@ def _is_settable(owner: Value, name: str) -> bool:
     return is_ordinary and not library.is_library(owner) and not name.startswith("__")
 
 
-def _refuse(name: str) -> Any:
+def _refuse(name: str) -> Value:
     raise Unsupported(f"the attribute {name} of a function or iterator cannot be compiled")
 
 
@@ -162,7 +162,7 @@ def _declared(classes: Sequence[type], name: str) -> Any:
     return next((vars(base)[name] for base in classes if name in vars(base)), UNBOUND)
 
 
-def _of_container(interpreter: Interpreter, owner: Any, name: str) -> Any:
+def _of_container(interpreter: Interpreter, owner: Any, name: str) -> Value:
     kind = class_of(owner)
     if issubclass(kind, dict) and kind is not dict and name != "__class__":
         if name == "copy" or not hasattr(dict, name):
@@ -173,7 +173,7 @@ def _of_container(interpreter: Interpreter, owner: Any, name: str) -> Any:
     return kind if name == "__class__" else _of_class(interpreter, kind.__mro__, name, owner, kind)
 
 
-def _of_instance(interpreter: Interpreter, instance: Instance, name: str) -> Any:
+def _of_instance(interpreter: Interpreter, instance: Instance, name: str) -> Value:
     outside, kind = interpreter.outside, instance.type
     if name in ("__class__", "__dict__"):
         return kind if name == "__class__" else _refuse(name)
@@ -197,7 +197,7 @@ def _may_be_unbound(value: Any) -> bool:
     return value is UNBOUND or (isinstance(value, Choice) and any(v is UNBOUND for v in value.alternatives))
 
 
-def _unstored(interpreter: Interpreter, instance: Instance, name: str) -> Any:
+def _unstored(interpreter: Interpreter, instance: Instance, name: str) -> Value:
     """What its class gives for an attribute that an instance does not hold itself."""
     kind, declared = instance.type, _declared(instance.type.__mro__, name)
     if isinstance(declared, functools.cached_property):

@@ -65,7 +65,7 @@ def call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) 
     return interpreter.using([function], lambda settled: _call(interpreter, settled, args, kwargs))
 
 
-def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) -> Any:
+def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords) -> Value:
     match function:
         case Closure(definition, frame, defaults):
             return _enter(interpreter, definition, frame.function, frame, defaults.__getitem__, args, kwargs)

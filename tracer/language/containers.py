@@ -87,7 +87,7 @@ def entry(interpreter: Interpreter, mapping: Any, key: Value) -> Any:
     )
 
 
-def _widened(key: Value) -> Any:
+def _widened(key: Value) -> Value:
     if isinstance(key, Blend):
         return key.wide if key.wide.dtype.kind in "iu" and key.narrow is int else key
     return like(key, [_widened(part) for part in parts(key)]) if isinstance(key, (tuple, slice)) else key
@@ -99,7 +99,7 @@ def load(interpreter: Interpreter, container: Any, key: Value) -> Any:
     )
 
 
-def _load(interpreter: Interpreter, container: Value, key: Any) -> Any:
+def _load(interpreter: Interpreter, container: Value, key: Any) -> Value:
     if isinstance(container, (Traced, Opaque)):
         return native_calls.call(interpreter, operator.getitem, (container, key), {})
     if kind_of(container) is dict:
@@ -128,7 +128,7 @@ def _load(interpreter: Interpreter, container: Value, key: Any) -> Any:
         return container[key]
 
 
-def _missing(interpreter: Interpreter, mapping: Any, key: Value) -> Any:
+def _missing(interpreter: Interpreter, mapping: Any, key: Value) -> Value:
     """The item that a defaultdict makes for a key that it lacks."""
     factory = None
     if attributes.class_of(mapping) is collections.defaultdict:
@@ -151,7 +151,7 @@ def _needs_buffers(interpreter: Interpreter, items: Value, key: Value) -> bool:
     return has_run(items) or (isinstance(key, Scalar) and _varies(interpreter, key))
 
 
-def _looked_up(interpreter: Interpreter, items: Sequence[Value], key: Scalar) -> Any:
+def _looked_up(interpreter: Interpreter, items: Sequence[Value], key: Scalar) -> Value:
     if key.dtype.kind not in "iu" and key.type is not bool:
         raise Raises(TypeError(f"indices must be integers or slices, not {key.type.__name__}"))
     position = from_size(as_size(key))
@@ -166,7 +166,7 @@ def _looked_up(interpreter: Interpreter, items: Sequence[Value], key: Scalar) ->
     return Choice(as_array(range(len(items)))[position].read(), list(items))
 
 
-def _from_indexed(interpreter: Interpreter, items: Indexed, key: Value) -> Any:
+def _from_indexed(interpreter: Interpreter, items: Indexed, key: Value) -> Value:
     count = iteration.length(interpreter, items)
     if isinstance(key, slice):
         start, stop, step = static([key.start, key.stop, key.step])
@@ -213,7 +213,7 @@ def _store(interpreter: Interpreter, container: Value, key: Value, value: Any) -
         raise Unsupported(f"setting an item of a {type(container).__name__} cannot be compiled")
 
 
-def combine(interpreter: Interpreter, function: Any, left: Value, right: Value) -> Any:
+def combine(interpreter: Interpreter, function: Any, left: Value, right: Value) -> Value:
     """An operator that joins or repeats containers, or `NotImplemented` for any other."""
     kinds = kind_of(left), kind_of(right)
     is_sequence = [issubclass(kind, (tuple, list)) for kind in kinds]

@@ -114,7 +114,7 @@ def _short_circuit(
     if len(operands) == 1:
         return first
 
-    def go_on() -> Any:
+    def go_on() -> Value:
         return _short_circuit(interpreter, op, operands[1:], value_of)
 
     def stop() -> Any:
@@ -159,7 +159,7 @@ def _dict(
     return made
 
 
-def _call(interpreter: Interpreter, node: ast.Call) -> Any:
+def _call(interpreter: Interpreter, node: ast.Call) -> Value:
     function, args = evaluate(interpreter, node.func), _items(interpreter, node.args)
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
@@ -200,7 +200,7 @@ def _template(interpreter: Interpreter, node: ast.expr, values: list[Any]) -> st
     )
 
 
-def _comprehension(interpreter: Interpreter, node: Comprehension) -> Any:
+def _comprehension(interpreter: Interpreter, node: Comprehension) -> Value:
     """Every comprehension is a generator, which the kinds that make a container run at once."""
     outer, first = interpreter.frame, evaluate(interpreter, node.generators[0].iter)
     own = bound_names(clause.target for clause in node.generators)
@@ -212,16 +212,16 @@ def _comprehension(interpreter: Interpreter, node: Comprehension) -> Any:
             return evaluate(interpreter, node.key), evaluate(interpreter, node.value)
         return evaluate(interpreter, node.elt)
 
-    def run(consume: Callable[[Any], Any]) -> Any:
+    def run(consume: Callable[[Any], Any]) -> Value:
         frame = Frame(outer.definition, outer.function, outer, own)
         frame.variables.update(dict.fromkeys(own, NOTHING))
 
-        def clause(depth: int) -> Any:
+        def clause(depth: int) -> Value:
             if depth == len(node.generators):
                 return consume(element())
             generator = node.generators[depth]
 
-            def passing(conditions: Sequence[ast.expr]) -> Any:
+            def passing(conditions: Sequence[ast.expr]) -> Value:
                 if not conditions:
                     return clause(depth + 1)
                 return branch(

@@ -27,7 +27,7 @@ def _outer_place(interpreter: Interpreter, function: FunctionType, name: str) ->
     return interpreter.outside.namespace(cell, name), "cell_contents"
 
 
-def load_outer(interpreter: Interpreter, function: Any, name: str) -> Any:
+def load_outer(interpreter: Interpreter, function: Any, name: str) -> Value:
     """A free variable, global or builtin of a function."""
     outside, builtins = interpreter.outside, function.__builtins__
     if function.__globals__ is vars(written_out):
@@ -50,7 +50,7 @@ def load(interpreter: Interpreter, name: str) -> Any:
     return value
 
 
-def require_bound(interpreter: Interpreter, value: Value, exception: type[Exception], message: str) -> Any:
+def require_bound(interpreter: Interpreter, value: Value, exception: type[Exception], message: str) -> Value:
     """A value that may be `UNBOUND`, checked not to be."""
     value = interpreter.settle(value)
     if value is UNBOUND:
@@ -75,7 +75,7 @@ def store(interpreter: Interpreter, name: str, value: Value) -> None:
         keeper.fields[key] = value
 
 
-def default(interpreter: Interpreter, function: FunctionType, name: str) -> Any:
+def default(interpreter: Interpreter, function: FunctionType, name: str) -> Value:
     """The default of a parameter. Raises `KeyError` if it has none."""
     code, positional = function.__code__, function.__defaults__ or ()
     if name in code.co_varnames[: code.co_argcount]:

@@ -67,14 +67,16 @@ def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs:
     return interpreter.using_plain([args, kwargs], lambda *both: _lower(interpreter, function, *both))
 
 
-def _sequence(interpreter: Interpreter, value: Value) -> Any:
+def _sequence(interpreter: Interpreter, value: Value) -> Value:
     """A range, a dict's values or a generator as a sequence, which is all that native code does with one."""
     if isinstance(value, Indexed) and value.bounds is not None:
         return interpreter.call(np.arange, value.bounds)
     return iteration.expand(interpreter, value) if isinstance(value, (Indexed, Generator)) else value
 
 
-def _lower(interpreter: Interpreter, function: Any, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Any:
+def _lower(
+    interpreter: Interpreter, function: Any, args: tuple[Value, ...], kwargs: dict[str, Value]
+) -> Value:
     is_method, given = isinstance(function, Method), shallow([args, kwargs])
     rule = function if is_method else rule_for(function)
     is_numpy = is_method or isinstance(function, np.ufunc) or library.package_of(function) == "numpy"
@@ -106,7 +108,7 @@ def _known(value: Value) -> Any:
     return like(value, [_known(part) for part in parts(value)]) if is_container else value
 
 
-def _fold(function: Any, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Any:
+def _fold(function: Any, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
     """The result of a pure function whose arguments are all known, or `NotImplemented`."""
     has_arrays = not is_concrete((args, kwargs))
     if has_arrays:
@@ -144,7 +146,7 @@ def _is_keepable(value: Value) -> bool:
     return isinstance(value, _NUMPY_CONSTANTS) or library.package_of(type(value)) not in ("numpy", "scipy")
 
 
-def _adopted(value: Value) -> Any:
+def _adopted(value: Value) -> Value:
     if isinstance(value, np.ndarray):
         return as_array(value)
     if isinstance(value, Iterator):

@@ -51,7 +51,7 @@ def operate(interpreter: Interpreter, function: Any, *operands: Value, site: ast
     if (value := mixed_numbers.attempt(interpreter, function, operands)) is not NotImplemented:
         return value
 
-    def on_settled(*settled: Any) -> Any:
+    def on_settled(*settled: Any) -> Value:
         # An array is changed in place, whatever the other operand.
         plain = function if isinstance(settled[0], Array) else _OUT_OF_PLACE.get(function, function)
         if (value := wrapping.operate(interpreter, plain, settled, site)) is NotImplemented:
@@ -63,7 +63,7 @@ def operate(interpreter: Interpreter, function: Any, *operands: Value, site: ast
     return interpreter.using(merged, on_settled, narrows=False)
 
 
-def _operate(interpreter: Interpreter, function: Value, operands: tuple[Value, ...]) -> Any:
+def _operate(interpreter: Interpreter, function: Value, operands: tuple[Value, ...]) -> Value:
     if any(map(attributes.has_own_methods, operands)):
         return _through_methods(interpreter, function, operands)
     if all(isinstance(operand, _NUMERIC) for operand in operands):
@@ -89,7 +89,7 @@ def _overrides(left: type, right: type, reflected: str, is_comparison: bool) -> 
     return is_subclass and (is_comparison or getattr(right, reflected, 0) is not getattr(left, reflected, 0))
 
 
-def _through_methods(interpreter: Interpreter, function: Any, operands: tuple[Value, ...]) -> Any:
+def _through_methods(interpreter: Interpreter, function: Any, operands: tuple[Value, ...]) -> Value:
     name = function.__name__.rstrip("_")
     plain = _OUT_OF_PLACE.get(function, function).__name__.rstrip("_")
     tries = [(name, operands), (plain, operands)][name == plain :]

@@ -18,7 +18,7 @@ from varjit.tracer.attempts import MAX_UNROLLED
 from varjit.tracer.errors import Raises, Unsupported
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import containers, iteration, names, operations
-from varjit.tracer.objects import is_concrete, like, parts
+from varjit.tracer.objects import Value, is_concrete, like, parts
 from varjit.tracer.syntax.operators import BINARY, OPERATORS
 
 _BARE = (types.NoneType, bool, int, float, complex, str, bytes, types.EllipsisType, types.NotImplementedType)
@@ -176,7 +176,7 @@ def call(interpreter: Interpreter, function: types.FunctionType, args: Any, kwar
         return call_inner(interpreter, copy, args, kwargs)
 
 
-def call_inner(interpreter: Interpreter, function: types.FunctionType, args: Any, kwargs: Any) -> Any:
+def call_inner(interpreter: Interpreter, function: types.FunctionType, args: Any, kwargs: Any) -> Value:
     scope: Any = function.__globals__
     try:
         return _absorbed(

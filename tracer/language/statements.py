@@ -35,7 +35,7 @@ from varjit.tracer.syntax.scopes import Names, always_jumps, first_line
 from varjit.tracer.values import Scalar
 
 
-def run_function(interpreter: Interpreter, frame: Frame) -> Any:
+def run_function(interpreter: Interpreter, frame: Frame) -> Value:
     """Run a frame's body. A generator gives whether its consumer still wants more."""
     source = interpreter.context.source
     caller = source if source and source.invocation else None
@@ -311,7 +311,7 @@ def assign(interpreter: Interpreter, target: ast.expr, value: Value) -> None:
 
 
 def _update(interpreter: Interpreter, node: ast.AugAssign) -> None:
-    def updated(old: Value) -> Any:
+    def updated(old: Value) -> Value:
         operand = interpreter.handover.prepared(expressions.evaluate(interpreter, node.value))
         return operations.operate(interpreter, IN_PLACE[type(node.op)], old, operand, site=node)
 

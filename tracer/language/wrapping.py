@@ -20,7 +20,7 @@ from varjit.tracer.numpy_rules.conversion import is_scalar
 from varjit.tracer.numpy_rules.integer_bounds import bounds, limits
 from varjit.tracer.numpy_rules.scalars import wide_integers
 from varjit.tracer.numpy_rules.scalars.wide_integers import HALF, MODULUS, UNSIGNED, WRAPPING, is_int
-from varjit.tracer.objects import Choice, WideInt
+from varjit.tracer.objects import Choice, Value, WideInt
 from varjit.tracer.values import Array, Scalar, is_huge, scalar, type_of
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def _wrapping_operands(var: Var) -> Sequence[Var]:
     return var.owner.inputs if var.owner and is_wrapping else ()
 
 
-def _with_other_number(interpreter: Interpreter, function: Any, operands: Sequence[Any]) -> Any:
+def _with_other_number(interpreter: Interpreter, function: Any, operands: Sequence[Any]) -> Value:
     """Python makes a float of an int that meets one, and NumPy gives it the other operand's dtype."""
     if len(operands) != 2 or not any(isinstance(each, WideInt) and each.is_natural for each in operands):
         return NotImplemented
@@ -117,14 +117,14 @@ def _with_other_number(interpreter: Interpreter, function: Any, operands: Sequen
     )
 
 
-def _as_element(value: WideInt, dtype: np.dtype[Any]) -> Any:
+def _as_element(value: WideInt, dtype: np.dtype[Any]) -> Value:
     """A number that means the same as a natural int to an array of this dtype, if there is one."""
     if dtype == UNSIGNED:
         return scalar(value.low)
     return wide_integers.as_float(value) if dtype in (np.float64, np.complex128) else None
 
 
-def convert(interpreter: Interpreter, function: Any, args: Sequence[Any]) -> Any:
+def convert(interpreter: Interpreter, function: Any, args: Sequence[Any]) -> Value:
     """A call that makes a wide int, or takes one whole. Otherwise `NotImplemented`."""
     if not any(function is each for each in _CONVERSIONS):
         return NotImplemented

@@ -80,7 +80,7 @@ rule(np.imag, np.ndarray.imag)(functools.partial(_part, "imag"))
 
 
 @rule(np.ndarray.conj, np.ndarray.conjugate)
-def _conjugate(a: Any, /) -> Any:
+def _conjugate(a: Any, /) -> Value:
     if a.dtype.kind != "c":
         return a
     return scalar(apply("conjugate", a.read()), complex) if a.type is complex else call(np.conjugate, a)
@@ -91,7 +91,7 @@ def _bitcast(dtype: DType, var: Var) -> Var:
 
 
 @rule(np.ndarray.view)
-def _view(a: Value, /, dtype: Value = None, type: Value = None) -> Any:
+def _view(a: Value, /, dtype: Value = None, type: Value = None) -> Value:
     array = as_array(a)
     if inspect.isclass(dtype) and issubclass(dtype, np.ndarray):
         dtype, type = None, dtype

@@ -21,6 +21,7 @@ from varjit.tracer.attempts import Attempts, Decision
 from varjit.tracer.context import Context
 from varjit.tracer.errors import NeedsPython, Unsupported
 from varjit.tracer.numpy_rules.scalars.wide_integers import UNSIGNED, is_natural, natural
+from varjit.tracer.objects import Value
 from varjit.tracer.outside.guards import Guards, is_argument, root_of
 from varjit.tracer.outside.history import History, Spec, key_of
 from varjit.tracer.outside.strides import layout_of, memory_order, overlaps_itself
@@ -107,7 +108,7 @@ class Inputs(Guards):
             self.context.facts.samples[self._extents[key]] = extent
         return self._extents[key]
 
-    def _spec(self, path: Path, spec: Spec) -> Any:
+    def _spec(self, path: Path, spec: Spec) -> Value:
         if not self._takes_specs:
             raise Unsupported("a Spec has no values", "pass an array, or call explain")
         if spec.python_type is bool or spec.python_type in (float, complex):

@@ -105,7 +105,7 @@ class Outside(Inputs):
             self._reads[key] = self._stand_in(path, real)
         return self._reads[key]
 
-    def _stand_in(self, path: Path, real: Any) -> Any:
+    def _stand_in(self, path: Path, real: Any) -> Value:
         kind = type(real)
         if real is UNBOUND:
             self.guard(boundary.Missing, path)
@@ -198,12 +198,12 @@ class Outside(Inputs):
         self.watch.before_write(storage.memory.serial)
         super().before_write(storage, var)
 
-    def _look(self, path: Path, real: object) -> Any:
+    def _look(self, path: Path, real: object) -> Value:
         if not (callable(real) or isinstance(real, types.ModuleType) or real is UNBOUND):
             self.looks.append(path)
         return self.read(path, real)
 
-    def _bound_method(self, path: Path, real: Any) -> Any:
+    def _bound_method(self, path: Path, real: Any) -> Value:
         """`append = log.append` acts on an object that the function may also reach by another path."""
         self.guard(boundary.TypeIs, path, type(real))
         name = self.read(Attribute(path, "__name__"), real.__name__)
@@ -215,7 +215,7 @@ class Outside(Inputs):
     def _object(self, path: Path, real: Any) -> Any:
         kind = type(real)
 
-        def member(name: str) -> Any:
+        def member(name: str) -> Any:  # With `Value`, mypy takes minutes over the overloads of `slice`.
             return self.read(Attribute(path, name), getattr(real, name))
 
         if kind is np.ndarray and real.dtype.kind in "SUTMm":
@@ -296,7 +296,7 @@ class Outside(Inputs):
         """An attribute or global as it is now, or `UNBOUND`."""
         return instance.fields[name] if name in instance.fields else self.original_field(instance, name)
 
-    def original_field(self, instance: Instance, name: str) -> Any:
+    def original_field(self, instance: Instance, name: str) -> Value:
         if instance.path is None:
             return UNBOUND
         return self._look(*self._place(instance, name))

@@ -107,7 +107,7 @@ class PartHandover(Handover):
         self._first_ops: dict[ast.stmt, int] = {}
         self._turns = Turns(interpreter)
 
-    def run(self, function: types.FunctionType, values: Sequence[object], most: int) -> Any:
+    def run(self, function: types.FunctionType, values: Sequence[object], most: int) -> Value:
         """Trace at most so many of the part's statements, given its inputs, and give the outcome."""
         interpreter, part = self._interpreter, self.part
         outline, definition = part.outline, part.outline.definition
@@ -213,7 +213,7 @@ class PartHandover(Handover):
                 len(interpreter.regions),
             )
 
-    def prepared(self, value: Value) -> Any:
+    def prepared(self, value: Value) -> Value:
         start, is_own = self._start, self._interpreter.frame is self.frame
         is_split = self.statement and self.part.outline.prepared_value(self.statement)
         if is_own and start and is_split and not self._is_unchanged(start):

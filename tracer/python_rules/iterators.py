@@ -59,7 +59,7 @@ _REARRANGING = (
 )
 
 
-def _written_out(builtin: Any, interpreter: Interpreter, /, *args: Value, **kwargs: Value) -> Any:
+def _written_out(builtin: Any, interpreter: Interpreter, /, *args: Value, **kwargs: Value) -> Value:
     is_known = (
         builtin in (sum, any, all, math.prod)
         and is_concrete((args, kwargs))
@@ -74,7 +74,7 @@ def _written_out(builtin: Any, interpreter: Interpreter, /, *args: Value, **kwar
 
 def _rearranging(
     function: Any, interpreter: Interpreter, items: Value, /, *args: Value, **kwargs: Value
-) -> Any:
+) -> Value:
     found = iteration.expand(interpreter, items)
     with as_the_function():
         made = iteration.listed(function(found, *containers.as_key(interpreter, args), **kwargs))
@@ -85,7 +85,7 @@ PYTHON_RULES.update({builtin: functools.partial(_written_out, builtin) for built
 PYTHON_RULES.update({builtin: functools.partial(_rearranging, builtin) for builtin in _REARRANGING})
 
 
-def _extreme(builtin: Value, interpreter: Interpreter, /, *args: Value, **kwargs: Value) -> Any:
+def _extreme(builtin: Value, interpreter: Interpreter, /, *args: Value, **kwargs: Value) -> Value:
     if is_concrete(args) and not kwargs:
         return NotImplemented
     if len(args) > 1 and not kwargs and all(map(is_scalar, args)):
@@ -102,7 +102,7 @@ PYTHON_RULES.update({builtin: functools.partial(_extreme, builtin) for builtin i
 
 
 @stands_for(range)
-def _range(interpreter: Interpreter, *bounds: Value) -> Any:
+def _range(interpreter: Interpreter, *bounds: Value) -> Value:
     if is_concrete(bounds) or not 1 <= len(bounds) <= 3:
         return NotImplemented
     bounds = tuple(
@@ -117,13 +117,13 @@ def _range(interpreter: Interpreter, *bounds: Value) -> Any:
 
 
 @stands_for(itertools.count)
-def _count(interpreter: Interpreter, start: Value = 0, step: Value = 1) -> Any:
+def _count(interpreter: Interpreter, start: Value = 0, step: Value = 1) -> Value:
     first, stride = as_size(start), as_size(step)
     return Indexed(itertools.count, None, lambda k: from_size(first + k * stride))
 
 
 @stands_for(enumerate, settles=1)
-def _enumerate(interpreter: Interpreter, iterable: Value, start: Value = 0) -> Any:
+def _enumerate(interpreter: Interpreter, iterable: Value, start: Value = 0) -> Value:
     if isinstance(iterable, Generator):
         return interpreter.call(written_out.numbered, [iterable, start])
     items, first = iteration.as_indexed(interpreter, iterable), as_size(start)
@@ -137,7 +137,7 @@ def _enumerate(interpreter: Interpreter, iterable: Value, start: Value = 0) -> A
 
 
 @stands_for(zip, settles=64)
-def _zip(interpreter: Interpreter, *iterables: Value, strict: Value = False) -> Any:
+def _zip(interpreter: Interpreter, *iterables: Value, strict: Value = False) -> Value:
     context, columns = interpreter.context, [iteration.as_indexed(interpreter, each) for each in iterables]
     counts = [column.length for column in columns if column.length is not None]
     for other in counts[1:] if strict else ():
@@ -153,7 +153,7 @@ def _zip(interpreter: Interpreter, *iterables: Value, strict: Value = False) -> 
 
 
 @stands_for(reversed, settles=1)
-def _reversed(interpreter: Interpreter, sequence: Value, /) -> Any:
+def _reversed(interpreter: Interpreter, sequence: Value, /) -> Value:
     if isinstance(sequence, Generator) or (isinstance(sequence, Indexed) and not sequence.is_sized):
         raise Raises(TypeError("this object is not reversible"))
     if attributes.special_method(interpreter, sequence, "__reversed__"):
@@ -165,7 +165,7 @@ def _reversed(interpreter: Interpreter, sequence: Value, /) -> Any:
 
 
 @stands_for(itertools.pairwise, settles=1)
-def _pairwise(interpreter: Interpreter, iterable: Value, /) -> Any:
+def _pairwise(interpreter: Interpreter, iterable: Value, /) -> Value:
     items = iteration.as_indexed(interpreter, iterable)
     count = None if items.length is None else items.length - 1
     # Python reads each element once, and would not see a write to it between its two pairs.
@@ -180,7 +180,7 @@ def _pairwise(interpreter: Interpreter, iterable: Value, /) -> Any:
 
 
 @stands_for(itertools.islice, settles=1)
-def _islice(interpreter: Interpreter, iterable: Value, /, *bounds: Value) -> Any:
+def _islice(interpreter: Interpreter, iterable: Value, /, *bounds: Value) -> Value:
     bounds = containers.as_key(interpreter, bounds)
     with as_the_function():
         itertools.islice((), *bounds)
@@ -195,7 +195,7 @@ def _islice(interpreter: Interpreter, iterable: Value, /, *bounds: Value) -> Any
 
 
 @stands_for(itertools.product)
-def _product(interpreter: Interpreter, *iterables: Value, repeat: Value = 1) -> Any:
+def _product(interpreter: Interpreter, *iterables: Value, repeat: Value = 1) -> Value:
     def pool(items: Value) -> Any:
         return items if attributes.class_of(items) is range else iteration.collect(interpreter, items)
 
@@ -211,20 +211,20 @@ def _ndindex(interpreter: Interpreter, *shape: Value) -> Any:
 
 
 @stands_for(np.ndenumerate, settles=1)
-def _ndenumerate(interpreter: Interpreter, array: Value, /) -> Any:
+def _ndenumerate(interpreter: Interpreter, array: Value, /) -> Value:
     array = interpreter.call(np.asarray, [array])
     return interpreter.call(written_out.located, [array, _ndindex(interpreter, array.shape)])
 
 
 @stands_for(itertools.repeat)
-def _repeat(interpreter: Interpreter, object: Value, times: Value = None) -> Any:
+def _repeat(interpreter: Interpreter, object: Value, times: Value = None) -> Value:
     return Indexed(
         itertools.repeat, None if times is None else as_size(times), lambda k: object, ((object,),)
     )
 
 
 @stands_for(itertools.cycle, settles=1)
-def _cycle(interpreter: Interpreter, iterable: Value, /) -> Any:
+def _cycle(interpreter: Interpreter, iterable: Value, /) -> Value:
     items, sources = iteration.read_ahead(interpreter, iterable)
 
     def item(position: Size) -> Any:
@@ -234,14 +234,14 @@ def _cycle(interpreter: Interpreter, iterable: Value, /) -> Any:
 
 
 @stands_for(itertools.zip_longest)
-def _zip_longest(interpreter: Interpreter, *iterables: Value, fillvalue: Value = None) -> Any:
+def _zip_longest(interpreter: Interpreter, *iterables: Value, fillvalue: Value = None) -> Value:
     taken = [iteration.read_ahead(interpreter, each) for each in iterables]
     rows = itertools.zip_longest(*(column for column, _ in taken), fillvalue=fillvalue)
     return Indexed.over(itertools.zip_longest, list(rows), sum((sources for _, sources in taken), ()))
 
 
 @stands_for(sorted, settles=1)
-def _sorted(interpreter: Interpreter, items: Value, /, *, key: Value = None, reverse: Any = False) -> Any:
+def _sorted(interpreter: Interpreter, items: Value, /, *, key: Value = None, reverse: Any = False) -> Value:
     if isinstance(items, (Array, Opaque)) and key is None:
         return NotImplemented
     if type(items) is set and key is None:

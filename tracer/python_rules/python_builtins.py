@@ -78,7 +78,7 @@ def find(function: Value) -> Callable[..., Any] | None:
 
 def _conversion(
     builtin: Value, special: str, interpreter: Interpreter, /, *args: Value, **kwargs: Value
-) -> Any:
+) -> Value:
     method = attributes.special_method(interpreter, args[0], special) if args else None
     return interpreter.call(method, args[1:], kwargs) if method else NotImplemented
 
@@ -90,24 +90,24 @@ PYTHON_RULES.update(
 
 def _named_tuple_method(
     method: Any, interpreter: Interpreter, own: Value, /, *args: Value, **kwargs: Value
-) -> Any:
+) -> Value:
     args = tuple(iteration.expand(interpreter, items) for items in args)
     with as_the_function():
         return method(own, *args, **kwargs)
 
 
 @stands_for(len, settles=1)
-def _len(interpreter: Interpreter, value: Value, /) -> Any:
+def _len(interpreter: Interpreter, value: Value, /) -> Value:
     return from_size(iteration.length(interpreter, value))
 
 
 @stands_for(bool, operator.truth)
-def _bool(interpreter: Interpreter, value: Value = False, /) -> Any:
+def _bool(interpreter: Interpreter, value: Value = False, /) -> Value:
     return interpreter.truth(value)
 
 
 @stands_for(isinstance, settles=2)
-def _isinstance(interpreter: Interpreter, value: Value, classes: Any, /) -> Any:
+def _isinstance(interpreter: Interpreter, value: Value, classes: Any, /) -> Value:
     if (kind := attributes.class_of(value)) is None or not is_concrete(classes):
         return interpreter.host_call(isinstance, [value, classes], {})
     for each in references([getattr(classes, "__args__", classes)]):
@@ -118,19 +118,19 @@ def _isinstance(interpreter: Interpreter, value: Value, classes: Any, /) -> Any:
 
 
 @stands_for(type, settles=1)
-def _type(interpreter: Interpreter, value: Value, /) -> Any:
+def _type(interpreter: Interpreter, value: Value, /) -> Value:
     return attributes.class_of(value) or interpreter.host_call(type, [value], {})
 
 
 @stands_for(callable, settles=1)
-def _callable(interpreter: Interpreter, value: Value, /) -> Any:
+def _callable(interpreter: Interpreter, value: Value, /) -> Value:
     if (kind := attributes.class_of(value)) is None:
         return interpreter.host_call(callable, [value], {})
     return any("__call__" in vars(base) for base in kind.__mro__)
 
 
 @stands_for(getattr, settles=2)
-def _getattr(interpreter: Interpreter, owner: Value, name: Value, default: Value = UNBOUND, /) -> Any:
+def _getattr(interpreter: Interpreter, owner: Value, name: Value, default: Value = UNBOUND, /) -> Value:
     if default is UNBOUND:
         return attributes.load(interpreter, owner, containers.as_key(interpreter, name))
     if isinstance(owner, Opaque):
@@ -140,7 +140,7 @@ def _getattr(interpreter: Interpreter, owner: Value, name: Value, default: Value
 
 
 @stands_for(hasattr, settles=2)
-def _hasattr(interpreter: Interpreter, owner: Value, name: Value, /) -> Any:
+def _hasattr(interpreter: Interpreter, owner: Value, name: Value, /) -> Value:
     name = containers.as_key(interpreter, name)
     if isinstance(owner, Opaque):
         return interpreter.host_call(hasattr, [owner, name], {})
@@ -170,7 +170,7 @@ def _object_init(interpreter: Interpreter, owner: Value, /) -> None:
 
 
 @stands_for(super)
-def _super(interpreter: Interpreter, *args: Any) -> Any:
+def _super(interpreter: Interpreter, *args: Any) -> Value:
     if args:
         return attributes.Super(*args)
     signature = interpreter.frame.definition.node.args
@@ -179,7 +179,7 @@ def _super(interpreter: Interpreter, *args: Any) -> Any:
 
 
 @stands_for(operator.getitem)
-def _getitem(interpreter: Interpreter, container: Value, key: Value, /) -> Any:
+def _getitem(interpreter: Interpreter, container: Value, key: Value, /) -> Value:
     return containers.load(interpreter, container, key)
 
 
@@ -189,13 +189,13 @@ def _setitem(interpreter: Interpreter, container: Value, key: Value, value: Valu
 
 
 @stands_for(slice)
-def _slice(interpreter: Interpreter, *bounds: Value) -> Any:
+def _slice(interpreter: Interpreter, *bounds: Value) -> Value:
     with as_the_function():
         return slice(*bounds)
 
 
 @stands_for(list, settles=1)
-def _list(interpreter: Interpreter, items: Value = (), /) -> Any:
+def _list(interpreter: Interpreter, items: Value = (), /) -> Value:
     return (
         iteration.collect(interpreter, items)
         if not isinstance(items, range)
@@ -204,12 +204,12 @@ def _list(interpreter: Interpreter, items: Value = (), /) -> Any:
 
 
 @stands_for(tuple, settles=1)
-def _tuple(interpreter: Interpreter, items: Value = (), /) -> Any:
+def _tuple(interpreter: Interpreter, items: Value = (), /) -> Value:
     return items if type(items) is tuple else tuple(iteration.expand(interpreter, items))
 
 
 @stands_for(dict, settles=1)
-def _dict(interpreter: Interpreter, items: Value = (), /, **named: Value) -> Any:
+def _dict(interpreter: Interpreter, items: Value = (), /, **named: Value) -> Value:
     if containers.kind_of(items) is dict:
         return interpreter.outside.open(items) | named
     pairs = (iteration.unpack(interpreter, pair, 2, None) for pair in iteration.expand(interpreter, items))
@@ -217,17 +217,17 @@ def _dict(interpreter: Interpreter, items: Value = (), /, **named: Value) -> Any
 
 
 @stands_for(functools.partial)
-def _partial(interpreter: Interpreter, function: Value, /, *args: Value, **keywords: Value) -> Any:
+def _partial(interpreter: Interpreter, function: Value, /, *args: Value, **keywords: Value) -> Value:
     return Partial(function, args, keywords)
 
 
 @stands_for(functools.wraps)
-def _wraps(interpreter: Interpreter, wrapped: Value) -> Any:
+def _wraps(interpreter: Interpreter, wrapped: Value) -> Value:
     return written_out.unchanged
 
 
 @stands_for(dataclasses.replace, settles=1)
-def _replace(interpreter: Interpreter, instance: Any, /, **changes: Value) -> Any:
+def _replace(interpreter: Interpreter, instance: Any, /, **changes: Value) -> Value:
     with as_the_function():
         kept = [
             f.name
@@ -240,25 +240,25 @@ def _replace(interpreter: Interpreter, instance: Any, /, **changes: Value) -> An
 
 
 @stands_for(typing.cast)
-def _cast(interpreter: Interpreter, typ: Value, val: Value) -> Any:
+def _cast(interpreter: Interpreter, typ: Value, val: Value) -> Value:
     return val
 
 
 @stands_for(operator.itemgetter)
-def _itemgetter(interpreter: Interpreter, *keys: Value) -> Any:
+def _itemgetter(interpreter: Interpreter, *keys: Value) -> Value:
     return Partial(written_out.items_at, (keys,))
 
 
 @stands_for(copy.copy, settles=1)
-def _copy(interpreter: Interpreter, value: Value, /) -> Any:
+def _copy(interpreter: Interpreter, value: Value, /) -> Value:
     return _copied(interpreter, value, lambda part: part)
 
 
 @stands_for(copy.deepcopy, settles=1)
-def _deepcopy(interpreter: Interpreter, value: Value, /) -> Any:
+def _deepcopy(interpreter: Interpreter, value: Value, /) -> Value:
     copies: dict[int, Any] = {}
 
-    def deep(each: Value) -> Any:
+    def deep(each: Value) -> Value:
         if id(each) not in copies:
             copies[id(each)] = _copied(interpreter, each, deep)
         return copies[id(each)]
@@ -266,7 +266,7 @@ def _deepcopy(interpreter: Interpreter, value: Value, /) -> Any:
     return deep(value)
 
 
-def _copied(interpreter: Interpreter, value: Value, copy_part: Callable[[Any], Any]) -> Any:
+def _copied(interpreter: Interpreter, value: Value, copy_part: Callable[[Any], Any]) -> Value:
     kind = attributes.class_of(value)
     if isinstance(value, Array):
         return interpreter.call(np.copy, [value])
@@ -294,7 +294,7 @@ def _nullcontext(interpreter: Interpreter, enter_result: Value = None) -> Any:
     return contextlib.nullcontext(enter_result)
 
 
-def _refuse(builtin: Any, interpreter: Interpreter, /, *args: Value, **kwargs: Value) -> Any:
+def _refuse(builtin: Any, interpreter: Interpreter, /, *args: Value, **kwargs: Value) -> Value:
     raise Unsupported(f"{builtin.__name__}() cannot be compiled", "call it outside the function")
 
 

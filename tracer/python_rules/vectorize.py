@@ -34,14 +34,16 @@ def _map(function: Any, otypes: Any, columns: Any) -> Any:
 
 
 @stands_for(np.vectorize)
-def _vectorize(interpreter: Interpreter, pyfunc: Value, otypes: Value = None) -> Any:
+def _vectorize(interpreter: Interpreter, pyfunc: Value, otypes: Value = None) -> Value:
     with as_the_function():
         checked = np.vectorize(len, interpreter.plain(otypes))
     return Partial(call_vectorized, (pyfunc, checked.otypes and tuple(map(np.dtype, checked.otypes))))
 
 
 @stands_for(call_vectorized)
-def _call(interpreter: Interpreter, function: Value, otypes: Value, /, *given: Value, **kwargs: Value) -> Any:
+def _call(
+    interpreter: Interpreter, function: Value, otypes: Value, /, *given: Value, **kwargs: Value
+) -> Value:
     if kwargs or not given:
         raise Unsupported("a vectorized function needs positional arguments, and only those")
     arrays = broadcast_arrays(*(as_array(interpreter.plain(value)) for value in given))
@@ -49,7 +51,7 @@ def _call(interpreter: Interpreter, function: Value, otypes: Value, /, *given: V
     columns = tuple(flattened(layout.transposed(array, order)) for array in arrays)
     shape = layout.permuted(arrays[0].extents, order)
 
-    def shaped(flat: list[Array]) -> Any:
+    def shaped(flat: list[Array]) -> Value:
         results = tuple(Array.of(reshaped(result, shape).read(), order) for result in flat)
         return results[0] if len(results) == 1 else results
 

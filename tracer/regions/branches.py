@@ -130,7 +130,7 @@ def require_unshared(entry: State, values: list[Value]) -> None:
             seen.add(id(value))
 
 
-def _merge(joiner: Joiner, condition: Var, sides: list[_Side], site: Hashable) -> Any:
+def _merge(joiner: Joiner, condition: Var, sides: list[_Side], site: Hashable) -> Value:
     interpreter, entry = joiner.interpreter, joiner.entry
     builder, aliases = interpreter.context.builder, interpreter.aliases
     going_on = [side for side in sides if not side.raised]
@@ -248,7 +248,7 @@ def is_at(choice: Choice, positions: list[int]) -> bool | Scalar:
 def split(interpreter: Interpreter, choice: Choice, action: Action) -> Any:
     """Run an action once for each alternative of a choice, which `settle` gives meanwhile."""
 
-    def knowing(position: int) -> Any:
+    def knowing(position: int) -> Value:
         outer, interpreter.known_tags = (
             interpreter.known_tags,
             interpreter.known_tags | {choice.tag: position},
@@ -258,7 +258,7 @@ def split(interpreter: Interpreter, choice: Choice, action: Action) -> Any:
         finally:
             interpreter.known_tags = outer
 
-    def among(positions: list[int]) -> Any:
+    def among(positions: list[int]) -> Value:
         first, *rest = positions
         if not rest:
             return knowing(first)

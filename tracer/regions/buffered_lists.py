@@ -69,12 +69,12 @@ def _position(index: Value, total: Size) -> Size:
 def item_at(interpreter: Interpreter, items: list[Value], index: Value) -> Any:
     position = _position(index, length_of(items))
 
-    def among(rest: list[Value]) -> Any:
+    def among(rest: list[Value]) -> Value:
         """Looks from the end, where the latest items are."""
         *earlier, last = rest
         offset = position - length_of(earlier)
 
-        def take() -> Any:
+        def take() -> Value:
             return _from_run(interpreter, last, offset) if isinstance(last, Run) else last
 
         is_here = not earlier or interpreter.truth(from_condition(Condition(offset)))
@@ -83,7 +83,7 @@ def item_at(interpreter: Interpreter, items: list[Value], index: Value) -> Any:
     return among(items)
 
 
-def _from_run(interpreter: Interpreter, run: Run[Form], position: Size) -> Any:
+def _from_run(interpreter: Interpreter, run: Run[Form], position: Size) -> Value:
     unpacking = Unpacking(interpreter, rows_of(run, position), run.site)
     value = run.form.unpack(unpacking)
     if any(isinstance(each, (list, dict)) for each in references([value])):
@@ -164,7 +164,7 @@ def filled(run: Run[Form]) -> list[Var]:
     ]
 
 
-def as_arrays(interpreter: Interpreter, value: Any) -> Any:
+def as_arrays(interpreter: Interpreter, value: Any) -> Value:
     """A value with an array in the place of each list that holds a run, however deep."""
     if has_run(value):
         return _as_array_or_empty(interpreter, value)
@@ -173,7 +173,7 @@ def as_arrays(interpreter: Interpreter, value: Any) -> Any:
     return like(value, [as_arrays(interpreter, item) for item in value])
 
 
-def _as_array_or_empty(interpreter: Interpreter, items: list[Value]) -> Any:
+def _as_array_or_empty(interpreter: Interpreter, items: list[Value]) -> Value:
     """An empty list gives another dtype and shape, which is left to Python if the call can start again."""
     has_items = interpreter.truth(from_condition(Condition(length_of(items) - 1)))
     if has_items is False or interpreter.attempts.cause(Decision.ALLOW_EMPTY):
@@ -228,7 +228,7 @@ def _run_array(interpreter: Interpreter, run: Run[Form]) -> Array:
 
 def joined(
     interpreter: Interpreter, function: Value, items: list[Value], axis: Value = 0, **options: Value
-) -> Any:
+) -> Value:
     """What one of `JOINS` gives for the list."""
     stacked = as_array(interpreter, items)
     rank = stacked.ndim - 1

@@ -394,7 +394,7 @@ class _LoopTracer:
             cause = "others have to see this loop's stores" if stores else "this loop waits for a flag"
             interpreter.handover.require_turns(self.site, NeedsPython(cause, "", op.source))
 
-    def _narrowed(self, value: Any, form: Form, last: Form) -> Any:
+    def _narrowed(self, value: Any, form: Form, last: Form) -> Value:
         """A value after a loop that ran, which is no longer of a kind that only its first value had."""
         if isinstance(value, Blend) and last == ScalarForm(value.wide.type):
             return value.wide

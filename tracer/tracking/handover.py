@@ -72,7 +72,7 @@ class Handover:
     def begin(self, stage: Stage, value: Value = NOTHING) -> None:
         """Note that Python could go on from this stage of the current statement, if a check needs that."""
 
-    def prepared(self, value: Value) -> Any:
+    def prepared(self, value: Value) -> Value:
         """The value of an assignment. If working it out had effects, Python would go on from after that."""
         return value
 

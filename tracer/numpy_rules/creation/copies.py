@@ -91,7 +91,7 @@ def _copy(a: Value, order: Value = "K", subok: Value = False) -> Array:
 
 
 @rule(np.ndarray.copy)
-def _copy_method(a: Value, /, order: Value = "C") -> Any:
+def _copy_method(a: Value, /, order: Value = "C") -> Value:
     return a if is_scalar(a) else array(a, order=order)
 
 
@@ -113,7 +113,7 @@ def astype(
 
 
 @rule(np.astype)
-def _astype_function(x: Value, dtype: Value, /, *, copy: Value = True) -> Any:
+def _astype_function(x: Value, dtype: Value, /, *, copy: Value = True) -> Value:
     if is_python_number(x) or isinstance(x, (list, tuple)):
         raise Raises(TypeError("Input should be a NumPy array or scalar."))
     return astype(x, dtype, copy=copy)

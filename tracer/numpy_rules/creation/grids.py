@@ -65,7 +65,7 @@ def indices(dimensions: Value, dtype: Value = int, sparse: bool = False) -> Any:
 
 
 @rule(np.fromfunction)
-def fromfunction(function: Value, shape: Value, *, dtype: Value = float, **kwargs: Value) -> Any:
+def fromfunction(function: Value, shape: Value, *, dtype: Value = float, **kwargs: Value) -> Value:
     if is_scalar(shape) or "like" in kwargs:
         raise NoLowering("the shape must be a sequence, and the result an ndarray")
     return current().supervisor.call_function(
@@ -106,7 +106,7 @@ def grid_line(key: slice) -> Array:
 
 
 @rule(type(np.mgrid).__getitem__)
-def grid(maker: Any, key: Value) -> Any:
+def grid(maker: Any, key: Value) -> Value:
     """`np.mgrid[key]` and `np.ogrid[key]`."""
     if isinstance(key, slice) and (key.step is None or dtype_of(key.step).kind != "c"):
         return grid_line(key)

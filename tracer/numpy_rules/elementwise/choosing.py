@@ -53,7 +53,7 @@ def clip(
     *,
     min: Value = None,
     max: Value = None,
-) -> Any:
+) -> Value:
     if (a_min is NO_VALUE) != (a_max is NO_VALUE):
         raise Raises(TypeError("clip() needs both of a_min and a_max, or neither"))
     if a_min is NO_VALUE:

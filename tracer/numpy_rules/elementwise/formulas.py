@@ -43,7 +43,7 @@ _SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(12
 
 
 @rule(np.round, np.around, np.ndarray.round)
-def round_(a: Value, decimals: Value = 0, out: Value = None) -> Any:
+def round_(a: Value, decimals: Value = 0, out: Value = None) -> Value:
     builder, array, digits = current().builder, as_array(a), static(decimals)
     if type(digits) is not int or abs(digits) > _EXACT_POWERS_OF_TEN or (digits and array.dtype.kind == "b"):
         raise NoLowering("rounding to these digits has no compiled form")
@@ -69,14 +69,14 @@ def round_(a: Value, decimals: Value = 0, out: Value = None) -> Any:
 
 
 @rule(np.angle)
-def angle(z: Value, deg: Value = False) -> Any:
+def angle(z: Value, deg: Value = False) -> Value:
     array = as_array(z)
     turn = np.arctan2(array.imag, array.real) if array.dtype.kind == "c" else np.arctan2(0, array)
     return turn * (180 / np.pi) if static(deg) else turn
 
 
 @rule(np.sinc)
-def sinc(x: Value) -> Any:
+def sinc(x: Value) -> Value:
     turn = np.pi * as_array(x)
     tiny = np.finfo(turn.dtype).eps if turn.dtype.kind == "f" else 1e-20
     shifted = choice(turn != 0, turn, tiny)
@@ -88,7 +88,7 @@ def sinc(x: Value) -> Any:
 
 
 @rule(np.fix)
-def fix(x: Value, out: Any = None) -> Any:
+def fix(x: Value, out: Any = None) -> Value:
     return np.trunc(as_array(x), out=out)
 
 
@@ -103,18 +103,18 @@ rule(np.isneginf)(functools.partial(_is_infinity, True))
 
 
 @rule(np.isreal)
-def isreal(x: Value) -> Any:
+def isreal(x: Value) -> Value:
     return as_operand(x).imag == 0
 
 
 @rule(np.iscomplex)
-def iscomplex(x: Value) -> Any:
+def iscomplex(x: Value) -> Value:
     array = as_array(x)
     return array.imag != 0 if array.dtype.kind == "c" else filled(array.extents, False, bool)[()].copy()
 
 
 @rule(np.nan_to_num)
-def nan_to_num(x: Any, copy: Value = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def nan_to_num(x: Any, copy: Value = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Value:
     def finite(part: Array) -> Array:
         limits, mended = np.finfo(part.dtype), part.copy("K")
         np.copyto(mended, nan, where=np.isnan(part))
@@ -151,12 +151,12 @@ def isclose(a: Value, b: Value, rtol: Value = 1e-05, atol: Value = 1e-08, equal_
 
 
 @rule(np.allclose)
-def allclose(a: Value, b: Value, rtol: Value = 1e-05, atol: Value = 1e-08, equal_nan: Value = False) -> Any:
+def allclose(a: Value, b: Value, rtol: Value = 1e-05, atol: Value = 1e-08, equal_nan: Value = False) -> Value:
     return truth(call(np.all, isclose(a, b, rtol, atol, equal_nan)))
 
 
 @rule(np.array_equal)
-def array_equal(a1: Value, a2: Value, equal_nan: Value = False) -> Any:
+def array_equal(a1: Value, a2: Value, equal_nan: Value = False) -> Value:
     left, right = as_array(a1), as_array(a2)
     if left.ndim != right.ndim or any(mine != theirs for mine, theirs in zip(left.shape, right.shape)):
         return False

@@ -178,7 +178,7 @@ def _divmod(left: Value, right: Value, /) -> tuple[Any, Any]:
 
 
 @rule(operator.not_)
-def _not(value: Value, /) -> Any:
+def _not(value: Value, /) -> Value:
     holds = truth(value)
     if not isinstance(holds, Scalar):
         return not holds

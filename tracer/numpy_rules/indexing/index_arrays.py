@@ -62,7 +62,7 @@ def argwhere(a: Value) -> Array:
 
 
 @rule(np.count_nonzero)
-def count_nonzero(a: Value, axis: Value = None, *, keepdims: bool = False) -> Any:
+def count_nonzero(a: Value, axis: Value = None, *, keepdims: bool = False) -> Value:
     return as_array(a, BOOL).sum(axis=axis, dtype=np.intp, keepdims=keepdims)
 
 
@@ -88,7 +88,7 @@ def unravel_index(indices: Value, shape: Value, order: str = "C") -> tuple[Any, 
 
 
 @rule(np.ravel_multi_index)
-def ravel_multi_index(multi_index: Any, dims: Value, mode: Value = "raise", order: str = "C") -> Any:
+def ravel_multi_index(multi_index: Any, dims: Value, mode: Value = "raise", order: str = "C") -> Value:
     indices = [as_array(as_indices(index), INDEX) for index in multi_index]
     extents = _fastest_first(dims, order)
     refuse(ValueError("multi_index needs one index for each axis"), len(indices) != len(extents))

@@ -176,7 +176,7 @@ def extract(condition: Value, arr: Value) -> Array:
 
 
 @rule(np.choose, np.ndarray.choose)
-def choose(a: Value, choices: Value, out: Value = None, mode: str = "raise") -> Any:
+def choose(a: Value, choices: Value, out: Value = None, mode: str = "raise") -> Value:
     if not isinstance(choices, (list, tuple, Array)) or is_scalar(choices):
         raise NoLowering("choices must be a sequence")
     refuse(ValueError(f"Need from 1 to {_MOST_CHOICES} choices."), not 0 < len(choices) <= _MOST_CHOICES)

@@ -154,7 +154,7 @@ def _contracted_all(terms: list[_Labelled], output: str, extents: dict[str, Size
 
 
 @rule(np.einsum)
-def einsum(*operands: Value, out: Value = None, dtype: Value = None, optimize: Value = False) -> Any:
+def einsum(*operands: Value, out: Value = None, dtype: Value = None, optimize: Value = False) -> Value:
     refuse(ValueError("einsum needs subscripts and an operand"), len(operands) < 2)
     text, values = _subscripts(operands)
     arrays = [as_array(value) for value in values]

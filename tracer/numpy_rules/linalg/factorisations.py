@@ -98,13 +98,13 @@ def inv(a: Value) -> Array:
 
 
 @rule(np.linalg.det)
-def det(a: Value) -> Any:
+def det(a: Value) -> Value:
     inputs, core = _of_square(a)
     return _run("det", inputs, [Type(core.dtype)])[0]
 
 
 @rule(np.linalg.slogdet)
-def slogdet(a: Value) -> Any:
+def slogdet(a: Value) -> Value:
     inputs, core = _of_square(a)
     return SlogdetResult(*_run("slogdet", inputs, [Type(core.dtype), Type(_real(core.dtype))]))
 
@@ -134,7 +134,7 @@ def _triangle(letter: Value) -> str:
 
 
 @rule(np.linalg.eigh)
-def eigh(a: Value, UPLO: str = "L") -> Any:
+def eigh(a: Value, UPLO: str = "L") -> Value:
     inputs, core = _of_square(a)
     values = Type(_real(core.dtype), core.shape[:1])
     return EighResult(*_run(f"eigh_{_triangle(UPLO)}", inputs, [values, core], _DIVERGED))
@@ -176,7 +176,7 @@ def pinv(a: Value, rcond: Value = None) -> Array:
 
 
 @rule(np.linalg.matrix_rank)
-def matrix_rank(A: Value, tol: Value = None) -> Any:
+def matrix_rank(A: Value, tol: Value = None) -> Value:
     matrices = as_array(A)
     if matrices.ndim < 2:
         return call(int, np.any(matrices != 0))

@@ -118,7 +118,7 @@ def matmul(x1: Value, x2: Value, /, out: Value = None, *, dtype: Value = None) -
 
 
 @rule(np.linalg.matmul)
-def _matmul_in_linalg(x1: Value, x2: Value, /) -> Any:
+def _matmul_in_linalg(x1: Value, x2: Value, /) -> Value:
     return matmul(x1, x2)
 
 
@@ -130,7 +130,7 @@ def _matmul_operator(left: Value, right: Value, /) -> Any:
 
 
 @rule(operator.imatmul)
-def _matmul_in_place(left: Value, right: Value, /) -> Any:
+def _matmul_in_place(left: Value, right: Value, /) -> Value:
     if is_scalar(left):
         return _matmul_operator(left, right)
     if as_array(right).ndim == 1:
@@ -149,19 +149,19 @@ def vecdot(x1: Value, x2: Value, /, out: Value = None, *, axis: Value = -1, dtyp
 
 
 @rule(np.linalg.vecdot)
-def _vecdot_in_linalg(x1: Value, x2: Value, /, *, axis: Value = -1) -> Any:
+def _vecdot_in_linalg(x1: Value, x2: Value, /, *, axis: Value = -1) -> Value:
     return vecdot(x1, x2, axis=axis)
 
 
 @rule(np.matvec)
-def matvec(x1: Value, x2: Value, /, out: Value = None, *, dtype: Value = None) -> Any:
+def matvec(x1: Value, x2: Value, /, out: Value = None, *, dtype: Value = None) -> Value:
     left, right, dtype = _operands("matvec", x1, x2, (2, 1), dtype)
     product = _matrices(left, expand_dims(right, -1), dtype)
     return deliver(_dropping(product, [product.ndim - 1]), out)
 
 
 @rule(np.vecmat)
-def vecmat(x1: Value, x2: Value, /, out: Value = None, *, dtype: Value = None) -> Any:
+def vecmat(x1: Value, x2: Value, /, out: Value = None, *, dtype: Value = None) -> Value:
     left, right, dtype = _operands("vecmat", x1, x2, (1, 2), dtype)
     product = _matrices(expand_dims(_conjugated(left), -2), right, dtype)
     return deliver(_dropping(product, [product.ndim - 2]), out)
@@ -174,7 +174,7 @@ def _as_blas_scales(product: Array, factor: Array) -> Any:
 
 
 @rule(np.dot, np.ndarray.dot)
-def dot(a: Value, b: Value, out: Value = None) -> Any:
+def dot(a: Value, b: Value, out: Value = None) -> Value:
     left, right = as_array(a), as_array(b)
     by_blas = max(left.ndim, right.ndim) <= 2 and result_type(left, right).char in "fdFD"
     if not left.ndim or not right.ndim:

@@ -77,19 +77,19 @@ def norm(x: Value, ord: Value = None, axis: Value = None, keepdims: Value = Fals
 
 
 @rule(np.linalg.vector_norm)
-def vector_norm(x: Value, /, *, axis: Value = None, keepdims: Value = False, ord: Value = 2) -> Any:
+def vector_norm(x: Value, /, *, axis: Value = None, keepdims: Value = False, ord: Value = 2) -> Value:
     array = _inexact(x)
     reduced = as_axes(axis, array.ndim)
     return with_reduced_axes(_vector_norm(array, static(ord), reduced), array.ndim, reduced, keepdims)
 
 
 @rule(np.linalg.matrix_norm)
-def matrix_norm(x: Value, /, *, keepdims: Value = False, ord: Value = "fro") -> Any:
+def matrix_norm(x: Value, /, *, keepdims: Value = False, ord: Value = "fro") -> Value:
     return norm(x, ord, (-2, -1), keepdims)
 
 
 @rule(np.linalg.cond)
-def cond(x: Value, p: Value = None) -> Any:
+def cond(x: Value, p: Value = None) -> Value:
     matrices, order = as_matrices(x), one_of(p, "p", None, 2, -2)
     need_elements(sizes.product(matrices.extents), "a condition number")
     if numpy_raises(np.linalg.LinAlgError, np.linalg.cond, [[np.nan]]):

@@ -41,7 +41,7 @@ def outer_of_vectors(x1: Value, x2: Value, /) -> Array:
 
 
 @rule(np.kron)
-def kron(a: Value, b: Value) -> Any:
+def kron(a: Value, b: Value) -> Value:
     ndim = max(as_array(a).ndim, as_array(b).ndim)
     left, right = at_least(a, ndim), at_least(b, ndim)
     if not as_array(b).ndim:
@@ -82,12 +82,12 @@ def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = 
 
 
 @rule(np.linalg.trace)
-def last_trace(x: Value, /, *, offset: Value = 0, dtype: Value = None) -> Any:
+def last_trace(x: Value, /, *, offset: Value = 0, dtype: Value = None) -> Value:
     return trace(x, offset, -2, -1, dtype)
 
 
 @rule(np.vdot)
-def vdot(a: Value, b: Value, /) -> Any:
+def vdot(a: Value, b: Value, /) -> Value:
     return np.dot(flattened(a).conj(), flattened(b))
 
 
@@ -119,7 +119,7 @@ def tensordot(a: Value, b: Value, axes: Any = 2) -> Array:
 
 
 @rule(np.linalg.multi_dot)
-def multi_dot(arrays: Any) -> Any:
+def multi_dot(arrays: Any) -> Value:
     factors = [as_array(factor) for factor in arrays]
     refuse(ValueError("Expecting at least two arrays."), len(factors) < 2)
     first, *middle, last = factors

@@ -185,7 +185,7 @@ def cov(
 
 
 @rule(np.corrcoef)
-def corrcoef(x: Value, y: Value = None, rowvar: Value = True, *, dtype: Value = None) -> Any:
+def corrcoef(x: Value, y: Value = None, rowvar: Value = True, *, dtype: Value = None) -> Value:
     covariance = cov(x, y, rowvar, dtype=dtype)
     if not covariance.ndim:
         return covariance / covariance

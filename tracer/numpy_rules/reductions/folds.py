@@ -249,7 +249,7 @@ rule(np.argmin, np.ndarray.argmin)(functools.partial(_position, "minimum"))
 
 
 @rule(np.ptp)
-def ptp(a: Value, axis: Value = None, out: Value = None, keepdims: Value = False) -> Any:
+def ptp(a: Value, axis: Value = None, out: Value = None, keepdims: Value = False) -> Value:
     array = as_array(a)
     return call(np.subtract, array.max(axis, out, keepdims), array.min(axis, None, keepdims), out)
 

@@ -115,7 +115,7 @@ def median(
 @rule(np.nanmedian)
 def nanmedian(
     a: Value, axis: Value = None, out: Value = None, overwrite_input: Value = False, keepdims: Value = False
-) -> Any:
+) -> Value:
     array = _samples(a, out, overwrite_input)
     need_elements(sizes.product(array.extents), "nanmedian")
     if array.dtype.kind != "f":

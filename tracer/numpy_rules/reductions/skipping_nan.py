@@ -81,7 +81,7 @@ def nanvar(
 @rule(np.nanstd)
 def nanstd(
     a: Value, axis: Value = None, dtype: Value = None, *, ddof: Value = 0, keepdims: Value = False
-) -> Any:
+) -> Value:
     if as_array(a).dtype.kind not in "fc":
         return as_array(a).std(axis, dtype, ddof=ddof, keepdims=keepdims)
     variance = nanvar(a, axis, dtype, ddof=ddof, keepdims=keepdims)

@@ -19,7 +19,7 @@ from varjit.tracer.values import Array, from_size, scalar, type_of
 
 
 @rule(round)
-def _round(number: Any, ndigits: Any = None) -> Any:
+def _round(number: Any, ndigits: Any = None) -> Value:
     if not is_traced((number, ndigits)):
         with as_the_function():
             return round(number, ndigits)

@@ -29,7 +29,7 @@ rule(operator.truth)(truth)
 
 
 @rule(bool)
-def _bool(value: Value = False, /) -> Any:
+def _bool(value: Value = False, /) -> Value:
     return truth(value)
 
 
@@ -64,7 +64,7 @@ def _int(value: Any = 0, /) -> Any:
 
 
 @rule(operator.index)
-def _index(value: Value, /) -> Any:
+def _index(value: Value, /) -> Value:
     found = as_integer(value)
     return python_int(found) if isinstance(found, Var) else from_size(found)
 

@@ -117,31 +117,31 @@ for _name in ("exp", "log", "sqrt", "sin", "cos"):
 
 
 @_math_rule(cmath.phase)
-def _phase(z: Value, /) -> Any:
+def _phase(z: Value, /) -> Value:
     z = call(complex, z)
     return _binary("arctan2", z.imag, z.real)
 
 
 @_math_rule(math.log)
-def _log(x: Value, base: Value = None, /) -> Any:
+def _log(x: Value, base: Value = None, /) -> Value:
     if base is None:
         return _unary("log", x)
     return call(operator.truediv, call(math.log, x), call(math.log, base))
 
 
 @_math_rule(math.pow)
-def _pow(x: Value, y: Value, /) -> Any:
+def _pow(x: Value, y: Value, /) -> Value:
     return _number(float_power(_real(x), _real(y), in_math=True))
 
 
 @_math_rule(math.hypot)
-def _hypot(*coordinates: Value) -> Any:
+def _hypot(*coordinates: Value) -> Value:
     first, *rest = map(_real, coordinates)
     return _number(functools.reduce(functools.partial(apply, "hypot"), rest, apply("absolute", first)))
 
 
 @_math_rule(math.fmod)
-def _fmod(x: Value, y: Value, /) -> Any:
+def _fmod(x: Value, y: Value, /) -> Value:
     a, b = _real(x), _real(y)
     var = apply("fmod", a, b)
     given_nan = apply("logical_or", apply("isnan", a), apply("isnan", b))
@@ -150,23 +150,23 @@ def _fmod(x: Value, y: Value, /) -> Any:
 
 
 @_math_rule(math.degrees)
-def _degrees(x: Value, /) -> Any:
+def _degrees(x: Value, /) -> Value:
     return _number(apply("multiply", _real(x), 180 / math.pi))
 
 
 @_math_rule(math.radians)
-def _radians(x: Value, /) -> Any:
+def _radians(x: Value, /) -> Value:
     return _number(apply("multiply", _real(x), math.pi / 180))
 
 
 @_math_rule(math.gcd)
-def _gcd(*integers: Value) -> Any:
+def _gcd(*integers: Value) -> Value:
     first, *rest = (as_var(call(abs, call(operator.index, value)), INDEX) for value in integers)
     return scalar(functools.reduce(functools.partial(apply, "gcd"), rest, first), int)
 
 
 @_math_rule(math.isqrt)
-def _isqrt(n: Value, /) -> Any:
+def _isqrt(n: Value, /) -> Value:
     n = call(operator.index, n)
     guess = call(int, call(math.sqrt, n))
     # The float root is never too small, and too large by at most one.
@@ -289,14 +289,14 @@ def _bit_length(n: Any, /) -> Any:
 
 
 @_math_rule(math.prod)
-def _prod(iterable: Value, /, *, start: Value = 1) -> Any:
+def _prod(iterable: Value, /, *, start: Value = 1) -> Value:
     if not isinstance(iterable, (tuple, list)):
         raise NoLowering("math.prod of this iterable has no compiled form")
     return functools.reduce(functools.partial(call, operator.mul), iterable, start)
 
 
 @_math_rule(math.isclose)
-def _isclose(a: Value, b: Value, *, rel_tol: Value = 1e-9, abs_tol: Value = 0.0) -> Any:
+def _isclose(a: Value, b: Value, *, rel_tol: Value = 1e-9, abs_tol: Value = 0.0) -> Value:
     x, y, relative, least = map(_real, (a, b, rel_tol, abs_tol))
     forbid(apply("less", apply("fmin", relative, least), 0), ValueError, "tolerances must be non-negative")
     larger = apply("maximum", apply("absolute", x), apply("absolute", y))

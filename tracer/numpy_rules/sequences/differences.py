@@ -125,7 +125,7 @@ def gradient(f: Value, *varargs: Value, axis: Value = None, edge_order: Value = 
 
 
 @rule(np.trapezoid)
-def trapezoid(y: Value, x: Value = None, dx: Any = 1.0, axis: Value = -1) -> Any:
+def trapezoid(y: Value, x: Value = None, dx: Any = 1.0, axis: Value = -1) -> Value:
     array = as_array(y)
     if x is not None:
         dx = diff(x) if as_array(x).ndim == 1 else diff(x, axis=axis)

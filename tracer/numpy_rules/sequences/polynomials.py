@@ -38,13 +38,13 @@ def _evaluated(value: Value, coefficients: Array, points: Value) -> Any:
 
 
 @rule(np.polyval)
-def polyval(p: Value, x: Value) -> Any:
+def polyval(p: Value, x: Value) -> Value:
     points = as_array(x)
     return _evaluated(np.zeros_like(points), _coefficients(p), points)
 
 
 @rule(np.polynomial.polynomial.polyval)
-def polyval_rising(x: Value, c: Value) -> Any:
+def polyval_rising(x: Value, c: Value) -> Value:
     points, coefficients = as_operand(x), _coefficients(c)
     coefficients = coefficients + 0.0 if coefficients.dtype.kind in "biu" else coefficients
     return _evaluated(coefficients[-1] + points * 0, coefficients[-2::-1], points)

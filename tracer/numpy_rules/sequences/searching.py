@@ -45,7 +45,7 @@ def searchsorted(a: Value, v: Value, side: Value = "left", sorter: Value = None)
 
 
 @rule(np.digitize)
-def digitize(x: Value, bins: Value, right: bool = False) -> Any:
+def digitize(x: Value, bins: Value, right: bool = False) -> Value:
     values, edges = as_array(x), as_array(bins)
     refuse(TypeError("x and bins may not be complex"), "c" in (values.dtype.kind, edges.dtype.kind))
     refuse(ValueError("bins must have one dimension"), edges.ndim != 1)
@@ -72,7 +72,7 @@ def _one_period(x: Array, xp: Array, fp: Array, period: Any) -> tuple[Any, Array
 @rule(np.interp)
 def interp(
     x: Value, xp: Value, fp: Value, left: Value = None, right: Value = None, period: Value = None
-) -> Any:
+) -> Value:
     ends = [as_array(end) for end in (left, right) if end is not None]
     if any(end.ndim for end in ends) or result_type(*map(as_array, (x, xp, fp)), *ends).kind == "c":
         raise NoLowering("only real interpolation with scalars beyond the ends has a compiled form")

@@ -108,7 +108,7 @@ def _rows_along(rows: Array, axis: int) -> Array:
 @rule(np.stack)
 def stack(
     arrays: Value, axis: Value = 0, out: Value = None, *, dtype: Value = None, casting: Value = "same_kind"
-) -> Any:
+) -> Value:
     if (rows := _rows(arrays)) is not None:
         axis = as_axis(axis, rows.ndim)
         order = layout.joined_order([expand_dims(_first_row(rows), axis)])

@@ -75,7 +75,7 @@ def reshape(a: Value, /, shape: Value, order: Value = "C", *, copy: Value = None
 
 
 @rule(np.ndarray.reshape)
-def _reshape_method(a: Value, first: Value, /, *rest: Value, order: Value = "C", copy: Value = None) -> Any:
+def _reshape_method(a: Value, first: Value, /, *rest: Value, order: Value = "C", copy: Value = None) -> Value:
     return reshape(a, (first, *rest) if rest else first, order, copy=copy)
 
 
@@ -101,7 +101,7 @@ def flatten(a: Any, /, order: Any = "C") -> Array:
 
 
 @rule(np.squeeze, np.ndarray.squeeze)
-def squeeze(a: Value, axis: Value = None) -> Any:
+def squeeze(a: Value, axis: Value = None) -> Value:
     array, facts = as_array(a), current().facts
     if axis is None:
         is_one = [facts.decide(Condition(extent - 1, "==")) for extent in array.extents]

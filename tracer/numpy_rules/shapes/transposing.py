@@ -36,7 +36,7 @@ def transpose(a: Any, axes: Value = None) -> Any:
 
 
 @rule(np.ndarray.transpose)
-def _transpose_method(a: Value, /, *axes: Value) -> Any:
+def _transpose_method(a: Value, /, *axes: Value) -> Value:
     return transpose(a, axes[0] if len(axes) == 1 else axes or None)
 
 
