@@ -7,4 +7,6 @@ every path. The rest deals with what that merging makes:
 - `mixed_numbers`: a number that is Python's on one path and NumPy's on another;
 - `list_forms` and `buffered_lists`: a list whose length is not known;
 - `raising`: an exception on some paths only.
+
+`flags` finds the loops that wait for a change from outside.
 """
