@@ -72,7 +72,10 @@ def _operate(interpreter: Interpreter, function: Value, operands: tuple[Value, .
         isinstance(operand, Opaque) or issubclass(_type(operand), (np.ndarray, np.generic))
         for operand in operands
     )
-    if not is_numpy or (_type(operands[0]) is list and function is operator.iadd):
+    is_extension = function is operator.iadd and _type(operands[0]) is list
+    if is_extension and is_numpy and hasattr(attributes.class_of(operands[1]), "__radd__"):
+        function, is_extension = operator.add, False  # Python asks the right operand before the list.
+    if not is_numpy or is_extension:
         value = containers.combine(interpreter, function, *operands) if len(operands) == 2 else NotImplemented
         if value is not NotImplemented:
             return value

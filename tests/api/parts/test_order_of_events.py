@@ -54,6 +54,12 @@ def extends_by_looking(x):
     return items, x * 2
 
 
+def adds_an_array_to_a_list(x):
+    items = same = [1.0, 2.0]
+    items += x[:2]
+    return items, same, x * 2
+
+
 def names_a_wrapper(x):
     @functools.wraps(grows_a_dict)
     def wrapper():
@@ -96,6 +102,7 @@ def accumulates_between_items(x):
         rotates_a_dict,
         formats_before_popping,
         extends_by_looking,
+        adds_an_array_to_a_list,
         names_a_wrapper,
         takes_the_next_of_a_list,
         stops_a_map,
