@@ -94,10 +94,12 @@ def _obtain(description: str, make: Callable[[], bytes], cache: bool = True) -> 
 
 def _service_object(name: str, target: Target | None = None) -> bytes:
     def make() -> bytes:
-        from varjit.compiler.llvm.emit import emit_quickly
+        from varjit.compiler.llvm.emit import emit_object, emit_quickly
         from varjit.compiler.llvm.target import Target
 
         chosen = target or Target.host()
+        if name == "heap":
+            return emit_object(native.service_text(name, chosen.triple), chosen)
         # The others spend their time in atomics and the C library, and every first call waits for them.
         return emit_quickly(native.service_text(name, chosen.triple), chosen, int(name == "dispatcher"))
 

@@ -5,8 +5,10 @@ new dispatcher, so a call in progress keeps the code that it is running. No lock
 traced or called, since either may run the user's code, which may wait for another thread.
 """
 
+import contextlib
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import gc
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from varjit import backend
@@ -21,6 +23,19 @@ Call = Callable[..., Any]
 MAX_SPECIALISATIONS = 64
 MAX_ATTEMPTS = 3
 """Another thread may change what a trace read before the call that made it runs."""
+
+
+@contextlib.contextmanager
+def _leaving_no_garbage() -> Iterator[None]:
+    """A trace's cycles hold the call's objects, yet `del file` must close it. The young collect quickly."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.collect(0)
+        if was_enabled:
+            gc.enable()
 
 
 class Dispatching:
@@ -47,7 +62,9 @@ class Dispatching:
         if errors_interrupt():
             return self.original(*args, **kwargs)
         # The call itself is made outside any handler, as the undecorated function's would be.
-        call = self._find(tried, args, kwargs) or self._prepare(attempt, args, kwargs)
+        if not (call := self._find(tried, args, kwargs)):
+            with _leaving_no_garbage():
+                call = self._prepare(attempt, args, kwargs)
         return call(*args, **kwargs)
 
     def _find(

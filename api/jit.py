@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 import os
 import sys
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class Jitted(Wrapper[P, R], Redirected):
@@ -35,6 +37,11 @@ class Jitted(Wrapper[P, R], Redirected):
 
         follow_reloads()
         functools.update_wrapper(self, function)
+        if inspect.isfunction(function) and function.__code__.co_flags & _SUSPENDS:
+            # By these, `inspect` tells frameworks that it is a generator or a coroutine.
+            vars(self).update(
+                {n: getattr(function, n) for n in ("__code__", "__defaults__", "__kwdefaults__")}
+            )
         install = functools.partial(self.redirect, backend.services)
         self._specialisations = Specialisations(
             function, install, strict=strict, fastmath=fastmath, cache=cache

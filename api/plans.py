@@ -20,6 +20,7 @@ from varjit import backend, tracer
 from varjit.account import Account
 from varjit.dispatching import MAX_ATTEMPTS, Call, Dispatching
 from varjit.errors import as_compile_error
+from varjit.runtime import tracebacks
 from varjit.runtime.specialisation import Original
 from varjit.tracer import gains, library
 from varjit.tracer.objects import UNBOUND
@@ -152,6 +153,7 @@ class Plan:
             "parts": self.entries,
             "sites": [*self.sites.values()],
             "charge": self._charge,
+            "merged": tracebacks.merged,
         }
         try:
             return driver.write_driver(self.function, self.outline, self.reaches, sites, tables)
@@ -190,8 +192,7 @@ class CompiledPart(Dispatching):
 
     def _decline(self, /, *values: Any) -> tuple[Any, ...]:
         """The outcome that has Python run the statements."""
-        if self.compiled:
-            self.charge(_DECLINE)
+        self.charge(_DECLINE)
         return self._declined
 
     def charge(self, nanoseconds: float) -> None:

@@ -16,6 +16,8 @@ The program may call the C library and these services, from any thread that it r
     int64_t varjit_clock(void)                in nanoseconds
     int64_t varjit_host_call(int64_t *frame, int64_t site, int64_t *words)
 
+One that keeps containers or text also calls the functions of `native.heap`, `lists`, `tables` and `texts`.
+
 `varjit_parallel` returns once every chunk has run; `work` is roughly how many simple operations they make.
 `varjit_interrupted` is polled often and is nonzero when the program should stop.
 
@@ -43,7 +45,9 @@ HOST, THREAD_STATE = 0, 1
 """The words that belong to the caller's services. The first points to a record of `native.calls`."""
 CHANGED = 2
 """The word that the program sets before it first writes to an argument or calls the host."""
-DETAILS = 3
+HEAP, STACK, STACK_LIMIT = 3, 4, 5
+"""The words of `native.heap`: the call's containers, and where the program's stack begins and has to end."""
+DETAILS = 6
 """The first of the words that hold a failed check's details."""
 
 

@@ -23,6 +23,20 @@ def leading_to(source: Source | None, name: str, rest: TracebackType | None = No
     return rest
 
 
+def merged(traceback: TracebackType) -> TracebackType:
+    """For an error from a part of a function: the function's real frame, on the line of its stand-in."""
+    frame, later = traceback.tb_frame, traceback.tb_next
+    own = frame.f_code.co_filename, frame.f_code.co_name
+    while later and (later.tb_frame.f_globals.get("__name__") or "").startswith("varjit."):
+        later = later.tb_next
+    if not later or (later.tb_frame.f_code.co_filename, later.tb_frame.f_code.co_name) != own:
+        return traceback
+    line = later.tb_lineno
+    positions = enumerate(frame.f_code.co_positions())
+    widths = {2 * k: (last or 0) - (first or 0) for k, (each, _, first, last) in positions if each == line}
+    return TracebackType(later.tb_next, frame, max(widths, key=widths.__getitem__), line) if widths else later
+
+
 @functools.lru_cache(maxsize=256)
 def _stopping_code(file: str, function: str, first_line: int, line: int) -> CodeType:
     module = ast.parse("def stopping(): yield")

@@ -7,7 +7,7 @@ an array that a branch merged by value, it takes a decision about that place and
 import enum
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from varjit.tracer.errors import NeedsPython, OverLimit, Unsupported
 
@@ -22,8 +22,8 @@ MAX_ATTEMPTS = 48
 
 _STEP_COST, _OP_COST = 120, 130
 """What tracing takes, in the units of a `Budget`."""
-_MOST_TRACING = 900_000
-"""One trace that fails leaves most of the budget to the parts."""
+_MOST_TRACING, _MOST_HEAP_TRACING = 900_000, 2_400_000
+"""One trace that fails leaves most of the budget to the parts, unless they could not share its heap."""
 
 
 class TooMuchWork(NeedsPython, OverLimit):
@@ -49,6 +49,9 @@ class Decision(enum.Enum):
     ALLOW_EMPTY = "an array made of a list, everywhere, allows for the list being empty"
     WRAP_AROUND = "an operator on ints keeps only the low 64 bits, since a mask follows"
     CHECK_OVERFLOW = "such an operator is checked after all, since its result is carried on whole"
+    USE_HEAP = "the lists, dicts and sets that the function makes, everywhere, lie in the heap"
+    AVOID_HEAP = "nothing does, since a graph that has to be whole failed that way"
+    READ_AS_TEXT = "the string at a path is an input"
     COVER_CHECKS = "a failed check in a statement makes the pending stores, or hands back"
     TAKE_TURNS = "a loop hands back now and then, for others to see its stores and set its flags"
     STOP_BEFORE = "a part ends before a long statement, so that no store waits for that"
@@ -65,6 +68,8 @@ class Attempts:
     def __init__(self, budget: Budget | None = None) -> None:
         self.budget = budget
         self.most_unrolled = MAX_UNROLLED // 4 if budget else MAX_UNROLLED
+        self.kinds: dict[Hashable, Any] = {}
+        """What the containers from each site hold, if they lie in the heap."""
         self._causes: dict[tuple[Decision, Hashable], Unsupported] = {}
         self._steps, self._work = 0, 0
 
@@ -94,7 +99,8 @@ class Attempts:
     def spend(self, work: int) -> None:
         if self.budget:
             self._work, self.budget.left = self._work + work, self.budget.left - work
-            if self._work > _MOST_TRACING or self.budget.left < 0:
+            most = _MOST_HEAP_TRACING if self.kinds else _MOST_TRACING
+            if self._work > most or self.budget.left < 0:
                 self._work = 0  # A part is traced again without the statement that took it.
                 raise TooMuchWork
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from varjit.graph import ops, sizes
-from varjit.graph.boundary import Guard
+from varjit.graph.boundary import Guard, Path
 from varjit.graph.builder import Builder
 from varjit.graph.core import Block, Op, Primitive, Source, Var
 from varjit.graph.sizes import Size, Symbol
@@ -43,6 +43,12 @@ class Supervisor(RuleTable, Protocol):
 
     def may_overlap(self, first: Storage, second: Storage) -> bool:
         """Whether two storages may share bytes when the program runs."""
+
+    @property
+    def has_heap(self) -> bool: ...
+
+    def read_text(self, path: Path, kind: type) -> Any:
+        """What stands for any `str` or `bytes` at a path."""
 
     def call_function(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Trace a call of a function that the user passed to NumPy."""
@@ -88,6 +94,16 @@ class NumberingBuilder(Builder):
     def equate(self, var: Var, primitive: Primitive, *inputs: Var) -> None:
         """From here on, give a var that is known to equal this computation in place of emitting it."""
         self.once((primitive, inputs), lambda: var)
+
+    @contextlib.contextmanager
+    def apart(self, block: Block) -> Iterator[Block]:
+        """Like `inside`, for a block that will come before all that is being traced."""
+        outer, self._visible = self._visible, []
+        try:
+            with self.inside(block):
+                yield block
+        finally:
+            self._visible = outer
 
     @contextlib.contextmanager
     def inside(self, block: Block) -> Iterator[Block]:

@@ -30,6 +30,10 @@ class NeedsPython(Unsupported):
     """
 
 
+class NeedsHeap(Unsupported):
+    """The data decides a length, a position or a key, which a container of Python's own cannot follow."""
+
+
 class Raises(Exception):
     """The function itself raises `error` whenever it gets here."""
 

@@ -27,6 +27,7 @@ from varjit.tracer.syntax.scopes import Definition
 from varjit.tracer.tracking.aliases import Aliases
 from varjit.tracer.tracking.array_ids import ArrayIds
 from varjit.tracer.tracking.handover import Handover
+from varjit.tracer.tracking.memory import Memory
 from varjit.tracer.tracking.state import Region
 from varjit.tracer.tracking.workspace import Workspace
 from varjit.tracer.values import Scalar
@@ -46,6 +47,7 @@ class Interpreter(Workspace, abc.ABC):
         self.endable: list[Region] = []
         """Those that the test being traced can end."""
         self.aliases, self.array_ids = Aliases(self, self.regions), ArrayIds(attempts, self.regions)
+        self.memory = Memory(self)
         self.active: list[Definition] = []
         """The functions whose calls are being traced."""
         self.recursions = 0

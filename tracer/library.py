@@ -3,6 +3,7 @@
 import builtins
 import functools
 import inspect
+import os
 import sys
 import types
 
@@ -17,6 +18,11 @@ def module_of(thing: object) -> str:
     if not isinstance(name, str):
         name = type(getattr(thing, "__self__", thing)).__module__
     return name
+
+
+def is_written_out(file: str) -> bool:
+    """Whether a source file is one of the tracer's own, whose functions stand for Python's."""
+    return file.endswith("written_out.py") and file.startswith(os.path.dirname(__file__))
 
 
 def name_of(function: object) -> str:

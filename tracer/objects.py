@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import ast
 import enum
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from types import EllipsisType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
@@ -64,6 +64,27 @@ Plain: TypeAlias = (
 """What stands for itself, though a container may hold any values."""
 Value: TypeAlias = Traced | Method | StandIn | Number | Plain | None
 """Whatever the traced function can have in a variable. A var, a symbolic size or a condition is not one."""
+
+
+class Resident(StandIn):
+    """A container or text that lies in the program's memory. `heap` has the classes."""
+
+    type: type
+
+    @property
+    def vars(self) -> tuple[Var, ...]:
+        raise NotImplementedError
+
+    def form(self) -> Any:
+        raise NotImplementedError
+
+    def member(self, name: str) -> Any:
+        """A method of its class, or None."""
+        raise NotImplementedError
+
+    def outline(self) -> Hashable:
+        """Differs after anything has been traced that may change its length."""
+        return None
 
 
 class Frame(StandIn):
@@ -232,6 +253,8 @@ class Indexed(StandIn):
     bounds: tuple[Any, ...] | None = None
     """The start, stop and step of a range."""
     is_spent: bool = False
+    has: Callable[[Size], Any] | None = None
+    """Tells whether there is an item at a position by now, if a loop may change that."""
 
     def __post_init__(self) -> None:
         self._outlines = [*map(_outline, self.sources)]
@@ -271,6 +294,8 @@ def _outline(source: Value) -> Any:
     source = source.contents if isinstance(source, Mirror) else source
     if isinstance(source, list):
         return length_of(source)
+    if outline := getattr(type(source), "outline", None):
+        return outline(source)
     return list(source) if isinstance(source, dict) else source.var if isinstance(source, Storage) else None
 
 

@@ -6,6 +6,7 @@ from varjit.graph import sizes
 from varjit.graph.core import Var
 from varjit.graph.sizes import Size
 from varjit.tracer.context import Context
+from varjit.tracer.errors import NeedsPython
 from varjit.tracer.facts import Condition
 from varjit.tracer.numpy_rules import integer_bounds
 from varjit.tracer.numpy_rules.conversion import LARGEST_SIZE, apply, as_size
@@ -13,8 +14,16 @@ from varjit.tracer.objects import Indexed, Value
 from varjit.tracer.values import from_size
 
 
+def as_count(number: Value) -> Size:
+    """An int to count from, to or by. It leaves room for the counting, which is not checked."""
+    size = as_size(number)
+    if isinstance(size, int) and abs(size) >= 2**62:
+        raise NeedsPython("a loop counts with ints of more than 62 bits")
+    return size
+
+
 def range_of(context: Context, bounds: Sequence[Value]) -> Indexed:
-    found = [as_size(bound) for bound in bounds]
+    found = [as_count(bound) for bound in bounds]
     start, stop, step = (0, *found, 1) if len(found) == 1 else (*found, 1)[:3]
     context.check(Condition(step, "!="), ValueError, "range() arg 3 must not be zero")
     return _range(context, start, stop, step)

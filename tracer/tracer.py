@@ -4,12 +4,14 @@ import ast
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from varjit.graph.boundary import Path
 from varjit.graph.core import Block, Op, Var
 from varjit.tracer import numpy_rules
 from varjit.tracer.attempts import Attempts
 from varjit.tracer.context import Context, Supervisor
 from varjit.tracer.endings.unwinding import Unwinding
 from varjit.tracer.errors import Unsupported
+from varjit.tracer.heap import texts
 from varjit.tracer.host import host_calls
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import calls, containers, operations, statements
@@ -56,7 +58,7 @@ class Tracer(Interpreter, Supervisor):
         block = block or self.context.builder.new_block()
         with self.holding((args, dict(kwargs))):
             entry = State(self)
-            with self.context.builder.inside(block), self.unwinding.uncovered():
+            with self.context.builder.inside(block), self.unwinding.uncovered(), self.memory.avoided():
                 value = self.call(function, args, kwargs)
             if entry.written() or entry.changes():
                 raise Unsupported(
@@ -105,6 +107,13 @@ class Tracer(Interpreter, Supervisor):
 
     def may_overlap(self, first: Storage, second: Storage) -> bool:
         return self.aliases.may_overlap(first, second)
+
+    @property
+    def has_heap(self) -> bool:
+        return self.memory.is_allowed
+
+    def read_text(self, path: Path, kind: type) -> Value:
+        return texts.from_outside(self, path, kind)
 
     def call_function(self, function: Value, /, *args: Value, **kwargs: Any) -> Value:
         return self.plain(self.call(function, args, kwargs))

@@ -19,7 +19,7 @@ from varjit.graph.sizes import TooLong
 from varjit.tracer import counters, gains, library
 from varjit.tracer.attempts import MAX_ATTEMPTS, Attempts, Budget, Decision, Restart, TooMuchWork
 from varjit.tracer.endings.results import Results
-from varjit.tracer.errors import NeedsPython, OverLimit, Raises, Unsupported
+from varjit.tracer.errors import NeedsHeap, NeedsPython, OverLimit, Raises, Unsupported
 from varjit.tracer.facts import Facts
 from varjit.tracer.objects import Value
 from varjit.tracer.outside.history import History
@@ -30,6 +30,7 @@ from varjit.tracer.values import recorded_by
 
 _ALLOWANCE = 1500
 """The nanoseconds that a whole call may lose, since handing over would cost about as much."""
+_FEW_TRIPS = 8
 
 
 class PartTrace(NamedTuple):
@@ -66,7 +67,8 @@ def trace(
         callee = outside.read(Root(function), function)
         value = interpreter.call(callee, values[:count], dict(zip(kwargs, values[count:])))
         made = _finished(interpreter, value, count, tuple(kwargs))
-        loss = gains.entry_cost(made) - gains.saved(made.graph.body.ops, interpreter.context.facts, trips=8)
+        trips = _likely_trips([*args, *kwargs.values()]) if interpreter.memory.is_on else _FEW_TRIPS
+        loss = gains.entry_cost(made) - gains.saved(made.graph.body.ops, interpreter.context.facts, trips)
         if hands_over and loss > _ALLOWANCE and (budget or interpreter.handover.sites):
             raise NeedsPython("it is quicker in Python", "", _first_line(function))
         return made
@@ -107,12 +109,24 @@ def trace_part(
         except Unsupported as cause:
             if not handover.reach:
                 raise
+            _start_again_for_heap(interpreter, cause)
             cause.source = cause.source or interpreter.context.source
             handover.leave_to_python(cause)
-        saved = gains.saved(made.graph.body.ops, facts, trips)
+        likely = _likely_trips(values) if interpreter.memory.is_on and not part.is_remainder else trips
+        saved = gains.saved(made.graph.body.ops, facts, likely)
         return PartTrace(made, len(handover.reach), saved, attempts.sites(Decision.LEAVE_TO_PYTHON))
 
     return _attempted(attempt, function, part.inputs, history, attempts, takes_specs, True, part)
+
+
+def _likely_trips(values: Sequence[Any]) -> int:
+    """A loop that works through a container tends to run about as often as the largest input is long."""
+    counts = (
+        abs(value) if type(value) is int else value.size if type(value) is np.ndarray else len(value)
+        for value in values
+        if type(value) in (int, np.ndarray, str, bytes)
+    )
+    return min(max(_FEW_TRIPS, *counts, 0), 2**30)
 
 
 def _attempted(
@@ -134,7 +148,11 @@ def _attempted(
             interpreter.open_package = library.package_of(function)
         try:
             with recorded_by(context), np.errstate(all="ignore"), _quietly():
-                return attempt(interpreter)
+                try:
+                    return attempt(interpreter)
+                except (Unsupported, Raises) as stopped:
+                    _start_again_for_heap(interpreter, stopped)
+                    raise
         except Restart:
             if number < MAX_ATTEMPTS:
                 continue
@@ -148,6 +166,17 @@ def _attempted(
         error.source = error.source or context.source
         raise error
     raise AssertionError
+
+
+def _start_again_for_heap(interpreter: Tracer, stopped: Exception) -> None:
+    """The trace may have stopped for want of the heap, for its being half known, or because of it."""
+    attempts, memory = interpreter.attempts, interpreter.memory
+    if isinstance(stopped, NeedsHeap):
+        memory.turn_on(stopped)
+    if memory.is_outdated() and not isinstance(stopped, OverLimit):
+        raise Restart
+    if memory.is_on and not attempts.budget and not interpreter.handover.can_hand_back:
+        attempts.retry(Decision.AVOID_HEAP, None, Unsupported(str(stopped)))
 
 
 class _ThisThreads(type):
@@ -197,6 +226,10 @@ def _finished(interpreter: Tracer, value: Value, positional: int, keywords: tupl
     sinks = {parameter: s.var for s, (parameter, _) in outside.arrays.items() if outside.is_written(s)}
     graph = context.builder.finish(results.vars, list(sinks.items()))
     graph.body.ops[:0] = outside.preamble.ops
+    if interpreter.memory.is_outdated(graph.body):
+        raise Restart
+    for reading in interpreter.memory.readings:
+        reading.require_possible()
     graph.unshared = [parameter for s, (parameter, _) in outside.arrays.items() if s in context.unshared]
     outside.require_disjoint(context.unshared & outside.arrays.keys(), list(outside.arrays))
     _require_general_sizes(context.facts)

@@ -4,12 +4,15 @@ from llvmlite import ir as llvm
 
 from varjit.compiler.compilation import Options
 from varjit.compiler.llvm.function import FunctionWriter, Unit
-from varjit.compiler.llvm.instructions import POINTER, WORD
+from varjit.compiler.llvm.instructions import POINTER, VOID, WORD
 from varjit.compiler.llvm.statements import Statements
 from varjit.compiler.llvm.target import Target
 from varjit.compiler.loops import ir
 from varjit.graph.sizes import Symbol
 from varjit.runtime import abi
+
+_WORDS_ABOVE_FRAME = 32
+"""On Arm, a local may lie among the saved registers there."""
 
 
 def generate(program: ir.Program, target: Target, options: Options) -> llvm.Module:
@@ -37,8 +40,14 @@ def generate(program: ir.Program, target: Target, options: Options) -> llvm.Modu
         if buffer.role is ir.Role.RESULT:
             known[buffer] = read(layout.results[buffer.position].word, POINTER)
 
+    has_heap = any(isinstance(statement, ir.HeapStep) for statement in ir.walk(program.body))
+    if has_heap:
+        base = function.call("llvm.frameaddress", POINTER, llvm.IntType(32)(0))
+        builder.store(function.word(base, _WORDS_ABOVE_FRAME), function.word(frame, abi.STACK))
     Statements(function).body(program.body)
     status = function.close()
+    if has_heap:
+        function.call("varjit_release_heap", VOID, frame)
     builder.store(builder.load(function.changed, typ=WORD), function.word(frame, abi.CHANGED))
     builder.ret(status)
     return module

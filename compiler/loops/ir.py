@@ -198,6 +198,10 @@ class HostStep(Call):
     """Whether it may change something that the user can see."""
 
 
+class HeapStep(HostStep):
+    """A use of the call's heap, which keeps its place among the others in the same way."""
+
+
 class Bind(Statement):
     def __init__(self, symbol: Symbol, value: Value) -> None:
         self.symbol, self.operands = symbol, (value,)

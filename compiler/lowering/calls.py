@@ -16,6 +16,7 @@ from varjit.compiler.loops.ir import (
     Check,
     For,
     FrameAddress,
+    HeapStep,
     HostStep,
     Literal,
     Load,
@@ -245,6 +246,14 @@ def lower_draw(storage: Buffers, op: Op, draw: ops.Draw) -> list[Buffer]:
         return outputs
     storage.body += nest.body
     return [storage.register(step)] if is_returned else []
+
+
+def lower_heap_call(storage: Buffers, op: Op, call: ops.HeapCall) -> None:
+    operands = [storage.add(FrameAddress())] if call.allocates else []
+    step = storage.add(HeapStep(call.symbol, [*operands, *(storage.values[var] for var in op.inputs)]))
+    if call.allocates:
+        storage.add(Check(storage.apply("not_equal", step, storage.position(0)), abi.OUT_OF_MEMORY))
+    storage.values.update(dict.fromkeys(op.outputs, step))
 
 
 def lower_host_call(storage: Buffers, op: Op, call: ops.HostCall, site: int) -> list[Buffer]:

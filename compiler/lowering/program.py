@@ -157,6 +157,8 @@ class _Lowering:
                 masks.lower_count(storage, op, nonzero)
             case ops.Nonzero() as nonzero if op.outputs[0] in self.selections:
                 self.packed[op.outputs[0]] = masks.PackedMask(storage, op, nonzero)
+            case ops.HeapCall() as call:
+                calls.lower_heap_call(storage, op, call)
             case ops.If() as branch:
                 self._if(op, branch)
             case ops.Loop() as loop:

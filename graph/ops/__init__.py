@@ -3,7 +3,7 @@
 from varjit.graph.core import Primitive
 from varjit.graph.ops.control import Bind, Check, If, Loop
 from varjit.graph.ops.elementwise import Bitcast, Cast, Constant, Elementwise, Index
-from varjit.graph.ops.foreign import DirectCall, Draw, HostCall, NativeCall, NativeLoop
+from varjit.graph.ops.foreign import DirectCall, Draw, HeapCall, HostCall, NativeCall, NativeLoop
 from varjit.graph.ops.memory import Concatenate, Empty, Update, View
 from varjit.graph.ops.notes import (
     Custom,
@@ -20,7 +20,8 @@ from varjit.graph.ops.searching import Nonzero, SearchSorted, Select, Sort
 
 __all__ = [
     "ArgReduce", "Bind", "Bitcast", "Cast", "Check", "Concatenate", "Constant", "Custom", "DifferentiateAs",
-    "DirectCall", "Draw", "ElementNote", "Elementwise", "Empty", "HostCall", "If", "Index", "Length", "Loop",
+    "DirectCall", "Draw", "ElementNote", "Elementwise", "Empty", "HeapCall", "HostCall", "If", "Index",
+    "Length", "Loop",
     "MatrixProduct", "NativeCall", "NativeLoop", "NoDerivative", "Nonzero", "Note", "Recompute", "Reduce",
     "Scan", "SearchSorted", "Select", "Sort", "Support", "Update", "View",
 ]  # fmt: skip

@@ -169,3 +169,21 @@ class Draw(NativeCall):
         """The address of one of the functions in NumPy's `distributions.h`, if this build exports it."""
         library = ctypes.CDLL(importlib.import_module("numpy.random._generator").__file__)
         return ctypes.cast(getattr(library, symbol, 0), ctypes.c_void_p).value
+
+
+@dataclass(frozen=True)
+class HeapCall(NativeCall):
+    """Uses the memory that `graph.heap` describes. That is the call's own, so the op is always `pure`.
+
+    One that `allocates` gets the frame first, and gives 0 if there is no memory.
+    """
+
+    allocates: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.label
+
+    @classmethod
+    def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
+        return []

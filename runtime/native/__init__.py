@@ -26,6 +26,11 @@ SERVICES = {
         *("python_random", "python_bits", "python_below", "python_exponential", "python_normal"),
         *("python_gauss", "python_gamma", "python_beta"),
     ),
+    "heap": (
+        *("new", "release_heap", "new_list", "push", "splice", "replace", "slice", "has_nan", "sift_down"),
+        *("sift_up", "sort_by", "find", "enter", "compact", "compare_text", "find_text", "concatenate"),
+        *("stepped_text", "join"),
+    ),
     "dispatcher": (
         "dispatch",
         "direct_call",
@@ -37,10 +42,12 @@ SERVICES = {
     ),
 }
 """Each is compiled by itself, and defines these functions, with the prefix `varjit_`."""
+_COMPANIONS = {"dispatcher": ["ndarrays"], "heap": ["lists", "tables", "texts"]}
+"""The further modules of a service."""
 
 
 def service_text(service: str, triple: str) -> str:
-    return _translate([service, "ndarrays"] if service == "dispatcher" else [service], triple)
+    return _translate([service, *_COMPANIONS.get(service, [])], triple)
 
 
 def standalone_services(triple: str) -> str:

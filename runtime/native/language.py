@@ -65,6 +65,8 @@ at = _intrinsic("{r}.bytes = shl i64 {1}, 3", "{r} = add i64 {0}, {r}.bytes")
 """`at(pointer, k)` is the address of `pointer[k]`."""
 stack = _intrinsic("{r}.words = alloca i64, i64 {0}, align 16", "{r} = ptrtoint ptr {r}.words to i64")
 load_int32 = _intrinsic("{r}.narrow = load i32, ptr {p}", "{r} = sext i32 {r}.narrow to i64")
+load_byte = _intrinsic("{r}.narrow = load i8, ptr {p}", "{r} = zext i8 {r}.narrow to i64")
+store_byte = _intrinsic("{r}.narrow = trunc i64 {1} to i8", "store i8 {r}.narrow, ptr {p}")
 store_int32 = _intrinsic("{r}.narrow = trunc i64 {1} to i32", "store i32 {r}.narrow, ptr {p}")
 atomic_load = _intrinsic("{r} = load atomic i64, ptr {p} seq_cst, align 8")
 atomic_store = _intrinsic("store atomic i64 {1}, ptr {p} seq_cst, align 8")
@@ -83,6 +85,8 @@ is_below = _intrinsic("{r}.flag = icmp ult i64 {0}, {1}", "{r} = zext i1 {r}.fla
 sum_overflows = _overflows("sadd")
 product_overflows = _overflows("smul")
 pause = _intrinsic("{pause}")
+save_registers = _intrinsic("call void @llvm.eh.unwind.init()")
+"""Has the function keep on its stack every register that its callers may be using."""
 call_task = _intrinsic("{r}.closure = inttoptr i64 {1} to ptr", "call void {p}(ptr {r}.closure, i64 {2})")
 call_program = _intrinsic("{r}.frame = inttoptr i64 {1} to ptr", "{r} = call i64 {p}(ptr {r}.frame)")
 call_script = _intrinsic("{r} = call i64 {p}(i64 {1}, i64 {2}, i64 {3})")

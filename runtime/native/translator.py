@@ -128,6 +128,8 @@ class _FunctionTranslator:
                 word = self.value(value)
                 for target in targets:
                     self.store(self.place(target), word)
+            case ast.AnnAssign(target, _, ast.expr() as value):
+                self.statement(ast.Assign([target], value))
             case ast.AugAssign(target, operator, value):
                 word = self.value(ast.BinOp(target, operator, value))
                 self.store(self.place(target), word)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import types
 from collections import Counter
 from collections.abc import Hashable, KeysView
@@ -10,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from varjit.graph import boundary, sizes
+from varjit.graph import boundary, ops, sizes
 from varjit.graph.boundary import Call, Collection, Existing, Literal, Template
-from varjit.graph.core import Var
+from varjit.graph.core import OBJECT, Type, Var
 from varjit.graph.index_map import IndexMap, row_major_strides
 from varjit.tracer.attempts import Decision
 from varjit.tracer.endings import stores
 from varjit.tracer.errors import NeedsPython, Unsupported
+from varjit.tracer.heap.reading import Reading
+from varjit.tracer.heap.texts import Text
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.memmaps import as_memmap, file_under, is_memmap
 from varjit.tracer.numpy_rules import layout
@@ -30,6 +33,7 @@ from varjit.tracer.objects import (
     Instance,
     Mirror,
     Opaque,
+    Resident,
     Run,
     StandIn,
     Value,
@@ -60,7 +64,25 @@ class Results:
         self._views = Counter(array.storage.memory for array in leaving.values())
         self._places = {array: place for place, array in enumerate(leaving.values())}
         self._guard_distinct(changed)
+        self._read_heap([each for each in references([value, *changed]) if isinstance(each, Resident)])
         return [*map(self._effect, stores.pending(self.outside))], self.template(value)
+
+    def _read_heap(self, found: list[Resident]) -> None:
+        """All at once, since two may be one container."""
+        residents = [*{id(each): each for each in found if not getattr(each, "path", None)}.values()]
+        if not residents:
+            return
+        reading, inputs = Reading([each.form() for each in residents]), [v for r in residents for v in r.vars]
+        self.interpreter.memory.readings.append(reading)
+        made: list[Template]
+        if self.knows_arguments:  # The heap is gone by the time that templates are built.
+            call = ops.HostCall("containers", reading, (Type(OBJECT),) * len(residents), pure=True)
+            outputs = self.context.builder.emit(call, inputs).outputs
+            made = [boundary.ScalarResult(self._result(var), object) for var in outputs]
+        else:
+            whole = Call(reading, tuple(boundary.ScalarResult(self._result(var), int) for var in inputs))
+            made = [Call(operator.getitem, (whole, Literal(k))) for k in range(len(residents))]
+        self._templates.update((id(each), (each, template)) for each, template in zip(residents, made))
 
     def _guard_distinct(self, changed: list[Any]) -> None:
         """A write to one object was not seen through another, so they have to stay two."""
@@ -126,7 +148,7 @@ class Results:
             case Choice():
                 alternatives = (self.template(value.pick(k)) for k in range(len(value.alternatives)))
                 return boundary.OneOf(self._result(value.tag), tuple(alternatives))
-            case Mirror() | Instance() | Closure() if value.path is not None:
+            case Mirror() | Instance() | Closure() | Text() if value.path is not None:
                 return self._existing(value.path)
             case Instance():
                 fields = {name: field for name, field in value.fields.items() if field is not UNBOUND}

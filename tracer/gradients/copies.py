@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Container
 
 from varjit.graph import sizes
+from varjit.graph.boundary import Identical
 from varjit.graph.sizes import Shape, Symbol
 from varjit.tracer.errors import Raises
 from varjit.tracer.gradients.errors import GradientError
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import containers
-from varjit.tracer.objects import Instance, Value
+from varjit.tracer.objects import Instance, Value, parts
 from varjit.tracer.values import Array, Storage
 
 
@@ -25,6 +26,8 @@ class Copies:
         self._made: list[tuple[Array, Storage]] = []
         """Each array that was copied, with the storage of its copy."""
         self._reads: dict[Storage, int] = {}
+        self._containers: list[tuple[Any, Any, Any]] = []
+        """Each list or dict that was copied, with its copy and what that held at first."""
 
     def of(self, argument: Value) -> Value:
         """New arrays and containers with the same contents. Views of one array stay views of one."""
@@ -45,10 +48,32 @@ class Copies:
 
     def add(self, argument: Value, copy: Value) -> None:
         """Note that the arrays of one nested value stand for those of another."""
+        self._add_containers(argument, copy)
         for array, new in zip(*(containers.leaves(self.interpreter, value)[0] for value in (argument, copy))):
             if isinstance(array, Array):
                 self._made.append((array, new.storage))
                 self._reads.update((storage, storage.reads) for storage in self._memories(array))
+
+    def _add_containers(self, original: Any, copy: Any) -> None:
+        contents = self.interpreter.outside.open(original := self.interpreter.settle(original))
+        if isinstance(copy, Instance) and copy is not original:
+            self._containers.append((original, copy.fields, copy.fields.copy()))
+        elif isinstance(copy, (tuple, list, dict)):
+            self._containers += [] if isinstance(copy, tuple) else [(original, copy, copy.copy())]
+            for pair in zip(parts(contents), parts(copy)):
+                self._add_containers(*pair)
+
+    def _is_container_seen(self) -> bool:
+        outside = self.interpreter.outside
+        for original, copy, before in self._containers:
+            if [*map(id, parts(copy))] != [*map(id, parts(before))]:
+                is_repeated = sum(original is other for other, _, _ in self._containers) > 1
+                if is_repeated or id(original) in outside.reached_twice:
+                    return True
+                for other in outside.stand_ins if getattr(original, "path", None) else ():
+                    if other is not original and other.type is original.type:
+                        outside.guard(Identical, original.path, other.path, False)
+        return False
 
     def _memories(self, array: Array) -> set[Storage]:
         """The storages that may hold an array's elements when the program runs."""
@@ -56,7 +81,12 @@ class Copies:
 
     def require_unseen(self, written: Container[Storage]) -> None:
         """Refuse the writes that a plain call would see by another name, now or for other arguments."""
-        unshared = self.context.unshared
+        unshared, cause = (
+            self.context.unshared,
+            "the function may write to an argument that it also has by another name",
+        )
+        if self._is_container_seen():
+            raise Raises(GradientError(cause, "pass a copy", self.context.source))
         for array, copy in self._made:
             memories = self._memories(array)
             is_seen = copy.reads > 0 and any(storage in written for storage in memories)
@@ -68,7 +98,6 @@ class Copies:
                 is_seen |= any(storage.reads > self._reads[storage] for storage in memories)
                 unshared.update(memories)
             if is_seen:
-                cause = "the function may write to an argument that it also has by another name"
                 raise Raises(GradientError(cause, "pass a copy", self.context.source))
 
 

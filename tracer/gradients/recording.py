@@ -53,7 +53,7 @@ class Recording:
         own = [chosen[k] if k in chosen else self._copies.of(value) for k, value in enumerate(args)]
         named = {name: self._copies.of(value) for name, value in kwargs.items()}
         self.start, before = len(self.builder.block.ops), self.context.snapshot()
-        with interpreter.holding((args, dict(kwargs))):
+        with interpreter.holding((args, dict(kwargs))), interpreter.memory.avoided():
             self.value = interpreter.call(function, own, named)
         written = self.context.written_since(before)
         self._copies.require_unseen(written)

@@ -25,7 +25,7 @@ from varjit.tracer.errors import NeedsPython
 from varjit.tracer.host.arguments import Maker, Packer
 from varjit.tracer.host.expectations import Expectation, expect, guess
 from varjit.tracer.interpreter import Interpreter
-from varjit.tracer.objects import Member, Opaque, Value, shallow
+from varjit.tracer.objects import Member, Opaque, Resident, Value, references, shallow
 
 
 class UnknownCall(NeedsPython):
@@ -44,6 +44,8 @@ def host_call(
 def _trace(
     interpreter: Interpreter, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
+    if any(isinstance(value, Resident) for value in references([args, kwargs])):
+        raise NeedsPython(f"{_described(function)} runs in Python")
     expected = expect(interpreter, function, args, kwargs)
     if expected is None and interpreter.hands_over:
         for value in shallow([args, kwargs]):

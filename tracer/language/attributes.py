@@ -31,6 +31,7 @@ from varjit.tracer.objects import (
     Mirror,
     Opaque,
     Partial,
+    Resident,
     StandIn,
     Value,
     WideInt,
@@ -76,6 +77,8 @@ def find(interpreter: Interpreter, owner: Value, name: str) -> Value:
             if inspect.isroutine(member) and callable(member) and not isinstance(member, staticmethod):
                 return Partial(Member(class_of(owner), name), (owner,))
             return interpreter.host_call(getattr, [owner, name], {})
+        case Resident():
+            return owner.type if name == "__class__" else special_method(interpreter, owner, name) or UNBOUND
         case Closure() if name == "__name__" and not getattr(owner.definition.node, "decorator_list", None):
             return owner.definition.name
         case Indexed(bounds=tuple(bounds)) if name in _RANGE_FIELDS:
@@ -83,7 +86,7 @@ def find(interpreter: Interpreter, owner: Value, name: str) -> Value:
         case Indexed() if name in ("__getitem__", "__len__") and hasattr(owner.type, name):
             return Partial(len if name == "__len__" else operator.getitem, (owner,))
         case StandIn():
-            return UNBOUND if name in ("__getitem__", "__len__", "shape", "dtype") else _refuse(name)
+            return UNBOUND if name in ("__getitem__", "__len__", "shape", "dtype", "keys") else _refuse(name)
     return _of_constant(interpreter, owner, name)
 
 
@@ -151,7 +154,7 @@ def _refuse(name: str) -> Value:
 
 def class_of(value: Value) -> Any:
     """`type(value)` as the function sees it, or None if only a host call can tell."""
-    if isinstance(value, (Traced, Instance, Mirror, Opaque, Indexed, WideInt)):
+    if isinstance(value, (Traced, Instance, Mirror, Opaque, Indexed, Resident, WideInt)):
         return value.type
     if isinstance(value, StandIn):
         return types.FunctionType if isinstance(value, (Closure, Partial)) else types.GeneratorType
@@ -264,6 +267,8 @@ def all_fields(interpreter: Interpreter, instance: Instance) -> dict[str, Any]:
 
 def special_method(interpreter: Interpreter, value: Value, name: str) -> Any:
     """A method such as `__len__` that the user's class of a value defines, bound to it, or None."""
+    if isinstance(value, Resident):
+        return (member := value.member(name)) and Partial(member, (value,))
     kind = class_of(value)
     is_own = isinstance(value, (tuple, enum.Enum)) and name in purity.own_special_methods(kind)
     if not (is_own or isinstance(value, Instance)):
@@ -284,7 +289,7 @@ def has_own_methods(value: Value) -> bool:
         return bool(
             purity.own_special_methods(type(value)) - {"__repr__", "__str__", "__format__", "__call__"}
         )
-    return isinstance(value, Instance)
+    return isinstance(value, (Instance, Resident))
 
 
 def store(interpreter: Interpreter, owner: Value, name: str, value: Value) -> None:

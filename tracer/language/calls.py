@@ -22,6 +22,7 @@ from varjit.graph.boundary import Attribute, Root
 from varjit.tracer import library
 from varjit.tracer.attempts import MAX_DEPTH, TooMuchWork
 from varjit.tracer.errors import NeedsPython, OverLimit, Raises, Unsupported, as_the_function
+from varjit.tracer.heap import functions as heap_functions
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import (
     attributes,
@@ -30,7 +31,6 @@ from varjit.tracer.language import (
     native_calls,
     sourceless,
     statements,
-    written_out,
 )
 from varjit.tracer.numpy_rules import rule_for
 from varjit.tracer.objects import (
@@ -81,6 +81,8 @@ def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords)
             raise Raises(TypeError(f"'{attributes.class_of(function).__name__}' object is not callable"))
     if hasattr(type(function), "__varjit_trace__"):
         return function.__varjit_trace__(interpreter, args, kwargs)
+    if (value := heap_functions.call(interpreter, function, args, kwargs)) is not NotImplemented:
+        return value
     if (rule := interpreter.python_rule(function)) is not None:
         value = rule(interpreter, *args, **kwargs)
         if value is not NotImplemented:
@@ -159,7 +161,7 @@ def interpret(interpreter: Interpreter, function: types.FunctionType, args: Args
         return call(interpreter, cells["func"], args, kwargs)
     if sourceless.is_running(function):
         return sourceless.call_inner(interpreter, function, args, kwargs)
-    if code.co_filename != written_out.__file__:
+    if not library.is_written_out(code.co_filename):
         outside.guard(boundary.Is, Attribute(Root(function), "__code__"), code)
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise Unsupported("an async function cannot be compiled")

@@ -16,8 +16,18 @@ import numpy as np
 
 from varjit.graph.boundary import Attribute
 from varjit.tracer.attempts import MAX_ITEMS, Decision
-from varjit.tracer.errors import NoLowering, OverLimit, Raises, Unsupported, as_the_function
+from varjit.tracer.errors import (
+    NeedsHeap,
+    NeedsPython,
+    NoLowering,
+    OverLimit,
+    Raises,
+    Unsupported,
+    as_the_function,
+)
 from varjit.tracer.facts import Condition
+from varjit.tracer.heap import functions as heap_functions
+from varjit.tracer.heap.references import Reference, keep_static
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import attributes, iteration, native_calls, written_out
 from varjit.tracer.numpy_rules import rule_for
@@ -32,12 +42,14 @@ from varjit.tracer.objects import (
     Instance,
     Mirror,
     Opaque,
+    Resident,
     Value,
     has_certain_order,
     has_run,
     is_concrete,
     like,
     parts,
+    shallow,
 )
 from varjit.tracer.outside.history import key_of
 from varjit.tracer.regions import buffered_lists
@@ -66,11 +78,26 @@ def as_key(interpreter: Interpreter, key: Value) -> Any:
     with contextlib.suppress(NoLowering):
         key = key.type(static(key)) if isinstance(key, Scalar) else key
     if not is_concrete(key):
-        raise Unsupported("a list position or dict key depends on the data or on a long loop", "use an array")
+        raise NeedsHeap("a list position or dict key depends on the data or on a long loop", "use an array")
     return key
 
 
+def for_key(interpreter: Interpreter, container: Value, key: Value) -> Any:
+    """A container, or if it is a constant in which the data looks something up, its like in the heap."""
+    if type(container) in (str, bytes):
+        is_chosen = any(isinstance(each, Scalar) and _varies(interpreter, each) for each in shallow([key]))
+        return heap_functions.as_data(interpreter, container) if is_chosen else container
+    is_table = interpreter.memory.is_on and kind_of(container) in (dict, set, frozenset)
+    if is_table and any(isinstance(each, (Scalar, Blend, Resident)) for each in shallow([key])):
+        return heap_functions.as_table(interpreter, container)
+    return container
+
+
 def as_dict(interpreter: Interpreter, value: Value) -> dict[Any, Any]:
+    if isinstance(value, Reference):
+        keep_static(
+            interpreter, value, NeedsPython("the keys of what is unpacked with ** depend on the data")
+        )
     found = interpreter.outside.open(value)
     if type(found) is not dict:
         raise Unsupported("what is unpacked with ** is not a plain dict", "pass dict() of it")
@@ -102,6 +129,7 @@ def load(interpreter: Interpreter, container: Any, key: Value) -> Any:
 def _load(interpreter: Interpreter, container: Value, key: Any) -> Value:
     if isinstance(container, (Traced, Opaque)):
         return native_calls.call(interpreter, operator.getitem, (container, key), {})
+    container = for_key(interpreter, container, key)
     if kind_of(container) is dict:
         if (value := entry(interpreter, container, key)) is UNBOUND:
             return _missing(interpreter, container, key)
@@ -161,9 +189,11 @@ def _looked_up(interpreter: Interpreter, items: Sequence[Value], key: Scalar) ->
     if items and all(map(wide_integers.is_natural, items)):
         table = [scalar(wide_integers.lifted(item).low) for item in items]
         return wide_integers.natural(as_var(as_array(table)[position]))
-    if key.symbolic is not None or not 0 < len(items) <= _MOST_CHOICES:
+    is_resident = any(isinstance(item, Resident) for item in items)
+    if (key.symbolic is not None and not is_resident) or not 0 < len(items) <= _MOST_CHOICES:
         as_key(interpreter, key)
-    return Choice(as_array(range(len(items)))[position].read(), list(items))
+    choice = Choice(as_array(range(len(items)))[position].read(), list(items))
+    return interpreter.split(choice, lambda: interpreter.settle(choice)) if is_resident else choice
 
 
 def _from_indexed(interpreter: Interpreter, items: Indexed, key: Value) -> Value:
@@ -266,6 +296,8 @@ def call_method(
     if isinstance(receiver, Opaque):
         return interpreter.host_call(method, args, kwargs)
     if name == "get" and 1 <= len(rest) <= 2:
+        if isinstance(table := for_key(interpreter, receiver, rest[0]), Reference):
+            return interpreter.call(table.member(name), (table, *rest))
         value = entry(interpreter, receiver, rest[0])
         return [*rest, None][1] if value is UNBOUND else value
     if name in ("__getitem__", "__setitem__"):
@@ -307,9 +339,7 @@ def call_method(
     elif name not in _MOVING or isinstance(target, set):
         rest = interpreter.plain(rest)
         if not is_concrete((target, rest)) or (name == "pop" and not has_certain_order(target)):
-            raise Unsupported(
-                f"{method.__qualname__} compares values that depend on the data", "use an array"
-            )
+            raise NeedsHeap(f"{method.__qualname__} compares values that depend on the data", "use an array")
     elif name != "append" and rest:
         rest[0] = as_key(interpreter, rest[0])
     if isinstance(target, list) and name not in ("append", "extend", "copy", "clear"):
@@ -324,6 +354,8 @@ def leaves(interpreter: Interpreter, value: Value) -> tuple[list[Any], Callable[
 
     def builder(node: Value) -> Callable[[Iterator[Any]], Any]:
         node = interpreter.outside.open(interpreter.settle(node))
+        if isinstance(node, Reference):
+            keep_static(interpreter, node, NeedsPython("the size of a container depends on the data"))
         if isinstance(node, Instance) and dataclasses.is_dataclass(node.type):
             names = [field.name for field in dataclasses.fields(node.type)]
             fields = builder({name: attributes.load(interpreter, node, name) for name in names})

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from varjit.graph.core import Source
+from varjit.tracer import library
 from varjit.tracer.errors import NeedsPython, Unsupported
+from varjit.tracer.heap import functions as heap_functions
+from varjit.tracer.heap.references import new
+from varjit.tracer.heap.tables import forget_order
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import (
     attributes,
@@ -15,22 +20,23 @@ from varjit.tracer.language import (
     iteration,
     names,
     operations,
-    written_out,
 )
-from varjit.tracer.objects import NOTHING, Closure, Frame, Generator, Value
+from varjit.tracer.objects import NOTHING, Closure, Frame, Generator, Value, is_concrete
 from varjit.tracer.regions import flags
 from varjit.tracer.regions.branches import branch
 from varjit.tracer.syntax.operators import BINARY, UNARY
 from varjit.tracer.syntax.scopes import FunctionNode, bound_names
 from varjit.tracer.tracking.state import State
-from varjit.tracer.values import Scalar
+from varjit.tracer.values import Method, Scalar
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_MADE = {ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}
 
 
 def locate(interpreter: Interpreter, node: ast.stmt | ast.expr) -> None:
     file = interpreter.frame.definition.file
-    if file != written_out.__file__:
+    if not library.is_written_out(file):
+        interpreter.memory.place = node
         interpreter.context.source = Source(file, node.lineno, interpreter.frame.invocation)
 
 
@@ -45,7 +51,7 @@ def evaluate(interpreter: Interpreter, node: ast.expr) -> Any:
             locate(interpreter, node)
             return operations.operate(interpreter, BINARY[type(op)], *operands, site=node)
         case ast.Subscript(owner, key):
-            return containers.load(interpreter, evaluate(interpreter, owner), evaluate(interpreter, key))
+            return containers.load(interpreter, evaluate(interpreter, owner), _used_at_once(interpreter, key))
         case ast.Attribute(owner, name):
             return attributes.load(interpreter, evaluate(interpreter, owner), name)
         case ast.Call():
@@ -53,7 +59,8 @@ def evaluate(interpreter: Interpreter, node: ast.expr) -> Any:
         case ast.Tuple(items):
             return tuple(_items(interpreter, items))
         case ast.List(items):
-            return _items(interpreter, items)
+            found = _items(interpreter, items)
+            return _display(interpreter, node, list, found) or found
         case ast.Slice(lower, upper, step):
             return slice(*(part and evaluate(interpreter, part) for part in (lower, upper, step)))
         case ast.UnaryOp(ast.Not()):
@@ -70,9 +77,13 @@ def evaluate(interpreter: Interpreter, node: ast.expr) -> Any:
             sides = (lambda: evaluate(interpreter, body)), (lambda: evaluate(interpreter, orelse))
             return branch(interpreter, test(interpreter, condition), *sides, node)
         case ast.Dict(keys, values):
-            return _dict(interpreter, keys, values)
+            return _dict(interpreter, node, keys, values)
         case ast.Set(items):
-            return interpreter.call(set, [_items(interpreter, items)])
+            found = _items(interpreter, items)
+            made = _display(interpreter, node, set, found)
+            if made and len(items) > 2 and is_concrete(found):  # Python may copy a frozenset.
+                forget_order(interpreter, made)
+            return made or interpreter.call(set, [found])
         case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
             return _comprehension(interpreter, node)
         case ast.Lambda():
@@ -128,7 +139,7 @@ def _chain(
     interpreter: Interpreter, left: Value, links: list[tuple[ast.cmpop, ast.expr]], finish: Any
 ) -> Any:
     (comparison, operand), *rest = links
-    right = evaluate(interpreter, operand)
+    right = _used_at_once(interpreter, operand)
     outcome = finish(operations.compare(interpreter, type(comparison), left, right))
     if not rest:
         return outcome
@@ -136,34 +147,51 @@ def _chain(
     return branch(interpreter, interpreter.truth(outcome), go_on, lambda: outcome, operand)
 
 
-def _items(interpreter: Interpreter, nodes: Sequence[ast.expr]) -> list[Any]:
+def _display(interpreter: Interpreter, node: ast.expr, kind: type, items: list[Any]) -> Any:
+    locate(interpreter, node)
+    return heap_functions.display(interpreter, kind, items)
+
+
+def _used_at_once(interpreter: Interpreter, node: ast.expr) -> Any:
+    """A list that is written out where nothing can change it need not be in the heap."""
+    if isinstance(node, (ast.List, ast.Tuple)):
+        items = _items(interpreter, node.elts, _used_at_once)
+        return items if isinstance(node, ast.List) else tuple(items)
+    return evaluate(interpreter, node)
+
+
+def _items(interpreter: Interpreter, nodes: Sequence[ast.expr], value_of: Any = evaluate) -> list[Any]:
     items = []
     for node in nodes:
         if isinstance(node, ast.Starred):
             items += iteration.expand(interpreter, evaluate(interpreter, node.value))
         else:
-            items.append(evaluate(interpreter, node))
+            items.append(value_of(interpreter, node))
     return items
 
 
 def _dict(
-    interpreter: Interpreter, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]
-) -> dict[Any, Any]:
-    made = {}
+    interpreter: Interpreter, node: ast.expr, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]
+) -> Any:
+    pairs: list[Any] = []
     for key, value in zip(keys, values):
         if key is None:
-            made.update(containers.as_dict(interpreter, evaluate(interpreter, value)))
+            pairs += containers.as_dict(interpreter, evaluate(interpreter, value)).items()
         else:
-            found = containers.as_key(interpreter, evaluate(interpreter, key))
-            made[found] = evaluate(interpreter, value)
-    return made
+            pairs.append((evaluate(interpreter, key), evaluate(interpreter, value)))
+    return _display(interpreter, node, dict, pairs) or {
+        containers.as_key(interpreter, key): value for key, value in pairs
+    }
 
 
 def _call(interpreter: Interpreter, node: ast.Call) -> Value:
-    function, args = evaluate(interpreter, node.func), _items(interpreter, node.args)
+    function = evaluate(interpreter, node.func)
+    is_numerical = isinstance(function, Method) or library.package_of(function) in library.NUMERICAL
+    value_of = _used_at_once if is_numerical else evaluate
+    args = _items(interpreter, node.args, value_of)
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
-        value = evaluate(interpreter, keyword.value)
+        value = value_of(interpreter, keyword.value)
         given = {keyword.arg: value} if keyword.arg else containers.as_dict(interpreter, value)
         if not kwargs.keys().isdisjoint(given):
             raise Unsupported("a keyword argument is given twice")
@@ -249,6 +277,10 @@ def _comprehension(interpreter: Interpreter, node: Comprehension) -> Value:
     items = Generator(run, (first, outer))
     if isinstance(node, ast.GeneratorExp):
         return items
+    locate(interpreter, node)
+    if (resident := new(interpreter, _MADE[type(node)])) is not None:
+        run(functools.partial(heap_functions.add, interpreter, resident))
+        return resident
     made = iteration.collect(interpreter, items)
     return (
         made

@@ -12,6 +12,8 @@ from varjit.graph.sizes import Size
 from varjit.tracer.attempts import MAX_ITEMS
 from varjit.tracer.errors import NeedsPython, OverLimit, Raises, Unsupported
 from varjit.tracer.facts import Condition
+from varjit.tracer.heap import functions as heap_functions
+from varjit.tracer.heap.references import Reference, keep_static
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import attributes
 from varjit.tracer.numpy_rules.conversion import as_size, is_scalar
@@ -20,19 +22,23 @@ from varjit.tracer.objects import (
     Indexed,
     Instance,
     Opaque,
+    Resident,
     StandIn,
     Value,
     has_certain_order,
     has_run,
     length_of,
 )
+from varjit.tracer.ranges import as_count
 from varjit.tracer.regions import buffered_lists, loops
+from varjit.tracer.regions.branches import when
 from varjit.tracer.tracking.state import State
 from varjit.tracer.values import Array, Scalar, Traced, from_size, is_huge, type_of
 
 
 def as_iterable(interpreter: Interpreter, value: Any) -> Indexed | Generator:
-    source = value = interpreter.outside.open(interpreter.settle(value))
+    value = heap_functions.as_data(interpreter, interpreter.settle(value), is_iterated=True)
+    source = value = interpreter.outside.open(value)
     if isinstance(value, (Indexed, Generator)):
         if value.is_spent:
             raise Unsupported(
@@ -42,7 +48,7 @@ def as_iterable(interpreter: Interpreter, value: Any) -> Indexed | Generator:
         value.is_spent = isinstance(value, Generator) or not value.is_sized
         return value
     if isinstance(value, range):
-        return Indexed(range, len(value), lambda k: from_size(value.start + k * value.step))
+        return _over_range(value)
     if method := attributes.special_method(interpreter, value, "__iter__"):
         return as_iterable(interpreter, interpreter.call(method))
     if isinstance(value, Opaque):
@@ -74,6 +80,16 @@ def as_iterable(interpreter: Interpreter, value: Any) -> Indexed | Generator:
     return Indexed(
         list, count, lambda k: interpreter.subscript(value, from_size(k)), (source,), holds_objects
     )
+
+
+def _over_range(numbers: range) -> Indexed:
+    def item(position: Size) -> Any:
+        if not isinstance(position, int):
+            for bound in (numbers.start, numbers.stop):
+                as_count(bound)
+        return from_size(numbers.start + position * numbers.step)
+
+    return Indexed(range, as_count(max(-((numbers.start - numbers.stop) // numbers.step), 0)), item)
 
 
 def _require_fresh(items: Indexed | Generator) -> None:
@@ -138,6 +154,14 @@ def for_each(
                     note(first + index)
                 return body(items.item(first + index))
 
+            if has := items.has:
+                return loops.loop(
+                    interpreter,
+                    None,
+                    lambda k: when(interpreter, iteration(k), lambda: has(first + k + 1), (site, for_each)),
+                    site,
+                    has(first),
+                )
             try:
                 proceed = (loops.unroll if is_unrolled else loops.loop)(interpreter, count, iteration, site)
             except Raises:
@@ -168,6 +192,8 @@ def collect(interpreter: Interpreter, value: Value, enough: int | None = None) -
 def expand(interpreter: Interpreter, value: Value, enough: int | None = None) -> list[Any]:
     """`list(value)`, with every item there. A generator is left once it has given `enough`."""
     value = interpreter.outside.open(value)
+    if isinstance(value, Reference):
+        keep_static(interpreter, value, NeedsPython("each item is needed of a container of unknown size"))
     if isinstance(value, (tuple, list, Generator)):
         return buffered_lists.require_none(interpreter, collect(interpreter, value, enough))
     items = as_iterable(interpreter, value)
@@ -182,7 +208,7 @@ def unpack(interpreter: Interpreter, value: Value, count: int, star: int | None)
     """The values for `count` targets, of which the one at `star` takes a list."""
 
     def items_of(settled: Value) -> tuple[Any, ...]:
-        if star is None and (isinstance(settled, (Array, Opaque)) or has_run(settled)):
+        if star is None and (isinstance(settled, (Array, Opaque, Resident)) or has_run(settled)):
             items = as_iterable(interpreter, settled)
             assert isinstance(items, Indexed) and items.length is not None
             message = f"expected {count} values to unpack, got {{0}}"
@@ -218,15 +244,16 @@ def read_ahead(
     entry, block = State(interpreter), interpreter.context.builder.block
     with interpreter.holding(value):
         reads = {storage: storage.reads for storage in interpreter.aliases.reachable()}
-    start, items = len(block.ops), take(interpreter, value)
-    calls = (op.primitive for outer in block.ops[start:] for op in outer.walk())
+    start, mark, items = len(block.ops), interpreter.memory.mark(), take(interpreter, value)
+    calls = [op.primitive for outer in block.ops[start:] for op in outer.walk()]
     has_called = any(isinstance(call, ops.HostCall) and not call.pure for call in calls)
-    if entry.written() or entry.stores() or has_called:
+    if entry.written() or entry.stores() or has_called or interpreter.memory.has_changed(mark):
         raise Unsupported(
             "a generator with side effects is run in step with another iterable", "make a list of it"
         )
     reads = dict.fromkeys(interpreter.outside.arrays, 0) | reads
-    return items, (value, *(storage for storage, count in reads.items() if storage.reads > count))
+    heap = [interpreter.memory] * any(isinstance(call, ops.HeapCall) for call in calls)
+    return items, (value, *heap, *(storage for storage, count in reads.items() if storage.reads > count))
 
 
 def number_type(items: Sequence[Any]) -> type | None:

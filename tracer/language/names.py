@@ -6,9 +6,9 @@ from types import FunctionType
 from typing import Any
 
 from varjit.graph.boundary import Attribute, Item, Root
+from varjit.tracer import library
 from varjit.tracer.errors import Raises
 from varjit.tracer.interpreter import Interpreter
-from varjit.tracer.language import written_out
 from varjit.tracer.objects import NOTHING, UNBOUND, Choice, Frame, Value
 from varjit.tracer.regions import branches
 from varjit.tracer.values import Scalar, give_name
@@ -30,7 +30,7 @@ def _outer_place(interpreter: Interpreter, function: FunctionType, name: str) ->
 def load_outer(interpreter: Interpreter, function: Any, name: str) -> Value:
     """A free variable, global or builtin of a function."""
     outside, builtins = interpreter.outside, function.__builtins__
-    if function.__globals__ is vars(written_out):
+    if library.is_written_out(function.__code__.co_filename):
         return function.__globals__.get(name) or builtins[name]
     value = outside.field(*_outer_place(interpreter, function, name))
     if value is UNBOUND and name not in function.__code__.co_freevars:
@@ -68,7 +68,7 @@ def require_bound(interpreter: Interpreter, value: Value, exception: type[Except
 def store(interpreter: Interpreter, name: str, value: Value) -> None:
     if (home := _home(interpreter.frame, name)) is not None:
         home.variables[name] = value
-        if home.function.__globals__ is not vars(written_out):
+        if not library.is_written_out(home.definition.file):
             give_name(value, name)
     else:
         keeper, key = _outer_place(interpreter, interpreter.frame.function, name)
@@ -83,6 +83,6 @@ def default(interpreter: Interpreter, function: FunctionType, name: str) -> Valu
         holder, value = "__defaults__", dict(enumerate(positional, -len(positional)))[key]
     else:
         holder, key, value = "__kwdefaults__", name, (function.__kwdefaults__ or {})[name]
-    if code.co_filename == written_out.__file__:
+    if library.is_written_out(code.co_filename):
         return value
     return interpreter.outside.read(Item(Attribute(Root(function), holder), key), value)

@@ -11,6 +11,7 @@ import numpy as np
 from varjit.tracer import library, purity
 from varjit.tracer.draws import calls as draws
 from varjit.tracer.errors import NeedsPython, NoLowering, Raises
+from varjit.tracer.heap import functions as heap_functions
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import iteration, wrapping
 from varjit.tracer.numpy_rules import rule_for
@@ -60,6 +61,7 @@ def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs:
         if isinstance(each, Mirror) and each.type not in (list, dict):  # Its contents are a plain dict.
             raise NeedsPython(f"{library.name_of(target)} is given a {each.type.__name__}")
     if library.package_of(target) in ("numpy", "scipy") or any(isinstance(each, Array) for each in args):
+        args = tuple(heap_functions.with_runs(interpreter, interpreter.settle(each)) for each in args)
         if args and function in buffered_lists.JOINS and has_run(args[0]):
             return buffered_lists.joined(interpreter, function, *args, **kwargs)
         args = tuple(buffered_lists.as_arrays(interpreter, each) for each in args)

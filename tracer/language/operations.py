@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import ast
 import operator
+from collections import Counter, defaultdict, deque
 from typing import Any
 
 import numpy as np
 
 from varjit.graph import boundary, sizes
+from varjit.tracer import library
 from varjit.tracer.errors import NeedsPython, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
+from varjit.tracer.heap import texts
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import attributes, containers, iteration, native_calls, wrapping, written_out
 from varjit.tracer.numpy_rules import conversion, rule_for
@@ -23,6 +26,7 @@ from varjit.tracer.objects import (
     Instance,
     Mirror,
     Opaque,
+    Resident,
     StandIn,
     Value,
     WideInt,
@@ -31,7 +35,7 @@ from varjit.tracer.objects import (
 )
 from varjit.tracer.regions import branches, mixed_numbers
 from varjit.tracer.syntax.operators import BINARY, COMPARISONS, IN_PLACE
-from varjit.tracer.values import Array, Scalar, Traced
+from varjit.tracer.values import Array, Scalar, Traced, scalar
 
 _OUT_OF_PLACE = {IN_PLACE[kind]: BINARY[kind] for kind in BINARY}
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -64,6 +68,11 @@ def operate(interpreter: Interpreter, function: Any, *operands: Value, site: ast
 
 
 def _operate(interpreter: Interpreter, function: Value, operands: tuple[Value, ...]) -> Value:
+    is_resident = any(isinstance(operand, Resident) for operand in operands)
+    if is_resident and any(isinstance(operand, Array) for operand in operands):
+        return native_calls.call(interpreter, function, operands, {})
+    if is_resident and function in _OUT_OF_PLACE and _type(operands[0]) in (list, dict, set):
+        raise NeedsPython("a container of Python's takes the items of one whose size depends on the data")
     if any(map(attributes.has_own_methods, operands)):
         return _through_methods(interpreter, function, operands)
     if all(isinstance(operand, _NUMERIC) for operand in operands):
@@ -150,6 +159,8 @@ def _is(interpreter: Interpreter, first: Value, second: Value) -> Any:
     if first is second:
         return True
     pair = (first, second)
+    if any(isinstance(value, Resident) for value in pair):
+        return _is_resident(interpreter, first, second)
     for value, other in (pair, pair[::-1]):
         if isinstance(value, Opaque) and (value.type is None or not is_concrete(other)):
             if value.type and attributes.class_of(other) not in (None, value.type):
@@ -167,6 +178,16 @@ def _is(interpreter: Interpreter, first: Value, second: Value) -> Any:
     return False
 
 
+def _is_resident(interpreter: Interpreter, first: Value, second: Value) -> Any:
+    kinds = {attributes.class_of(value) for value in (first, second)}
+    if library.is_written_out(interpreter.frame.definition.file) and kinds <= {str, bytes}:
+        return False  # It goes on to ask whether they are equal.
+    if None in kinds or (len(kinds) == 1 and not kinds & {list, dict, set, deque, defaultdict, Counter}):
+        raise NeedsPython("only Python knows whether these are one object")
+    are_both = len(kinds) == 1 and isinstance(first, Resident) and isinstance(second, Resident)
+    return are_both and scalar(conversion.apply("equal", *first.vars, *second.vars), bool)
+
+
 def _path_of(value: Value) -> Any:
     if isinstance(value, Array):
         return value.storage.origin if value is value.storage.owner else None
@@ -174,6 +195,9 @@ def _path_of(value: Value) -> Any:
 
 
 def _contains(interpreter: Interpreter, container: Value, item: Value) -> Any:
+    if type(container) in (str, bytes) and isinstance(item, Resident):
+        container = texts.as_text(interpreter, container)
+    container = containers.for_key(interpreter, container, item)
     if _type(container) is dict and not isinstance(item, Traced):
         return containers.entry(interpreter, container, item) is not UNBOUND
     if method := attributes.special_method(interpreter, container, "__contains__"):

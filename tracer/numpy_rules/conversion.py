@@ -146,7 +146,9 @@ def checked_integer(var: Var, dtype: DType, rerun: bool = False) -> Var:
             tests.append(apply("less_equal", var, most))
     if tests:
         fits = tests[0] if len(tests) == 1 else apply("logical_and", *tests)
-        context.check(fits, OverflowError, f"integer out of bounds for {dtype}", rerun=rerun, deferrable=True)
+        details = [var] * (var.dtype == INDEX)
+        message = f"{'Python integer {0}' if details else 'integer'} out of bounds for {dtype}"
+        context.check(fits, OverflowError, message, *details, rerun=rerun, deferrable=True)
     return context.builder.cast(var, dtype)
 
 

@@ -24,7 +24,7 @@ from varjit.graph.core import Var
 from varjit.tracer import library, purity
 from varjit.tracer.attempts import MAX_ITEMS, Attempts, Decision
 from varjit.tracer.context import Context
-from varjit.tracer.errors import NeedsPython, OverLimit, Unsupported
+from varjit.tracer.errors import NeedsHeap, NeedsPython, OverLimit, Unsupported
 from varjit.tracer.objects import (
     UNBOUND,
     Closure,
@@ -37,7 +37,7 @@ from varjit.tracer.objects import (
     call_vectorized,
     parts,
 )
-from varjit.tracer.outside.guards import is_argument, root_of
+from varjit.tracer.outside.guards import KeepsChanging, is_argument, root_of
 from varjit.tracer.outside.history import History, Spec, key_of
 from varjit.tracer.outside.inputs import Inputs
 from varjit.tracer.outside.watching import Watch
@@ -47,6 +47,11 @@ from varjit.tracer.values import PYTHON_NUMBERS, Array, Storage, attribute, is_n
 
 _LONG_LIST = 256
 """An argument of more numbers than this would take longer to compile and to pass than Python takes."""
+
+_SHORT_LIST = 8
+"""A longer one is compiled for one length only."""
+_LONG_TEXT = 64
+"""A longer string is taken for data from the start."""
 
 _VALUES = (str, bytes, frozenset, np.str_)
 _PROTOCOLS = frozenset(
@@ -74,6 +79,10 @@ class Outside(Inputs):
         self.tuples: dict[int, Path] = {}
         self.copied_cells: list[tuple[Path, types.CellType]] = []
         """Those of the functions known by their code, which would not see a store to them."""
+        self.texts: dict[int, tuple[Path, bool]] = {}
+        """The strings that are compiled in but could be inputs, by id, and whether each has ever changed."""
+        self.reached_twice: set[int] = set()
+        """The ids of the stand-ins to which several paths lead."""
         self.appended: list[Mirror] = []
         """The lists that host calls append to, and that are not read."""
         self.looks: list[Path] = []
@@ -137,14 +146,18 @@ class Outside(Inputs):
                 self.read(Attribute(path, name), getattr(real, name)) for name in ("start", "stop", "step")
             ]
             return real if all(type(bound) is int for bound in bounds) else range_of(self.context, bounds)
+        if kind in (str, bytes) and self._is_text_input(path, real):
+            self.guard(boundary.TypeIs, path, kind)
+            return self.context.supervisor.read_text(path, kind)
         is_value = (kind in _VALUES or isinstance(real, np.dtype)) and purity.is_inert(real)
         if is_value or (kind is tuple and self._is_settled_tuple(path, real)):
-            self._compile_in(path, "{}", repr(real) if len(repr(real)) <= 80 else repr(hash(real)).encode())
+            self._compile_in(path, "{}", _brief(real))
             self.guard(boundary.Equals, path, real)
             return real
         if id(real) in self._objects:
             first, value = self._objects[id(real)]
             self.guard(boundary.Identical, path, first)
+            self.reached_twice.add(id(value))
             return value
         if kind is not np.ndarray:
             self.guard(boundary.TypeIs, path, kind)
@@ -152,6 +165,18 @@ class Outside(Inputs):
         if not isinstance(real, (tuple, slice, types.MethodType)):
             self._objects[id(real)] = path, value
         return value
+
+    def _is_text_input(self, path: Path, real: Any) -> bool:
+        if not (self.context.supervisor.has_heap and (type(real) is bytes or real.isascii())):
+            return False
+        is_long = is_argument(path) and len(real) > _LONG_TEXT
+        if is_long or self.attempts.cause(Decision.READ_AS_TEXT, key_of(path)):
+            self.attempts.note(Decision.USE_HEAP, None, NeedsHeap("the function is given text"))
+            return True
+        has_changed = self._has_changed(path, "{}", _brief(real))
+        if has_changed or is_argument(path):
+            self.texts[id(real)] = path, has_changed
+        return False
 
     def require_ordinary(self, kind: type) -> None:
         """Refuse a named tuple or enum that does not behave as the tracer takes those to."""
@@ -352,7 +377,9 @@ class Outside(Inputs):
 
     def _items(self, path: Path, real: Sequence[object]) -> list[Any]:
         self._require_short(path, real)
-        self._compile_in(path, "the length of {}", len(real))
+        has_changed = self._compile_in(path, "the length of {}", len(real))
+        if has_changed and self.attempts.budget and len(real) > _SHORT_LIST:
+            raise KeepsChanging(f"the length of {self.name_of(path)} keeps changing")
         self.guard(boundary.LengthIs, path, len(real))
         return [self.read(Item(path, position), item) for position, item in enumerate(real)]
 
@@ -374,6 +401,10 @@ class Outside(Inputs):
 
     def changed(self) -> list[Instance | Mirror]:
         return [each for each in self.stand_ins if self.is_changed(each)]
+
+
+def _brief(real: Any) -> Hashable:
+    return repr(real) if len(repr(real)) <= 80 else repr(hash(real)).encode()
 
 
 def _is_plain_key(key: Any) -> bool:

@@ -50,6 +50,7 @@ def count_of(items: Any) -> int:
 
 
 _HELPERS = {
+    "anything": BaseException,
     "count": count_of,
     "handback": HandBack,
     "islice": itertools.islice,
@@ -83,7 +84,8 @@ def write_driver(
     `gates[position]` is not 0. A loop's gate is the least count of iterations that is worth handing over.
     A part that leaves in the middle of a loop, or at a failed check, is told to `charge(position, iterations,
     failed)`. For each call in `sites`, `sites[number](callee)` gives what to call, which for `.callee` is
-    `.target` while the function of its `.plan` has that plan's code. `tables` holds those four.
+    `.target` while the function of its `.plan` has that plan's code. `merged` mends the traceback
+    of a part's error. `tables` holds those five.
     """
     own, node = function.__code__, outline.definition.node
     declarations = [each for each in outline.start if isinstance(each, _DECLARATIONS)]
@@ -163,6 +165,7 @@ class _DriverWriter:
         lines += [
             f"try: {call}; $failed = False",
             "except $handback as $error: $given = $error.outcome; $failed = True",
+            "except $anything as $error: $error.__traceback__ = $merged($error.__traceback__); raise",
             "$at = $given[0]",
         ]
         for k, name in enumerate(part.outputs, 2):

@@ -44,6 +44,7 @@ from varjit.tracer.objects import (
     Instance,
     Mirror,
     Opaque,
+    Resident,
     Run,
     StandIn,
     Value,
@@ -69,6 +70,7 @@ class _Start(NamedTuple):
     variables: dict[str, Any]
     state: State
     effects: int
+    mark: int
     regions: int
 
 
@@ -102,7 +104,7 @@ class PartHandover(Handover):
         self._given: dict[str, Any] = {}
         self._start: _Start | None = None
         self._loops: list[_Progress] = []
-        self._within: list[tuple[Block, ast.stmt | None]] = []
+        self._within: list[tuple[Block, ast.stmt | None, int]] = []
         """The body of each loop that a failed check leaves for the start of the statement around it."""
         self._first_ops: dict[ast.stmt, int] = {}
         self._turns = Turns(interpreter)
@@ -210,6 +212,7 @@ class PartHandover(Handover):
                 interpreter.frame.variables | {VALUE: value},
                 State(interpreter),
                 interpreter.effects,
+                interpreter.memory.mark(),
                 len(interpreter.regions),
             )
 
@@ -222,7 +225,7 @@ class PartHandover(Handover):
 
     def _is_unchanged(self, start: _Start) -> bool:
         return start.effects == self._interpreter.effects and not (
-            start.state.written() or start.state.stores()
+            start.state.written() or start.state.stores() or self._interpreter.memory.has_changed(start.mark)
         )
 
     def takes(self, statement: ast.stmt) -> bool:
@@ -270,7 +273,9 @@ class PartHandover(Handover):
             return _HandingBack(departure), inputs
 
         leaving.unless(interpreter, holds, "hand back", plan)
-        self._within += [(region.body, self.statement) for region in interpreter.regions[start.regions :][:1]]
+        self._within += [
+            (region.body, self.statement, start.mark) for region in interpreter.regions[start.regions :][:1]
+        ]
         return True
 
     def _outcome(
@@ -386,9 +391,10 @@ class PartHandover(Handover):
     def finish(self, body: Block) -> None:
         """Refuse a way back that would repeat a draw of an earlier iteration."""
         blocks = {block for op in body.walk() for block in op.blocks}
-        for block, statement in self._within:
+        for block, statement, mark in self._within:
             calls = (op.primitive for op in block.walk() if isinstance(op.primitive, ops.HostCall))
-            if block in blocks and any(not (call.pure or call.before_error) for call in calls):
+            has_effect = any(not (call.pure or call.before_error) for call in calls)
+            if block in blocks and (has_effect or self._interpreter.memory.has_changed(mark, block)):
                 raise self.blaming(statement, NeedsPython("this may have to go on in Python after an effect"))
 
 
@@ -412,6 +418,6 @@ def _can_leave(value: Value) -> bool:
         return has_certain_order(value)
     if isinstance(value, Frame):
         return True  # Of a closure from outside.
-    return isinstance(value, (Choice, Instance, Mirror, Opaque, Run, WideInt)) or not isinstance(
+    return isinstance(value, (Choice, Instance, Mirror, Opaque, Resident, Run, WideInt)) or not isinstance(
         value, (StandIn, Method, KeysView)
     )

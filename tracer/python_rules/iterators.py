@@ -14,8 +14,9 @@ import numpy as np
 
 from varjit.graph.sizes import Size
 from varjit.tracer import purity
-from varjit.tracer.errors import NoLowering, Raises, Unsupported, as_the_function
+from varjit.tracer.errors import NeedsHeap, NeedsPython, NoLowering, Raises, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
+from varjit.tracer.heap import functions as heap_functions
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import attributes, containers, iteration, written_out
 from varjit.tracer.numpy_rules import rule_for
@@ -27,13 +28,14 @@ from varjit.tracer.objects import (
     Instance,
     Mirror,
     Opaque,
+    Resident,
     Value,
     has_run,
     is_concrete,
     references,
 )
 from varjit.tracer.python_rules.table import PYTHON_RULES, stands_for
-from varjit.tracer.ranges import range_of
+from varjit.tracer.ranges import as_count, range_of
 from varjit.tracer.values import Array, Storage, Traced, from_size
 
 _WRITTEN_OUT: dict[Callable[..., Any], Callable[..., Any]] = {
@@ -52,6 +54,7 @@ _WRITTEN_OUT: dict[Callable[..., Any], Callable[..., Any]] = {
     itertools.accumulate: written_out.accumulated,
     itertools.starmap: written_out.star_mapped,
 }
+_LONGEST_STRIDE = 2**20
 _REARRANGING = (
     itertools.combinations,
     itertools.combinations_with_replacement,
@@ -118,7 +121,9 @@ def _range(interpreter: Interpreter, *bounds: Value) -> Value:
 
 @stands_for(itertools.count)
 def _count(interpreter: Interpreter, start: Value = 0, step: Value = 1) -> Value:
-    first, stride = as_size(start), as_size(step)
+    first, stride = as_count(start), as_count(step)
+    if not all(interpreter.context.facts.ensure(_LONGEST_STRIDE + n) for n in (stride, -stride)):
+        raise NeedsPython("a count takes steps so long that it may outgrow 64 bits")
     return Indexed(itertools.count, None, lambda k: from_size(first + k * stride))
 
 
@@ -126,13 +131,14 @@ def _count(interpreter: Interpreter, start: Value = 0, step: Value = 1) -> Value
 def _enumerate(interpreter: Interpreter, iterable: Value, start: Value = 0) -> Value:
     if isinstance(iterable, Generator):
         return interpreter.call(written_out.numbered, [iterable, start])
-    items, first = iteration.as_indexed(interpreter, iterable), as_size(start)
+    items, first = iteration.as_indexed(interpreter, iterable), as_count(start)
     return Indexed(
         enumerate,
         items.length,
         lambda k: (from_size(first + k), items.item(k)),
         items.sources,
         items.holds_objects,
+        has=items.has,
     )
 
 
@@ -197,7 +203,13 @@ def _islice(interpreter: Interpreter, iterable: Value, /, *bounds: Value) -> Val
 @stands_for(itertools.product)
 def _product(interpreter: Interpreter, *iterables: Value, repeat: Value = 1) -> Value:
     def pool(items: Value) -> Any:
-        return items if attributes.class_of(items) is range else iteration.collect(interpreter, items)
+        if attributes.class_of(items) is range:
+            return items
+        if isinstance(items, Resident):
+            return interpreter.call(list, [items])
+        found = iteration.collect(interpreter, items)
+        # A body that uses the heap gains little from being unrolled, and is long.
+        return (iteration.number_type(found) and heap_functions.display(interpreter, list, found)) or found
 
     return interpreter.call(
         written_out.combinations, [tuple(map(pool, iterables)) * containers.as_key(interpreter, repeat)]
@@ -253,6 +265,8 @@ def _sorted(interpreter: Interpreter, items: Value, /, *, key: Value = None, rev
         # Tuples may differ in their known items. Traced ones refuse to be compared.
         with contextlib.suppress(NoLowering), as_the_function():
             return _sorted_by(iteration.expand(interpreter, found), marks, reverse)
+    if has_run(found):
+        interpreter.memory.turn_on(NeedsHeap("a list that a loop built is sorted"))
     if any(map(_is_mutable, references(found))):  # The host call would give back copies.
         raise Unsupported(
             "the order of arrays or objects depends on the data", "index them with np.argsort of their keys"

@@ -36,6 +36,7 @@ from varjit.tracer.objects import (
     Instance,
     Opaque,
     Partial,
+    Resident,
     Value,
     is_concrete,
     like,
@@ -251,6 +252,8 @@ def _itemgetter(interpreter: Interpreter, *keys: Value) -> Value:
 
 @stands_for(copy.copy, settles=1)
 def _copy(interpreter: Interpreter, value: Value, /) -> Value:
+    if isinstance(value, Resident):
+        return interpreter.call(attributes.load(interpreter, value, "copy"))
     return _copied(interpreter, value, lambda part: part)
 
 
@@ -270,6 +273,8 @@ def _copied(interpreter: Interpreter, value: Value, copy_part: Callable[[Any], A
     kind = attributes.class_of(value)
     if isinstance(value, Array):
         return interpreter.call(np.copy, [value])
+    if isinstance(value, Resident):
+        raise NeedsPython("copying a container whose size depends on the data runs in Python")
     if kind in (list, dict) or isinstance(value, tuple):
         opened = interpreter.outside.open(value)
         return like(opened, [copy_part(part) for part in parts(opened)])

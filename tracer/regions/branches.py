@@ -15,7 +15,7 @@ from varjit.graph import ops
 from varjit.graph.core import OBJECT, Block, Op, Source, Var
 from varjit.graph.ops.functions import FUNCTIONS
 from varjit.tracer.attempts import Decision
-from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.errors import NeedsHeap, Raises
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import apply
 from varjit.tracer.objects import NOTHING, UNBOUND, Choice, Value, references
@@ -126,7 +126,7 @@ def require_unshared(entry: State, values: list[Value]) -> None:
     for value in references(values, stop=entry.is_old):
         if type(value) in (list, dict) and not entry.is_old(value):
             if id(value) in seen:
-                raise Unsupported("a list, dict or object made in a loop or branch is kept in two places")
+                raise NeedsHeap("a list, dict or object made in a loop or branch is kept in two places")
             seen.add(id(value))
 
 
@@ -144,7 +144,7 @@ def _merge(joiner: Joiner, condition: Var, sides: list[_Side], site: Hashable) -
         [p for p in side.changes if entry.is_item(p) and entry.original(p) is UNBOUND] for side in going_on
     ]
     if len(added) == 2 and all(added) and added[0] != added[1]:
-        raise Unsupported("the keys of a dict depend on the data", "give it all its keys beforehand")
+        raise NeedsHeap("the keys of a dict depend on the data", "give it all its keys beforehand")
     joiner.changed.update(place.container for place in places)
     storages = list(sides[0].written | sides[1].written)
 

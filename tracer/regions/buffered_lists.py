@@ -5,29 +5,27 @@ Anything else that is done to such a list needs its items one by one, and has th
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable
 from typing import Any, NoReturn
 
 import numpy as np
 
-from varjit.graph import boundary
 from varjit.graph.core import Var
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.sizes import Shape, Size
 from varjit.tracer.attempts import Decision
 from varjit.tracer.context import current
-from varjit.tracer.errors import Unsupported
+from varjit.tracer.errors import NeedsHeap
 from varjit.tracer.facts import Condition
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules import call
 from varjit.tracer.numpy_rules.conversion import apply, as_axis, as_size, from_condition
-from varjit.tracer.objects import Mirror, Run, Value, has_run, is_concrete, length_of, like, references
+from varjit.tracer.objects import Mirror, Run, Value, has_run, length_of, like, references
 from varjit.tracer.regions.branches import branch
+from varjit.tracer.regions.columns import maker_of
 from varjit.tracer.regions.forms import (
     ArrayForm,
     BlendForm,
-    ChoiceForm,
     Form,
     Packing,
     RecordForm,
@@ -39,12 +37,17 @@ from varjit.tracer.regions.forms import (
 from varjit.tracer.regions.joins import Joiner
 from varjit.tracer.regions.list_forms import ListForm, Rows, rows_of
 from varjit.tracer.tracking.state import State
-from varjit.tracer.values import Array, Storage, from_size, inverse
+from varjit.tracer.values import Array, Storage, from_size
+
+_SHORT_RUN = 32
 
 
 def unroll(interpreter: Interpreter, run: Run[Form]) -> NoReturn:
     cause = "a list that grows in a long loop is used in a way that needs each of its items"
-    refusal = Unsupported(cause, "make an array of it first", current().source)
+    refusal = NeedsHeap(cause, "make an array of it first", current().source)
+    is_short = isinstance(run.length, int) and run.length <= _SHORT_RUN
+    if not is_short and not any(slot.extents for slot in run.form.slots()):
+        interpreter.memory.turn_on(refusal)
     interpreter.attempts.retry(Decision.UNROLL, run.site, refusal)
 
 
@@ -100,7 +103,7 @@ def _rows(interpreter: Interpreter, items: list[Value], *later: Value) -> tuple[
     if not has_run(items) and (cause := interpreter.attempts.cause(Decision.UNROLL, site)):
         raise cause
     if any(isinstance(each, (list, dict, Mirror)) for each in references(values)):
-        raise Unsupported("a list of lists or objects is indexed by the data or a long loop", "use an array")
+        raise NeedsHeap("a list of lists or objects is indexed by the data or a long loop", "use an array")
     form = joiner.repeated(each.form if isinstance(each, Run) else joiner.describe(each) for each in values)
     packing = Packing(joiner)
     packing.add(ListForm((), form), list(items))
@@ -253,64 +256,6 @@ JOINS = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack)
 
 
 def list_maker(interpreter: Interpreter, run: Run[Form]) -> Any:
-    """A function from the length and the filled buffers to the items, for use when the program runs.
-
-    It works by columns, so that NumPy and `zip` do the looping.
-    """
-
-    def maker(form: Form) -> Callable[[int, Iterator[Any]], Iterable[Any]]:
-        match form:
-            case Same(value) if is_concrete(value):
-                return lambda count, columns: [value] * count
-            case ScalarForm(kind):
-                return lambda count, columns: boundary.ListOfRows(kind)(next(columns))
-            case WideForm():
-                return lambda count, columns: next(columns).tolist()
-            case BlendForm(wide, narrow):
-                return lambda count, columns: [
-                    narrow(number) if tag else number
-                    for tag, number in zip(next(columns).tolist(), boundary.ListOfRows(wide)(next(columns)))
-                ]
-            case ArrayForm(order=order, type=np.ndarray):
-
-                def make_arrays(count: int, columns: Iterator[Any]) -> Iterable[Any]:
-                    contents, *_ = itertools.islice(columns, len(form.slots()))
-                    return [contents[k, ...].transpose(inverse(order)).copy(order="K") for k in range(count)]
-
-                return make_arrays
-            case RecordForm(kind, keys, inner, False):
-                rows = rows_maker(inner)
-                if kind is dict:
-                    return lambda *both: [dict(zip(keys, row)) for row in rows(*both)]
-                return (
-                    rows if kind is tuple else lambda *both: [tuple.__new__(kind, row) for row in rows(*both)]
-                )
-            case ListForm(inner, None):
-                rows = rows_maker(inner)
-                return lambda *both: [*map(list, rows(*both))]
-            case ListForm(inner, Form() as item):
-                rows, make, width = rows_maker(inner), maker(item), len(item.slots())
-
-                def make_lists(count: int, columns: Iterator[Any]) -> Iterable[Any]:
-                    firsts, lengths, *buffers = rows(count, columns), *itertools.islice(columns, 1 + width)
-                    return [
-                        [*first, *make(length, (buffer[k, :length] for buffer in buffers))]
-                        for k, (first, length) in enumerate(zip(firsts, lengths.tolist()))
-                    ]
-
-                return make_lists
-            case ChoiceForm(inner):
-                rows = rows_maker(inner)
-                return lambda count, columns: [
-                    row[tag] for tag, row in zip(next(columns).tolist(), rows(count, columns))
-                ]
-        unroll(interpreter, run)
-
-    def rows_maker(forms: Sequence[Form]) -> Callable[[int, Iterator[Any]], Iterable[Any]]:
-        makers = [*map(maker, forms)]
-        return lambda count, columns: (
-            zip(*[make(count, columns) for make in makers]) if makers else [()] * count
-        )
-
-    make = maker(run.form)
+    """A function from the length and the filled buffers to the items, for use when the program runs."""
+    make = maker_of(run.form, lambda form: unroll(interpreter, run))
     return lambda count, *columns: list(make(int(count), iter(columns)))

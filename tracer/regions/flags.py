@@ -10,7 +10,7 @@ import ast
 import contextlib
 from collections.abc import Callable, Iterator
 
-from varjit.graph.core import Parameter, Var, reachable
+from varjit.graph.core import Var, reachable
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.tracking.state import State
 from varjit.tracer.values import Scalar
@@ -33,13 +33,17 @@ def watching(interpreter: Interpreter, node: ast.If | ast.While) -> Iterator[Non
 
 def noting(interpreter: Interpreter, test: Callable[[], bool | Scalar]) -> bool | Scalar:
     """Trace one operand of a test's `and`s and `or`s."""
-    looks = len(interpreter.outside.looks)
-    truth = test()
-    if interpreter.endable:
-        has_looked, entry = len(interpreter.outside.looks) > looks, interpreter.regions[0].entry
-        if _is_flag(truth, entry, has_looked):
-            for region in interpreter.endable:
-                region.waits = True
+    if not interpreter.endable:
+        return test()
+
+    def looks() -> tuple[int, int]:
+        return len(interpreter.outside.looks), sum(storage.reads for storage in interpreter.outside.arrays)
+
+    (objects, arrays), truth, after = looks(), test(), looks()
+    has_looked = after[0] > objects or (after[1] > arrays and isinstance(truth, Scalar))
+    if _is_flag(truth, interpreter.regions[0].entry, has_looked):
+        for region in interpreter.endable:
+            region.waits = True
     return truth
 
 
@@ -56,5 +60,4 @@ def _is_flag(truth: bool | Scalar, entry: State, has_looked: bool) -> bool:
     found = reachable(
         [truth.read()], lambda var: () if entry.is_old_var(var) or not var.owner else var.owner.inputs
     )
-    reads_array = any(isinstance(var, Parameter) and var.shape for var in found)
-    return (has_looked or reads_array) and all(entry.is_old_var(var) or is_steady(var) for var in found)
+    return has_looked and all(entry.is_old_var(var) or is_steady(var) for var in found)

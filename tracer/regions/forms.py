@@ -38,6 +38,8 @@ class Slot(NamedTuple):
     extents: tuple[Size | None, ...] = ()
     picks_array: bool = False
     """Whether this is the tag of a choice among arrays that exist already."""
+    is_address: bool = False
+    """Whether it points into the heap, whose collector does not look into arrays."""
 
 
 class Merge(Protocol):
@@ -157,6 +159,10 @@ class Form:
 
     def unpack(self, unpacking: Unpacking) -> Any:
         raise NotImplementedError
+
+    def including(self, other: Form, joiner: Merge) -> Form | None:
+        """For a form that the joiner does not know: one that has the values of both, if there is any."""
+        return None
 
 
 def slots_of(forms: Iterable[Form]) -> list[Slot]:

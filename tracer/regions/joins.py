@@ -12,7 +12,7 @@ import numpy as np
 from varjit.graph.index_map import IndexMap
 from varjit.graph.sizes import Size
 from varjit.tracer.attempts import Decision
-from varjit.tracer.errors import Unsupported
+from varjit.tracer.errors import NeedsHeap, Unsupported
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules import layout
 from varjit.tracer.numpy_rules.conversion import is_scalar
@@ -26,6 +26,7 @@ from varjit.tracer.objects import (
     Indexed,
     Instance,
     Opaque,
+    Resident,
     Run,
     Value,
     WideInt,
@@ -73,7 +74,7 @@ class Joiner:
         copied = set(map(id, self.copied))
         if copied and not copied.isdisjoint(map(id, references(self.interpreter.roots()))):
             cause = "a list, dict or object may or may not be another one, depending on the data"
-            self.interpreter.attempts.separate(site, Unsupported(cause, "copy it where it is assigned"))
+            self.interpreter.attempts.separate(site, NeedsHeap(cause, "copy it where it is assigned"))
 
     def describe(self, value: Value) -> Form:
         if self.entry.is_old(value):
@@ -101,6 +102,8 @@ class Joiner:
                 return self._view(value) or self._array(value)
             case range() | Indexed(bounds=tuple()):
                 return self._range(value)
+            case Resident():
+                return value.form()
             case Opaque(real=None):
                 return OpaqueForm(value.type)
             case tuple() | slice():
@@ -214,7 +217,7 @@ class Joiner:
     def join_place(self, place: Place, first: Form, second: Form) -> Form:
         form = self.join(first, second)
         if self.entry.is_item(place) and isinstance(form, ChoiceForm) and Same(UNBOUND) in form.alternatives:
-            raise Unsupported("the keys of a dict depend on the data", "give it all its keys beforehand")
+            raise NeedsHeap("the keys of a dict depend on the data", "give it all its keys beforehand")
         return form
 
     def _alternatives(self, form: Form) -> tuple[Form, ...]:
@@ -237,6 +240,9 @@ class Joiner:
         sides = [self._opened(first), self._opened(second)]
         if WideForm() in sides:
             return WideForm() if _may_be_wide(first) and _may_be_wide(second) else None
+        for own, other in ((sides[0], sides[1] or second), (sides[1], sides[0] or first)):
+            if own and (wider := own.including(other, self)):
+                return wider
         match sides:
             case ViewForm() as one, ViewForm() as other if replace(one, starts=other.starts) == other:
                 return replace(

@@ -14,7 +14,7 @@ from varjit.graph.core import BOOL, INDEX, OBJECT, Var
 from varjit.graph.index_map import IndexMap, axes
 from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.context import current
-from varjit.tracer.errors import Unsupported
+from varjit.tracer.errors import NeedsHeap, Unsupported
 from varjit.tracer.facts import Condition
 from varjit.tracer.objects import Run, length_of, references
 from varjit.tracer.regions.forms import Form, Packing, Slot, Unpacking, emit_if, slots_of
@@ -93,6 +93,8 @@ class Rows:
         self.buffers: list[Var] = []
         self.length: Size = 0
         self.sources: list[Any] = []
+        if any(slot.is_address for slot in self.slots):
+            raise NeedsHeap("a list grows in a loop by containers or text")
         if any(slot.dtype == OBJECT or None in slot.extents for slot in self.slots):
             raise Unsupported("a list grows in a loop by objects or by arrays of differing shapes")
 

@@ -16,7 +16,7 @@ from varjit.graph import ops, sizes
 from varjit.graph.core import BOOL, Block, Op, Type, Var
 from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.attempts import Decision
-from varjit.tracer.errors import NeedsPython, OverLimit, Raises, Unsupported
+from varjit.tracer.errors import NeedsHeap, NeedsPython, OverLimit, Raises, Unsupported
 from varjit.tracer.facts import Condition
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import from_condition
@@ -88,6 +88,8 @@ def loop(
             entry.restore()
             context.restore(entry.snapshot)
     sample = attempts.most_unrolled if count is None else context.facts.sample(count)
+    if isinstance(cause, NeedsHeap) and not (isinstance(count, int) and count <= _UNROLLED_FOR_RULES):
+        interpreter.memory.turn_on(cause)
     # What is Python's by nature stays so when unrolled, unless the index then folds it away.
     most = (
         _UNROLLED_FOR_RULES * isinstance(count, int)
@@ -288,7 +290,7 @@ class _LoopTracer:
         if self.count > SHORT_LOOP:
             return
         inner = [op for op in body.walk() if not isinstance(op.primitive, (ops.Constant, ops.Index))]
-        calls_host = any(isinstance(op.primitive, ops.HostCall) and op.primitive.pure for op in inner)
+        calls_host = any(type(op.primitive) is ops.HostCall and op.primitive.pure for op in inner)
         changes_list = any(place.key is None for place in values)
         is_small = len(inner) * self.count <= _UNROLLED_OPS and all(map(_fuses_when_unrolled, inner))
         if is_small or calls_host or changes_list:
@@ -379,7 +381,10 @@ class _LoopTracer:
         interpreter, outside = self.interpreter, self.interpreter.outside
         for form, value in ((form, self.last_values[place]) for place, form in self.forms.items()):
             if isinstance(form, ListForm) and form.repeated and form.capacity is None:
-                raise NeedsPython("each iteration would copy the list that it adds to")
+                cause = NeedsPython("each iteration would copy the list that it adds to")
+                if all(not slot.extents for slot in form.repeated.slots()):
+                    interpreter.memory.turn_on(cause)
+                raise cause
             is_copied = isinstance(form, ArrayForm) and None in form.extents and isinstance(value, Array)
             if is_copied and value is not value.storage.owner and value.storage in self.carried:
                 raise NeedsPython("each iteration would copy the array that it only takes a slice of")
@@ -391,8 +396,8 @@ class _LoopTracer:
         )
         waits = self.waits and (self.count is None or not interpreter.regions)
         if (stores or waits) and not interpreter.handover.is_short([op]):
-            cause = "others have to see this loop's stores" if stores else "this loop waits for a flag"
-            interpreter.handover.require_turns(self.site, NeedsPython(cause, "", op.source))
+            why = "others have to see this loop's stores" if stores else "this loop waits for a flag"
+            interpreter.handover.require_turns(self.site, NeedsPython(why, "", op.source))
 
     def _narrowed(self, value: Any, form: Form, last: Form) -> Value:
         """A value after a loop that ran, which is no longer of a kind that only its first value had."""

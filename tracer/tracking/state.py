@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 from varjit.graph import sizes
 from varjit.graph.core import Block, Parameter, Var
 from varjit.graph.sizes import Size, Symbol
-from varjit.tracer.errors import Unsupported
+from varjit.tracer.errors import NeedsHeap
 from varjit.tracer.objects import (
     UNBOUND,
     Choice,
@@ -25,6 +25,7 @@ from varjit.tracer.objects import (
     Mirror,
     Opaque,
     Partial,
+    Resident,
     StandIn,
     Value,
     WideInt,
@@ -78,12 +79,12 @@ class State:
                 if id(now) not in self._owners and [k for k in before if k in now] != [
                     k for k in now if k in before
                 ]:
-                    raise Unsupported("the order of a dict's keys changes in a loop or branch")
+                    raise NeedsHeap("the order of a dict's keys changes in a loop or branch")
                 keys = [k for k in {**before, **now} if now.get(k, UNBOUND) is not before.get(k, State)]
                 found.update((Place(id(now), key), now.get(key, UNBOUND)) for key in keys)
             elif isinstance(now, set):
                 if now != before:
-                    raise Unsupported("a set changes in a loop or branch", "use an array of flags")
+                    raise NeedsHeap("a set changes in a loop or branch", "use an array of flags")
             elif len(now) != len(before) or any(a is not b for a, b in zip(now, before)):
                 found[Place(id(now), None)] = now.copy()
         return found
@@ -171,6 +172,8 @@ class State:
         match value:
             case Mirror() | Instance():
                 return value.path is not None
+            case Resident():
+                return all(map(self.is_old_var, value.vars))
             case Opaque():
                 return self.is_old_var(value.var)
             case WideInt():

@@ -1,0 +1,25 @@
+"""How lists, tables and text lie in a call's heap, which the tracer and the runtime both rely on.
+
+An item is a row of 8-byte words. A list is a header that points to its items. A table, which serves dicts
+and sets, is a list of entries in order of insertion, each a hash and then a key and a value, with an index
+over them. Text is an address and a length, over bytes or ASCII.
+
+A *recipe* says how two items compare, as one int with a byte for each field in turn: four times its word's
+position, plus its kind. The runtime orders, hashes and searches by recipes, so that using a heap or a dict
+adds one call to a graph.
+"""
+
+DATA, LENGTH, START, STOP = range(4)
+"""The words of a list's header. The items begin at `DATA`, in the block from `START` to `STOP`."""
+LIST_WORDS = LIMIT = 4
+"""A bounded deque has its greatest length after those."""
+COUNT, VERSION, INDEX, MASK, PROBE = range(LIST_WORDS, LIST_WORDS + 5)
+"""Those of a table's. A removed entry stays, with the hash 0, so `COUNT` may be less than `LENGTH`. The key
+to look for is put at `PROBE`."""
+
+INTEGER, FLOAT, TEXT = 1, 2, 3
+MOST_FIELDS, MOST_WORDS, MOST_KEY_WORDS = 7, 48, 23
+"""In a recipe, in an item and in a key."""
+TABLE_WORDS = PROBE + MOST_KEY_WORDS
+TEXT_LENGTH = -2
+"""Where the length of text that the runtime has just made lies, in words from its start."""

@@ -1,0 +1,79 @@
+"""Text as an address and a length, in one of Python's own objects or in a call's heap."""
+
+from __future__ import annotations
+
+from varjit.graph.heap import DATA, LENGTH
+from varjit.runtime.native import heap, libc
+from varjit.runtime.native.language import WORD, Pointer, at, load_byte, store_byte
+
+USED, ROOM, HEADER = 0, 1, 2 * WORD
+"""A block of text begins with the bytes in use and those that it has."""
+SHORT = 16
+
+
+def varjit_compare_text(first: Pointer, length: int, second: Pointer, other: int) -> int:
+    """Negative, zero or positive."""
+    shared = min(length, other)
+    for k in range(min(shared, SHORT)):
+        if load_byte(first + k) != load_byte(second + k):
+            return load_byte(first + k) - load_byte(second + k)
+    difference = libc.memcmp(first, second, shared) if shared > SHORT else 0
+    return difference if difference else length - other
+
+
+def varjit_find_text(text: Pointer, length: int, part: Pointer, size: int) -> int:
+    """Where a part first occurs, or -1."""
+    if length > SHORT:
+        found = libc.memmem(text, length, part, size)
+        return found - text if found else -1
+    for k in range(length - size + 1):
+        if not varjit_compare_text(text + k, size, part, size):
+            return k
+    return -1
+
+
+def new_text(frame: Pointer, length: int, room: int) -> Pointer:
+    block = heap.varjit_new(frame, HEADER + room + 1)
+    if block:
+        block[USED], block[ROOM] = length, room
+    return block + HEADER if block else 0
+
+
+def varjit_concatenate(frame: Pointer, first: Pointer, length: int, second: Pointer, other: int) -> Pointer:
+    """Text that ends its block grows in place, so that `text += more` takes linear time in all."""
+    block: Pointer = heap.varjit_block_at(frame, first) if length > SHORT else 0
+    if block and block + HEADER + block[USED] == first + length and block[USED] + other <= block[ROOM]:
+        block[USED] += other
+        made = first
+    else:
+        made = new_text(frame, length + other, length + other + length * (length > SHORT))
+        if made:
+            libc.memcpy(made, first, length)
+    if made:
+        libc.memcpy(made + length, second, other)
+    return made
+
+
+def varjit_stepped_text(frame: Pointer, first: Pointer, step: int, length: int) -> Pointer:
+    made = new_text(frame, length, length)
+    for k in range(length if made else 0):
+        store_byte(made + k, load_byte(first + k * step))
+    return made
+
+
+def varjit_join(frame: Pointer, items: Pointer, separator: Pointer, size: int) -> Pointer:
+    """Of a list of texts. The result's length is in the header before it."""
+    length = size * max(items[LENGTH] - 1, 0)
+    for k in range(items[LENGTH]):
+        length += items[DATA][2 * k + 1]
+    made = place = new_text(frame, length, length)
+    for k in range(items[LENGTH] if made else 0):
+        item = at(items[DATA], 2 * k)
+        if k and size:
+            place = libc.memcpy(place, separator, size) + size
+        if item[1] == 1:
+            store_byte(place, load_byte(item[0]))
+        else:
+            libc.memcpy(place, item[0], item[1])
+        place += item[1]
+    return made

@@ -1,0 +1,13 @@
+"""Lists, deques, dicts, sets and text that lie in the program's own memory, as `graph.heap` lays them out.
+
+A trace first keeps its containers as Python's own, which costs nothing at run time and lets loops over them
+become vectors. It starts again with the heap when the data turns out to decide a length, a position or a key.
+
+    kinds           what the containers from one place hold, which only widens, over all attempts
+    references      the stand-in for a container, and how items go in and out
+    members         the table of methods
+    lists, tables, texts      the methods that touch memory
+    written_out     those that are made of others, in Python that is traced
+    functions       constructors, `sorted`, `heapq` and `bisect`
+    reading         Python's objects for what a call leaves there
+"""

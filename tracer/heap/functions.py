@@ -1,0 +1,229 @@
+"""Decides which containers go in the heap, and which calls of Python's functions act there."""
+
+from __future__ import annotations
+
+import bisect
+import heapq
+import types
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+from typing import Any
+
+from varjit.graph.heap import LIMIT
+from varjit.tracer import library
+from varjit.tracer.attempts import Decision
+from varjit.tracer.errors import NeedsHeap, NeedsPython, Unsupported
+from varjit.tracer.heap import lists, references, tables, texts, written_out
+from varjit.tracer.heap.kinds import ItemJoiner, Kind
+from varjit.tracer.heap.members import as_word
+from varjit.tracer.heap.references import Reference
+from varjit.tracer.heap.texts import Text
+from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.numpy_rules.conversion import apply
+from varjit.tracer.objects import Generator, Mirror, Opaque, Resident, is_concrete, parts
+from varjit.tracer.outside.history import key_of
+from varjit.tracer.regions.forms import ChoiceForm
+from varjit.tracer.regions.loops import SHORT_LOOP
+from varjit.tracer.values import Scalar
+
+_FACTORIES = (int, float, bool, str, list, dict, set, deque, Counter)
+_LARGEST_TABLE = 256
+_ON_LISTS = {
+    getattr(module, name): getattr(written_out, name)
+    for module, names in (
+        (heapq, "heappush heappop heappushpop heapreplace heapify"),
+        (bisect, "insort_left insort_right"),
+    )
+    for name in names.split()
+}
+_SEARCHES = {
+    bisect.bisect_left: written_out.bisect_left,
+    bisect.bisect_right: written_out.bisect_right,
+    heapq.nsmallest: written_out.nsmallest,
+    heapq.nlargest: written_out.nlargest,
+}
+
+
+def can_hold(interpreter: Interpreter, values: Sequence[Any], are_alike: bool = False) -> bool:
+    joiner = ItemJoiner(interpreter)
+    try:
+        forms = [joiner.describe(value) for value in values]
+        return not (are_alike and isinstance(joiner.join_all(forms), ChoiceForm))
+    except Unsupported:
+        return False
+
+
+def display(interpreter: Interpreter, kind: type, items: list[Any]) -> Reference | None:
+    """`[a, b]`, `{a, b}` or, of pairs, `{a: b}`. A dict whose values differ in type stays a record."""
+    columns = list(zip(*items)) if kind is dict else [items]
+    if not interpreter.memory.is_on or not all(can_hold(interpreter, each, kind is dict) for each in columns):
+        return None
+    if (made := references.new(interpreter, kind)) is not None:
+        for item in items:
+            add(interpreter, made, item)
+    return made
+
+
+def add(interpreter: Interpreter, made: Reference, item: Any) -> bool:
+    """As a comprehension does."""
+    if made.type is dict:
+        tables.set_item(interpreter, made, *item)
+    else:
+        made.member("add" if made.type is set else "append")(interpreter, made, item)
+    return True
+
+
+def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The value of a call that acts in the heap, or else `NotImplemented`."""
+    own = function.__self__ if isinstance(function, types.BuiltinMethodType) else None
+    if isinstance(own, (str, bytes)) and type(own) in (str, bytes):
+        return _method(interpreter, getattr(type(own), library.name_of(function)), own, args, kwargs)
+    if type(function) is types.MethodDescriptorType and args:
+        return _method(interpreter, function, interpreter.settle(args[0]), args[1:], kwargs)
+    is_listed = isinstance(function, (type, types.BuiltinFunctionType, types.FunctionType))
+    if not is_listed or (rule := _RULES.get(function)) is None:
+        return NotImplemented
+    args = tuple(map(interpreter.settle, args))
+    return rule(interpreter, function, args, kwargs)
+
+
+def _method(
+    interpreter: Interpreter, method: Any, own: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    if type(own) in (str, bytes) and args:
+        is_joining = method.__name__ == "join" and isinstance(args[0], Generator) and interpreter.memory.is_on
+        if is_joining or any(isinstance(each, Resident) for each in args):
+            own = texts.as_text(interpreter, own)
+    if not isinstance(own, Resident):
+        return NotImplemented
+    if method is not getattr(own.type, name := library.name_of(method), None):
+        raise NeedsPython(f"the {name} of another class is called on a {own.type.__name__}")
+    return interpreter.call(own.member(name), (own, *args), kwargs)
+
+
+def _holds_objects(interpreter: Interpreter, source: Any) -> bool:
+    """Whether it is plain from an iterable that the heap could not hold its items."""
+    if isinstance(source, (Mirror, tuple, list, dict)):
+        opened = interpreter.outside.open(source)
+        return not can_hold(interpreter, parts(opened))
+    return isinstance(source, Opaque) or getattr(source, "ndim", 1) != 1
+
+
+def _construct(interpreter: Interpreter, kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    option, limit = None, None
+    if kind not in (list, dict, set):
+        interpreter.memory.turn_on(NeedsHeap(f"the function makes a {kind.__name__}"))
+    if kind is defaultdict:
+        option, args = (*args, None)[0], args[1:]
+    elif kind is deque and len(args) + len(kwargs) <= 2:
+        args, limit, kwargs = args[:1], (*args[1:], kwargs.get("maxlen"))[0], kwargs.keys() - {"maxlen"}  # type: ignore[assignment]
+        option = limit is not None
+    is_plain = not kwargs and len(args) <= 1 and (kind is not defaultdict or _is_factory(option))
+    if not (interpreter.memory.is_on and is_plain) or (args and _holds_objects(interpreter, args[0])):
+        return NotImplemented
+    if (made := references.new(interpreter, kind, option)) is None:
+        return NotImplemented
+    if limit is not None:
+        word = as_word(interpreter, limit)
+        interpreter.context.check(apply("greater_equal", word, 0), ValueError, "maxlen must be non-negative")
+        interpreter.memory.store(made.handle, LIMIT, word)
+    if args:
+        interpreter.call(made.member("extend" if kind in (list, deque) else "update"), [made, *args])
+    return made
+
+
+def _is_factory(factory: Any) -> bool:
+    """Whether Python can be given it with the defaultdict."""
+    return factory is None or isinstance(factory, types.FunctionType) or any(factory is f for f in _FACTORIES)
+
+
+def _sorted(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    is_known = is_concrete(args)
+    if not interpreter.memory.is_on or len(args) != 1 or is_known or _holds_objects(interpreter, args[0]):
+        return NotImplemented
+    made = references.new(interpreter, list)
+    return (
+        NotImplemented if made is None else interpreter.call(written_out.sorted_list, (made, *args), kwargs)
+    )
+
+
+def _on_list(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if args and type(args[0]) is list:
+        interpreter.memory.turn_on(NeedsHeap(f"the function calls {function.__name__}"))
+    is_ours = args and isinstance(args[0], Reference) and args[0].type is list
+    return interpreter.call(_ON_LISTS[function], args, kwargs) if is_ours else NotImplemented
+
+
+def _search(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    is_ours = any(isinstance(each, Resident) for each in args[:2])
+    return interpreter.call(_SEARCHES[function], args, kwargs) if is_ours else NotImplemented
+
+
+def _ord(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if len(args) != 1 or not isinstance(text := args[0], Text):
+        return NotImplemented
+    interpreter.context.check(apply("equal", text.length, 1), TypeError, "expected a character", rerun=True)
+    return texts.byte_at(interpreter, text, 0)
+
+
+def _chr(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if len(args) != 1 or not isinstance(args[0], Scalar) or not interpreter.memory.is_on:
+        return NotImplemented
+    code = as_word(interpreter, args[0])
+    is_ascii = apply("equal", apply("right_shift", code, 7), 0)
+    interpreter.context.check(is_ascii, ValueError, "a character is not ASCII", rerun=True)
+    return texts.character(interpreter, code)
+
+
+_RULES = {
+    **dict.fromkeys((list, dict, set, deque, defaultdict, Counter), _construct),
+    **dict.fromkeys(_ON_LISTS, _on_list),
+    **dict.fromkeys(_SEARCHES, _search),
+    sorted: _sorted,
+    ord: _ord,
+    chr: _chr,
+}
+
+
+def as_data(interpreter: Interpreter, value: Any, is_iterated: bool = False) -> Any:
+    """Text that a loop goes through. If it comes from outside, the trace starts again for any text there."""
+    if not (texts.is_text(value) and interpreter.memory.is_allowed):
+        return value
+    path, has_changed = interpreter.outside.texts.get(id(value), (None, False))
+    if is_iterated and len(value) <= SHORT_LOOP and not has_changed:
+        return value
+    cause = NeedsHeap("a loop goes through text")
+    if path is not None:
+        interpreter.attempts.note(Decision.USE_HEAP, None, cause)
+        interpreter.attempts.retry(Decision.READ_AS_TEXT, key_of(path), cause)
+    interpreter.memory.turn_on(cause)
+    return texts.as_text(interpreter, value)
+
+
+def as_table(interpreter: Interpreter, constant: Any) -> Any:
+    """A dict or set of constants as a table, made when the program begins, in which data can be a key."""
+    memory, contents = interpreter.memory, interpreter.outside.open(constant)
+    is_mapping = isinstance(contents, dict)
+    items = list(contents.items() if is_mapping else contents)
+    is_plain = getattr(constant, "type", type(constant)) in (dict, set, frozenset)
+    if not (memory.is_allowed and is_plain and 0 < len(items) <= _LARGEST_TABLE and is_concrete(items)):
+        return constant
+    if not can_hold(interpreter, items):
+        return constant
+    if (site := (as_table, is_mapping, repr(items))) not in memory.tables:
+        kind = interpreter.attempts.kinds.setdefault(site, Kind(dict if is_mapping else set, None, []))
+        with interpreter.context.builder.apart(interpreter.outside.preamble):
+            memory.tables[site] = made = references.empty(interpreter, kind)
+            for item in items:
+                add(interpreter, made, item)
+    return memory.tables[site]
+
+
+def with_runs(interpreter: Interpreter, value: Any) -> Any:
+    """An argument of one of NumPy's functions, with the items of each list in the heap in buffers."""
+    if isinstance(value, Reference) and value.type in (list, deque):
+        return lists.as_run(interpreter, value)
+    if type(value) in (tuple, list):
+        items = [with_runs(interpreter, item) for item in value]
+        return value if all(new is old for new, old in zip(items, value)) else type(value)(items)
+    return value

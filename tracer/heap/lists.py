@@ -1,0 +1,304 @@
+"""The operations on lists and deques that touch memory. Both have room at either end."""
+
+from __future__ import annotations
+
+import functools
+from collections import deque
+from typing import Any
+
+from varjit.graph import heap, ops
+from varjit.graph.core import Var
+from varjit.graph.heap import DATA, LENGTH, LIMIT
+from varjit.graph.sizes import Size
+from varjit.tracer.errors import NeedsPython, Raises
+from varjit.tracer.heap import references
+from varjit.tracer.heap.kinds import Trait, recipe
+from varjit.tracer.heap.members import Operation, as_length, as_word, clamped, method, position_of, span_of
+from varjit.tracer.heap.references import (
+    ITEM,
+    Reference,
+    address_of,
+    note_resize,
+    put,
+    rely_on_layout,
+    value_at,
+    words_of,
+)
+from varjit.tracer.heap.texts import Text, TextForm, as_text
+from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.numpy_rules.conversion import apply
+from varjit.tracer.objects import Indexed, Run
+from varjit.tracer.regions.forms import Same
+from varjit.tracer.regions.joins import ANYTHING
+from varjit.tracer.regions.list_forms import row_map
+from varjit.tracer.values import Storage, from_size, scalar
+
+_with_key = functools.partial(Operation, settles=2)
+
+
+def _length(interpreter: Interpreter, items: Reference, is_alone: bool = False) -> Var:
+    """For an operation that goes on to use the items."""
+    length = interpreter.memory.load(items.handle, LENGTH)
+    rely_on_layout(interpreter, items, is_alone=is_alone)
+    return length
+
+
+def _call(interpreter: Interpreter, name: str, items: Reference, *words: Any, changes: bool = True) -> Any:
+    allocates, handle = not name.startswith(("sift", "has")), items.handle
+    result = interpreter.memory.call(
+        name, handle, items.widths[ITEM], *words, allocates=allocates, changes=handle if changes else None
+    )
+    rely_on_layout(interpreter, items)
+    return result
+
+
+def _splice(interpreter: Interpreter, items: Reference, position: Any, removed: Any, added: int) -> Var:
+    note_resize(items)
+    return _call(interpreter, "splice", items, position, removed, added)
+
+
+def _item(interpreter: Interpreter, items: Reference, position: Var) -> Any:
+    return value_at(interpreter, items, address_of(interpreter, items, position, items.widths[ITEM]))
+
+
+def _position(interpreter: Interpreter, items: Reference, index: Any, role: str = "") -> Var:
+    message = "deque index out of range" if items.type is deque else f"list {role}index out of range"
+    return position_of(as_word(interpreter, index), _length(interpreter, items), message)
+
+
+def _span(interpreter: Interpreter, items: Reference, key: slice) -> tuple[Var, int, Var]:
+    if items.type is deque:
+        raise Raises(TypeError("a deque has no slices"))
+    return span_of(interpreter, key, _length(interpreter, items))
+
+
+@method("__len__", list, deque)
+@Operation
+def _count(interpreter: Interpreter, items: Reference, /) -> Any:
+    return from_size(as_length(interpreter.memory.load(items.handle, LENGTH)))
+
+
+@method("__iter__", list, deque)
+@Operation
+def _iterate(interpreter: Interpreter, items: Reference, /) -> Indexed:
+    index = interpreter.context.index
+
+    def has(position: Size) -> Any:
+        return scalar(apply("less", index(position), interpreter.memory.load(items.handle, LENGTH)), bool)
+
+    length = as_length(_length(interpreter, items, is_alone=True))
+    return Indexed(
+        list,
+        length,
+        lambda k: _item(interpreter, items, index(k)),
+        (items,),
+        has=has if items.type is list else None,
+    )
+
+
+@method("__getitem__", list, deque)
+@_with_key
+def _get(interpreter: Interpreter, items: Reference, key: Any, /) -> Any:
+    if not isinstance(key, slice):
+        return _item(interpreter, items, _position(interpreter, items, key))
+    handle = _call(interpreter, "slice", items, *_span(interpreter, items, key), changes=False)
+    return Reference(list, handle, items.kind)
+
+
+@method("__setitem__", list, deque)
+@_with_key
+def _set(interpreter: Interpreter, items: Reference, key: Any, value: Any, /) -> None:
+    if isinstance(key, slice):
+        return interpreter.using([value], lambda source: _set_slice(interpreter, items, key, source))
+    words = words_of(interpreter, items, value)
+    position = _position(interpreter, items, key, "assignment ")
+    return put(interpreter, items, address_of(interpreter, items, position, len(words)), words)
+
+
+def _set_slice(interpreter: Interpreter, items: Reference, key: slice, source: Any) -> None:
+    if not is_alike(interpreter, items, source):
+        source, given = references.empty(interpreter, items.kind), source
+        interpreter.call(source.member("extend"), [source, given])
+    first, step, count = _span(interpreter, items, key)
+    if step != 1:
+        raise NeedsPython("a slice with a step is assigned to")
+    note_resize(items)
+    _call(interpreter, "replace", items, first, count, source.handle, 1)
+
+
+@_with_key
+def is_alike(interpreter: Interpreter, items: Reference, other: Any, /) -> bool:
+    """Whether one's items can be copied to the other as they lie."""
+    return isinstance(other, Reference) and other.kind.root is items.kind.root and items.type is list
+
+
+@method("__delitem__", list, deque)
+@_with_key
+def _delete(interpreter: Interpreter, items: Reference, key: Any, /) -> None:
+    if isinstance(key, slice):
+        first, step, count = _span(interpreter, items, key)
+        if step != 1:
+            raise NeedsPython("a slice with a step is deleted")
+        _splice(interpreter, items, first, count, 0)
+    else:
+        _splice(interpreter, items, _position(interpreter, items, key, "assignment "), 1, 0)
+
+
+@method("append", list, deque)
+@Operation
+def append(interpreter: Interpreter, items: Reference, value: Any, /) -> None:
+    words = words_of(interpreter, items, value)
+    note_resize(items)
+    put(interpreter, items, _call(interpreter, "push", items), words)
+    if items.kind.option:
+        _splice(interpreter, items, 0, _excess(interpreter, items), 0)
+
+
+@method("appendleft", deque)
+@Operation
+def _append_left(interpreter: Interpreter, items: Reference, value: Any, /) -> None:
+    words = words_of(interpreter, items, value)
+    put(interpreter, items, _splice(interpreter, items, 0, 0, 1), words)
+    if items.kind.option:
+        length = apply("subtract", _length(interpreter, items), _excess(interpreter, items))
+        interpreter.memory.store(items.handle, LENGTH, length)
+
+
+def _excess(interpreter: Interpreter, items: Reference) -> Var:
+    length, limit = (interpreter.memory.load(items.handle, word) for word in (LENGTH, LIMIT))
+    return apply("maximum", apply("subtract", length, limit), 0)
+
+
+@method("insert", list)
+@_with_key
+def _insert(interpreter: Interpreter, items: Reference, index: Any, value: Any, /) -> None:
+    words = words_of(interpreter, items, value)
+    position = clamped(interpreter, index, _length(interpreter, items))
+    put(interpreter, items, _splice(interpreter, items, position, 0, 1), words)
+
+
+def _take_end(interpreter: Interpreter, items: Reference, is_first: bool) -> Any:
+    memory, length = interpreter.memory, _length(interpreter, items)
+    message = "pop from an empty deque" if items.type is deque else "pop from empty list"
+    interpreter.context.check(apply("greater", length, 0), IndexError, message)
+    left = apply("subtract", length, 1)
+    value = _item(interpreter, items, interpreter.context.index(0) if is_first else left)
+    note_resize(items)
+    memory.store(items.handle, LENGTH, left, items.handle)
+    if is_first:
+        memory.store(
+            items.handle, DATA, apply("add", memory.load(items.handle, DATA), 8 * items.widths[ITEM])
+        )
+    return value
+
+
+method("pop", deque)(Operation(lambda interpreter, items: _take_end(interpreter, items, False)))
+method("popleft", deque)(Operation(lambda interpreter, items: _take_end(interpreter, items, True)))
+
+
+@method("pop", list)
+@_with_key
+def _pop(interpreter: Interpreter, items: Reference, index: Any = -1, /) -> Any:
+    if type(index) is int and index in (0, -1):
+        return _take_end(interpreter, items, index == 0)
+    word, length = as_word(interpreter, index), _length(interpreter, items)
+    interpreter.context.check(apply("greater", length, 0), IndexError, "pop from empty list")
+    position = position_of(word, length, "pop index out of range")
+    value = _item(interpreter, items, position)
+    _splice(interpreter, items, position, 1, 0)
+    return value
+
+
+@method("clear", list, deque)
+@Operation
+def _clear(interpreter: Interpreter, items: Reference, /) -> None:
+    note_resize(items)
+    interpreter.memory.store(items.handle, LENGTH, 0, items.handle)
+
+
+@method("__mul__ __rmul__", list)
+@_with_key
+def _repeat(interpreter: Interpreter, items: Reference, count: Any, /) -> Reference:
+    times, made = apply("maximum", as_word(interpreter, count), 0), references.empty(interpreter, items.kind)
+    _call(interpreter, "replace", made, 0, 0, items.handle, times)
+    return made
+
+
+def _order(items: Reference) -> int:
+    form = items.kind.root.layout[ITEM]
+    if form != ANYTHING and isinstance(form, Same):
+        raise NeedsPython("objects are compared")
+    return recipe(form)
+
+
+@_with_key
+def sort_by(interpreter: Interpreter, items: Reference, keys: Any, is_reversed: Any, /) -> None:
+    if not isinstance(keys, Reference):
+        raise NeedsPython("a list is sorted by objects")
+    has_nan = _call(interpreter, "has_nan", keys, _order(keys), changes=False)
+    interpreter.context.check(apply("equal", has_nan, 0), ValueError, "a NaN is sorted", rerun=True)
+    is_whole = apply("equal", _length(interpreter, items), _length(interpreter, keys))
+    interpreter.context.check(is_whole, ValueError, "list modified during sort")
+    sign = apply("subtract", 1, apply("multiply", as_word(interpreter, interpreter.truth(is_reversed)), 2))
+    _call(interpreter, "sort_by", items, keys.handle, keys.widths[ITEM], _order(keys), sign)
+
+
+@Operation
+def as_heap(interpreter: Interpreter, items: Reference, /) -> None:
+    items.kind.root.traits.add(Trait.IS_ORDERED)
+
+
+@Operation
+def move_last(interpreter: Interpreter, items: Reference, /) -> None:
+    """Have the last item of a list that is not empty take the place of the first."""
+    memory, width = interpreter.memory, items.widths[ITEM]
+    left = apply("subtract", _length(interpreter, items), 1)
+    last = address_of(interpreter, items, left, width)
+    put(interpreter, items, memory.load(items.handle, DATA), [memory.load(last, k) for k in range(width)])
+    note_resize(items)
+    memory.store(items.handle, LENGTH, left, items.handle)
+
+
+@Operation
+def sift_down(interpreter: Interpreter, items: Reference, /) -> None:
+    """Move the last item to its place in a heap."""
+    _call(
+        interpreter, "sift_down", items, _order(items), 0, apply("subtract", _length(interpreter, items), 1)
+    )
+
+
+@Operation
+def sift_up(interpreter: Interpreter, items: Reference, top: Any, /) -> None:
+    _call(interpreter, "sift_up", items, _order(items), as_word(interpreter, top))
+
+
+@_with_key
+def joined(interpreter: Interpreter, separator: Any, items: Reference, /) -> Text:
+    separator = as_text(interpreter, separator)
+    if not isinstance(items, Reference) or items.kind.root.layout[ITEM] not in (
+        TextForm(separator.type),
+        ANYTHING,
+    ):
+        raise NeedsPython("what is joined is not all plain text")
+    made = interpreter.memory.call("join", items.handle, *separator.vars, allocates=True)
+    rely_on_layout(interpreter, items)
+    return Text(separator.type, made, interpreter.memory.load(made, heap.TEXT_LENGTH))
+
+
+def as_run(interpreter: Interpreter, items: Reference) -> list[Any]:
+    """The items as they are now, in buffers, from which NumPy's functions can make an array."""
+    builder, length = interpreter.context.builder, as_length(_length(interpreter, items))
+    form, width = items.kind.root.layout[ITEM], items.widths[ITEM]
+    if form == ANYTHING:
+        return []
+    if any(slot.is_address for slot in form.slots()):
+        raise NeedsPython("NumPy is given a list of lists or of text")
+
+    def copy(position: Size, *buffers: Var) -> list[Var]:
+        address = address_of(interpreter, items, interpreter.context.index(position), width)
+        pairs = zip(buffers, references.vars_at(interpreter, form, address))
+        return [builder.apply(ops.Update(row_map(buffer, position)), buffer, var) for buffer, var in pairs]
+
+    blank = [builder.apply(ops.Empty(slot.dtype, (length,))) for slot in form.slots()]
+    buffers = [Storage(var) for var in builder.loop("i", length, blank, copy)]
+    return [Run(form, buffers, length, items.kind.root.sites[0])]

@@ -1,0 +1,191 @@
+"""A container in the heap is its header's address. Its items are packed into words by its kind's layout."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from varjit.graph import heap, ops
+from varjit.graph.core import INDEX, Var
+from varjit.tracer.attempts import Decision, Restart
+from varjit.tracer.context import current
+from varjit.tracer.errors import Raises, Unsupported
+from varjit.tracer.heap import members
+from varjit.tracer.heap.kinds import ItemJoiner, Kind, NotAnItem, Trait
+from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.numpy_rules.conversion import FLOAT, apply
+from varjit.tracer.objects import Resident
+from varjit.tracer.regions.forms import Form, Merge, Packing, Slot, Unpacking
+from varjit.tracer.regions.joins import ANYTHING
+
+KEY, ITEM = range(2)
+"""The two sides of a kind's layout."""
+_STATIC = (list, dict, set)
+
+
+@dataclass(eq=False)
+class Reference(Resident):
+    """`type` is the kind's, or that of a view of a dict."""
+
+    type: type
+    handle: Var
+    kind: Kind
+
+    @property
+    def vars(self) -> tuple[Var, ...]:
+        return (self.handle,)
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return tuple(len(form.slots()) for form in self.kind.root.layout)
+
+    def form(self) -> Form:
+        return ReferenceForm(self.type, self.kind)
+
+    def member(self, name: str) -> Any:
+        return members.find(self.type, name)
+
+    def outline(self) -> Hashable:
+        return self.kind.root.resizes
+
+
+@dataclass(frozen=True, eq=False)
+class ReferenceForm(Form):
+    type: type
+    kind: Kind
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ReferenceForm) and (self.type, self.kind.root) == (
+            other.type,
+            other.kind.root,
+        )
+
+    def slots(self) -> list[Slot]:
+        return [Slot(INDEX, is_address=True)]
+
+    def pack(self, value: Reference, packing: Packing) -> None:
+        packing.vars.append(value.handle)
+
+    def unpack(self, unpacking: Unpacking) -> Any:
+        return Reference(self.type, unpacking.take(), self.kind)
+
+    def including(self, other: Form, joiner: Merge) -> Form | None:
+        if not isinstance(other, ReferenceForm) or self._variety() != other._variety():
+            return None
+        self.kind.merge(other.kind, ItemJoiner(joiner.interpreter))
+        return self
+
+    def _variety(self) -> tuple[Any, ...]:
+        return self.type, self.kind.type, self.kind.option
+
+
+def new(interpreter: Interpreter, kind: type, option: Any = None) -> Reference | None:
+    """An empty container, or None if the one from this place has to be Python's own."""
+    site = (interpreter.memory.place, interpreter.context.source, interpreter.site, kind, option)
+    if not interpreter.memory.is_on or interpreter.attempts.cause(Decision.UNROLL, site):
+        return None
+    return empty(interpreter, interpreter.attempts.kinds.setdefault(site, Kind(kind, option, [site])))
+
+
+def empty(interpreter: Interpreter, kind: Kind) -> Reference:
+    words = heap.TABLE_WORDS if issubclass(kind.type, (dict, set)) else heap.LIST_WORDS + bool(kind.option)
+    return Reference(kind.type, interpreter.memory.call("new_list", words, allocates=True), kind)
+
+
+def keep_static(interpreter: Interpreter, container: Reference, cause: Unsupported) -> NoReturn:
+    """Start again with these containers as Python's own, whose items are known one by one."""
+    attempts, kind = interpreter.attempts, container.kind.root
+    sites = [site for site in kind.sites if not attempts.cause(Decision.UNROLL, site)]
+    if kind.type not in _STATIC or not sites:
+        raise cause
+    for site in sites:
+        attempts.note(Decision.UNROLL, site, cause)
+    raise Restart
+
+
+def rely_on_layout(
+    interpreter: Interpreter, container: Reference, *sides: int, is_alone: bool = False
+) -> None:
+    """The latest op needs the layout as it is now. If `is_alone`, the kind may merge with no other either."""
+    kind = container.kind
+
+    def state() -> list[Any]:
+        return [kind.root.layout[side] for side in sides or (KEY, ITEM)] + [len(kind.root.sites) * is_alone]
+
+    interpreter.memory.rely_on(functools.partial(lambda before: state() == before, state()))
+
+
+def words_of(interpreter: Interpreter, container: Reference, value: Any, side: int = ITEM) -> list[Var]:
+    """A key or item as words, for which the kind is widened."""
+    joiner, kind, value = ItemJoiner(interpreter), container.kind, interpreter.settle(value)
+    try:
+        given = joiner.describe(value)
+        kind.widen(joiner, *((given, ANYTHING) if side == KEY else (ANYTHING, given)))
+    except NotAnItem as cause:
+        keep_static(interpreter, container, cause)
+    packing, form = Packing(joiner), kind.root.layout[side]
+    packing.add(form, value)
+    found = packing.filled(form.slots())
+    if len(found) > (heap.MOST_KEY_WORDS if side == KEY else heap.MOST_WORDS):
+        keep_static(interpreter, container, NotAnItem("a container holds very long tuples"))
+    floats = [var for var in found if var.dtype.kind == "f" and (var.value is None or np.isnan(var.value))]
+    if side == KEY or Trait.IS_ORDERED in kind.root.traits:
+        require_no_nan(floats)
+    elif floats:
+        interpreter.memory.load(container.handle, heap.LENGTH)
+        interpreter.memory.rely_on(lambda: Trait.IS_ORDERED not in kind.root.traits)
+    return [_as_word(var) for var in found]
+
+
+def require_no_nan(floats: Sequence[Var]) -> None:
+    """How Python compares or finds a NaN depends on which object it is."""
+    for var in floats:
+        current().check(apply("equal", var, var), ValueError, "a NaN is compared", rerun=True)
+
+
+def _as_word(var: Var) -> Var:
+    builder = current().builder
+    if var.dtype.kind == "f":
+        return builder.apply(ops.Bitcast(INDEX), builder.cast(var, FLOAT))
+    return builder.cast(var, INDEX)
+
+
+def put(
+    interpreter: Interpreter, container: Reference, address: Var, words: Sequence[Var], first: int = 0
+) -> None:
+    for position, word in enumerate(words, first):
+        interpreter.memory.store(address, position, word, container.handle)
+
+
+def vars_at(interpreter: Interpreter, form: Form, address: Var, first: int = 0) -> list[Var]:
+    builder, found = interpreter.context.builder, []
+    for position, slot in enumerate(form.slots(), first):
+        word = interpreter.memory.load(address, position)
+        found.append(
+            builder.cast(
+                builder.apply(ops.Bitcast(FLOAT), word) if slot.dtype.kind == "f" else word, slot.dtype
+            )
+        )
+    return found
+
+
+def value_at(
+    interpreter: Interpreter, container: Reference, address: Var, first: int = 0, side: int = ITEM
+) -> Any:
+    form = container.kind.root.layout[side]
+    if form == ANYTHING:  # Nothing is ever stored, as far as the trace has seen.
+        raise Raises(LookupError("the container is empty"))
+    return form.unpack(Unpacking(interpreter, vars_at(interpreter, form, address, first), interpreter.site))
+
+
+def address_of(interpreter: Interpreter, container: Reference, position: Var, width: int) -> Var:
+    data = interpreter.memory.load(container.handle, heap.DATA)
+    return apply("add", data, apply("multiply", position, 8 * width))
+
+
+def note_resize(container: Reference) -> None:
+    container.kind.root.resizes += 1

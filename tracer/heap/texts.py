@@ -1,0 +1,217 @@
+"""`bytes` and ASCII `str` as an address and a length, so that a slice copies nothing."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from varjit.graph import ops
+from varjit.graph.boundary import Path, Root
+from varjit.graph.builder import Builder
+from varjit.graph.core import INDEX, Var
+from varjit.tracer.errors import NeedsPython
+from varjit.tracer.heap import members
+from varjit.tracer.heap.members import Operation, as_length, as_word, method, position_of, span_of
+from varjit.tracer.interpreter import Interpreter
+from varjit.tracer.numpy_rules.conversion import apply, is_python_number, is_scalar
+from varjit.tracer.objects import Indexed, Resident
+from varjit.tracer.regions.forms import Form, Merge, Packing, Same, Slot, Unpacking
+from varjit.tracer.values import from_size, scalar
+
+_HEADERS: dict[type, int] = {kind: sys.getsizeof(kind()) - 1 for kind in (str, bytes)}
+"""The bytes before an object's text, which a zero ends."""
+_LENGTH = object.__basicsize__ // 8
+_STATE, _IS_ASCII = _LENGTH + 2, 0x60
+"""The word of a `str` after its length and hash, and the bits for "compact" and "ASCII" there."""
+_CHARACTERS = "".join(map(chr, range(128)))
+_SHORT = 4
+"""A constant up to this long is compared byte by byte."""
+_ORDERS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"}
+
+
+def is_text(value: Any) -> bool:
+    return type(value) is bytes or (type(value) is str and value.isascii())
+
+
+@dataclass(eq=False)
+class Text(Resident):
+    type: type
+    address: Var
+    length: Var
+    path: Path | None = None
+
+    @property
+    def vars(self) -> tuple[Var, ...]:
+        return self.address, self.length
+
+    def form(self) -> Form:
+        return TextForm(self.type)
+
+    def member(self, name: str) -> Any:
+        return members.find(self.type, name)
+
+
+@dataclass(frozen=True)
+class TextForm(Form):
+    type: type
+
+    def slots(self) -> list[Slot]:
+        return [Slot(INDEX, is_address=True), Slot(INDEX)]
+
+    def pack(self, value: Any, packing: Packing) -> None:
+        packing.vars += as_text(packing.joiner.interpreter, value).vars
+
+    def unpack(self, unpacking: Unpacking) -> Any:
+        return Text(self.type, unpacking.take(), unpacking.take())
+
+    def including(self, other: Form, joiner: Merge) -> Form | None:
+        is_constant = isinstance(other, Same) and type(other.value) is self.type and is_text(other.value)
+        return self if other == self or is_constant else None
+
+
+def _contents(interpreter: Interpreter, path: Path, kind: type) -> tuple[Var, Var]:
+    header = interpreter.memory.call("address", interpreter.outside.object_input(path))
+    return header, apply("add", header, _HEADERS[kind])
+
+
+def from_outside(interpreter: Interpreter, path: Path, kind: type) -> Text:
+    """Any text at a path. The call goes to Python, before it has done anything, if that is not ASCII."""
+    memory, builder = interpreter.memory, interpreter.context.builder
+    with builder.apart(interpreter.outside.preamble):
+        header, address = _contents(interpreter, path, kind)
+        if kind is str:
+            is_ascii = apply("equal", apply("bitwise_and", memory.load(header, _STATE), _IS_ASCII), _IS_ASCII)
+            Builder.emit(builder, ops.Check(ValueError, "the text is not ASCII", rerun=True), [is_ascii])
+        return Text(kind, address, memory.load(header, _LENGTH), path)
+
+
+def as_text(interpreter: Interpreter, value: Any) -> Text:
+    if isinstance(value, Text):
+        return value
+    if not is_text(value):
+        raise NeedsPython("text that is not ASCII runs in Python")
+    if type(value) is str and len(value) == 1:
+        return character(interpreter, interpreter.context.index(ord(value)))
+    address = _contents(interpreter, Root(value), type(value))[1]
+    return Text(type(value), address, interpreter.context.index(len(value)))
+
+
+def character(interpreter: Interpreter, code: Var) -> Text:
+    table = as_text(interpreter, _CHARACTERS)
+    return Text(str, apply("add", table.address, code), interpreter.context.index(1))
+
+
+def _is_like(text: Text, other: Any) -> bool:
+    return (other.type if isinstance(other, Text) else type(other)) is text.type
+
+
+def _like(interpreter: Interpreter, text: Text, other: Any) -> Text:
+    if not _is_like(text, other):
+        raise NeedsPython(f"a {text.type.__name__} is used with something else")
+    return as_text(interpreter, other)
+
+
+def byte_at(interpreter: Interpreter, text: Text, position: Var | int) -> Any:
+    builder, word = interpreter.context.builder, interpreter.memory.call("load_byte", text.address, position)
+    return scalar(builder.cast(builder.cast(word, np.dtype(np.uint8)), INDEX), int)  # Which tells its bounds.
+
+
+def _item(interpreter: Interpreter, text: Text, position: Var) -> Any:
+    if text.type is bytes:
+        return byte_at(interpreter, text, position)
+    return Text(str, apply("add", text.address, position), interpreter.context.index(1))
+
+
+@method("__len__", str, bytes)
+@Operation
+def _length(interpreter: Interpreter, text: Text, /) -> Any:
+    return from_size(as_length(text.length))
+
+
+@method("__getitem__", str, bytes)
+@functools.partial(Operation, settles=2)
+def subscript(interpreter: Interpreter, text: Text, key: Any, /) -> Any:
+    if not isinstance(key, slice):
+        message = f"{'string ' * (text.type is str)}index out of range"
+        return _item(interpreter, text, position_of(as_word(interpreter, key), text.length, message))
+    first, step, count = span_of(interpreter, key, text.length)
+    if step == 1:
+        return Text(text.type, apply("add", text.address, first), count)
+    made = interpreter.memory.call(
+        "stepped_text", apply("add", text.address, first), step, count, allocates=True
+    )
+    return Text(text.type, made, count)
+
+
+@method("__iter__", str, bytes)
+@Operation
+def _iterate(interpreter: Interpreter, text: Text, /) -> Indexed:
+    return Indexed(
+        list, as_length(text.length), lambda k: _item(interpreter, text, interpreter.context.index(k))
+    )
+
+
+def _difference(interpreter: Interpreter, text: Text, other: Any) -> Var:
+    return interpreter.memory.call("compare_text", *text.vars, *_like(interpreter, text, other).vars)
+
+
+def _is_equal(interpreter: Interpreter, text: Text, other: Any) -> Var:
+    if other is None or is_python_number(other):
+        return interpreter.context.builder.constant(False)
+    if isinstance(other, Text) and text.length.value == other.length.value == 1 and _is_like(text, other):
+        return apply("equal", *(byte_at(interpreter, each, 0).read() for each in (text, other)))
+    if not (_is_like(text, other) and is_text(other) and len(other) <= _SHORT):
+        return apply("equal", _difference(interpreter, text, other), 0)
+    holds = apply("equal", text.length, len(other))
+    for position, code in enumerate(other.encode() if text.type is str else other):
+        found = byte_at(interpreter, text, apply("minimum", text.length, position))
+        holds = apply("logical_and", holds, apply("equal", found.read(), code))
+    return holds
+
+
+def _compare(name: str, interpreter: Interpreter, text: Text, other: Any, /) -> Any:
+    if name in _ORDERS:
+        return scalar(apply(_ORDERS[name], _difference(interpreter, text, other), 0), bool)
+    holds = _is_equal(interpreter, text, other)
+    return scalar(holds if name == "eq" else apply("logical_not", holds), bool)
+
+
+def _comparison(name: str) -> Operation:
+    return Operation(lambda interpreter, text, other: _compare(name, interpreter, text, other), settles=2)
+
+
+for _name in ("eq", "ne", *_ORDERS):
+    method(f"__{_name}__", str, bytes)(_comparison(_name))
+
+
+@functools.partial(Operation, settles=2)
+def search(interpreter: Interpreter, text: Text, part: Any, /) -> Any:
+    """`text.find(part)`."""
+    if text.type is bytes and is_scalar(part):
+        raise NeedsPython("bytes are searched for a number")
+    found = interpreter.memory.call("find_text", *text.vars, *_like(interpreter, text, part).vars)
+    return from_size(as_length(apply("add", found, 1)) - 1)
+
+
+@method("__add__", str, bytes)
+@functools.partial(Operation, settles=2)
+def _add(interpreter: Interpreter, text: Text, other: Any, /) -> Text:
+    other = _like(interpreter, text, other)
+    made = interpreter.memory.call("concatenate", *text.vars, *other.vars, allocates=True)
+    return Text(text.type, made, apply("add", text.length, other.length))
+
+
+@method("__radd__", str, bytes)
+@functools.partial(Operation, settles=2)
+def _add_to(interpreter: Interpreter, text: Text, other: Any, /) -> Text:
+    return _add(interpreter, _like(interpreter, text, other), text)
+
+
+@method("encode", str)
+@Operation
+def _encode(interpreter: Interpreter, text: Text, /) -> Text:
+    return Text(bytes, text.address, text.length)

@@ -1,0 +1,107 @@
+"""Emits the ops that use the call's heap, and remembers which changed a container or relied on a layout."""
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NoReturn
+
+from varjit.graph import ops
+from varjit.graph.core import INDEX, Block, Op, Type, Var
+from varjit.tracer.attempts import Decision
+from varjit.tracer.errors import NeedsPython, Unsupported
+from varjit.tracer.tracking.workspace import Workspace
+
+Word = Var | int
+_INLINE = ("load", "load_byte", "store", "address")
+_GIVING_NOTHING = ("store", "sift_down", "sift_up")
+
+
+def _only_native(*values: Any) -> NoReturn:
+    raise NotImplementedError("only native code has a heap")
+
+
+class Memory:
+    def __init__(self, workspace: Workspace) -> None:
+        self._context, self._attempts = workspace.context, workspace.attempts
+        self.is_allowed = workspace.hands_over and not self._attempts.cause(Decision.AVOID_HEAP)
+        self.place: Hashable = None
+        """The user's expression that is being traced."""
+        self.tables: dict[Hashable, Any] = {}
+        """The copies of constant dicts that the program begins by making."""
+        self.readings: list[Any] = []
+        """The places at which Python is given what lies in the heap."""
+        self._changes: dict[Op, Var] = {}
+        self._uses: dict[Op | None, Callable[[], bool]] = {}
+
+    @property
+    def is_on(self) -> bool:
+        """Whether the lists and dicts that the function makes go in the heap."""
+        return self.is_allowed and self._attempts.cause(Decision.USE_HEAP) is not None
+
+    @contextlib.contextmanager
+    def avoided(self) -> Iterator[None]:
+        """Around code that is to be transformed. A derivative could not follow a value through the heap."""
+        outer, self.is_allowed, block = self.is_allowed, False, self._context.builder.block
+        first = len(block.ops)
+        try:
+            yield
+        finally:
+            self.is_allowed = outer
+        if any(isinstance(inner.primitive, ops.HeapCall) for op in block.ops[first:] for inner in op.walk()):
+            raise NeedsPython("the function uses text, or a container whose size depends on the data")
+
+    def turn_on(self, cause: Unsupported) -> None:
+        """Start again with the heap, unless it is on already or cannot be."""
+        if self.is_allowed and not self.is_on:
+            self._attempts.retry(Decision.USE_HEAP, None, cause)
+
+    def call(self, name: str, *words: Word, allocates: bool = False, changes: Var | None = None) -> Any:
+        """Gives a var, if the function has a result. `changes` is the container that it changes."""
+        symbol, outputs = name if name in _INLINE else f"varjit_{name}", (Type(INDEX),)
+        call = ops.HeapCall(
+            name,
+            _only_native,
+            outputs * (name not in _GIVING_NOTHING),
+            pure=True,
+            symbol=symbol,
+            allocates=allocates,
+        )
+        op = self._context.builder.emit(call, [*map(self._context.index, words)])
+        if changes is not None:
+            self._changes[op] = changes
+        return op.outputs[0] if op.outputs else None
+
+    def load(self, address: Var, position: Word) -> Var:
+        return self.call("load", address, position)
+
+    def store(self, address: Var, position: Word, word: Word, changes: Var | None = None) -> None:
+        self.call("store", address, position, word, changes=changes)
+
+    def mark(self) -> int:
+        return next(self._context.builder.graph.op_ids)
+
+    def outline(self) -> int:
+        """Differs after any change to any container."""
+        return len(self._changes)
+
+    def has_changed(self, mark: int, within: Block | None = None) -> bool:
+        """Whether a container older than a mark has been changed since, anywhere or by the ops of a block."""
+        for op in within.walk() if within else reversed(self._changes):
+            if op.id < mark and not within:
+                break
+            if op in self._changes and not _is_made_since(self._changes[op], mark):
+                return True
+        return False
+
+    def rely_on(self, holds: Callable[[], bool]) -> None:
+        """The latest op is right only as long as this is true."""
+        self._uses[self._context.builder.block.ops[-1]] = holds
+
+    def is_outdated(self, body: Block | None = None) -> bool:
+        """Whether an op of a finished graph, or else any op at all, was traced for what no longer holds."""
+        used = body.walk() if body and self._uses else self._uses
+        return not all(self._uses[op]() for op in used if op in self._uses)
+
+
+def _is_made_since(handle: Var, mark: int) -> bool:
+    maker = handle.owner
+    return maker is not None and maker.id > mark and getattr(maker.primitive, "allocates", False)
