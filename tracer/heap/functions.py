@@ -36,7 +36,7 @@ _ON_LISTS = {
     )
     for name in names.split()
 }
-_SEARCHES = {
+_SEARCHES: dict[Any, Any] = {
     bisect.bisect_left: written_out.bisect_left,
     bisect.bisect_right: written_out.bisect_right,
     heapq.nsmallest: written_out.nsmallest,

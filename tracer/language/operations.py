@@ -184,8 +184,9 @@ def _is_resident(interpreter: Interpreter, first: Value, second: Value) -> Any:
         return False  # It goes on to ask whether they are equal.
     if None in kinds or (len(kinds) == 1 and not kinds & {list, dict, set, deque, defaultdict, Counter}):
         raise NeedsPython("only Python knows whether these are one object")
-    are_both = len(kinds) == 1 and isinstance(first, Resident) and isinstance(second, Resident)
-    return are_both and scalar(conversion.apply("equal", *first.vars, *second.vars), bool)
+    if len(kinds) == 1 and isinstance(first, Resident) and isinstance(second, Resident):
+        return scalar(conversion.apply("equal", *first.vars, *second.vars), bool)
+    return False
 
 
 def _path_of(value: Value) -> Any:

@@ -13,6 +13,7 @@ from varjit.tracer import attempts, gains
 
 HASTE = 20
 """How much sooner tracing runs out of its budget. Otherwise one program in ten takes most of the time."""
+_natively = Account.specialise
 
 
 @contextlib.contextmanager
@@ -23,6 +24,8 @@ def in_effect():
 
 
 def _specialise(account, trace, original):
+    if any(isinstance(op.primitive, ops.HeapCall) for op in trace.graph.body.walk()):
+        return _natively(account, trace, original)
     account._budget.left -= gains.COMPILE_PROGRAM + sum(map(gains.compile_work, trace.graph.body.walk()))
     verify(trace.graph)
     return _Evaluated(trace, _Program(trace.graph), original)

@@ -1,0 +1,204 @@
+"""Random programs over lists, deques, heaps, dicts, sets and text that the data shapes.
+
+    python -m support.programs.containers --count 500 --seed 0
+
+Each runs a loop long enough for the collector to run, and must give Python's objects, with their types and
+sharing, or Python's error, after the same writes to its argument.
+"""
+
+import argparse
+import collections
+import linecache
+import random
+import re
+import sys
+import warnings
+
+import numpy as np
+
+import varjit
+
+HEADER = """\
+import bisect, heapq
+from collections import Counter, defaultdict, deque
+import numpy as np
+CODES = {"a": 1, "b": 20, "c": 300, " ": 0}
+"""
+MADE = {
+    "a": ["[]", "[3, 1, 2]", "[0] * 5", "list(range(4))", "[int(v) for v in keys[:6] if v > 1]"],
+    "b": ["[]", "[7]", "list(keys[:3])"],
+    "r": ["[]", "[0.0] * 3", "[0] * 3", "list(reals[:4])"],
+    "p": ["[]", "[(1, 0.5)]"],
+    "q": ["deque()", "deque([1, 2])", "deque(maxlen=4)"],
+    "h": ["[]", "[(0.0, 0)]"],
+    "o": ["[]"],
+    "m": ["[[] for _ in range(3)]", "[[0] * 2] * 3", "[[1], [2, 3]]"],
+    "d": ["{}", "{0: 1}", "{j: j * j for j in range(3)}", "defaultdict(int)"],
+    "g": ["defaultdict(list)"],
+    "s": ["set()", "{1}"],
+    "c": ["Counter()"],
+    "w": ["{}"],
+    "u": ["text[:2]", "text[::-1][:3]"],
+    "l": ["[]", "text[:30].split()"],
+}
+HOLES = {
+    "int": [
+        *["k", "k", "i % 5", "1", "-1", "0", "k - 3", "keys[i]", "total % 7", "len(<list>)", "len(<sized>)"],
+        *["(<list>[-1] if <list> else 0)", "$d.get(<int>, 0)", "$c[<int>]", "sum(<list>[:3]) % 9"],
+        *["<list>.count(<int>)", "bisect.bisect($o, <real>)", "ord(text[i % len(text)]) % 5"],
+        *["$w.get(<text>, -1)", "text.find(<text> + 'a', k) % 6", "CODES[text[k]]", "max(<list>, default=2)"],
+    ],
+    "real": ["x", "x", "float(x)", "0.25", "x * k", "($r[0] if $r else x)", "($h[0][0] if $h else 0.5)"],
+    "list": ["$a", "$a", "$b", "$m[k % len($m)]", "$g[k % 3]"],
+    "sized": ["$a", "$q", "$d", "$s", "$h", "$p", "$u", "$l", "$g", "$w"],
+    "text": [
+        "text[k : k + 2]",
+        "text[i % len(text)]",
+        "$u",
+        "'ab'",
+        "$u[-2:]",
+        "text[k::7][:3]",
+        "$u.upper()",
+    ],
+    "test": [
+        *["<int> < <int>", "x > 0.5", "x > 0.9", "<sized>", "not <sized>", "<int> in <list>", "<int> in $s"],
+        *["<int> not in $d", "<text> == <text>", "<text> < <text>", "<text> in $u", "<text> in $w"],
+        *["<list> == <list>", "<list> is <list>", "$u.startswith(<text>)", "<int> in $q", "k in {1, 4}"],
+    ],
+}
+STATEMENTS = [
+    *["<list>.append(<int>)"] * 3,
+    *["total += <int>"] * 3,
+    *["<list>.insert(<int>, <int>)", "<list>.extend(<list>[:2])", "$a += [<int>, <int>]", "<list>.reverse()"],
+    *[
+        "if len($a) > 3: total += $a.pop(<int> % 3)",
+        "if $b: total += $b.pop()",
+        "if $a: $a[k % len($a)] = <int>",
+    ],
+    *[
+        "del <list>[<int>:<int>]",
+        "<list>[<int>:<int>] = <list>[:2]",
+        "$b = <list>[<int>::-2]",
+        "$a, $b = $b, $a",
+    ],
+    *["$b = <list>", "$b = <list>[:4] + <list>[-1:]", "<list>.sort(key=lambda v: v % 3, reverse=x > 0.5)"],
+    *["if k in $a: $a.remove(k)", "$m[k % len($m)] = <list>", "$m.append([<int>])", "<list>.clear()"],
+    *["$r.append(<real>)", "if $r: $r[k % len($r)] += <real>", "$p.append((<int>, <real>))", "$p.sort()"],
+    *["$p = sorted($p, key=lambda pair: -pair[1])[:5]", "$q.append(<int>)", "$q.appendleft(<int>)"],
+    *["if $q: total += $q.popleft()", "if $q: total += $q.pop()", "heapq.heappush($h, (<real>, <int>))"],
+    *["if $h: total += heapq.heappop($h)[1]", "total += heapq.heappushpop($h, (x, k))[1]"],
+    *["bisect.insort($o, <real>)", "$d[<int>] = <int>", "total += $d.pop(<int>, 0)", "$s.add(<int>)"],
+    *["total += $d.setdefault(<int>, i)", "if k in $d: del $d[k]", "$s.discard(<int>)", "$c[<int>] += 1"],
+    *["$c.update(<list>[:2])", "$w[<text>] = <int>", "$u = ($u + <text>)[-20:]", "$l.append(<text>)"],
+    *["$u = '-'.join($l[-2:])", "total += sum($d.values()) % 5", "$b = sorted($s)", "$d = dict($d)"],
+    *[
+        "out[i % 8] += <int>",
+        "$b = [v + 1 for v in <list>[:9] if v % 2]",
+        "junk = [k] * 700; total += junk[i % 9]",
+    ],
+]
+RISKY = ["total += <list>[<int>]", "total += $d[<int>]", "$q.popleft()", "total += $a.index(k)", "total *= 3"]
+BLOCKS = [
+    *["if <test>:"] * 4,
+    *["for v in <list>[:3]:", "for v, _ in $p[:2]:", "for v in list($d)[:3]:", "for v, _ in enumerate($u):"],
+]
+ENDINGS = ["$c.most_common(3)", "np.array($a)", "list($d.items())", "max($w, key=$w.get, default=None)"]
+BOUNDS = {"a": "del a[30:]", "b": "del b[30:]", "p": "del p[30:]", "m": "del m[9:]; del m[k % len(m)][9:]"}
+BOUNDS |= {"g": "del g[i % 3][9:]"}
+
+
+def write_program(source):
+    def filled(template, depth=0):
+        def hole(match):
+            choices = HOLES[match[1]]
+            return filled(source.choice([c for c in choices if depth < 2 or "<" not in c]), depth + 1)
+
+        return re.sub(r"<(\w+)>", hole, template)
+
+    def block(depth):
+        for _ in range(source.randint(1, 3) if depth else source.randint(2, 6)):
+            if depth < 2 and source.random() < 0.25:
+                head = filled(source.choice(BLOCKS))
+                yield from (head, *["    total += v"] * head.startswith("for"))
+                yield from (f"    {line}" for line in block(depth + 1))
+            else:
+                yield filled(source.choice(RISKY if source.random() < 0.03 else STATEMENTS))
+
+    body, ending = list(block(0)), source.choice(ENDINGS)
+    names = sorted(set(re.findall(r"\$(\w)", " ".join([*body, ending]))))
+    lines = [
+        "def f(keys, reals, text, out):",
+        *(f"    {name} = {source.choice(MADE[name])}" for name in names),
+        "    total = 0",
+        "    for i in range(len(keys)):",
+        "        k, x = int(keys[i]), reals[i]",
+        *(f"        {line}" for line in (*body, *(BOUNDS[name] for name in names if name in BOUNDS))),
+        f"    return total, {ending}, {', '.join('sorted(s)' if name == 's' else name for name in names)}",
+    ]
+    return HEADER + "\n".join(lines).replace("$", "") + "\n"
+
+
+def arguments(seed):
+    numbers = np.random.default_rng(seed)
+    text = "".join(numbers.choice(list("aabc "), 80))
+    return numbers.integers(0, 9, 1200), numbers.random(1200), text, np.zeros(8, int)
+
+
+def described(value, seen):
+    """Equal for two values with the same types, order and sharing."""
+    if isinstance(value, (list, dict, collections.deque)):
+        if id(value) in seen:
+            return seen[id(value)][0]
+        seen[id(value)] = len(seen), value
+    if isinstance(value, (list, tuple, dict, collections.deque)):
+        items = value.items() if isinstance(value, dict) else value
+        return type(value), getattr(value, "maxlen", None), [described(item, seen) for item in items]
+    return (value.dtype, value.tolist()) if isinstance(value, np.ndarray) else (type(value), repr(value))
+
+
+def outcome(function, seed):
+    given = arguments(seed)
+    try:
+        result = function(*given)
+    except Exception as error:
+        result = error
+    return described((result, given[-1]), {})
+
+
+def check(seed):
+    """Whether the program's loop became native code. It raises `AssertionError` for a difference."""
+    text, name, space = write_program(random.Random(seed)), f"<containers {seed}>", {}
+    linecache.cache[name] = len(text), None, text.splitlines(True), name
+    exec(compile(text, name, "exec"), space)
+    jitted = varjit.jit(space["f"], cache=False)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for call in (seed, seed + 1):
+            assert outcome(jitted, call) == outcome(space["f"], call), f"seed {seed} differs:\n{text}"
+    assert not any("internal error" in str(each.message) for each in caught), f"{caught[0].message}\n{text}"
+    account = jitted._specialisations
+    plans = [refusal.plan for refusal in account._refusals]
+    return not any(plan.left or not plan.gains() for plan in plans), [
+        *(plans[0].left.values() if plans else ())
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=500)
+    parser.add_argument("--seed", type=int, default=0)
+    options, tally = parser.parse_args(), collections.Counter()
+    for seed in range(options.seed, options.seed + options.count):
+        print(seed, end=" ", flush=True)
+        try:
+            is_native, causes = check(seed)
+            tally["native" if is_native else f"partly in Python: {causes[0] if causes else 'no gain'}"] += 1
+        except AssertionError as difference:
+            tally["differed"] += 1
+            print(difference, flush=True)
+    print("", *(f"{count:6} {verdict}" for verdict, count in tally.most_common()), sep="\n")
+    return bool(tally["differed"])
+
+
+if __name__ == "__main__":
+    sys.exit(main())
