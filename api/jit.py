@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import operator
 import os
 import sys
@@ -26,22 +25,26 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+def _shared(name: str) -> Any:
+    """An attribute of the function's own, by which `inspect` and frameworks tell its kind and parameters."""
+    return property(
+        lambda self: getattr(self.__wrapped__, name),
+        lambda self, value: setattr(self.__wrapped__, name, value),
+    )
 
 
 class Jitted(Wrapper[P, R], Redirected):
     """Calls `__wrapped__` as native code. Its other attributes are the user's, so it adds few of its own."""
+
+    __code__, __defaults__, __kwdefaults__ = map(_shared, ("__code__", "__defaults__", "__kwdefaults__"))
 
     def __init__(self, function: Callable[P, R], strict: bool, fastmath: bool, cache: bool) -> None:
         from varjit.specialisations import Specialisations
 
         follow_reloads()
         functools.update_wrapper(self, function)
-        if inspect.isfunction(function) and function.__code__.co_flags & _SUSPENDS:
-            # By these, `inspect` tells frameworks that it is a generator or a coroutine.
-            vars(self).update(
-                {n: getattr(function, n) for n in ("__code__", "__defaults__", "__kwdefaults__")}
-            )
         install = functools.partial(self.redirect, backend.services)
         self._specialisations = Specialisations(
             function, install, strict=strict, fastmath=fastmath, cache=cache

@@ -18,6 +18,8 @@ COUNT, VERSION, INDEX, MASK, PROBE = range(LIST_WORDS, LIST_WORDS + 5)
 to look for is put at `PROBE`."""
 
 INTEGER, FLOAT, TEXT = 1, 2, 3
+SIGN = -(1 << 63)
+"""Every float is stored as a double and every other number as an int64. A uint64 has this bit flipped."""
 MOST_FIELDS, MOST_WORDS, MOST_KEY_WORDS = 7, 48, 23
 """In a recipe, in an item and in a key."""
 TABLE_WORDS = PROBE + MOST_KEY_WORDS

@@ -42,7 +42,7 @@ class Decision(enum.Enum):
     """Each says what its site is."""
 
     KEEP_APART = "a branch merges no old arrays or containers by value; a loop has its first iteration peeled"
-    UNROLL = "a loop is unrolled, or a list keeps its items one by one"
+    UNROLL = "a loop or a recursion is unrolled, or a list keeps its items one by one"
     READ_EACH_CALL = "the small captured array at a path is an input, since it is written"
     OPEN_LIST = "the list at a path is read whole, and not only appended to"
     CARRY_ARRAY_IDS = "merged arrays, everywhere, carry what tells them apart"
@@ -51,6 +51,7 @@ class Decision(enum.Enum):
     CHECK_OVERFLOW = "such an operator is checked after all, since its result is carried on whole"
     USE_HEAP = "the lists, dicts and sets that the function makes, everywhere, lie in the heap"
     AVOID_HEAP = "nothing does, since a graph that has to be whole failed that way"
+    RECURSE = "a function is a procedure, and not traced anew for each call"
     READ_AS_TEXT = "the string at a path is an input"
     COVER_CHECKS = "a failed check in a statement makes the pending stores, or hands back"
     TAKE_TURNS = "a loop hands back now and then, for others to see its stores and set its flags"

@@ -44,6 +44,8 @@ def saved(program: Iterable[Op], facts: Facts, trips: int = 1, is_conditional: b
                 total += min(sides) if min(sides) < 0 else sum(sides) / 2
             case ops.Draw() as draw:
                 total += _PYTHON_DRAW if draw.enters_python else _NUMPY_DRAW
+            case ops.Recur():
+                total += _ELEMENT_ACCESS
             case ops.HeapCall():
                 pass  # The arithmetic on its address counts for it.
             case ops.NativeCall():

@@ -51,6 +51,8 @@ class Interpreter(Workspace, abc.ABC):
         self.active: list[Definition] = []
         """The functions whose calls are being traced."""
         self.recursions = 0
+        self.beginnings: dict[Definition, Block] = {}
+        """The block in which the outermost call of each was made."""
         self.caught: tuple[Any, ...] = ()
         """The exceptions that a `try` around the code being traced would catch."""
         self.effects = 0

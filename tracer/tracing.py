@@ -175,8 +175,10 @@ def _start_again_for_heap(interpreter: Tracer, stopped: Exception) -> None:
         memory.turn_on(stopped)
     if memory.is_outdated() and not isinstance(stopped, OverLimit):
         raise Restart
-    if memory.is_on and not attempts.budget and not interpreter.handover.can_hand_back:
-        attempts.retry(Decision.AVOID_HEAP, None, Unsupported(str(stopped)))
+    if isinstance(stopped, Unsupported) and not (attempts.budget or interpreter.handover.can_hand_back):
+        stopped.source = stopped.source or interpreter.context.source
+        if memory.is_on or attempts.cause(Decision.AVOID_HEAP):
+            attempts.retry(Decision.AVOID_HEAP, None, attempts.cause(Decision.AVOID_HEAP) or stopped)
 
 
 class _ThisThreads(type):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 from llvmlite import ir as llvm
 
-from varjit.compiler.llvm import tasks
+from varjit.compiler.llvm import procedures, tasks
 from varjit.compiler.llvm.accesses import Memory, offset_of
 from varjit.compiler.llvm.accumulators import Accumulator
 from varjit.compiler.llvm.elements import element_type
@@ -81,6 +81,8 @@ class Statements:
                 return self.builder.ptrtoint(self.memory.address(value.buffer, offset_of(value)), WORD)
             case ir.FrameAddress():
                 return self.builder.ptrtoint(function.lookup(ir.FrameAddress), WORD)
+            case ir.Recur():
+                return procedures.recur(function, value.level)
             case ir.Call():
                 if isinstance(value, ir.HostStep) and value.changes:
                     self.builder.store(WORD(1), function.changed)
@@ -272,7 +274,9 @@ class Statements:
 
     def _for(self, loop: ir.For) -> None:
         count = loop.count
-        if loop.threaded:
+        if loop.procedure is not None:
+            procedures.enter(self.function, loop, lambda inner: Statements(inner).body(loop.body))
+        elif loop.threaded:
             tasks.launch(self.function, loop, lambda task: Statements(task).body(loop.body))
         elif loop.lanes > 1:
             self._vector_loop(loop)

@@ -1,17 +1,16 @@
 """A threaded loop as a function of its own, which the pool calls once for each chunk.
 
-The task reads what it needs from a closure, and learns what that is while it is being written. Each chunk
-that fails leaves a record; the earliest one is the error that a serial loop would have raised. That loop
-would not have reached the later chunks, which may never end, so those stop too.
+Each chunk that fails leaves a record; the earliest one is the error that a serial loop would have raised.
+That loop would not have reached the later chunks, which may never end, so those stop too.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 from llvmlite import ir as llvm
 
 from varjit.compiler.llvm.function import FunctionWriter
-from varjit.compiler.llvm.instructions import POINTER, VOID, WORD, joined, parts
+from varjit.compiler.llvm.instructions import POINTER, VOID, WORD
+from varjit.compiler.llvm.outlining import Outlined
 from varjit.compiler.loops import ir
 from varjit.compiler.loops.interrupts import CHUNK_POLL_WORK, POLL_WORK
 from varjit.compiler.loops.threads import MOST_CHUNKS
@@ -21,36 +20,15 @@ _FIRST_FAILED, _RECORDS, _CAPTURED = 0, 1, 8  # Words of the closure.
 _RECORD = 1 + MAX_DETAILS
 
 
-class _Task(FunctionWriter):
+class _Task(Outlined):
     def __init__(self, parent: FunctionWriter) -> None:
-        module = parent.unit.module
-        function = llvm.Function(
-            module, llvm.FunctionType(VOID, [POINTER, WORD]), module.get_unique_name("task")
-        )
-        function.linkage = "internal"
-        function.attributes.add("noinline")
-        super().__init__(parent.unit, function, POLL_WORK - CHUNK_POLL_WORK)
-        self.parent, (self.closure, self.chunk) = parent, function.args
-        self.captured: list[llvm.Value] = []
+        signature = llvm.FunctionType(VOID, [POINTER, WORD])
+        super().__init__(parent, "task", signature, _CAPTURED, POLL_WORK - CHUNK_POLL_WORK)
+        self.chunk = self.function.args[1]
         start = self.entry.mul(self.chunk, WORD(_RECORD))
-        self.record = self.entry.gep(self._from_closure(_RECORDS, POINTER), [start], source_etype=WORD)
+        self.record = self.entry.gep(self.from_closure(_RECORDS, POINTER), [start], source_etype=WORD)
         self.record.type = POINTER
         self.details = self.word(self.record, 1)
-
-    def _from_closure(self, position: int, kind: llvm.Type) -> llvm.Value:
-        return self.entry.load(self.entry.gep(self.closure, [WORD(position)], source_etype=WORD), typ=kind)
-
-    def lookup(self, key: object) -> Any:
-        if key not in self.known:
-            outside = self.parent.pointer(key) if isinstance(key, ir.Buffer) else self.parent.lookup(key)
-            self.known[key] = joined([self._capture(part) for part in parts(outside)])
-        return self.known[key]
-
-    def _capture(self, value: llvm.Value) -> llvm.Value:
-        if isinstance(value, llvm.Constant):
-            return value
-        self.captured.append(value)
-        return self._from_closure(_CAPTURED + len(self.captured) - 1, value.type)
 
     def enter(self) -> None:
         if self.can_fail:
@@ -79,9 +57,7 @@ def launch(function: FunctionWriter, loop: ir.For, write_body: Callable[[Functio
     write_body(task)
     task.finish()
 
-    closure = function.stack(WORD, _CAPTURED + len(task.captured), align=64)
-    for position, value in enumerate(task.captured, _CAPTURED):
-        builder.store(value, function.word(closure, position))
+    closure = task.make_closure()
     if task.can_fail:
         if _Task not in function.known:  # One launch ends before the next begins, so they share these.
             function.known[_Task] = function.stack(WORD, MOST_CHUNKS * _RECORD)

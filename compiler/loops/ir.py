@@ -202,6 +202,14 @@ class HeapStep(HostStep):
     """A use of the call's heap, which keeps its place among the others in the same way."""
 
 
+class Recur(HeapStep):
+    """Runs the body of the procedure of this level around it. The operands are the arrays that it writes."""
+
+    def __init__(self, level: int, operands: Sequence[Value]) -> None:
+        super().__init__("recur", operands)
+        self.level = level
+
+
 class Bind(Statement):
     def __init__(self, symbol: Symbol, value: Value) -> None:
         self.symbol, self.operands = symbol, (value,)
@@ -310,6 +318,8 @@ class For(Statement):
         self.strip: Size | None = None
         """How many iterations lie between two looks for an interrupt."""
         self.kernel: int | None = None
+        self.procedure: int | None = None
+        """Its level, if its body is a function of its own, which runs once and may `Recur`."""
 
     @property
     def body(self) -> Body:

@@ -249,7 +249,7 @@ def lower_draw(storage: Buffers, op: Op, draw: ops.Draw) -> list[Buffer]:
 
 
 def lower_heap_call(storage: Buffers, op: Op, call: ops.HeapCall) -> None:
-    operands = [storage.add(FrameAddress())] if call.allocates else []
+    operands = [storage.add(FrameAddress())] if call.takes_frame else []
     step = storage.add(HeapStep(call.symbol, [*operands, *(storage.values[var] for var in op.inputs)]))
     if call.allocates:
         storage.add(Check(storage.apply("not_equal", step, storage.position(0)), abi.OUT_OF_MEMORY))

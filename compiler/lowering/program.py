@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from varjit.compiler.compilation import Options
 from varjit.compiler.loops.ir import (
+    Address,
     Allocate,
     Bind,
     Buffer,
@@ -16,8 +17,11 @@ from varjit.compiler.loops.ir import (
     Load,
     Origin,
     Program,
+    Recur,
     Role,
     Store,
+    Swap,
+    walk,
 )
 from varjit.compiler.lowering import calls, masks, reductions
 from varjit.compiler.lowering.nests import NestWriter
@@ -26,6 +30,7 @@ from varjit.compiler.lowering.sites import Sites
 from varjit.compiler.lowering.storage import Buffers
 from varjit.graph import ops, sizes
 from varjit.graph.core import INDEX, OBJECT, Block, Graph, Layout, Op, Parameter, Var
+from varjit.graph.errors import Refusal
 from varjit.graph.ops.functions import DType
 from varjit.graph.ownership import predecessors
 from varjit.graph.sizes import Symbol
@@ -54,6 +59,10 @@ def _count_uses(graph: Graph) -> Counter[Var]:
     return uses
 
 
+def _moved_array(op: Op) -> Refusal:
+    return Refusal("a recursive function replaces the whole of an array that its calls share", "", op.source)
+
+
 def _is_true(var: Var) -> bool:
     return var.value is not None and bool(var.value)
 
@@ -64,6 +73,7 @@ class _Lowering:
         self.storage, self.stored = Buffers(graph), place(graph, options.fastmath)
         self.predecessors, self.uses = predecessors(graph), _count_uses(graph)
         self.selections = self._direct_selections()
+        self.procedures: dict[int, list[Buffer]] = {}
         self.packed: dict[Var, masks.PackedMask] = {}
         self.parameters = {var: _parameter_buffer(var, k) for k, var in enumerate(graph.parameters)}
 
@@ -157,6 +167,10 @@ class _Lowering:
                 masks.lower_count(storage, op, nonzero)
             case ops.Nonzero() as nonzero if op.outputs[0] in self.selections:
                 self.packed[op.outputs[0]] = masks.PackedMask(storage, op, nonzero)
+            case ops.Recur() as recur:
+                self._recur(op, recur)
+            case ops.Procedure() as procedure:
+                self._procedure(op, procedure)
             case ops.HeapCall() as call:
                 calls.lower_heap_call(storage, op, call)
             case ops.If() as branch:
@@ -295,6 +309,29 @@ class _Lowering:
                 storage.add(Store(flag, (), storage.values[again]))
         storage.add(For(loop.index, loop.count, body, Origin.USER, proceed=flag)).ops = [op]
         self._bind_extents(extents)
+        self._define(op.outputs, homes)
+
+    def _procedure(self, op: Op, procedure: ops.Procedure) -> None:
+        storage, (block,) = self.storage, op.blocks
+        homes = self.procedures[procedure.level] = self._enter_loop(op.inputs[1:], block, procedure)
+        with storage.region(homes) as body:
+            self._define(block.parameters, homes)
+            self._block(block, homes)
+            self._leave(homes, block.results[1:])
+        if any(isinstance(s, Swap) and not set(homes).isdisjoint(s.buffers) for s in walk(body)):
+            raise _moved_array(op)
+        loop = storage.add(For(procedure.index, None, body, Origin.USER))
+        loop.ops, loop.procedure = [op], procedure.level
+        self._define(op.outputs, homes)
+
+    def _recur(self, op: Op, recur: ops.Recur) -> None:
+        """Every call works on the same memory, so each array has to be in its home."""
+        storage, homes = self.storage, self.procedures[recur.level]
+        if [storage.buffers.get(var) for var in op.inputs] != homes or not storage.owned.issuperset(homes):
+            raise _moved_array(op)
+        for home in homes:
+            storage.evict(home)
+        storage.add(Recur(recur.level, [storage.add(Address(home, writes=True)) for home in homes]))
         self._define(op.outputs, homes)
 
     def _enter_loop(self, initial: Sequence[Var], block: Block, loop: ops.Loop) -> list[Buffer]:

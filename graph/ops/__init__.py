@@ -1,9 +1,9 @@
 """The primitives. Each is defined once, with its type rule, NumPy evaluation, cost and samples."""
 
 from varjit.graph.core import Primitive
-from varjit.graph.ops.control import Bind, Check, If, Loop
+from varjit.graph.ops.control import Bind, Check, If, Loop, Procedure
 from varjit.graph.ops.elementwise import Bitcast, Cast, Constant, Elementwise, Index
-from varjit.graph.ops.foreign import DirectCall, Draw, HeapCall, HostCall, NativeCall, NativeLoop
+from varjit.graph.ops.foreign import DirectCall, Draw, HeapCall, HostCall, NativeCall, NativeLoop, Recur
 from varjit.graph.ops.memory import Concatenate, Empty, Update, View
 from varjit.graph.ops.notes import (
     Custom,
@@ -21,9 +21,9 @@ from varjit.graph.ops.searching import Nonzero, SearchSorted, Select, Sort
 __all__ = [
     "ArgReduce", "Bind", "Bitcast", "Cast", "Check", "Concatenate", "Constant", "Custom", "DifferentiateAs",
     "DirectCall", "Draw", "ElementNote", "Elementwise", "Empty", "HeapCall", "HostCall", "If", "Index",
-    "Length", "Loop",
-    "MatrixProduct", "NativeCall", "NativeLoop", "NoDerivative", "Nonzero", "Note", "Recompute", "Reduce",
-    "Scan", "SearchSorted", "Select", "Sort", "Support", "Update", "View",
+    "Length", "Loop", "MatrixProduct", "NativeCall", "NativeLoop", "NoDerivative", "Nonzero", "Note",
+    "Procedure", "Recompute", "Recur", "Reduce", "Scan", "SearchSorted", "Select", "Sort", "Support",
+    "Update", "View",
 ]  # fmt: skip
 
 _FAMILIES = (Primitive, Note, ElementNote)

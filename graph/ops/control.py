@@ -109,6 +109,13 @@ class Loop(Primitive):
 
 
 @dataclass(frozen=True)
+class Procedure(Loop):
+    """A loop of one iteration, whose block a `Recur` inside it runs again. It carries only arrays."""
+
+    level: int = 0
+
+
+@dataclass(frozen=True)
 class Bind(Primitive):
     """Give a symbol the value of an int64 scalar, which must lie within the symbol's bounds."""
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from varjit.graph.boundary import Template
-from varjit.graph.core import BOOL, OBJECT, Block, Primitive, Sample, Type, require
+from varjit.graph.core import BOOL, OBJECT, Block, Op, Primitive, Sample, Type, Var, require
 from varjit.graph.evaluator import Scope
 from varjit.graph.index_map import evaluate_shape
 from varjit.graph.ops import routines
@@ -175,10 +175,11 @@ class Draw(NativeCall):
 class HeapCall(NativeCall):
     """Uses the memory that `graph.heap` describes. That is the call's own, so the op is always `pure`.
 
-    One that `allocates` gets the frame first, and gives 0 if there is no memory.
+    One that `allocates` gives 0 if there is no memory.
     """
 
     allocates: bool = False
+    takes_frame: bool = False
 
     @property
     def name(self) -> str:
@@ -187,3 +188,13 @@ class HeapCall(NativeCall):
     @classmethod
     def samples(cls, random: np.random.Generator) -> Iterable[Sample]:
         return []
+
+
+@dataclass(frozen=True)
+class Recur(HeapCall):
+    """Run the block of the `Procedure` of this level around it, and give its arrays' next versions."""
+
+    level: int = 0
+
+    def continuations(self, op: Op) -> list[tuple[Var, list[Var]]]:
+        return [(after, [before]) for before, after in zip(op.inputs, op.outputs)]

@@ -29,7 +29,7 @@ SERVICES = {
     "heap": (
         *("new", "release_heap", "new_list", "push", "splice", "replace", "slice", "has_nan", "sift_down"),
         *("sift_up", "sort_by", "find", "enter", "compact", "compare_text", "find_text", "concatenate"),
-        *("stepped_text", "join"),
+        *("stepped_text", "join", "has_stack"),
     ),
     "dispatcher": (
         "dispatch",

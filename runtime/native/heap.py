@@ -14,6 +14,7 @@ from varjit.runtime.native.language import WORD, Pointer, at, save_registers, st
 SMALLEST, SIZES, CHUNK = 32, 8, 1 << 16
 """Cells have 32 to 4096 bytes."""
 LEAST_BETWEEN_COLLECTIONS = 4 << 20
+SURE_STACK, SPARE_STACK = 16 << 10, 512 << 10
 
 CHUNKS, CHUNK_COUNT, CHUNK_ROOM, CELLS, ALLOWED, PENDING, FREE = range(7)
 """The words of a heap: its chunks by address; how many cells they have; the bytes that may be taken before
@@ -46,6 +47,20 @@ def varjit_block_at(frame: Pointer, address: int) -> Pointer:
     """The start of the block that holds an address, or null if that is not the heap's."""
     chunk: Pointer = chunk_at(frame[abi.HEAP], address) if frame[abi.HEAP] else 0
     return address - (address - chunk[FIRST]) % chunk[SIZE] if chunk else 0
+
+
+def varjit_has_stack(frame: Pointer) -> int:
+    """Whether a recursion may go deeper. Where the thread's stack ends takes long to find out."""
+    here, attributes = stack(2), stack(16)
+    if frame[abi.STACK] - here < SURE_STACK:
+        return True
+    if not frame[abi.STACK_LIMIT]:
+        if libc.pthread_getattr_np(libc.pthread_self(), attributes):
+            return False
+        libc.pthread_attr_getstack(attributes, here, at(here, 1))
+        libc.pthread_attr_destroy(attributes)
+        frame[abi.STACK_LIMIT] = here[0] + min(here[1] >> 1, SPARE_STACK)
+    return here > frame[abi.STACK_LIMIT]
 
 
 def begin(frame: Pointer) -> Pointer:

@@ -5,11 +5,11 @@
 
 from __future__ import annotations
 
-from varjit.graph.heap import DATA, FLOAT, LENGTH, LIST_WORDS, START, STOP, TEXT
+from varjit.graph.heap import DATA, FLOAT, LENGTH, LIST_WORDS, SIGN, START, STOP, TEXT
 from varjit.runtime.native import heap, libc, texts
 from varjit.runtime.native.language import WORD, Pointer, at, product_overflows, stack
 
-SIGN, INFINITY = -(1 << 63), 0x7FF0000000000000
+INFINITY = 0x7FF0000000000000
 SHORT_RUN = 6
 
 

@@ -21,8 +21,9 @@ from varjit.tracer.errors import NeedsPython
 from varjit.tracer.heap.texts import TextForm, is_text
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import is_scalar
-from varjit.tracer.objects import Choice, Resident
-from varjit.tracer.regions.forms import BlendForm, ChoiceForm, Form, RecordForm, Same, ScalarForm
+from varjit.tracer.numpy_rules.scalars.wide_integers import is_natural
+from varjit.tracer.objects import Choice, Resident, WideInt
+from varjit.tracer.regions.forms import BlendForm, ChoiceForm, Form, RecordForm, Same, ScalarForm, WideForm
 from varjit.tracer.regions.joins import ANYTHING, Joiner
 from varjit.tracer.values import Scalar, is_huge, type_of
 
@@ -84,6 +85,8 @@ def _laid_out(form: Form) -> Form:
     match form:
         case Same(value) if is_scalar(value) and not is_huge(value):
             return ScalarForm(type_of(value))
+        case Same(value) if is_natural(value):
+            return WideForm()
         case RecordForm():
             return replace(form, items=tuple(map(_laid_out, form.items)))
         case ChoiceForm(alternatives):
@@ -117,7 +120,9 @@ class ItemJoiner(Joiner):
 
     def _structure(self, value: Any) -> Form | None:
         return (
-            super()._structure(value) if is_scalar(value) or isinstance(value, (Choice, Resident)) else None
+            super()._structure(value)
+            if is_scalar(value) or isinstance(value, (Choice, Resident, WideInt))
+            else None
         )
 
 
@@ -131,10 +136,12 @@ def recipe(form: Form) -> int:
 
 def _fields(form: Form, word: int) -> Iterator[int]:
     match form:
-        case ScalarForm(kind) | BlendForm(kind) if np.dtype(kind) != np.uint64:
+        case ScalarForm(kind) | BlendForm(kind):
             yield 4 * (word + len(form.slots()) - 1) + (
                 heap.FLOAT if np.dtype(kind).kind == "f" else heap.INTEGER
             )
+        case WideForm():
+            yield 4 * word + heap.INTEGER
         case TextForm():
             yield 4 * word + heap.TEXT
         case RecordForm(kind) if not purity.own_special_methods(kind):

@@ -31,7 +31,7 @@ from varjit.tracer.objects import Indexed, Run
 from varjit.tracer.regions.forms import Same
 from varjit.tracer.regions.joins import ANYTHING
 from varjit.tracer.regions.list_forms import row_map
-from varjit.tracer.values import Storage, from_size, scalar
+from varjit.tracer.values import Storage, from_size, scalar, type_of
 
 _with_key = functools.partial(Operation, settles=2)
 
@@ -235,6 +235,8 @@ def _order(items: Reference) -> int:
 def sort_by(interpreter: Interpreter, items: Reference, keys: Any, is_reversed: Any, /) -> None:
     if not isinstance(keys, Reference):
         raise NeedsPython("a list is sorted by objects")
+    if type_of(is_reversed) not in (bool, int):
+        raise NeedsPython("whether `reverse` may be of this type depends on Python's version")
     has_nan = _call(interpreter, "has_nan", keys, _order(keys), changes=False)
     interpreter.context.check(apply("equal", has_nan, 0), ValueError, "a NaN is sorted", rerun=True)
     is_whole = apply("equal", _length(interpreter, items), _length(interpreter, keys))

@@ -10,13 +10,13 @@ import collections
 import ctypes
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from varjit.graph.heap import COUNT, DATA, LENGTH, LIMIT
+from varjit.graph.heap import COUNT, DATA, LENGTH, LIMIT, SIGN
 from varjit.tracer.errors import NeedsPython
 from varjit.tracer.heap.kinds import Kind, Trait, inner_forms
 from varjit.tracer.heap.references import ReferenceForm
@@ -61,6 +61,11 @@ class Reading:
                         )
                     pending += () if kind in seen else kind.layout
                     seen.add(kind)
+
+
+def _column(words: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
+    numbers = words.view(np.float64) if dtype.kind == "f" else words ^ SIGN if dtype == np.uint64 else words
+    return numbers.astype(dtype, copy=False)
 
 
 class _Reader:
@@ -109,10 +114,7 @@ class _Reader:
         rows = np.frombuffer(contents, np.int64).reshape(sum(counts), width)
         if is_table:
             rows, counts = rows[rows[:, 0] != 0, 1:], self._word(COUNT, handles)
-        columns: Iterator[np.ndarray] = (
-            (words.view(np.float64) if slot.dtype.kind == "f" else words).astype(slot.dtype, copy=False)
-            for slot, words in zip(slots, rows.T)
-        )
+        columns = (_column(words, slot.dtype) for slot, words in zip(slots, rows.T))
         keys, items = (self.maker(form)(len(rows), columns) for form in kind.layout)
         if is_table:
             items = keys if kind.type is set else zip(keys, items)

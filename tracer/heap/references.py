@@ -138,7 +138,7 @@ def words_of(interpreter: Interpreter, container: Reference, value: Any, side: i
     elif floats:
         interpreter.memory.load(container.handle, heap.LENGTH)
         interpreter.memory.rely_on(lambda: Trait.IS_ORDERED not in kind.root.traits)
-    return [_as_word(var) for var in found]
+    return [stored_word(var) for var in found]
 
 
 def require_no_nan(floats: Sequence[Var]) -> None:
@@ -147,11 +147,12 @@ def require_no_nan(floats: Sequence[Var]) -> None:
         current().check(apply("equal", var, var), ValueError, "a NaN is compared", rerun=True)
 
 
-def _as_word(var: Var) -> Var:
+def stored_word(var: Var) -> Var:
     builder = current().builder
     if var.dtype.kind == "f":
         return builder.apply(ops.Bitcast(INDEX), builder.cast(var, FLOAT))
-    return builder.cast(var, INDEX)
+    word = builder.cast(var, INDEX)
+    return apply("bitwise_xor", word, heap.SIGN) if var.dtype == np.uint64 else word
 
 
 def put(
@@ -165,6 +166,7 @@ def vars_at(interpreter: Interpreter, form: Form, address: Var, first: int = 0) 
     builder, found = interpreter.context.builder, []
     for position, slot in enumerate(form.slots(), first):
         word = interpreter.memory.load(address, position)
+        word = apply("bitwise_xor", word, heap.SIGN) if slot.dtype == np.uint64 else word
         found.append(
             builder.cast(
                 builder.apply(ops.Bitcast(FLOAT), word) if slot.dtype.kind == "f" else word, slot.dtype

@@ -209,6 +209,8 @@ def _unstored(interpreter: Interpreter, instance: Instance, name: str) -> Value:
     found = _of_class(interpreter, kind.__mro__, name, instance, kind)
     if found is UNBOUND and (fallback := special_method(interpreter, instance, "__getattr__")):
         return interpreter.call(fallback, [name])
+    if found is UNBOUND and instance.path is not None:
+        interpreter.outside.looks.append(Attribute(instance.path, name))
     return found
 
 
@@ -250,7 +252,7 @@ def _of_class(
         return Partial(declared, (receiver,))
     if hasattr(type(declared), "__get__"):
         raise Unsupported(f"the descriptor {name} cannot be compiled", "use a property")
-    return declared if library.is_library(kind) else outside.read(path, declared)
+    return declared if library.is_library(kind) else outside.look(path, declared)
 
 
 def all_fields(interpreter: Interpreter, instance: Instance) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from varjit.tracer import library
 from varjit.tracer.attempts import MAX_DEPTH, TooMuchWork
 from varjit.tracer.errors import NeedsPython, OverLimit, Raises, Unsupported, as_the_function
 from varjit.tracer.heap import functions as heap_functions
+from varjit.tracer.heap import recursion
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import (
     attributes,
@@ -189,9 +190,14 @@ def _enter(
     kwargs: Keywords,
 ) -> Any:
     frame = Frame(definition, function, parent, definition.locals)
-    frame.variables.update(_bind(definition, default_of, args, dict(kwargs)))
+    frame.variables.update(arguments := _bind(definition, default_of, args, dict(kwargs)))
 
-    def run(consumer: Any = None) -> Any:
+    def run_anew(given: dict[str, Value]) -> Any:
+        fresh = Frame(definition, function, parent, definition.locals)
+        fresh.variables.update(given)
+        return run(frame=fresh)
+
+    def run(consumer: Any = None, frame: Frame = frame) -> Any:
         if interpreter.depth >= MAX_DEPTH:
             raise OverLimit(
                 f"calls are nested more than {MAX_DEPTH} deep, or a recursion ends only as the data decides",
@@ -211,7 +217,11 @@ def _enter(
         finally:
             interpreter.active.pop()
 
-    return Generator(run, (frame,)) if definition.is_generator else run()
+    return (
+        Generator(run, (frame,))
+        if definition.is_generator
+        else recursion.call(interpreter, frame, arguments, run_anew)
+    )
 
 
 def _bind(definition: Definition, default_of: Callable[[str], Any], args: Args, kwargs: Keywords) -> Keywords:

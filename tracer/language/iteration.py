@@ -149,7 +149,8 @@ def for_each(
             count = None if items.length is None else items.length - first
 
             def iteration(index: Size) -> Any:
-                _require_fresh(items)
+                if not items.has:
+                    _require_fresh(items)
                 if note:
                     note(first + index)
                 return body(items.item(first + index))

@@ -223,8 +223,12 @@ class Outside(Inputs):
         self.watch.before_write(storage.memory.serial)
         super().before_write(storage, var)
 
-    def _look(self, path: Path, real: object) -> Value:
-        if not (callable(real) or isinstance(real, types.ModuleType) or real is UNBOUND):
+    def look(self, path: Path, real: object) -> Value:
+        if not (
+            callable(real)
+            or isinstance(real, types.ModuleType)
+            or (real is UNBOUND and not is_argument(path))
+        ):
             self.looks.append(path)
         return self.read(path, real)
 
@@ -324,7 +328,7 @@ class Outside(Inputs):
     def original_field(self, instance: Instance, name: str) -> Value:
         if instance.path is None:
             return UNBOUND
-        return self._look(*self._place(instance, name))
+        return self.look(*self._place(instance, name))
 
     def _place(self, instance: Instance, name: str) -> tuple[Path, Any]:
         assert instance.path is not None
@@ -365,7 +369,7 @@ class Outside(Inputs):
         # A guard that asked a defaultdict for a missing key would add it.
         if mirror.contents is not None or mirror.type is collections.defaultdict:
             return self.open(mirror).get(key, UNBOUND)
-        return self._look(Item(mirror.path, key), mirror.real.get(key, UNBOUND))
+        return self.look(Item(mirror.path, key), mirror.real.get(key, UNBOUND))
 
     def _require_short(self, path: Path, real: Any) -> None:
         if len(real) > MAX_ITEMS:

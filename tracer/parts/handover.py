@@ -53,7 +53,7 @@ from varjit.tracer.objects import (
     references,
 )
 from varjit.tracer.parts.turns import Turns
-from varjit.tracer.syntax.outline import VALUE, Loop, Part, Stage, is_handing, is_pythons
+from varjit.tracer.syntax.outline import VALUE, Loop, Part, Stage, is_handing
 from varjit.tracer.syntax.scopes import Names, bound_names, first_line
 from varjit.tracer.tracking.handover import Handover
 from varjit.tracer.tracking.state import State
@@ -243,7 +243,7 @@ class PartHandover(Handover):
             self.causes.append(cause)
             is_offered = interpreter.attempts.cause(Decision.STOP_BEFORE, statement) is not None
             self._end(self._outcome(start + (Stage.OFFERED if is_offered else Stage.BEGUN), before))
-        elif is_pythons(statement) or (value and not is_return and interpreter.regions):
+        elif outline.is_pythons(statement) or (value and not is_return and interpreter.regions):
             raise Unsupported("only Python can run this statement")
         elif not (value or is_return or leaves_loop):
             return False

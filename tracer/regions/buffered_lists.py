@@ -32,7 +32,6 @@ from varjit.tracer.regions.forms import (
     Same,
     ScalarForm,
     Unpacking,
-    WideForm,
 )
 from varjit.tracer.regions.joins import Joiner
 from varjit.tracer.regions.list_forms import ListForm, Rows, rows_of

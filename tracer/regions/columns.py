@@ -10,7 +10,16 @@ import numpy as np
 
 from varjit.graph import boundary
 from varjit.tracer.objects import is_concrete
-from varjit.tracer.regions.forms import ArrayForm, BlendForm, ChoiceForm, Form, RecordForm, Same, ScalarForm, WideForm
+from varjit.tracer.regions.forms import (
+    ArrayForm,
+    BlendForm,
+    ChoiceForm,
+    Form,
+    RecordForm,
+    Same,
+    ScalarForm,
+    WideForm,
+)
 from varjit.tracer.regions.list_forms import ListForm
 from varjit.tracer.values import inverse
 

@@ -154,12 +154,21 @@ class Outline:
 
     def _offer(self, statements: Sequence[ast.stmt]) -> None:
         """List a stretch as a part, unless its text shows that it cannot gain."""
-        statements = tuple(itertools.takewhile(lambda each: not is_pythons(each), statements))
+        statements = tuple(itertools.takewhile(lambda each: not self.is_pythons(each), statements))
         nodes = list(own_nodes(statements))
         repeats = any(isinstance(node, (Loop, ast.comprehension, ast.Call)) for node in nodes)
         if repeats or sum(isinstance(node, _OPERATIONS) for node in nodes) > 1:
             part = Part(self, statements)
             self.parts[part.position] = part
+
+    def is_pythons(self, statement: ast.stmt) -> bool:
+        """Whether a statement is never part of native code. Only Python can let go of one of its objects."""
+        match statement:
+            case ast.Delete():
+                return bool(bound_names([statement]))
+            case ast.Assign([ast.Name(name)], ast.Constant(None)) if self.parent[statement] is None:
+                return name in self.bound[statement] and name not in self.definition.after[statement]
+        return isinstance(statement, _PYTHONS)
 
     def _header(self, loop: ast.For) -> Header:
         leaves: dict[str, ast.expr] = {}
@@ -232,13 +241,6 @@ class Outline:
         for inner, outer in itertools.pairwise(self.enclosing(statement, part)):
             statement = outer if inner in self.sealed else statement
         return statement
-
-
-def is_pythons(statement: ast.stmt) -> bool:
-    """Whether a statement is never part of native code. Only Python can unbind one of its variables."""
-    if isinstance(statement, ast.Delete):
-        return bool(bound_names([statement]))
-    return isinstance(statement, _PYTHONS)
 
 
 def is_handing(statement: ast.stmt) -> bool:

@@ -1,7 +1,7 @@
 """Emits the ops that use the call's heap, and remembers which changed a container or relied on a layout."""
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from varjit.graph import ops
@@ -54,7 +54,14 @@ class Memory:
         if self.is_allowed and not self.is_on:
             self._attempts.retry(Decision.USE_HEAP, None, cause)
 
-    def call(self, name: str, *words: Word, allocates: bool = False, changes: Var | None = None) -> Any:
+    def call(
+        self,
+        name: str,
+        *words: Word,
+        allocates: bool = False,
+        takes_frame: bool = False,
+        changes: Var | None = None,
+    ) -> Any:
         """Gives a var, if the function has a result. `changes` is the container that it changes."""
         symbol, outputs = name if name in _INLINE else f"varjit_{name}", (Type(INDEX),)
         call = ops.HeapCall(
@@ -64,11 +71,21 @@ class Memory:
             pure=True,
             symbol=symbol,
             allocates=allocates,
+            takes_frame=allocates or takes_frame,
         )
         op = self._context.builder.emit(call, [*map(self._context.index, words)])
         if changes is not None:
             self._changes[op] = changes
         return op.outputs[0] if op.outputs else None
+
+    def recur(self, level: int, arrays: Sequence[Var], changes: Var | None) -> Op:
+        types = tuple(var.type for var in arrays)
+        op = self._context.builder.emit(
+            ops.Recur("recur", _only_native, types, pure=True, level=level), arrays
+        )
+        if changes is not None:
+            self._changes[op] = changes
+        return op
 
     def load(self, address: Var, position: Word) -> Var:
         return self.call("load", address, position)
@@ -104,4 +121,4 @@ class Memory:
 
 def _is_made_since(handle: Var, mark: int) -> bool:
     maker = handle.owner
-    return maker is not None and maker.id > mark and getattr(maker.primitive, "allocates", False)
+    return maker is not None and maker.id > mark and maker.name in ("new_list", "slice")
