@@ -41,7 +41,7 @@ class Definition:
         self.locals = frozenset((self.parameters | bound_names(self.body)) - self.globals - outer)
         self.is_generator = any(isinstance(part, (ast.Yield, ast.YieldFrom)) for part in own)
         later = [part for part in own if isinstance(part, (*SCOPES, ast.GeneratorExp))]
-        self.captured = mentioned_names(later)
+        self.captured = mentioned_names(inner for part in later for inner in ast.iter_child_nodes(part))
         if any(isinstance(part, ast.Name) and part.id == "super" for part in own):
             self.captured |= {part.arg for part in (node.args.posonlyargs + node.args.args)[:1]}
         self.before: dict[ast.stmt, Names] = {}
