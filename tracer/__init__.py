@@ -18,6 +18,7 @@ before it, and no modules form a cycle.
     tracking/           frames, saved states and aliases
     interpreter         the state of the call, and the abstract methods by which a layer calls a later one
     regions/            branches and loops that depend on the data
+    heap/               containers, text and recursion in the program's own memory
     endings/            results and stores
     host/               calls that stay in Python
     language/, draws/   Python's syntax; random numbers

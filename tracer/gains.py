@@ -31,13 +31,14 @@ _FUSING = (*_NAMES, ops.Elementwise, ops.View, ops.Bitcast, ops.If)
 
 
 def saved(program: Iterable[Op], facts: Facts, trips: int = 1, is_conditional: bool = False) -> float:
-    """How much sooner native code finishes these ops. A loop with no count makes `trips` iterations."""
+    """How much sooner native code finishes these ops. A loop that the data ends makes `trips` iterations."""
     total = 0.0
     for op in program:
         elements = max((facts.estimate(var.size) for var in op.outputs), default=0)
         match op.primitive:
             case ops.Loop(_, count):
-                count = trips if count is None else max(facts.estimate(count), 0)
+                is_known = count is not None and facts.sample(count) is not None
+                count = trips if count is None else max(facts.estimate(count), 0 if is_known else trips)
                 total += count * (_ITERATION + saved(op.blocks[0].ops, facts))
             case ops.If():
                 sides = [saved(block.ops, facts, trips, True) for block in op.blocks]

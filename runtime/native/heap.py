@@ -130,6 +130,10 @@ def collect(frame: Pointer, heap: Pointer) -> None:
     pending = libc.malloc((2 * heap[CELLS] + 1) * WORD)
     if not pending:
         return
+    for k in range(FREE, FREE + SIZES):  # Or a stray word would keep a whole list of free cells.
+        while heap[k]:
+            cell = heap[k]
+            heap[k], cell[0] = cell[0], 0
     save_registers()
     heap[PENDING], live, kept = pending, 0, 0
     mark(heap, stack(1), frame[abi.STACK])
@@ -138,7 +142,6 @@ def collect(frame: Pointer, heap: Pointer) -> None:
         live += heap[PENDING][1] - heap[PENDING][0]
         mark(heap, heap[PENDING][0], heap[PENDING][1])
     libc.free(pending)
-    libc.memset(at(heap, FREE), 0, SIZES * WORD)
     for k in range(heap[CHUNK_COUNT]):
         chunk = heap[CHUNKS][k]
         if chunk[CLASS] < 0 and not chunk[MARKS]:
@@ -173,11 +176,12 @@ def keep(heap: Pointer, address: int) -> None:
 
 
 def sweep(heap: Pointer, chunk: Pointer) -> None:
-    """List the cells that are not marked, lowest first, and clear the marks."""
+    """Clear and list the cells that are not marked, lowest first, and clear the marks."""
     number = (chunk[END] - chunk[FIRST]) // chunk[SIZE] if chunk[CLASS] >= 0 else 0
     while number:
         number -= 1
         if not chunk[MARKS + (number >> 6)] & 1 << (number & 63):
             cell = chunk[FIRST] + number * chunk[SIZE]
+            libc.memset(cell, 0, chunk[SIZE])
             cell[0], heap[FREE + chunk[CLASS]] = heap[FREE + chunk[CLASS]], cell
     libc.memset(at(chunk, MARKS), 0, chunk[FIRST] - at(chunk, MARKS))

@@ -300,3 +300,16 @@ def test_importing_needs_nothing_that_windows_lacks(tmp_path):
             print(f(np.ones(1)), f(np.ones(1, int)), len(caught), "win-amd64" in str(caught[0].message))
     """
     assert processes.run(tmp_path, program) == "[2.] [2] 1 True"
+
+
+def test_inspect_sees_the_functions_kind_and_defaults():
+    def scaled(x, k=1.0):
+        return x * k
+
+    def numbers():
+        yield 1
+
+    jitted = varjit.jit(scaled)
+    assert inspect.getfullargspec(jitted).args == ["x", "k"] and jitted(np.ones(1)) == 1
+    jitted.__defaults__ = (2.0,)
+    assert jitted(np.ones(1)) == 2 and inspect.isgeneratorfunction(varjit.jit(numbers))

@@ -7,6 +7,7 @@ Where the function could tell, its value would not be the one that a plain call 
 from __future__ import annotations
 
 from collections.abc import Container
+from typing import Any
 
 from varjit.graph import sizes
 from varjit.graph.boundary import Identical

@@ -10,7 +10,7 @@ from typing import Any
 from varjit.graph import ops
 from varjit.graph.sizes import Size
 from varjit.tracer.attempts import MAX_ITEMS
-from varjit.tracer.errors import NeedsPython, OverLimit, Raises, Unsupported
+from varjit.tracer.errors import NeedsHeap, NeedsPython, OverLimit, Raises, Unsupported
 from varjit.tracer.facts import Condition
 from varjit.tracer.heap import functions as heap_functions
 from varjit.tracer.heap.references import Reference, keep_static
@@ -95,7 +95,7 @@ def _over_range(numbers: range) -> Indexed:
 def _require_fresh(items: Indexed | Generator) -> None:
     if isinstance(items, Indexed) and items.is_stale:
         cause = "a list, dict or array changes under an iterator or view that has read ahead of it"
-        raise Unsupported(cause, "make a list of the iterator first, or loop with `while`")
+        raise NeedsHeap(cause, "make a list of the iterator first, or loop with `while`")
 
 
 def listed(items: Iterable[Value]) -> list[Any]:

@@ -93,10 +93,10 @@ class Rows:
         self.buffers: list[Var] = []
         self.length: Size = 0
         self.sources: list[Any] = []
-        if any(slot.is_address for slot in self.slots):
-            raise NeedsHeap("a list grows in a loop by containers or text")
-        if any(slot.dtype == OBJECT or None in slot.extents for slot in self.slots):
-            raise Unsupported("a list grows in a loop by objects or by arrays of differing shapes")
+        if any(slot.dtype == OBJECT for slot in self.slots):
+            raise Unsupported("a list grows in a loop by objects")
+        if any(slot.is_address or None in slot.extents for slot in self.slots):
+            raise NeedsHeap("a list grows in a loop by lists, text or arrays of differing shapes")
 
     def allocate(self, capacity: Size) -> None:
         shapes: Any = [(capacity, *slot.extents) for slot in self.slots]

@@ -54,3 +54,14 @@ def test_a_loaded_gradient(tmp_path):
     assert_array_equal(loaded(x, x + 1), [2, 4, 6])
     with pytest.raises(ValueError, match="overlap"):
         loaded(x, x)
+
+
+def test_a_written_list_that_is_another_argument_too():
+    def f(a, b):
+        a[0] *= 2
+        return a[0] * b[0]
+
+    numbers, gradient = [1.0, 2.0], varjit.value_and_grad(f)
+    assert gradient(numbers, [1.0, 2.0])[0] == 2
+    with pytest.raises(varjit.CompileError, match=REFUSAL):
+        gradient(numbers, numbers)

@@ -1,6 +1,7 @@
 """Native code goes back to Python from where it is, with its stores made, and nothing runs twice."""
 
 import collections
+import itertools
 import math
 import os
 import random
@@ -221,12 +222,31 @@ def waits_for_an_element(state, u):
         u += 1
 
 
+def waits_for_an_element_alone(state, u):
+    while state.array[0]:
+        u += 1
+
+
+def waits_for_a_new_key(state, u):
+    while "stop" not in state.flags:
+        u += 1
+
+
+def waits_for_a_new_attribute(state, u):
+    while not getattr(state, "stop", False):
+        u += 1
+
+
 def waits_in_a_helper(state, u):
     return waits_for_an_attribute(state, u)
 
 
 @pytest.mark.parametrize(
-    "function", [waits_for_an_attribute, waits_for_an_item, waits_for_an_element, waits_in_a_helper]
+    "function",
+    [
+        *(waits_for_an_attribute, waits_for_an_item, waits_for_an_element, waits_for_an_element_alone),
+        *(waits_for_a_new_key, waits_for_a_new_attribute, waits_in_a_helper),
+    ],
 )
 def test_a_loop_sees_a_flag_change(function):
     state, u = types.SimpleNamespace(running=True, flags={"running": True}, array=np.ones(1)), np.zeros(100)
@@ -235,6 +255,7 @@ def test_a_loop_sees_a_flag_change(function):
         while u[0] < 100_000:
             os.sched_yield()
         state.running = state.flags["running"] = state.array[0] = False
+        state.stop = state.flags["stop"] = True
 
     jitted = varjit.jit(function)
     runner = threading.Thread(target=jitted, args=(state, u), daemon=True)
@@ -306,3 +327,52 @@ def test_direct_calls_keep_a_loop_compiled_and_its_stream():
     assert_same(*results)
     explanation = jitted.explain(500, [])
     assert explanation.compiled and not explanation.parts and "append" in str(explanation.host_calls)
+
+
+@pytest.mark.parametrize("start", [2**62, 2**63 - 5, 2**70])
+@pytest.mark.parametrize(
+    "counting",
+    [
+        lambda n, x: range(n, n + len(x)),
+        lambda n, x: reversed(range(-n - len(x), -n)),
+        lambda n, x: (k for k, _ in enumerate(x, n)),
+        lambda n, x: (k for k, _ in zip(itertools.count(n), x)),
+    ],
+)
+def test_a_counter_never_wraps_around(counting, start):
+    compare(lambda n, x: sum(k % 7 for k in counting(n, x)), (start, np.ones(3000)))
+
+
+def test_an_error_in_a_part_has_the_functions_real_frame_once():
+    def f(x, report):
+        report("begun")
+        for i in range(len(x)):
+            x[i] = x[i + 1]
+
+    with pytest.raises(IndexError) as raised:
+        varjit.jit(f)(np.ones(3000), os.fsencode)
+    (entry,) = [each for each in raised.traceback if each.name == "f"]
+    assert "x[i + 1]" in str(entry.statement) and "report" in entry.locals
+
+
+def test_an_object_goes_when_its_last_variable_does():
+    class Resource:
+        scale = 2.0
+
+        def __del__(self):
+            log.append("released")
+
+    def f(x):
+        first, second = Resource(), Resource()
+        for i in range(len(x)):
+            x[i] *= first.scale + second.scale
+        del first
+        log.append("deleted")
+        second = None
+        for i in range(len(x)):
+            x[i] += 1
+        log.append("rebound")
+
+    log = []
+    varjit.jit(f)(np.ones(3000))
+    assert log == ["released", "deleted", "released", "rebound"]

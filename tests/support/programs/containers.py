@@ -153,7 +153,9 @@ def described(value, seen):
     if isinstance(value, (list, tuple, dict, collections.deque)):
         items = value.items() if isinstance(value, dict) else value
         return type(value), getattr(value, "maxlen", None), [described(item, seen) for item in items]
-    return (value.dtype, value.tolist()) if isinstance(value, np.ndarray) else (type(value), repr(value))
+    return (
+        (value.dtype, repr(value.tolist())) if isinstance(value, np.ndarray) else (type(value), repr(value))
+    )
 
 
 def outcome(function, seed):

@@ -1,0 +1,128 @@
+"""Recursion that the data ends is real calls."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import varjit
+from support.heap import agree, native
+from support.processes import run
+
+X = np.random.default_rng(0).random(2000)
+
+
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
+def is_even(n):
+    return n == 0 or is_odd(n - 1)
+
+
+def is_odd(n):
+    return n != 0 and is_even(n - 1)
+
+
+def quicksort(x, low, high):
+    if high - low < 2:
+        return
+    pivot, cut = x[high - 1], low
+    for i in range(low, high):
+        if x[i] <= pivot:
+            x[i], x[cut] = x[cut], x[i]
+            cut += 1
+    quicksort(x, low, cut - 1)
+    quicksort(x, cut, high)
+
+
+def sorted_copy(x):
+    x = x.copy()
+    quicksort(x, 0, len(x))
+    return x
+
+
+def merge_sort(items):
+    if len(items) < 2:
+        return items
+    left, right, merged = merge_sort(items[: len(items) // 2]), merge_sort(items[len(items) // 2 :]), []
+    while left and right:
+        merged.append((left if left[0] <= right[0] else right).pop(0))
+    return merged + left + right
+
+
+def queens(n):
+    placed, found = [], 0
+
+    def place(row):
+        nonlocal found
+        if row == n:
+            found += 1
+            return
+        for column in range(n):
+            if all(column != c and abs(column - c) != row - r for r, c in enumerate(placed)):
+                placed.append(column)
+                place(row + 1)
+                placed.pop()
+
+    place(0)
+    return found
+
+
+def depth_of(n):
+    return 0 if n == 0 else depth_of(n - 1) + 1
+
+
+@pytest.mark.parametrize(
+    "function, argument",
+    [
+        (fibonacci, 24),
+        (lambda x: sum(is_even(int(v * 90)) for v in x), X),
+        (sorted_copy, X),
+        (lambda x: merge_sort([v for v in x if v > 0.1]), X),
+        (queens, 7),
+    ],
+)
+def test_an_idiom_is_native(function, argument):
+    native(function, argument)
+
+
+def test_an_argument_is_sorted_in_place():
+    agree(quicksort, (X, 0, 2000))
+
+
+def test_too_deep_raises_until_the_limit_is_raised():
+    jitted, limit = native(lambda x: depth_of(int(x.sum())), np.full(900, 0.5)), sys.getrecursionlimit()
+    with pytest.raises(RecursionError):
+        jitted(np.full(900, limit / 300))
+    sys.setrecursionlimit(4 * limit)
+    try:
+        assert jitted(np.full(900, limit / 450)) in (2 * limit - 1, 2 * limit)
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def test_the_stack_never_overflows(tmp_path):
+    script = """
+import sys, threading, numpy as np, varjit
+def depth_of(n):
+    return 0 if n == 0 else depth_of(n - 1) + 1
+f = varjit.jit(lambda x: depth_of(int(x.sum())))
+sys.setrecursionlimit(10**7)
+print(f(np.ones(900)), f(np.full(900, 1000.0)))
+threading.stack_size(256 << 10)
+threading.Thread(target=lambda: print(f(np.full(900, 100.0)))).start()
+"""
+    assert run(tmp_path, script).split() == ["900", "900000", "90000"]
+
+
+def test_changes_to_an_object_are_left_to_python():
+    class Tally:
+        calls = 0
+
+        def walk(self, n):
+            self.calls += 1
+            return n < 2 or (self.walk(n - 1) and self.walk(n - 2))
+
+    tally = Tally()
+    assert varjit.jit(lambda t, x: t.walk(int(x.sum())))(tally, np.ones(12)) and tally.calls == 465

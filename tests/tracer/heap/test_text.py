@@ -1,0 +1,77 @@
+"""Text that a loop goes through is data: native, and compiled once for all strings."""
+
+import numpy as np
+import pytest
+
+import varjit
+from support.heap import agree, native
+
+BASES = {"A": "T", "C": "G", "G": "C", "T": "A"}
+
+
+def sequence(seed, length=400, letters="ACGT"):
+    return "".join(np.random.default_rng(seed).choice(list(letters), length))
+
+
+def distance(a, b):
+    row = list(range(len(b) + 1))
+    for i, first in enumerate(a, 1):
+        diagonal, row[0] = row[0], i
+        for j, second in enumerate(b, 1):
+            diagonal, row[j] = row[j], min(row[j] + 1, row[j - 1] + 1, diagonal + (first != second))
+    return row[-1]
+
+
+def test_strings_of_any_length_share_one_program():
+    jitted = native(distance, *((sequence(n, 70 + n), sequence(n + 1, 90 - n)) for n in range(12)))
+    assert sum(jitted.cache_info()[:2]) == 1
+
+
+def test_short_strings_become_data_once_they_change():
+    jitted = agree(distance, *((sequence(n, n % 9), sequence(n + 1, 9)) for n in range(30)))
+    assert sum(jitted.cache_info()[:2]) <= 4
+
+
+def run_lengths(text):
+    made, start = "", 0
+    for i in range(1, len(text) + 1):
+        if i == len(text) or text[i] != text[start]:
+            made += text[start] + chr(ord("0") + min(i - start, 9))
+            start = i
+    return made
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        run_lengths,
+        lambda text: "".join(BASES[base] for base in reversed(text)),
+        lambda text: sorted({text[i : i + 3] for i in range(len(text))}),
+        lambda text: [
+            i for i in range(len(text)) if text[i:].startswith(("ACG", "TT")) and "A" in text[i::90]
+        ],
+        lambda text: (text.split("GG"), text.count("AA"), text.find("CAT", -200), text.lower()[::-7]),
+        lambda text: sum(byte * (byte > 66) for byte in text.encode()),
+    ],
+)
+def test_an_idiom_is_native(function):
+    native(function, sequence(0), sequence(1))
+
+
+def test_words_are_split_as_python_splits_them():
+    native(
+        lambda text: [(word, word.isdigit(), word.isalpha()) for word in text.split()],
+        sequence(2, 900, "a1Z[ \t\x1c"),
+    )
+
+
+@pytest.mark.filterwarnings("ignore::varjit.FallbackWarning")
+def test_text_that_is_not_ascii_is_left_to_python():
+    jitted = varjit.jit(run_lengths)
+    for text in (sequence(0), sequence(1, letters="aé€"), sequence(2, letters="aé")):
+        assert jitted(text) == run_lengths(text)
+
+
+def test_errors_are_pythons():
+    agree(lambda text: [BASES[base] for base in text], sequence(0), sequence(0) + "N")
+    agree(lambda text: [text[i + 1] for i in range(len(text))], sequence(0), sequence(0).encode())
