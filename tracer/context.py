@@ -47,6 +47,9 @@ class Supervisor(RuleTable, Protocol):
     @property
     def has_heap(self) -> bool: ...
 
+    def read_copy(self, path: Path, real: Any) -> Any:
+        """What stands for any list or dict at a path whose items are like this one's."""
+
     def read_text(self, path: Path, kind: type) -> Any:
         """What stands for any `str` or `bytes` at a path."""
 

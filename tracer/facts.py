@@ -46,6 +46,8 @@ class Condition(NamedTuple):
 class Facts:
     def __init__(self, assumptions: list[Size]) -> None:
         self.samples: dict[Symbol, int] = {}
+        self.likely: dict[Size, int] = {}
+        """What some symbols that the program defines are in the call being traced."""
         self.named: dict[str, Symbol] = {}
         """The entry symbols that the user has declared, and so expects one graph to serve."""
         self.assumptions = assumptions
@@ -61,7 +63,11 @@ class Facts:
         """A plausible value, for choices that the structure of a size decides, such as memory order."""
         if not isinstance(size, Expression):
             return size
-        return int(sizes.evaluate(size, {s: self.samples.get(s, _TYPICAL_EXTENT) for s in size.symbols}))
+        return int(
+            sizes.evaluate(
+                size, {s: self.samples.get(s, self.likely.get(s, _TYPICAL_EXTENT)) for s in size.symbols}
+            )
+        )
 
     def proves(self, size: Size) -> bool:
         """Whether `size >= 0` follows from what is known already."""

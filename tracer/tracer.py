@@ -11,7 +11,7 @@ from varjit.tracer.attempts import Attempts
 from varjit.tracer.context import Context, Supervisor
 from varjit.tracer.endings.unwinding import Unwinding
 from varjit.tracer.errors import Unsupported
-from varjit.tracer.heap import texts
+from varjit.tracer.heap import copies, texts
 from varjit.tracer.host import host_calls
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import calls, containers, operations, statements
@@ -111,6 +111,9 @@ class Tracer(Interpreter, Supervisor):
     @property
     def has_heap(self) -> bool:
         return self.memory.is_allowed
+
+    def read_copy(self, path: Path, real: Any) -> Any:
+        return copies.copy_of(self, path, real)
 
     def read_text(self, path: Path, kind: type) -> Value:
         return texts.from_outside(self, path, kind)

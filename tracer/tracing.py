@@ -21,6 +21,7 @@ from varjit.tracer.attempts import MAX_ATTEMPTS, Attempts, Budget, Decision, Res
 from varjit.tracer.endings.results import Results
 from varjit.tracer.errors import NeedsHeap, NeedsPython, OverLimit, Raises, Unsupported
 from varjit.tracer.facts import Facts
+from varjit.tracer.heap import copies
 from varjit.tracer.objects import Value
 from varjit.tracer.outside.history import History
 from varjit.tracer.parts.handover import PartHandover
@@ -69,6 +70,7 @@ def trace(
         made = _finished(interpreter, value, count, tuple(kwargs))
         trips = _likely_trips([*args, *kwargs.values()]) if interpreter.memory.is_on else _FEW_TRIPS
         loss = gains.entry_cost(made) - gains.saved(made.graph.body.ops, interpreter.context.facts, trips)
+        loss += interpreter.memory.copying
         if hands_over and loss > _ALLOWANCE and (budget or interpreter.handover.sites):
             raise NeedsPython("it is quicker in Python", "", _first_line(function))
         return made
@@ -113,7 +115,7 @@ def trace_part(
             cause.source = cause.source or interpreter.context.source
             handover.leave_to_python(cause)
         likely = _likely_trips(values) if interpreter.memory.is_on and not part.is_remainder else trips
-        saved = gains.saved(made.graph.body.ops, facts, likely)
+        saved = gains.saved(made.graph.body.ops, facts, likely) - interpreter.memory.copying
         return PartTrace(made, len(handover.reach), saved, attempts.sites(Decision.LEAVE_TO_PYTHON))
 
     return _attempted(attempt, function, part.inputs, history, attempts, takes_specs, True, part)
@@ -124,9 +126,15 @@ def _likely_trips(values: Sequence[Any]) -> int:
     counts = (
         abs(value) if type(value) is int else value.size if type(value) is np.ndarray else len(value)
         for value in values
-        if type(value) in (int, np.ndarray, str, bytes)
+        if type(value) in (int, np.ndarray, str, bytes) or _is_graph(value)
     )
     return min(max(_FEW_TRIPS, *counts, 0), 2**30)
+
+
+def _is_graph(value: Any) -> bool:
+    """A loop may only search a flat list, which would not pay for copying it."""
+    items = value.values() if type(value) is dict else value if type(value) is list else ()
+    return type(next(iter(items), None)) in (list, dict, set)
 
 
 def _attempted(
@@ -231,7 +239,8 @@ def _finished(interpreter: Tracer, value: Value, positional: int, keywords: tupl
     if interpreter.memory.is_outdated(graph.body):
         raise Restart
     for reading in interpreter.memory.readings:
-        reading.require_possible()
+        interpreter.memory.touched += reading.kinds()
+    copies.require_unseen(interpreter)
     graph.unshared = [parameter for s, (parameter, _) in outside.arrays.items() if s in context.unshared]
     outside.require_disjoint(context.unshared & outside.arrays.keys(), list(outside.arrays))
     _require_general_sizes(context.facts)

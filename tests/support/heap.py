@@ -30,7 +30,7 @@ def agree(function, *calls):
 
 
 def native(function, *calls):
-    """Also, each call is one program that uses the heap and calls Python only for its result."""
+    """Also, each call is one program that uses the heap and calls Python only to convert containers."""
     jitted = agree(function, *calls)
     specialisations = jitted._specialisations
     assert not specialisations._refusals, jitted.explain(
@@ -39,5 +39,5 @@ def native(function, *calls):
     for entry in specialisations.compiled:
         primitives = [op.primitive for op in entry.trace.graph.body.walk()]
         assert any(isinstance(each, ops.HeapCall) for each in primitives)
-        assert {each.label for each in primitives if type(each) is ops.HostCall} <= {"containers"}
+        assert {each.label for each in primitives if type(each) is ops.HostCall} <= {"containers", "contents"}
     return jitted

@@ -19,6 +19,7 @@ from varjit.tracer.attempts import Decision
 from varjit.tracer.endings import stores
 from varjit.tracer.errors import NeedsPython, Unsupported
 from varjit.tracer.heap.reading import Reading
+from varjit.tracer.heap.references import Reference
 from varjit.tracer.heap.texts import Text
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.memmaps import as_memmap, file_under, is_memmap
@@ -148,7 +149,7 @@ class Results:
             case Choice():
                 alternatives = (self.template(value.pick(k)) for k in range(len(value.alternatives)))
                 return boundary.OneOf(self._result(value.tag), tuple(alternatives))
-            case Mirror() | Instance() | Closure() | Text() if value.path is not None:
+            case Mirror() | Instance() | Closure() | Text() | Reference() if value.path is not None:
                 return self._existing(value.path)
             case Instance():
                 fields = {name: field for name, field in value.fields.items() if field is not UNBOUND}

@@ -9,6 +9,7 @@ become vectors. It starts again with the heap when the data turns out to decide 
     lists, tables, texts      the methods that touch memory
     written_out     those that are made of others, in Python that is traced
     functions       constructors, `sorted`, `heapq` and `bisect`
+    copies          of long containers from outside
     recursion       functions that call themselves, which pass their values through the heap
     reading         Python's objects for what a call leaves there
 """

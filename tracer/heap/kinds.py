@@ -37,6 +37,8 @@ class NotAnItem(NeedsPython):
 class Trait(enum.Enum):
     IS_ORDERED = enum.auto()
     """It serves `heapq`, so that every float is checked as it goes in."""
+    IS_COPY = enum.auto()
+    """Of a container from outside."""
     HAS_HISTORY = enum.auto()
     """A set whose order in Python does not follow from that in which its members came."""
 

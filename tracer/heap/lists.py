@@ -18,6 +18,7 @@ from varjit.tracer.heap.references import (
     ITEM,
     Reference,
     address_of,
+    count_of,
     note_resize,
     put,
     rely_on_layout,
@@ -27,11 +28,11 @@ from varjit.tracer.heap.references import (
 from varjit.tracer.heap.texts import Text, TextForm, as_text
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import apply
-from varjit.tracer.objects import Indexed, Run
+from varjit.tracer.objects import Indexed, Run, Value
 from varjit.tracer.regions.forms import Same
 from varjit.tracer.regions.joins import ANYTHING
 from varjit.tracer.regions.list_forms import row_map
-from varjit.tracer.values import Storage, from_size, scalar, type_of
+from varjit.tracer.values import Storage, scalar, type_of
 
 _with_key = functools.partial(Operation, settles=2)
 
@@ -49,11 +50,12 @@ def _call(interpreter: Interpreter, name: str, items: Reference, *words: Any, ch
         name, handle, items.widths[ITEM], *words, allocates=allocates, changes=handle if changes else None
     )
     rely_on_layout(interpreter, items)
+    interpreter.memory.touched += [items.kind] * changes
     return result
 
 
 def _splice(interpreter: Interpreter, items: Reference, position: Any, removed: Any, added: int) -> Var:
-    note_resize(items)
+    note_resize(interpreter, items)
     return _call(interpreter, "splice", items, position, removed, added)
 
 
@@ -75,7 +77,7 @@ def _span(interpreter: Interpreter, items: Reference, key: slice) -> tuple[Var, 
 @method("__len__", list, deque)
 @Operation
 def _count(interpreter: Interpreter, items: Reference, /) -> Any:
-    return from_size(as_length(interpreter.memory.load(items.handle, LENGTH)))
+    return count_of(interpreter, items, LENGTH)
 
 
 @method("__iter__", list, deque)
@@ -87,6 +89,8 @@ def _iterate(interpreter: Interpreter, items: Reference, /) -> Indexed:
         return scalar(apply("less", index(position), interpreter.memory.load(items.handle, LENGTH)), bool)
 
     length = as_length(_length(interpreter, items, is_alone=True))
+    if items.length is not None:
+        return Indexed(list, items.length, lambda k: _item(interpreter, items, index(k)), (items,))
     return Indexed(
         list,
         length,
@@ -102,7 +106,12 @@ def _get(interpreter: Interpreter, items: Reference, key: Any, /) -> Any:
     if not isinstance(key, slice):
         return _item(interpreter, items, _position(interpreter, items, key))
     handle = _call(interpreter, "slice", items, *_span(interpreter, items, key), changes=False)
-    return Reference(list, handle, items.kind)
+    return _own(interpreter, Reference(list, handle, items.kind))
+
+
+def _own(interpreter: Interpreter, items: Reference) -> Value:
+    """A new list of the kind of a copy gets a kind of its own, so that it may be changed."""
+    return interpreter.call(list, [items]) if Trait.IS_COPY in items.kind.root.traits else items
 
 
 @method("__setitem__", list, deque)
@@ -122,7 +131,7 @@ def _set_slice(interpreter: Interpreter, items: Reference, key: slice, source: A
     first, step, count = _span(interpreter, items, key)
     if step != 1:
         raise NeedsPython("a slice with a step is assigned to")
-    note_resize(items)
+    note_resize(interpreter, items)
     _call(interpreter, "replace", items, first, count, source.handle, 1)
 
 
@@ -148,7 +157,7 @@ def _delete(interpreter: Interpreter, items: Reference, key: Any, /) -> None:
 @Operation
 def append(interpreter: Interpreter, items: Reference, value: Any, /) -> None:
     words = words_of(interpreter, items, value)
-    note_resize(items)
+    note_resize(interpreter, items)
     put(interpreter, items, _call(interpreter, "push", items), words)
     if items.kind.option:
         _splice(interpreter, items, 0, _excess(interpreter, items), 0)
@@ -183,7 +192,7 @@ def _take_end(interpreter: Interpreter, items: Reference, is_first: bool) -> Any
     interpreter.context.check(apply("greater", length, 0), IndexError, message)
     left = apply("subtract", length, 1)
     value = _item(interpreter, items, interpreter.context.index(0) if is_first else left)
-    note_resize(items)
+    note_resize(interpreter, items)
     memory.store(items.handle, LENGTH, left, items.handle)
     if is_first:
         memory.store(
@@ -212,7 +221,7 @@ def _pop(interpreter: Interpreter, items: Reference, index: Any = -1, /) -> Any:
 @method("clear", list, deque)
 @Operation
 def _clear(interpreter: Interpreter, items: Reference, /) -> None:
-    note_resize(items)
+    note_resize(interpreter, items)
     interpreter.memory.store(items.handle, LENGTH, 0, items.handle)
 
 
@@ -257,7 +266,7 @@ def move_last(interpreter: Interpreter, items: Reference, /) -> None:
     left = apply("subtract", _length(interpreter, items), 1)
     last = address_of(interpreter, items, left, width)
     put(interpreter, items, memory.load(items.handle, DATA), [memory.load(last, k) for k in range(width)])
-    note_resize(items)
+    note_resize(interpreter, items)
     memory.store(items.handle, LENGTH, left, items.handle)
 
 

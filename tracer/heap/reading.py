@@ -48,8 +48,8 @@ class Reading:
             reader.fill(*reader.waiting.popitem())
         return made
 
-    def require_possible(self) -> None:
-        """At the end of the trace, when the kinds are known."""
+    def kinds(self) -> set[Kind]:
+        """All that it may meet, at the end of the trace. It refuses those that it could not make."""
         seen, pending = set(), list(self.forms)
         while pending:
             for form in inner_forms(pending.pop()):
@@ -61,6 +61,7 @@ class Reading:
                         )
                     pending += () if kind in seen else kind.layout
                     seen.add(kind)
+        return seen
 
 
 def _column(words: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:

@@ -10,7 +10,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from varjit.graph import heap, ops
+from varjit.graph.boundary import Path
 from varjit.graph.core import INDEX, Var
+from varjit.graph.sizes import Size
 from varjit.tracer.attempts import Decision, Restart
 from varjit.tracer.context import current
 from varjit.tracer.errors import Raises, Unsupported
@@ -18,9 +20,10 @@ from varjit.tracer.heap import members
 from varjit.tracer.heap.kinds import ItemJoiner, Kind, NotAnItem, Trait
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import FLOAT, apply
-from varjit.tracer.objects import Resident
+from varjit.tracer.objects import Resident, Value
 from varjit.tracer.regions.forms import Form, Merge, Packing, Slot, Unpacking
 from varjit.tracer.regions.joins import ANYTHING
+from varjit.tracer.values import from_size
 
 KEY, ITEM = range(2)
 """The two sides of a kind's layout."""
@@ -34,6 +37,9 @@ class Reference(Resident):
     type: type
     handle: Var
     kind: Kind
+    path: Path | None = None
+    length: Size | None = None
+    """Those two are for the copy of a container from outside."""
 
     @property
     def vars(self) -> tuple[Var, ...]:
@@ -158,6 +164,7 @@ def stored_word(var: Var) -> Var:
 def put(
     interpreter: Interpreter, container: Reference, address: Var, words: Sequence[Var], first: int = 0
 ) -> None:
+    interpreter.memory.touched.append(container.kind)
     for position, word in enumerate(words, first):
         interpreter.memory.store(address, position, word, container.handle)
 
@@ -189,5 +196,13 @@ def address_of(interpreter: Interpreter, container: Reference, position: Var, wi
     return apply("add", data, apply("multiply", position, 8 * width))
 
 
-def note_resize(container: Reference) -> None:
+def count_of(interpreter: Interpreter, container: Reference, word: int) -> Value:
+    if container.path is None or container.length is None:
+        return from_size(members.as_length(interpreter.memory.load(container.handle, word)))
+    interpreter.outside.looks.append(container.path)
+    return from_size(container.length)
+
+
+def note_resize(interpreter: Interpreter, container: Reference) -> None:
+    interpreter.memory.touched.append(container.kind)
     container.kind.root.resizes += 1

@@ -16,6 +16,7 @@ from varjit.tracer.heap.references import (
     KEY,
     Reference,
     address_of,
+    count_of,
     note_resize,
     put,
     rely_on_layout,
@@ -24,8 +25,8 @@ from varjit.tracer.heap.references import (
 )
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import apply
-from varjit.tracer.objects import Indexed
-from varjit.tracer.values import Scalar, from_size, scalar
+from varjit.tracer.objects import Indexed, is_concrete
+from varjit.tracer.values import Scalar, scalar
 
 _EMPTY: dict[Any, Any] = {}
 KEYS, VALUES, ITEMS = type(_EMPTY.keys()), type(_EMPTY.values()), type(_EMPTY.items())
@@ -45,6 +46,8 @@ def _probe(interpreter: Interpreter, table: Reference, key: Any) -> tuple[Any, .
 @Operation
 def entry_of(interpreter: Interpreter, table: Reference, key: Any, /) -> Scalar:
     """An entry's address, which holds until the table changes, or 0."""
+    if table.path and is_concrete(key) and interpreter.endable:  # Another thread may set this flag.
+        interpreter.memory.touched.append(table.kind)
     entry = interpreter.memory.call("find", *_probe(interpreter, table, key))
     rely_on_layout(interpreter, table)
     return Scalar(entry, entry.dtype.type)
@@ -67,7 +70,7 @@ def _enter(interpreter: Interpreter, table: Reference, key: Any) -> Var:
         "enter", *described, table.widths[KEY], allocates=True, changes=table.handle
     )
     rely_on_layout(interpreter, table)
-    note_resize(table)
+    note_resize(interpreter, table)
     return entry
 
 
@@ -86,7 +89,7 @@ def _add(interpreter: Interpreter, table: Reference, key: Any, /) -> None:
 
 def _count_change(interpreter: Interpreter, table: Reference, count: Var | int) -> None:
     memory = interpreter.memory
-    note_resize(table)
+    note_resize(interpreter, table)
     forget_order(interpreter, table)
     memory.store(table.handle, COUNT, count, table.handle)
     memory.store(table.handle, VERSION, apply("add", memory.load(table.handle, VERSION), 1))
@@ -114,11 +117,11 @@ def _clear(interpreter: Interpreter, table: Reference, /) -> None:
 @method("__len__", dict, set, KEYS, VALUES, ITEMS)
 @Operation
 def _count(interpreter: Interpreter, table: Reference, /) -> Any:
-    return from_size(as_length(interpreter.memory.load(table.handle, COUNT)))
+    return count_of(interpreter, table, COUNT)
 
 
 def _view(kind: type) -> Operation:
-    return Operation(lambda interpreter, table: Reference(kind, table.handle, table.kind))
+    return Operation(lambda interpreter, table: Reference(kind, table.handle, table.kind, None, table.length))
 
 
 method("keys", dict)(_view(KEYS))
@@ -147,6 +150,8 @@ def _iterate(interpreter: Interpreter, table: Reference, /) -> Indexed:
             context.check(is_same, RuntimeError, "dictionary changed size during iteration", rerun=True)
         return scalar(apply("less", context.index(position), count), bool)
 
+    if table.length is not None:
+        return Indexed(list, table.length, item, (table,))
     return Indexed(list, as_length(count), item, (table,), has=has)
 
 

@@ -73,8 +73,9 @@ class TextForm(Form):
         return self if other == self or is_constant else None
 
 
-def _contents(interpreter: Interpreter, path: Path, kind: type) -> tuple[Var, Var]:
-    header = interpreter.memory.call("address", interpreter.outside.object_input(path))
+def contents(interpreter: Interpreter, handle: Var, kind: type) -> tuple[Var, Var]:
+    """The addresses of one of Python's strings, and of its text."""
+    header = interpreter.memory.call("address", handle)
     return header, apply("add", header, _HEADERS[kind])
 
 
@@ -82,7 +83,7 @@ def from_outside(interpreter: Interpreter, path: Path, kind: type) -> Text:
     """Any text at a path. The call goes to Python, before it has done anything, if that is not ASCII."""
     memory, builder = interpreter.memory, interpreter.context.builder
     with builder.apart(interpreter.outside.preamble):
-        header, address = _contents(interpreter, path, kind)
+        header, address = contents(interpreter, interpreter.outside.object_input(path), kind)
         if kind is str:
             is_ascii = apply("equal", apply("bitwise_and", memory.load(header, _STATE), _IS_ASCII), _IS_ASCII)
             Builder.emit(builder, ops.Check(ValueError, "the text is not ASCII", rerun=True), [is_ascii])
@@ -96,7 +97,7 @@ def as_text(interpreter: Interpreter, value: Any) -> Text:
         raise NeedsPython("text that is not ASCII runs in Python")
     if type(value) is str and len(value) == 1:
         return character(interpreter, interpreter.context.index(ord(value)))
-    address = _contents(interpreter, Root(value), type(value))[1]
+    address = contents(interpreter, interpreter.outside.object_input(Root(value)), type(value))[1]
     return Text(type(value), address, interpreter.context.index(len(value)))
 
 

@@ -156,13 +156,7 @@ def for_each(
                 return body(items.item(first + index))
 
             if has := items.has:
-                return loops.loop(
-                    interpreter,
-                    None,
-                    lambda k: when(interpreter, iteration(k), lambda: has(first + k + 1), (site, for_each)),
-                    site,
-                    has(first),
-                )
+                return _while_any_left(interpreter, iteration, lambda k: has(first + k), site)
             try:
                 proceed = (loops.unroll if is_unrolled else loops.loop)(interpreter, count, iteration, site)
             except Raises:
@@ -172,6 +166,21 @@ def for_each(
         return proceed
 
     return interpreter.using([value], over)
+
+
+def _while_any_left(
+    interpreter: Interpreter, iteration: loops.Iteration, has: loops.Iteration, site: Hashable
+) -> Any:
+    """A loop that may change how many items there are. Running out of them is not the body's answer."""
+    last: dict[str, Any] = {"answer": True}
+
+    def step(index: Size) -> Any:
+        last["answer"] = iteration(index)
+        return when(interpreter, last["answer"], lambda: has(index + 1), (site, has.__name__))
+
+    with interpreter.holding(last):
+        loops.loop(interpreter, None, step, site, has(0))
+    return last["answer"]
 
 
 def collect(interpreter: Interpreter, value: Value, enough: int | None = None) -> list[Any]:

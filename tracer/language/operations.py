@@ -14,6 +14,7 @@ from varjit.tracer import library
 from varjit.tracer.errors import NeedsPython, Unsupported, as_the_function
 from varjit.tracer.facts import Condition
 from varjit.tracer.heap import texts
+from varjit.tracer.heap.references import Reference
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import attributes, containers, iteration, native_calls, wrapping, written_out
 from varjit.tracer.numpy_rules import conversion, rule_for
@@ -184,6 +185,8 @@ def _is_resident(interpreter: Interpreter, first: Value, second: Value) -> Any:
         return False  # It goes on to ask whether they are equal.
     if None in kinds or (len(kinds) == 1 and not kinds & {list, dict, set, deque, defaultdict, Counter}):
         raise NeedsPython("only Python knows whether these are one object")
+    if len(kinds) == 1:
+        interpreter.memory.touched += [each.kind for each in (first, second) if isinstance(each, Reference)]
     if len(kinds) == 1 and isinstance(first, Resident) and isinstance(second, Resident):
         return scalar(conversion.apply("equal", *first.vars, *second.vars), bool)
     return False

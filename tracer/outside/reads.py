@@ -40,6 +40,7 @@ from varjit.tracer.objects import (
 from varjit.tracer.outside.guards import KeepsChanging, is_argument, root_of
 from varjit.tracer.outside.history import History, Spec, key_of
 from varjit.tracer.outside.inputs import Inputs
+from varjit.tracer.outside.shapes import Unlike, columns_of, shape_of
 from varjit.tracer.outside.watching import Watch
 from varjit.tracer.ranges import range_of
 from varjit.tracer.syntax.source import find_definition
@@ -263,6 +264,8 @@ class Outside(Inputs):
             items = tuple.__new__(kind, self._items(path, real))
             self.tuples[id(items)] = path
             return items
+        if self._may_copy(path) and self.attempts.cause(Decision.COPY_TO_HEAP, key_of(path)):
+            return self.context.supervisor.read_copy(path, real)
         if kind in (list, dict, collections.OrderedDict, collections.defaultdict):
             self.mirrors.append(Mirror(kind, path, real))
             return self.mirrors[-1]
@@ -351,6 +354,7 @@ class Outside(Inputs):
         self._require_unappended(value)
         self.looks.append(value.path)
         if value.contents is None:
+            self._consider_copying(value)
             if value.type is list:
                 value.contents = self._items(value.path, value.real)
             else:
@@ -362,6 +366,26 @@ class Outside(Inputs):
                 value.contents = {k: self.read(Item(value.path, k), item) for k, item in value.real.items()}
             self.originals[id(value.contents)] = value.contents.copy()
         return value.contents
+
+    def _may_copy(self, path: Path) -> bool:
+        return self.context.supervisor.has_heap and not self.attempts.cause(Decision.OPEN_LIST, key_of(path))
+
+    def _consider_copying(self, mirror: Mirror) -> None:
+        """Start again with a copy in the heap, if compiling for each item would take long or recur."""
+        path, real = mirror.path, mirror.real
+        is_hurried = self.attempts.budget and is_argument(path)
+        if len(real) <= (_SHORT_LIST if is_hurried else MAX_ITEMS) or not self._may_copy(path):
+            return
+        try:
+            shape = shape_of([real])
+            count = sum(map(len, columns_of(shape, [real])))
+        except Unlike:
+            return
+        has_changed = self._has_changed(path, "the length of {}", len(real))
+        if has_changed or count > (_LONG_LIST // 4 if shape.is_nested else _LONG_LIST):
+            cause = NeedsHeap(f"{self.name_of(path)} is long")
+            self.attempts.note(Decision.USE_HEAP, None, cause)
+            self.attempts.retry(Decision.COPY_TO_HEAP, key_of(path), cause)
 
     def entry(self, mirror: Mirror, key: Hashable) -> Any:
         """One item of a mirror, or `UNBOUND`, depending on no other item."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from varjit.graph import ops
+from varjit.graph.boundary import Path
 from varjit.graph.core import INDEX, Block, Op, Type, Var
 from varjit.tracer.attempts import Decision
 from varjit.tracer.errors import NeedsPython, Unsupported
@@ -29,6 +30,12 @@ class Memory:
         """The copies of constant dicts that the program begins by making."""
         self.readings: list[Any] = []
         """The places at which Python is given what lies in the heap."""
+        self.copies: list[tuple[Path, list[Any]]] = []
+        """The containers from outside that lie in the heap, each with its kinds."""
+        self.copying = 0.0
+        """The nanoseconds that making them takes."""
+        self.touched: list[Any] = []
+        """The kinds that could not be such copies, since they are changed or told apart."""
         self._changes: dict[Op, Var] = {}
         self._uses: dict[Op | None, Callable[[], bool]] = {}
 

@@ -21,8 +21,21 @@ import varjit
 HEADER = """\
 import bisect, heapq
 from collections import Counter, defaultdict, deque
+from itertools import chain
 import numpy as np
 CODES = {"a": 1, "b": 20, "c": 300, " ": 0}
+def firsts(items, most):
+    for v in items:
+        if v > most:
+            break
+        yield v
+    else:
+        yield most
+def walk(items, depth):
+    if depth == 0:
+        return len(items) % 3
+    items.append(depth)
+    return walk(items, depth - 1) + items.pop() + walk(items, depth // 2)
 """
 MADE = {
     "a": ["[]", "[3, 1, 2]", "[0] * 5", "list(range(4))", "[int(v) for v in keys[:6] if v > 1]"],
@@ -97,10 +110,29 @@ STATEMENTS = [
         "junk = [k] * 700; total += junk[i % 9]",
     ],
 ]
+STATEMENTS += [
+    *["$b = [v for row in $m for v in row[:2]]", "total += sum(u * v for u in $a[:3] for v in $q) % 7"],
+    *[
+        "total += next((v for row in $g.values() for v in row if v > k), 0)",
+        "total += any(v > k for v in $d)",
+    ],
+    *[
+        "total += sum(u - v for u, v in zip(<list>, reversed($a))) % 5",
+        "$d = {v: j for j, v in enumerate($a)}",
+    ],
+    *["total += sum(firsts(<list>, k)) % 3", "total += min(($d[v] for v in $d if v), default=1) % 4"],
+    *["$m = [row[:2] for row in $m]", "total += walk($a, k % 4)", "$b = list(chain($a[:2], $q))[:9]"],
+]
 RISKY = ["total += <list>[<int>]", "total += $d[<int>]", "$q.popleft()", "total += $a.index(k)", "total *= 3"]
 BLOCKS = [
     *["if <test>:"] * 4,
-    *["for v in <list>[:3]:", "for v, _ in $p[:2]:", "for v in list($d)[:3]:", "for v, _ in enumerate($u):"],
+    *[
+        "for v in <list>[:3]:",
+        "for v, _ in $p[:2]:",
+        "for v in list($d)[:3]:",
+        "for v, _ in enumerate($u):",
+        "for v in firsts($b[:4], k):",
+    ],
 ]
 ENDINGS = ["$c.most_common(3)", "np.array($a)", "list($d.items())", "max($w, key=$w.get, default=None)"]
 BOUNDS = {"a": "del a[30:]", "b": "del b[30:]", "p": "del p[30:]", "m": "del m[9:]; del m[k % len(m)][9:]"}

@@ -95,6 +95,11 @@ def mixed_types(x):
     return totals, kept
 
 
+def flattened(x):
+    rows = [[v for v in x[i : i + 3] if v > 0.5] for i in range(len(x))]
+    return [v for row in rows for v in row], next(v for row in rows for v in row if v > 0.99)
+
+
 def unsigned_order(x):
     return sorted([np.uint64(v * 2.0**64) for v in x if v > 0.1], reverse=True)
 
@@ -103,7 +108,7 @@ def unsigned_order(x):
     "function",
     [
         *(filtered, monotonic_stack, running_median, largest_with_ties, grouped, with_removals),
-        *(grows_as_it_is_read, shared_and_cyclic, unsigned_order),
+        *(grows_as_it_is_read, shared_and_cyclic, flattened, unsigned_order),
     ],
 )
 def test_an_idiom_is_native(function):
