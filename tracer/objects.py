@@ -290,13 +290,19 @@ class Manager(StandIn):
 
 
 def _outline(source: Value) -> Any:
-    """What an iterator takes for granted: a list's length, a dict's keys, or a storage's contents."""
+    """What an iterator takes for granted: a list's length, the keys of a dict or set, or a storage's contents."""
     source = source.contents if isinstance(source, Mirror) else source
     if isinstance(source, list):
         return length_of(source)
     if outline := getattr(type(source), "outline", None):
         return outline(source)
-    return list(source) if isinstance(source, dict) else source.var if isinstance(source, Storage) else None
+    return (
+        list(source)
+        if isinstance(source, (dict, set))
+        else source.var
+        if isinstance(source, Storage)
+        else None
+    )
 
 
 def length_of(items: list[Any]) -> Size:

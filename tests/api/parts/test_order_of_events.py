@@ -43,6 +43,13 @@ def rotates_a_dict(x):
         table[key] = 2
 
 
+def grows_a_set(x):
+    items = {1, 5}
+    for item in items:
+        x[item] += 1
+        items.add(0)
+
+
 def formats_before_popping(x):
     items = [1, 2]
     return f"{items} {items.pop()}", x * 2
@@ -100,6 +107,7 @@ def accumulates_between_items(x):
         grows_a_reversed_list,
         grows_a_dict,
         rotates_a_dict,
+        grows_a_set,
         formats_before_popping,
         extends_by_looking,
         adds_an_array_to_a_list,
