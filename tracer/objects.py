@@ -290,7 +290,7 @@ class Manager(StandIn):
 
 
 def _outline(source: Value) -> Any:
-    """What an iterator takes for granted: a list's length, the keys of a dict or set, or a storage's contents."""
+    """What an iterator takes for granted: a list's length, a dict's or set's keys, or a storage's data."""
     source = source.contents if isinstance(source, Mirror) else source
     if isinstance(source, list):
         return length_of(source)
