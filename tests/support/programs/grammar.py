@@ -24,6 +24,7 @@ WORDS = {
     "number": "0 1 1 2 3 7 -1 -2 0.5 0.25 1.5 -0.75 2.0 0.1 True np.float32(1.5) np.int8(3) np.double(0.3)",
     "slice": ": : 1: :-1 1:-1 ::-1 ::2 1::2 :2 2: -2: :1 ::-2 -2::-1 1:5 ::3",
     "small": "0 0 1 1 2 -1 -1 -2",
+    "seed": "0 1 7",
     "keep": "False False True",
 }
 
@@ -54,6 +55,11 @@ POINTWISE = _forms(
         np.maximum.accumulate({a}, {axis})   ({a} - {a}.{reduction}({axis}, keepdims=True))
         np.zeros_like({a})   np.full({a}.shape, {scalar})   np.ones({a}.shape, np.{dtype})
         np.sort({a}, {axis})
+    """),
+    (0.5, """
+        ({a} + np.random.default_rng({seed}).normal(size={a}.shape))
+        np.random.default_rng({seed}).permutation({a})
+        ({a} * np.random.RandomState({seed}).randint(3, size={a}.shape))
     """),
 )  # fmt: skip
 
@@ -106,6 +112,10 @@ SCALARS = _forms(
     (2, """
         ({element} {operator} {scalar})   float({element})   math.sqrt(abs({element}))   ({integer} / 2)
         np.{exact}({element})   max({element}, {element})   ({scalar} if {condition} else {scalar})
+    """),
+    (0.5, """
+        (({integer} * 6364136223846793005 + 1) % 2**64 >> 60)   np.random.default_rng({seed}).integers(5)
+        ((({integer} << 59) ^ {integer} * 0x9E3779B97F4A7C15) % 2**64 % 7)
     """),
 )  # fmt: skip
 
