@@ -235,7 +235,8 @@ class _CallReader:
 
     def number_type(self, word: Any, var: Var) -> type:
         kind = look_up(_NUMBERS, word, "type")
-        if var.type != Type(np.dtype(kind)):
+        is_wide = kind is int and var.type == Type(np.dtype(np.uint64))
+        if var.type != Type(np.dtype(kind)) and not is_wide:
             raise FormatError(f"{var} is not one {word}")
         return kind
 

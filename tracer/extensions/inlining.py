@@ -23,7 +23,8 @@ from varjit.tracer.facts import Condition
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language.attributes import class_of
 from varjit.tracer.numpy_rules import conversion
-from varjit.tracer.objects import Instance, Value, is_concrete
+from varjit.tracer.numpy_rules.scalars.wide_integers import UNSIGNED, narrowed, natural, unsigned
+from varjit.tracer.objects import Instance, Value, WideInt, is_concrete
 from varjit.tracer.values import Array, Scalar, scalar, type_of
 
 
@@ -105,6 +106,8 @@ class Inliner(Copier, abc.ABC):
             )
 
     def input(self, parameter: Parameter, value: Any, order: Sequence[int]) -> Value:
+        if isinstance(value, WideInt):
+            value = scalar(unsigned(value).low) if parameter.dtype == UNSIGNED else narrowed(value)
         if conversion.is_scalar(value):
             _require(not parameter.shape and parameter not in self.graph.written)
             _require(self.is_convertible(type_of(value), parameter.dtype))
@@ -200,7 +203,8 @@ class Inliner(Copier, abc.ABC):
             case boundary.ArrayResult(result, order):
                 return Array.of(self.vars[self.graph.results[result]], order)
             case boundary.ScalarResult(result, kind):
-                return scalar(self.vars[self.graph.results[result]], kind)
+                var = self.vars[self.graph.results[result]]
+                return natural(var) if kind is int and var.dtype == UNSIGNED else scalar(var, kind)
             case boundary.Collection(kind, items, keys):
                 values = [self.get(item) for item in items]
                 return dict(zip(keys, values)) if kind is dict else kind(values)

@@ -1,13 +1,17 @@
 """Python's ints in [0, 2**64), and the products and shifts that are masked back into that range."""
 
+import math
 import random
+import shutil
 import warnings
 
 import numpy as np
 import pytest
 
 import varjit
-from support.drawing import agree, check, function_of
+from benchmarks.c_library import Library
+from support.drawing import agree, assert_identical, check, function_of
+from support.exporting import Model
 from support.sharing import native_lines, python_lines
 
 MASK = 2**64 - 1
@@ -130,6 +134,34 @@ def test_tables_and_arrays():
         return total, words * total
 
     stays_native(mix, (np.array(SEEDS[:3], np.uint64), BYTES))
+
+
+def stepped(x, seed):
+    state, total = seed & MASK, 0.0
+    for k in range(len(x)):
+        state = (state * 6364136223846793005 + 1) % 2**64
+        total += x[k] * (state >> 60) * math.comb(k + 60, 2)
+    return total, state
+
+
+def test_gradients():
+    x = np.ones(30)
+    expected = [stepped(row, 7)[0] for row in np.eye(30)]
+    np.testing.assert_array_equal(varjit.grad(lambda x, seed: stepped(x, seed)[0])(x, MASK + 8), expected)
+
+
+def test_exports(tmp_path):
+    x, seed = np.ones(30), 2**62 + 1
+    exported, expected = varjit.export(stepped, x, varjit.Spec((), int)), stepped(x, seed)
+    exported.save(tmp_path / "stepped.vj")
+    loaded = varjit.load(tmp_path / "stepped.vj")
+    assert_identical(loaded(x, seed), expected)
+    assert varjit.jit(lambda x: loaded(x, seed)[1] >> 1, strict=True)(x) == expected[1] >> 1
+    exported.save(tmp_path / "stepped.onnx")
+    assert [each.item() for each in Model((tmp_path / "stepped.onnx").read_bytes())(x, seed)] == [*expected]
+    if shutil.which("cc"):
+        exported.save(tmp_path / "libstepped.so")
+        assert [*Library(tmp_path / "libstepped.so")(x=x, seed=seed).values()] == [*expected]
 
 
 def test_a_changing_seed_compiles_twice():
