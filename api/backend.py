@@ -98,10 +98,11 @@ def _service_object(name: str, target: Target | None = None) -> bytes:
         from varjit.compiler.llvm.target import Target
 
         chosen = target or Target.host()
-        if name == "heap":
-            return emit_object(native.service_text(name, chosen.triple), chosen)
+        text = native.service_text(name, chosen.triple)
+        if name in native.INNER_LOOPS:
+            return emit_object(text, chosen)
         # The others spend their time in atomics and the C library, and every first call waits for them.
-        return emit_quickly(native.service_text(name, chosen.triple), chosen, int(name == "dispatcher"))
+        return emit_quickly(text, chosen, int(name == "dispatcher"))
 
     return _obtain(f"service {name} {target}", make).object_code
 

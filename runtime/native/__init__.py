@@ -44,6 +44,8 @@ SERVICES = {
 """Each is compiled by itself, and defines these functions, with the prefix `varjit_`."""
 _COMPANIONS = {"dispatcher": ["ndarrays"], "heap": ["lists", "tables", "texts"]}
 """The further modules of a service."""
+INNER_LOOPS = ("heap", "numpy_draws", "python_draws")
+"""The services that a program spends its time in, and that are worth optimising."""
 
 
 def service_text(service: str, triple: str) -> str:

@@ -41,7 +41,8 @@ def attempt(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> 
             return NotImplemented
     else:
         return NotImplemented
-    if (stream := stream_of(interpreter, generator, name)) is None:
+    # A builtin that is bound already looks nothing up, so no patch can reach it.
+    if (stream := stream_of(interpreter, generator, name, is_fixed=inspect.isbuiltin(function))) is None:
         return NotImplemented
     rule = RULES[stream.kind, name]
     if name == "shuffle" and len(args) == 1 and not isinstance(args[0], Array):
@@ -57,12 +58,14 @@ def attempt(interpreter: Interpreter, function: Any, args: Any, kwargs: Any) -> 
     return interpreter.using_plain(bound.args, functools.partial(_follow, rule))
 
 
-def stream_of(interpreter: Interpreter, generator: Opaque, label: str) -> Stream | None:
+def stream_of(
+    interpreter: Interpreter, generator: Opaque, label: str, is_fixed: bool = False
+) -> Stream | None:
     """None unless the object is a generator that native code can draw from."""
     kind = generator.type
     if kind not in (GENERATOR, LEGACY, PYTHON) or (offsets := layouts.offsets(kind)) is None:
         return None
-    if kind is PYTHON and not _has_own_methods(interpreter, generator, label):
+    if kind is PYTHON and not is_fixed and not _has_own_methods(interpreter, generator, label):
         return None
     return Stream(interpreter, generator.var, kind, offsets, label)
 

@@ -29,7 +29,8 @@ from varjit.tracer.values import Array, is_huge, scalar, type_of
 
 _DOMAIN = "math domain error"
 _FACTORIALS = np.array([math.factorial(n) for n in range(21)], INDEX)
-"""All that int64 holds."""
+_BINOMIALS = np.array([[math.comb(n, k) for k in range(34)] for n in range(67)], INDEX)
+"""The factorials and the rows of Pascal's triangle that int64 holds. A row is given up to its middle."""
 _MOST_FACTORS = 34
 """With this many, any falling product or binomial coefficient has outgrown int64."""
 _MOST_COORDINATES = 9
@@ -228,7 +229,15 @@ def _falling(n: Var, k: Var, is_divided: bool) -> Any:
 @_math_rule(math.comb)
 def _comb(n: Any, k: Any, /) -> Any:
     total, taken = _count(n, "n"), _count(k, "k")
-    return _falling(total, apply("minimum", taken, apply("subtract", total, taken)), is_divided=True)
+    context, fewer = current(), apply("minimum", taken, apply("subtract", total, taken))
+    is_listed = apply("logical_and", apply("less", total, len(_BINOMIALS)), apply("greater_equal", fewer, 0))
+    place = (
+        context.bind(apply("where", is_listed, var, 0), 0, extent - 1)
+        for var, extent in zip((total, fewer), _BINOMIALS.shape)
+    )
+    listed = context.builder.view(context.builder.constant(_BINOMIALS), IndexMap((), tuple(place)))
+    computed = _falling(total, apply("where", is_listed, 0, fewer), is_divided=True)
+    return scalar(apply("where", is_listed, listed, as_var(computed, INDEX)), int)
 
 
 @_math_rule(math.perm)
