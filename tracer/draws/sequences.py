@@ -9,6 +9,7 @@ from varjit.graph.core import INDEX, Type
 from varjit.tracer.context import current
 from varjit.tracer.draws.random_module import randrange
 from varjit.tracer.draws.streams import PYTHON, Stream, between, method, whole
+from varjit.tracer.errors import NoLowering
 from varjit.tracer.language import written_out
 
 
@@ -37,7 +38,9 @@ class _Below:
 
 
 @method("shuffle", PYTHON)
-def shuffle(stream: Stream, items: Any) -> None:
+def shuffle(stream: Stream, items: Any, axis: Any = 0) -> None:
+    if type(axis) is not int or axis != 0:
+        raise NoLowering("only an array has other axes")
     stream.interpreter.call(written_out.shuffle, [items, _Below(stream)])
 
 

@@ -155,3 +155,9 @@ def test_pythons_bits():
 def test_python_picks_and_shuffles_sequences():
     body = "rng.shuffle(x)\nreturn rng.choice(x), rng.choice(range(3, 90, 4)), rng.choice((-1, 1))"
     check(function_of(body, "rng, x"), *((random.Random(4), np.arange(n) / 2) for n in (9, 30, 1, 0)))
+
+
+@pytest.mark.parametrize("make", [GENERATOR, LEGACY, random.Random])
+def test_lists_are_shuffled(make):
+    body = "items = list(range(n))\nfor _ in range(20):\n    rng.shuffle(items)\nreturn items"
+    check(function_of(body, "rng, n"), *((make(4), n) for n in (70, 9, 1, 0)), evaluates=False)
