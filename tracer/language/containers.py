@@ -332,6 +332,8 @@ def call_method(
         rest = [iteration.collect(interpreter, rest[0])]
     elif name == "update" and isinstance(target, dict):
         rest, kwargs = [interpreter.call(dict, rest, kwargs)], {}
+        if isinstance(rest[0], Reference):
+            raise NeedsHeap("the keys of a dict depend on the data", "give it all its keys beforehand")
     elif name == "sort":
         return target.__setitem__(
             slice(None), iteration.expand(interpreter, interpreter.call(sorted, [target], kwargs))

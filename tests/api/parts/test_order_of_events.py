@@ -136,6 +136,17 @@ def test_kinds_of_dict_keep_their_own_operators():
     compare(lambda x, first, second: (first == second, x * 2), (X, forward, backward))
 
 
+def test_a_dict_from_outside_is_updated_with_one_in_the_heap():
+    def merges(table, key):
+        extra = {}
+        while key < 15:
+            key += key
+        table.update(extra)
+        return table.pop(key, 1)
+
+    compare(merges, (collections.defaultdict(int), 6), ({24: 2}, 3))
+
+
 def test_equal_values_are_told_apart_by_is():
     is_same, pair = varjit.jit(lambda x, first, second: (first is second, x * 2)), tuple(range(2))
     assert is_same(X, pair, pair)[0] and not is_same(X, pair, tuple(range(2)))[0]
