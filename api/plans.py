@@ -184,6 +184,7 @@ class CompiledPart(Dispatching):
     def __init__(self, plan: Plan, part: Part) -> None:
         self.plan, self.part = plan, part
         self._declined = (part.position + 1, *[UNBOUND] * (1 + len(part.outputs)))
+        self._copying = 0.0
         self._traces, self._loss, self._charged = 0, 0.0, time.monotonic_ns()
         super().__init__(Original(self._decline), functools.partial(plan.entries.__setitem__, part.position))
         self.history.most_values, self.history.data = _MOST_VALUES, part.varying
@@ -198,7 +199,9 @@ class CompiledPart(Dispatching):
     def charge(self, nanoseconds: float) -> None:
         """How often a part hands back depends on the data, so one that keeps losing by it is closed."""
         before, self._charged = self._charged, time.monotonic_ns()
-        self._loss = max(self._loss + nanoseconds - _TOLERATED_SHARE * (self._charged - before), -_PATIENCE)
+        self._loss = max(
+            self._loss + nanoseconds + self._copying - _TOLERATED_SHARE * (self._charged - before), -_PATIENCE
+        )
         if self._loss > _PATIENCE:
             self._leave(tracer.NeedsPython("it hands back to Python too often to gain"))
 
@@ -218,7 +221,7 @@ class CompiledPart(Dispatching):
         try:
             self._refuse_generators(args)
             found = tracer.trace_part(plan.function, part, args, self.history, budget, most, plan.left, trips)
-            needed = gains.needed(found.trace)
+            needed, self._copying = gains.needed(found.trace), max(self._copying, found.copying)
             self._note(found.left)
             if found.saved < needed and not self.compiled:
                 return self._wait_for_more(found.reach, trips)

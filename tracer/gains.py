@@ -24,6 +24,8 @@ _SELDOM_RUN = ("print", "format", "throw")
 """Under a condition, these are taken to be reports of progress or errors."""
 
 _COMPILE_SCALAR_OP, _COMPILE_ARRAY_OP, _COMPILE_KERNEL = 400, 1500, 20_000
+_MANY_VALUES = 32
+"""LLVM takes time in the square of the values that a loop or branch carries."""
 COMPILE_PROGRAM = 40_000
 """Those are in the units of a `Budget`."""
 _NAMES = (ops.Constant, ops.Index, ops.Bind, ops.Check, ops.Cast, ops.Empty, ops.Note)
@@ -96,6 +98,8 @@ def compile_work(op: Op) -> float:
     if isinstance(primitive, (ops.Constant, ops.Index, ops.Note)):
         return 0
     is_reduction = isinstance(primitive, (ops.Reduce, ops.ArgReduce))
+    if op.blocks and len(op.outputs) > _MANY_VALUES:
+        return len(op.outputs) * (_COMPILE_SCALAR_OP + 3 * len(op.outputs))
     shapes = [primitive.map.shape] if isinstance(primitive, ops.Update) else [var.shape for var in op.outputs]
     if not (is_reduction or any(shapes)):
         return _COMPILE_SCALAR_OP

@@ -40,6 +40,8 @@ class PartTrace(NamedTuple):
     """How many of the part's statements it covers."""
     saved: float
     """Nanoseconds, for the values that it was traced with, not counting `gains.entry_cost`."""
+    copying: float
+    """The nanoseconds that each entry spends on containers from outside, which `saved` allows for."""
     left: dict[Any, Unsupported]
     """The statements that it leaves to Python, each with the cause."""
 
@@ -116,7 +118,13 @@ def trace_part(
             handover.leave_to_python(cause)
         likely = _likely_trips(values) if interpreter.memory.is_on and not part.is_remainder else trips
         saved = gains.saved(made.graph.body.ops, facts, likely) - interpreter.memory.copying
-        return PartTrace(made, len(handover.reach), saved, attempts.sites(Decision.LEAVE_TO_PYTHON))
+        return PartTrace(
+            made,
+            len(handover.reach),
+            saved,
+            interpreter.memory.copying,
+            attempts.sites(Decision.LEAVE_TO_PYTHON),
+        )
 
     return _attempted(attempt, function, part.inputs, history, attempts, takes_specs, True, part)
 
@@ -246,7 +254,7 @@ def _finished(interpreter: Tracer, value: Value, positional: int, keywords: tupl
     _require_general_sizes(context.facts)
     outside.guard_locks()
     outside.complete_watch()
-    counters.drop_checks(graph.body)
+    counters.drop_checks(graph.body, interpreter.memory.stored(graph.body))
     calls = [op for op in graph.body.walk() if isinstance(op.primitive, ops.HostCall)]
     can_rerun = not sinks and all(op.parameters["pure"] or op.parameters["before_error"] for op in calls)
     if interpreter.needs_rerun and not can_rerun and not interpreter.hands_over:

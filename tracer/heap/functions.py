@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import bisect
 import heapq
 import types
@@ -9,6 +10,9 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from varjit.graph import sizes
 from varjit.graph.heap import LIMIT
 from varjit.tracer import library
 from varjit.tracer.attempts import Decision
@@ -20,14 +24,14 @@ from varjit.tracer.heap.references import Reference
 from varjit.tracer.heap.texts import Text
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import apply
-from varjit.tracer.objects import Generator, Mirror, Opaque, Resident, is_concrete, parts
+from varjit.tracer.objects import Generator, Indexed, Mirror, Opaque, Resident, is_concrete, parts
 from varjit.tracer.outside.history import key_of
 from varjit.tracer.regions.forms import ChoiceForm
 from varjit.tracer.regions.loops import SHORT_LOOP
-from varjit.tracer.values import Scalar
+from varjit.tracer.values import Method, Scalar, Traced
 
 _FACTORIES = (int, float, bool, str, list, dict, set, deque, Counter)
-_LARGEST_TABLE = 256
+_LARGEST_TABLE, _LONG = 256, 64
 _ON_LISTS = {
     getattr(module, name): getattr(written_out, name)
     for module, names in (
@@ -80,6 +84,16 @@ def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs:
         return _method(interpreter, getattr(type(own), library.name_of(function)), own, args, kwargs)
     if type(function) is types.MethodDescriptorType and args:
         return _method(interpreter, function, interpreter.settle(args[0]), args[1:], kwargs)
+    if isinstance(function, Method) and function.function is np.ndarray.tolist and not (args or kwargs):
+        return _as_list(interpreter, function.receiver)
+    if (
+        function is int
+        and len(args) == 1
+        and not kwargs
+        and isinstance(args[0], Text)
+        and args[0].type is str
+    ):
+        return interpreter.call(written_out.whole_number, args)
     is_listed = isinstance(function, (type, types.BuiltinFunctionType, types.FunctionType))
     if not is_listed or (rule := _RULES.get(function)) is None:
         return NotImplemented
@@ -91,7 +105,11 @@ def _method(
     interpreter: Interpreter, method: Any, own: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     if type(own) in (str, bytes) and args:
-        is_joining = method.__name__ == "join" and isinstance(args[0], Generator) and interpreter.memory.is_on
+        is_joining = (
+            method.__name__ == "join"
+            and isinstance(args[0], (Generator, Indexed))
+            and interpreter.memory.is_on
+        )
         if is_joining or any(isinstance(each, Resident) for each in args):
             own = texts.as_text(interpreter, own)
     if not isinstance(own, Resident):
@@ -99,6 +117,15 @@ def _method(
     if method is not getattr(own.type, name := library.name_of(method), None):
         raise NeedsPython(f"the {name} of another class is called on a {own.type.__name__}")
     return interpreter.call(own.member(name), (own, *args), kwargs)
+
+
+def _as_list(interpreter: Interpreter, array: Traced) -> Any:
+    """Unless it is short, or only returned, which NumPy does more quickly."""
+    is_short = interpreter.context.facts.proves(_LONG - sizes.product(array.extents))
+    if is_short or array.dtype.kind == "c" or isinstance(interpreter.frame.statement, ast.Return):
+        return NotImplemented
+    interpreter.memory.turn_on(NeedsHeap("the function makes a long list"))
+    return interpreter.call(written_out.as_list, [array]) if interpreter.memory.is_on else NotImplemented
 
 
 def _holds_objects(interpreter: Interpreter, source: Any) -> bool:
@@ -113,6 +140,8 @@ def _construct(interpreter: Interpreter, kind: type, args: tuple[Any, ...], kwar
     option, limit = None, None
     if kind not in (list, dict, set):
         interpreter.memory.turn_on(NeedsHeap(f"the function makes a {kind.__name__}"))
+    elif args and isinstance(args[0], range) and len(args[0][: _LONG + 1]) > _LONG:
+        interpreter.memory.turn_on(NeedsHeap(f"the function makes a long {kind.__name__}"))
     if kind is defaultdict:
         option, args = (*args, None)[0], args[1:]
     elif kind is deque and len(args) + len(kwargs) <= 2:
@@ -138,7 +167,7 @@ def _is_factory(factory: Any) -> bool:
 
 
 def _sorted(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    is_known = is_concrete(args)
+    is_known = is_concrete((args, kwargs))
     if not interpreter.memory.is_on or len(args) != 1 or is_known or _holds_objects(interpreter, args[0]):
         return NotImplemented
     made = references.new(interpreter, list)

@@ -6,12 +6,14 @@ import functools
 from collections import deque
 from typing import Any
 
+import numpy as np
+
 from varjit.graph import heap, ops
 from varjit.graph.core import Var
 from varjit.graph.heap import DATA, LENGTH, LIMIT
 from varjit.graph.sizes import Size
 from varjit.tracer.errors import NeedsPython, Raises
-from varjit.tracer.heap import references
+from varjit.tracer.heap import members, references
 from varjit.tracer.heap.kinds import Trait, recipe
 from varjit.tracer.heap.members import Operation, as_length, as_word, clamped, method, position_of, span_of
 from varjit.tracer.heap.references import (
@@ -32,8 +34,9 @@ from varjit.tracer.objects import Indexed, Run, Value
 from varjit.tracer.regions.forms import Same
 from varjit.tracer.regions.joins import ANYTHING
 from varjit.tracer.regions.list_forms import row_map
-from varjit.tracer.values import Storage, scalar, type_of
+from varjit.tracer.values import Scalar, Storage, scalar, type_of
 
+STEPPED = "set a slice with a step"
 _with_key = functools.partial(Operation, settles=2)
 
 
@@ -68,7 +71,7 @@ def _position(interpreter: Interpreter, items: Reference, index: Any, role: str 
     return position_of(as_word(interpreter, index), _length(interpreter, items), message)
 
 
-def _span(interpreter: Interpreter, items: Reference, key: slice) -> tuple[Var, int, Var]:
+def _span(interpreter: Interpreter, items: Reference, key: slice) -> tuple[Var, Var, Var]:
     if items.type is deque:
         raise Raises(TypeError("a deque has no slices"))
     return span_of(interpreter, key, _length(interpreter, items))
@@ -125,12 +128,15 @@ def _set(interpreter: Interpreter, items: Reference, key: Any, value: Any, /) ->
 
 
 def _set_slice(interpreter: Interpreter, items: Reference, key: slice, source: Any) -> None:
+    first, step, count = _span(interpreter, items, key)
+    if step.value != 1:
+        numbers = (Scalar(word, np.int64) for word in (first, step, count))
+        interpreter.call(members.find(list, STEPPED), [items, *numbers, source])
+        return
     if not is_alike(interpreter, items, source):
         source, given = references.empty(interpreter, items.kind), source
         interpreter.call(source.member("extend"), [source, given])
-    first, step, count = _span(interpreter, items, key)
-    if step != 1:
-        raise NeedsPython("a slice with a step is assigned to")
+        first, step, count = _span(interpreter, items, key)  # Reading the source may have changed the list.
     note_resize(interpreter, items)
     _call(interpreter, "replace", items, first, count, source.handle, 1)
 
@@ -146,7 +152,7 @@ def is_alike(interpreter: Interpreter, items: Reference, other: Any, /) -> bool:
 def _delete(interpreter: Interpreter, items: Reference, key: Any, /) -> None:
     if isinstance(key, slice):
         first, step, count = _span(interpreter, items, key)
-        if step != 1:
+        if step.value != 1:
             raise NeedsPython("a slice with a step is deleted")
         _splice(interpreter, items, first, count, 0)
     else:

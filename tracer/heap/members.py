@@ -14,7 +14,7 @@ from varjit.graph.sizes import Size
 from varjit.tracer.context import current
 from varjit.tracer.errors import NeedsPython
 from varjit.tracer.interpreter import Interpreter
-from varjit.tracer.numpy_rules.conversion import apply, as_integer, checked_integer, is_scalar, static
+from varjit.tracer.numpy_rules.conversion import apply, as_integer, checked_integer, is_scalar
 from varjit.tracer.objects import Blend
 
 METHODS: dict[tuple[type, str], Any] = {}
@@ -94,27 +94,32 @@ def position_of(index: Var, length: Var, message: str) -> Var:
     return position
 
 
-def clamped(interpreter: Interpreter, bound: Any, length: Var, least: int = 0) -> Var:
+def clamped(interpreter: Interpreter, bound: Any, length: Var, least: Var | int = 0) -> Var:
     """A slice's bound. Those of a backward slice lie from -1."""
-    most = apply("add", length, least) if least else length
-    return apply("minimum", apply("maximum", wrapped(as_word(interpreter, bound), length), least), most)
+    position = apply("maximum", wrapped(as_word(interpreter, bound), length), least)
+    return apply("minimum", position, apply("add", length, least))
 
 
-def span_of(interpreter: Interpreter, key: slice, length: Var) -> tuple[Var, int, Var]:
+def span_of(interpreter: Interpreter, key: slice, length: Var) -> tuple[Var, Var, Var]:
     """The first position, the step and the number of items."""
-    start, stop, step = map(interpreter.settle, (key.start, key.stop, key.step))
-    step = 1 if step is None else static(step)
-    if type(step) is not int or not 0 < abs(step) < _LONGEST:
-        raise NeedsPython("a slice has an unusual step")
-    least = -(step < 0)
-    ends = [current().index(least), apply("add", length, least) if least else length][
-        :: 1 if step > 0 else -1
-    ]
-    first, last = (
-        end if bound is None else clamped(interpreter, bound, length, least)
-        for bound, end in zip((start, stop), ends)
-    )
-    distance = apply("maximum", apply("subtract", *((last, first) if step > 0 else (first, last))), 0)
-    if abs(step) > 1:
-        distance = apply("floor_divide", apply("add", distance, abs(step) - 1), abs(step))
-    return first, step, distance
+    start, stop, given = map(interpreter.settle, (key.start, key.stop, key.step))
+    step, context = as_word(interpreter, 1 if given is None else given), current()
+    context.check(apply("not_equal", step, 0), ValueError, "slice step cannot be zero")
+    step = apply("maximum", apply("minimum", step, _LONGEST), -_LONGEST)
+    is_backward, least = apply("less", step, 0), apply("right_shift", step, 63)
+
+    def either(backward: Var, forward: Var) -> Var:
+        is_known = is_backward.value is not None
+        return (
+            (backward if is_backward.value else forward)
+            if is_known
+            else apply("where", is_backward, backward, forward)
+        )
+
+    most = apply("add", length, least)
+    first = either(most, least) if start is None else clamped(interpreter, start, length, least)
+    last = either(least, most) if stop is None else clamped(interpreter, stop, length, least)
+    count = apply("maximum", apply("subtract", either(first, last), either(last, first)), 0)
+    if (stride := apply("absolute", step)).value != 1:
+        count = apply("floor_divide", apply("add", count, apply("subtract", stride, 1)), stride)
+    return first, step, count

@@ -85,8 +85,10 @@ class _Reader:
         return lambda count, columns: self._texts(form.type, next(columns).tolist(), next(columns).tolist())
 
     def _texts(self, kind: type, addresses: list[int], lengths: list[int]) -> list[Any]:
-        views = (self.bytes[start - _FIRST : start - _FIRST + n] for start, n in zip(addresses, lengths))
-        return [*map(bytes, views)] if kind is bytes else [str(view, "ascii") for view in views]
+        spans = [*zip(addresses, lengths)]
+        views = {(start, n): self.bytes[start - _FIRST : start - _FIRST + n] for start, n in spans}
+        made = {span: bytes(view) if kind is bytes else str(view, "ascii") for span, view in views.items()}
+        return [*map(made.__getitem__, spans)]
 
     def _word(self, position: int, handles: Iterable[int]) -> list[int]:
         words, shift = self.words, position - _FIRST // 8

@@ -222,6 +222,7 @@ class _Procedure:
         return [*values.values()]
 
     def _send(self, depth: Var, forms: Sequence[Form], values: Sequence[Value]) -> None:
+        is_result = forms is not self.parameters
         packing, held = Packing(self.joiner), self._note_changes()
         forms = [*self.places.values(), *forms]
         for form, value in zip(forms, [*held, *values], strict=True):
@@ -229,12 +230,15 @@ class _Procedure:
         found = packing.filled([slot for form in forms for slot in form.slots()])
         if len(found) > heap.MOST_WORDS:
             _refuse("has too many arguments")
-        for position, word in enumerate([depth, *map(stored_word, found)]):
+        words = [*map(stored_word, found)]
+        self.interpreter.memory.note_words(lambda: (self, is_result), words, False)
+        for position, word in enumerate([depth, *words]):
             self.interpreter.memory.store(self.words, position, word)
 
     def _receive(self, forms: Sequence[Form]) -> list[Value]:
+        is_result = forms is not self.parameters
         whole = RecordForm(tuple, (), (*self.places.values(), *forms))
-        found = vars_at(self.interpreter, whole, self.words, _FIRST)
+        found = vars_at(self.interpreter, whole, self.words, _FIRST, lambda: (self, is_result))
         values = whole.unpack(Unpacking(self.interpreter, found, self.site))
         self.entry.install(dict(zip(self.places, values)))
         return [*values[len(self.places) :]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -144,7 +144,9 @@ def words_of(interpreter: Interpreter, container: Reference, value: Any, side: i
     elif floats:
         interpreter.memory.load(container.handle, heap.LENGTH)
         interpreter.memory.rely_on(lambda: Trait.IS_ORDERED not in kind.root.traits)
-    return [stored_word(var) for var in found]
+    words = [stored_word(var) for var in found]
+    interpreter.memory.note_words(lambda: (kind.root, side), words, False)
+    return words
 
 
 def require_no_nan(floats: Sequence[Var]) -> None:
@@ -169,10 +171,18 @@ def put(
         interpreter.memory.store(address, position, word, container.handle)
 
 
-def vars_at(interpreter: Interpreter, form: Form, address: Var, first: int = 0) -> list[Var]:
-    builder, found = interpreter.context.builder, []
-    for position, slot in enumerate(form.slots(), first):
-        word = interpreter.memory.load(address, position)
+def vars_at(
+    interpreter: Interpreter,
+    form: Form,
+    address: Var,
+    first: int = 0,
+    owner: Callable[[], Hashable] | None = None,
+) -> list[Var]:
+    builder, found, slots = interpreter.context.builder, [], form.slots()
+    words = [interpreter.memory.load(address, first + position) for position in range(len(slots))]
+    if owner:
+        interpreter.memory.note_words(owner, words, True)
+    for word, slot in zip(words, slots):
         word = apply("bitwise_xor", word, heap.SIGN) if slot.dtype == np.uint64 else word
         found.append(
             builder.cast(
@@ -188,7 +198,13 @@ def value_at(
     form = container.kind.root.layout[side]
     if form == ANYTHING:  # Nothing is ever stored, as far as the trace has seen.
         raise Raises(LookupError("the container is empty"))
-    return form.unpack(Unpacking(interpreter, vars_at(interpreter, form, address, first), interpreter.site))
+    return form.unpack(
+        Unpacking(
+            interpreter,
+            vars_at(interpreter, form, address, first, lambda: (container.kind.root, side)),
+            interpreter.site,
+        )
+    )
 
 
 def address_of(interpreter: Interpreter, container: Reference, position: Var, width: int) -> Var:

@@ -140,7 +140,7 @@ def subscript(interpreter: Interpreter, text: Text, key: Any, /) -> Any:
         message = f"{'string ' * (text.type is str)}index out of range"
         return _item(interpreter, text, position_of(as_word(interpreter, key), text.length, message))
     first, step, count = span_of(interpreter, key, text.length)
-    if step == 1:
+    if step.value == 1:
         return Text(text.type, apply("add", text.address, first), count)
     made = interpreter.memory.call(
         "stepped_text", apply("add", text.address, first), step, count, allocates=True

@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 
 from varjit.tracer.errors import NeedsPython
-from varjit.tracer.heap.lists import as_heap, is_alike, joined, move_last, sift_down, sift_up, sort_by
+from varjit.tracer.heap.lists import (
+    STEPPED,
+    as_heap,
+    is_alike,
+    joined,
+    move_last,
+    sift_down,
+    sift_up,
+    sort_by,
+)
 from varjit.tracer.heap.members import Operation, method
 from varjit.tracer.heap.references import require_no_nan
 from varjit.tracer.heap.tables import entry_of, factory_of, forget_order, members_of, remove, value_of
@@ -131,6 +140,27 @@ def is_equal(items: Any, others: Any, /) -> Any:
 @method("__ne__", list)
 def is_unequal(items: Any, others: Any, /) -> Any:
     return not is_equal(items, others)
+
+
+def as_list(array: Any, /) -> Any:
+    return [each.item() if array.ndim == 1 else as_list(each) for each in array]
+
+
+@method(STEPPED, list)
+def set_stepped(items: Any, first: Any, step: Any, count: Any, source: Any, /) -> None:
+    length, source = len(items), list(source)
+    require(len(source) == count and len(items) == length)
+    for k, item in enumerate(source):
+        items[first + step * k] = item
+
+
+@method("rotate", deque)
+def rotate(items: Any, steps: Any = 1, /) -> None:
+    forward = steps % len(items) if items else 0
+    for _ in range(forward if 2 * forward <= len(items) else 0):
+        items.appendleft(items.pop())
+    for _ in range(len(items) - forward if 2 * forward > len(items) else 0):
+        items.append(items.popleft())
 
 
 def sorted_list(made: Any, items: Any, key: Any = None, reverse: Any = False) -> Any:
@@ -370,6 +400,14 @@ def ends_with(text: Any, end: Any, /) -> Any:
 @method("join", str, bytes)
 def join(separator: Any, items: Any, /) -> Any:
     return joined(separator, list(items))
+
+
+def whole_number(text: Any, /) -> Any:
+    digits, number = text[1:] if text[:1] == "-" else text, np.int64(0)
+    require(len(digits) <= 18 and is_digits(digits))
+    for digit in digits:
+        number = number * 10 + (ord(digit) - ord("0"))
+    return int(-number if len(digits) < len(text) else number)
 
 
 def _is_space(letter: Any) -> Any:

@@ -33,7 +33,7 @@ class Guards:
     def name_of(self, path: Path) -> str:
         match path:
             case Argument(position):
-                return self._names[position]
+                return "the sequence" if (name := self._names[position]).startswith("_varjit_") else name
             case Root(value):
                 return getattr(value, "__name__", "")
             case Attribute(Root(cell), "cell_contents"):

@@ -1,5 +1,6 @@
 """Emits the ops that use the call's heap, and remembers which changed a container or relied on a layout."""
 
+import collections
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NoReturn
@@ -36,6 +37,7 @@ class Memory:
         """The nanoseconds that making them takes."""
         self.touched: list[Any] = []
         """The kinds that could not be such copies, since they are changed or told apart."""
+        self._words: list[tuple[Callable[[], Hashable], int, Var, bool]] = []
         self._changes: dict[Op, Var] = {}
         self._uses: dict[Op | None, Callable[[], bool]] = {}
 
@@ -99,6 +101,23 @@ class Memory:
 
     def store(self, address: Var, position: Word, word: Word, changes: Var | None = None) -> None:
         self.call("store", address, position, word, changes=changes)
+
+    def note_words(self, owner: Callable[[], Hashable], words: Sequence[Var], is_read: bool) -> None:
+        """A row goes in or out. At the end of the trace, `owner()` is equal for rows that may be one."""
+        self._words += [(owner, position, word, is_read) for position, word in enumerate(words)]
+
+    def stored(self, body: Block) -> dict[Var, list[Var]]:
+        """For each word that is read from a row, those that are written there."""
+        blocks = [body, *(block for op in body.walk() for block in op.blocks)] if self._words else []
+        live = {
+            var
+            for block in blocks
+            for var in (*block.parameters, *(v for op in block.ops for v in op.outputs))
+        }
+        cells: dict[Hashable, list[Var]] = collections.defaultdict(list)
+        for owner, position, word, is_read in self._words:
+            cells[owner(), position] += [word] * (word in live and not is_read)
+        return {word: cells[owner(), position] for owner, position, word, is_read in self._words if is_read}
 
     def mark(self) -> int:
         return next(self._context.builder.graph.op_ids)

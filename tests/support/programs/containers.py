@@ -111,6 +111,7 @@ STATEMENTS = [
     ],
 ]
 STATEMENTS += [
+    *["$q.rotate(<int>)", "$b = <list>[<int> : <int> : k - 4 or 2]", "$a[:: k + 2] = $a[:: k + 2][::-1]"],
     *["$b = [v for row in $m for v in row[:2]]", "total += sum(u * v for u in $a[:3] for v in $q) % 7"],
     *[
         "total += next((v for row in $g.values() for v in row if v > k), 0)",
