@@ -102,7 +102,7 @@ def _service_object(name: str, target: Target | None = None) -> bytes:
         if name in native.INNER_LOOPS:
             return emit_object(text, chosen)
         # The others spend their time in atomics and the C library, and every first call waits for them.
-        return emit_quickly(text, chosen, int(name == "dispatcher"))
+        return emit_quickly(text, chosen, int(name in ("dispatcher", "objects")))
 
     return _obtain(f"service {name} {target}", make).object_code
 

@@ -9,6 +9,8 @@ position, plus its kind. The runtime orders, hashes and searches by recipes, so 
 adds one call to a graph.
 """
 
+import enum
+
 DATA, LENGTH, START, STOP = range(4)
 """The words of a list's header. The items begin at `DATA`, in the block from `START` to `STOP`."""
 LIST_WORDS = LIMIT = 4
@@ -25,3 +27,24 @@ MOST_FIELDS, MOST_WORDS, MOST_KEY_WORDS = 7, 48, 23
 TABLE_WORDS = PROBE + MOST_KEY_WORDS
 TEXT_LENGTH = -2
 """Where the length of text that the runtime has just made lies, in words from its start."""
+
+
+class Node(enum.IntEnum):
+    """Begins the words that say how to make an object. The next is mostly a position in a row."""
+
+    CONSTANT = enum.auto()  # The object.
+    INT = enum.auto()
+    FLOAT = enum.auto()
+    UNSIGNED = enum.auto()
+    NUMPY = enum.auto()  # The dtype, and what to add to the word.
+    CONVERTED = enum.auto()  # A function, and the node of its argument.
+    CHOICE = enum.auto()  # A node for each value of the word.
+    TUPLE = enum.auto()  # The number of items comes first, then their nodes.
+    TEXT = enum.auto()  # Whether it is bytes.
+    CONTAINER = enum.auto()  # Its kind.
+    # A kind is one of these, a function that makes an empty one, the width of a row and one or two nodes.
+    DICT = enum.auto()
+    SET = enum.auto()
+    LIST = enum.auto()
+    DEQUE = enum.auto()
+    BOUNDED_DEQUE = enum.auto()

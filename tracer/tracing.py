@@ -70,7 +70,7 @@ def trace(
         callee = outside.read(Root(function), function)
         value = interpreter.call(callee, values[:count], dict(zip(kwargs, values[count:])))
         made = _finished(interpreter, value, count, tuple(kwargs))
-        trips = _likely_trips([*args, *kwargs.values()]) if interpreter.memory.is_on else _FEW_TRIPS
+        trips = _likely_trips(interpreter, [*args, *kwargs.values()], _FEW_TRIPS)
         loss = gains.entry_cost(made) - gains.saved(made.graph.body.ops, interpreter.context.facts, trips)
         loss += interpreter.memory.copying
         if hands_over and loss > _ALLOWANCE and (budget or interpreter.handover.sites):
@@ -116,7 +116,11 @@ def trace_part(
             _start_again_for_heap(interpreter, cause)
             cause.source = cause.source or interpreter.context.source
             handover.leave_to_python(cause)
-        likely = _likely_trips(values) if interpreter.memory.is_on and not part.is_remainder else trips
+        likely = (
+            trips
+            if part.is_remainder or interpreter.memory.copies
+            else _likely_trips(interpreter, values, trips)
+        )
         saved = gains.saved(made.graph.body.ops, facts, likely) - interpreter.memory.copying
         return PartTrace(
             made,
@@ -129,14 +133,15 @@ def trace_part(
     return _attempted(attempt, function, part.inputs, history, attempts, takes_specs, True, part)
 
 
-def _likely_trips(values: Sequence[Any]) -> int:
+def _likely_trips(interpreter: Tracer, values: Sequence[Any], least: int) -> int:
     """A loop that works through a container tends to run about as often as the largest input is long."""
-    counts = (
-        abs(value) if type(value) is int else value.size if type(value) is np.ndarray else len(value)
-        for value in values
-        if type(value) in (int, np.ndarray, str, bytes) or _is_graph(value)
-    )
-    return min(max(_FEW_TRIPS, *counts, 0), 2**30)
+    counts = [len(value) for value in values if _is_graph(value)]
+    for value in () if interpreter.memory.copies else values:
+        if type(value) in (int, np.ndarray, str, bytes):
+            counts.append(
+                abs(value) if type(value) is int else value.size if type(value) is np.ndarray else len(value)
+            )
+    return min(max([least, _FEW_TRIPS, *counts]), 2**30) if interpreter.memory.is_on else least
 
 
 def _is_graph(value: Any) -> bool:

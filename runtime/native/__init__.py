@@ -31,6 +31,7 @@ SERVICES = {
         *("sift_up", "sort_by", "find", "enter", "compact", "compare_text", "find_text", "concatenate"),
         *("stepped_text", "join", "has_stack"),
     ),
+    "objects": ("object_maker",),
     "dispatcher": (
         "dispatch",
         "direct_call",

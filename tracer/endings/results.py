@@ -74,6 +74,7 @@ class Results:
         if not residents:
             return
         reading, inputs = Reading([each.form() for each in residents]), [v for r in residents for v in r.vars]
+        inputs.insert(0, self.interpreter.memory.call("object_maker"))
         self.interpreter.memory.readings.append(reading)
         made: list[Template]
         if self.knows_arguments:  # The heap is gone by the time that templates are built.

@@ -6,6 +6,8 @@ the copy, asks which object it is, or lets a part of it out, the trace starts ag
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -34,19 +36,34 @@ from varjit.tracer.values import scalar
 
 _COPYING, _COPYING_ITEM = 20_000, 50
 """Nanoseconds."""
+_PATIENCE, _LEAST_SHARE = 0.1, 3
+"""Seconds, and how many times as long as what comes between copies one may take."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class _Contents:
-    """The function of the host call. Its last output says whether the container has the shape."""
+    """The function of the host call. Its last output says whether the container has the shape.
+
+    How much of a graph a search visits cannot be told beforehand. If calls keep going mostly on copying one,
+    it says no from then on, and Python makes them.
+    """
 
     shape: ItemShape
+    loss: float = 0.0
+    last_end: float = -math.inf
 
     def __call__(self, container: Any) -> list[Any]:
+        began = time.perf_counter()
         try:
+            if self.loss > _PATIENCE:
+                raise Unlike
             return [*columns_of(self.shape, [container]), np.True_]
         except (Unlike, RuntimeError):  # The second is for a dict that another thread changes.
             return [*columns_of(self.shape, []), np.False_]
+        finally:
+            if self.shape.is_nested and self.loss <= _PATIENCE:
+                between, self.last_end = began - self.last_end, time.perf_counter()
+                self.loss = max(self.loss + self.last_end - began - _LEAST_SHARE * between, 0)
 
 
 def copy_of(interpreter: Interpreter, path: Path, real: Any) -> Reference:

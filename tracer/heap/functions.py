@@ -168,6 +168,8 @@ def _is_factory(factory: Any) -> bool:
 
 def _sorted(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     is_known = is_concrete((args, kwargs))
+    if kwargs.get("key") and args and isinstance(args[0], Indexed) and not args[0].holds_objects:
+        interpreter.memory.turn_on(NeedsHeap("what a loop could go through is sorted by a key"))
     if not interpreter.memory.is_on or len(args) != 1 or is_known or _holds_objects(interpreter, args[0]):
         return NotImplemented
     made = references.new(interpreter, list)

@@ -1,52 +1,38 @@
-"""Makes Python's objects of what lies in the heap, while the program is still running.
-
-Containers are made empty when first met and filled later, so that sharing and cycles come out as they are.
-All those of one kind that wait are filled together, by columns.
-"""
+"""Tells the runtime how to make Python's objects of what lies in the heap, while the program is running."""
 
 from __future__ import annotations
 
 import collections
 import ctypes
 import functools
-import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from varjit.graph.heap import COUNT, DATA, LENGTH, LIMIT, SIGN
+from varjit.graph.heap import SIGN, Node
 from varjit.tracer.errors import NeedsPython
 from varjit.tracer.heap.kinds import Kind, Trait, inner_forms
 from varjit.tracer.heap.references import ReferenceForm
 from varjit.tracer.heap.texts import TextForm
-from varjit.tracer.regions.columns import Maker, maker_of
-from varjit.tracer.regions.forms import Form
+from varjit.tracer.regions.forms import BlendForm, ChoiceForm, Form, RecordForm, Same, ScalarForm, WideForm
 
-_FIRST = 8
-"""The lowest address that is viewed."""
-
-
-@functools.cache
-def _memory() -> tuple[memoryview, memoryview]:
-    """All of it, as bytes and as words."""
-    whole = memoryview((ctypes.c_char * 2**62).from_address(_FIRST)).cast("B")
-    return whole, whole.cast("q")
+_MAKER = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_int64, ctypes.c_char_p)
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """Given the vars of some values of these forms, gives the objects."""
+    """Makes objects of these forms from their vars, given the address of the runtime's function."""
 
     forms: Sequence[Form]
 
-    def __call__(self, *words: Any) -> list[Any]:
-        reader, columns = _Reader(), (np.reshape(word, 1) for word in words)
-        made = [value for form in self.forms for value in reader.maker(form)(1, columns)]
-        while reader.waiting:
-            reader.fill(*reader.waiting.popitem())
-        return made
+    def __call__(self, maker: Any, *words: Any) -> Sequence[Any]:
+        return _MAKER(int(maker))(self._nodes.first, np.array(words, np.int64).tobytes())
+
+    @functools.cached_property
+    def _nodes(self) -> _Nodes:
+        return _Nodes(RecordForm(tuple, (), tuple(self.forms)))
 
     def kinds(self) -> set[Kind]:
         """All that it may meet, at the end of the trace. It refuses those that it could not make."""
@@ -64,64 +50,78 @@ class Reading:
         return seen
 
 
-def _column(words: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
-    numbers = words.view(np.float64) if dtype.kind == "f" else words ^ SIGN if dtype == np.uint64 else words
-    return numbers.astype(dtype, copy=False)
+class _Nodes:
+    """It keeps alive whatever they point to."""
 
+    def __init__(self, form: Form) -> None:
+        self._kept: list[Any] = []
+        self._kinds: dict[Kind, int] = {}
+        self.first = self._of_form(form, 0)
 
-class _Reader:
-    def __init__(self) -> None:
-        self.bytes, self.words = _memory()
-        self.made: dict[int, Any] = {0: None}
-        self.waiting: dict[Kind, list[int]] = collections.defaultdict(list)
+    def _object(self, value: Any) -> int:
+        self._kept.append(value)
+        return id(value)
 
-    def maker(self, form: Form) -> Maker:
-        return maker_of(form, self._resident_maker)
+    def _node(self, *words: int) -> int:
+        self._kept.append((ctypes.c_int64 * len(words))(*words))
+        return ctypes.addressof(self._kept[-1])
 
-    def _resident_maker(self, form: Form) -> Maker:
-        if isinstance(form, ReferenceForm):
-            return lambda count, columns: self._containers(form.kind.root, next(columns).tolist())
-        assert isinstance(form, TextForm)
-        return lambda count, columns: self._texts(form.type, next(columns).tolist(), next(columns).tolist())
+    def _converted(self, function: Any, node: int) -> int:
+        return self._node(Node.CONVERTED, 0, self._object(function), node)
 
-    def _texts(self, kind: type, addresses: list[int], lengths: list[int]) -> list[Any]:
-        spans = [*zip(addresses, lengths)]
-        views = {(start, n): self.bytes[start - _FIRST : start - _FIRST + n] for start, n in spans}
-        made = {span: bytes(view) if kind is bytes else str(view, "ascii") for span, view in views.items()}
-        return [*map(made.__getitem__, spans)]
+    def _of_forms(self, forms: Sequence[Form], word: int) -> list[int]:
+        return [
+            self._of_form(form, word + sum(len(f.slots()) for f in forms[:k])) for k, form in enumerate(forms)
+        ]
 
-    def _word(self, position: int, handles: Iterable[int]) -> list[int]:
-        words, shift = self.words, position - _FIRST // 8
-        return [words[(handle >> 3) + shift] for handle in handles]
+    def _of_form(self, form: Form, word: int) -> int:
+        match form:
+            case Same(value):
+                return self._node(Node.CONSTANT, 0, self._object(value))
+            case ScalarForm(kind):
+                return self._of_number(kind, word)
+            case WideForm():
+                return self._node(Node.UNSIGNED, word)
+            case BlendForm(wide, narrow):
+                number = self._of_number(wide, word + 1)
+                is_alike = np.dtype(wide) == np.dtype(narrow)
+                other = self._of_number(narrow, word + 1) if is_alike else self._converted(narrow, number)
+                return self._node(Node.CHOICE, word, number, other)
+            case ChoiceForm(alternatives):
+                return self._node(Node.CHOICE, word, *self._of_forms(alternatives, word + 1))
+            case RecordForm(kind, _, items):
+                plain = self._node(Node.TUPLE, len(items), *self._of_forms(items, word))
+                return (
+                    plain if kind is tuple else self._converted(functools.partial(tuple.__new__, kind), plain)
+                )
+            case TextForm(kind):
+                return self._node(Node.TEXT, word, kind is bytes)
+        assert isinstance(form, ReferenceForm)
+        return self._node(Node.CONTAINER, word, self._of_kind(form.kind.root))
 
-    def _containers(self, kind: Kind, handles: list[int]) -> list[Any]:
-        if fresh := [handle for handle in dict.fromkeys(handles) if handle not in self.made]:
-            empty: list[Any]
-            if kind.type is collections.deque and kind.option:
-                empty = [collections.deque(maxlen=limit) for limit in self._word(LIMIT, fresh)]
+    def _of_number(self, kind: type, word: int) -> int:
+        dtype = np.dtype(kind)
+        if kind is bool:
+            return self._node(Node.CHOICE, word, *self._of_forms([Same(False), Same(True)], word))
+        if kind in (int, float):
+            return self._node(Node.INT if kind is int else Node.FLOAT, word)
+        if dtype.kind == "f" and dtype != np.float64:
+            return self._converted(kind, self._node(Node.FLOAT, word))
+        return self._node(Node.NUMPY, word, self._object(dtype), SIGN * (dtype == np.uint64))
+
+    def _of_kind(self, kind: Kind) -> int:
+        if kind not in self._kinds:
+            self._kinds[kind] = self._node(*[0] * 5)
+            words = self._kept[-1]
+            empty: Any = kind.type
+            if kind.type is collections.deque:
+                flavour = Node.BOUNDED_DEQUE if kind.option else Node.DEQUE
+                empty = functools.partial(empty, ())
             else:
-                given = [kind.option] * (kind.type is collections.defaultdict)
-                empty = [kind.type(*given) for _ in fresh]
-            self.made.update(zip(fresh, empty))
-            self.waiting[kind] += fresh
-        return [*map(self.made.__getitem__, handles)]
-
-    def fill(self, kind: Kind, handles: list[int]) -> None:
-        is_table = issubclass(kind.type, (dict, set))
-        slots = [slot for form in kind.layout for slot in form.slots()]
-        width, counts = is_table + len(slots), self._word(LENGTH, handles)
-        spans = zip(self._word(DATA, handles), counts)
-        contents = b"".join(
-            [self.bytes[start - _FIRST : start - _FIRST + 8 * width * n] for start, n in spans]
-        )
-        rows = np.frombuffer(contents, np.int64).reshape(sum(counts), width)
-        if is_table:
-            rows, counts = rows[rows[:, 0] != 0, 1:], self._word(COUNT, handles)
-        columns = (_column(words, slot.dtype) for slot, words in zip(slots, rows.T))
-        keys, items = (self.maker(form)(len(rows), columns) for form in kind.layout)
-        if is_table:
-            items = keys if kind.type is set else zip(keys, items)
-        add = set.update if kind.type is set else dict.update if is_table else kind.type.extend  # type: ignore[attr-defined]
-        remaining = iter(items)
-        for handle, count in zip(handles, counts):
-            add(self.made[handle], itertools.islice(remaining, count))
+                flavour = Node.LIST if empty is list else Node.SET if empty is set else Node.DICT
+                empty = functools.partial(empty, kind.option) if empty is collections.defaultdict else empty
+            is_table = flavour <= Node.SET
+            keys, items = self._of_forms(kind.layout, is_table)
+            width = is_table + sum(len(form.slots()) for form in kind.layout)
+            words[:] = flavour, self._object(empty), width, keys if is_table else items, items
+        return self._kinds[kind]
