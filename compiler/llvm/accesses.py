@@ -107,12 +107,9 @@ class Memory:
 
     def _tagged(self, instruction: llvm.Instruction, buffer: ir.Buffer) -> llvm.Value:
         """Tell LLVM that buffers do not overlap. Those that share a slot share a tag."""
-        unit, key = self.function.unit, buffer if buffer.slot is None else buffer.slot
-        if key not in unit.alias_tags:
-            root = unit.module.add_metadata(["varjit"])
-            kind = unit.module.add_metadata([f"buffer {len(unit.alias_tags)}", root, WORD(0)])
-            unit.alias_tags[key] = unit.module.add_metadata([kind, kind, WORD(0)])
-        instruction.set_metadata("tbaa", unit.alias_tags[key])
+        instruction.set_metadata(
+            "tbaa", self.function.unit.alias_tag(buffer if buffer.slot is None else buffer.slot)
+        )
         return instruction
 
     def _slope(self, offset: Size) -> int | None:

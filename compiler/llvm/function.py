@@ -46,6 +46,14 @@ class Unit:
     alias_tags: dict[object, llvm.MDValue] = field(default_factory=dict)
     constants: dict[ir.Buffer, llvm.Value] = field(default_factory=dict)
 
+    def alias_tag(self, key: object) -> llvm.MDValue:
+        """Accesses with different tags never overlap."""
+        if key not in self.alias_tags:
+            root = self.module.add_metadata(["varjit"])
+            kind = self.module.add_metadata([f"buffer {len(self.alias_tags)}", root, WORD(0)])
+            self.alias_tags[key] = self.module.add_metadata([kind, kind, WORD(0)])
+        return self.alias_tags[key]
+
 
 @dataclass(frozen=True)
 class Lanes:

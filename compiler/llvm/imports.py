@@ -5,25 +5,12 @@ from llvmlite import ir as llvm
 
 from varjit.compiler.llvm.elements import element_type
 from varjit.compiler.llvm.function import FunctionWriter
-from varjit.compiler.llvm.instructions import BYTE, POINTER, VOID, WORD
+from varjit.compiler.llvm.heap import use_heap
+from varjit.compiler.llvm.instructions import POINTER, VOID, WORD
 from varjit.compiler.llvm.matmul import define_matmul, matmul_symbol
 from varjit.compiler.loops import ir
 
 _PRODUCTS = {matmul_symbol(np.dtype(name)): np.dtype(name) for name in ("float32", "float64")}
-_ACCESSES = ("load", "load_byte", "store")
-
-
-def _access(
-    builder: llvm.IRBuilder, kind: str, base: llvm.Value, offset: llvm.Value, *stored: llvm.Value
-) -> llvm.Value:
-    """Of the word or byte at this position from an address."""
-    unit = BYTE if kind == "load_byte" else WORD
-    address = builder.gep(builder.inttoptr(base, POINTER), [offset], source_etype=unit)
-    address.type = POINTER
-    if stored:
-        return builder.store(stored[0], address)
-    loaded = builder.load(address, typ=unit)
-    return builder.zext(loaded, WORD)
 
 
 def call_import(function: FunctionWriter, call: ir.Call) -> llvm.Value:
@@ -35,10 +22,8 @@ def call_import(function: FunctionWriter, call: ir.Call) -> llvm.Value:
         pair.type = POINTER
         loop = builder.load(pair, typ=llvm.FunctionType(VOID, [WORD] * 4).as_pointer())
         return builder.call(loop, [*arguments, builder.load(function.word(pair, 1), typ=WORD)])
-    if call.function == "address":
-        return arguments[0]
-    if call.function in _ACCESSES:
-        return _access(builder, call.function, *arguments)
+    if isinstance(call, ir.HeapStep):
+        return use_heap(function, call.function, arguments)
     if call.function in _PRODUCTS:
         arguments.append(function.lookup(ir.FrameAddress))
         if unit.options.standalone:

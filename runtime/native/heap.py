@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from varjit.runtime import abi
 from varjit.runtime.native import libc
-from varjit.runtime.native.language import WORD, Pointer, at, save_registers, stack
+from varjit.runtime.native.language import WORD, Pointer, at, leading_zeros, save_registers, stack
 
 SMALLEST, SIZES, CHUNK = 32, 8, 1 << 16
 """Cells have 32 to 4096 bytes."""
@@ -28,10 +28,9 @@ def varjit_new(frame: Pointer, size: int) -> Pointer:
     heap = frame[abi.HEAP] if frame[abi.HEAP] else begin(frame)
     if not heap or size < 0 or size > 1 << 60:
         return 0
-    order, cell = 0, SMALLEST
-    while cell < size and order < SIZES:
-        order, cell = order + 1, 2 * cell
-    heap[ALLOWED] -= max(cell, size)
+    cell = room_for(size)
+    order = min(leading_zeros(SMALLEST - 1) - leading_zeros(cell - 1), SIZES)
+    heap[ALLOWED] -= cell
     if heap[ALLOWED] < 0:
         collect(frame, heap)
     if order == SIZES:
@@ -41,6 +40,11 @@ def varjit_new(frame: Pointer, size: int) -> Pointer:
     block = heap[FREE + order]
     heap[FREE + order], block[0] = block[0], 0
     return block
+
+
+def room_for(size: int) -> int:
+    """What a block for this many bytes can hold."""
+    return size if size > SMALLEST << SIZES - 1 else 1 << 64 - leading_zeros(max(size, SMALLEST) - 1)
 
 
 def varjit_block_at(frame: Pointer, address: int) -> Pointer:
@@ -150,7 +154,7 @@ def collect(frame: Pointer, heap: Pointer) -> None:
         else:
             sweep(heap, chunk)
             heap[CHUNKS][kept], kept = chunk, kept + 1
-    heap[CHUNK_COUNT], heap[ALLOWED] = kept, max(2 * live, LEAST_BETWEEN_COLLECTIONS)
+    heap[CHUNK_COUNT], heap[ALLOWED] = kept, max(3 * live, LEAST_BETWEEN_COLLECTIONS)
 
 
 def mark(heap: Pointer, word: Pointer, end: Pointer) -> None:

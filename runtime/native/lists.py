@@ -10,7 +10,7 @@ from varjit.runtime.native import heap, libc, texts
 from varjit.runtime.native.language import WORD, Pointer, at, product_overflows, stack
 
 INFINITY = 0x7FF0000000000000
-SHORT_RUN = 6
+SHORT_RUN, SMALL_LIST = 6, 1024
 
 
 def varjit_new_list(frame: Pointer, words: int) -> Pointer:
@@ -44,16 +44,15 @@ def varjit_splice(
         items[DATA] = data - growth
     elif before < after or data + length * size + growth >= items[STOP]:
         needed = length * size + growth
-        spare = (needed >> 1) + 3 * size & -WORD
-        block = heap.varjit_new(
-            frame, needed + 2 * spare * (before < after) + spare * (before >= after) + WORD
-        )
+        spare = (needed if needed < SMALL_LIST else needed >> 1) + 2 * size & -WORD
+        room = heap.room_for(needed + (spare if length else 0) * (1 + (before < after)) + 2 * size + WORD)
+        block = heap.varjit_new(frame, room)
         if not block:
             return 0
         first = block + spare * (before < after)
         libc.memcpy(first, data, before)
         libc.memcpy(first + before + added * size, data + before + removed * size, after)
-        items[DATA], items[START], items[STOP] = first, block, first + needed + spare + 1
+        items[DATA], items[START], items[STOP] = first, block, block + room - 1
     elif after and growth:
         libc.memmove(data + before + added * size, data + before + removed * size, after)
     items[LENGTH] = length + added - removed

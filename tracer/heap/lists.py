@@ -271,7 +271,12 @@ def move_last(interpreter: Interpreter, items: Reference, /) -> None:
     memory, width = interpreter.memory, items.widths[ITEM]
     left = apply("subtract", _length(interpreter, items), 1)
     last = address_of(interpreter, items, left, width)
-    put(interpreter, items, memory.load(items.handle, DATA), [memory.load(last, k) for k in range(width)])
+    put(
+        interpreter,
+        items,
+        memory.load(items.handle, DATA),
+        [memory.load(last, k, "item") for k in range(width)],
+    )
     note_resize(interpreter, items)
     memory.store(items.handle, LENGTH, left, items.handle)
 

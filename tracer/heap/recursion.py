@@ -147,7 +147,7 @@ class _Procedure:
         effects, mark, statement = interpreter.effects, memory.mark(), interpreter.frame.statement
         with builder.inside(self.body), interpreter.repeating(self):
             self.entry.install({}, dict(zip(self.storages, self.body.parameters)))
-            self.depth, given = memory.load(self.words, _DEPTH), self._receive(self.parameters)
+            self.depth, given = memory.load(self.words, _DEPTH, "item"), self._receive(self.parameters)
             try:
                 value = self.run(dict(zip(self.arguments, given)))
                 self.result = self._widened(self.result, value)
@@ -233,7 +233,7 @@ class _Procedure:
         words = [*map(stored_word, found)]
         self.interpreter.memory.note_words(lambda: (self, is_result), words, False)
         for position, word in enumerate([depth, *words]):
-            self.interpreter.memory.store(self.words, position, word)
+            self.interpreter.memory.store(self.words, position, word, area="item")
 
     def _receive(self, forms: Sequence[Form]) -> list[Value]:
         is_result = forms is not self.parameters

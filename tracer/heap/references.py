@@ -168,7 +168,7 @@ def put(
 ) -> None:
     interpreter.memory.touched.append(container.kind)
     for position, word in enumerate(words, first):
-        interpreter.memory.store(address, position, word, container.handle)
+        interpreter.memory.store(address, position, word, container.handle, "item")
 
 
 def vars_at(
@@ -179,7 +179,7 @@ def vars_at(
     owner: Callable[[], Hashable] | None = None,
 ) -> list[Var]:
     builder, found, slots = interpreter.context.builder, [], form.slots()
-    words = [interpreter.memory.load(address, first + position) for position in range(len(slots))]
+    words = [interpreter.memory.load(address, first + position, "item") for position in range(len(slots))]
     if owner:
         interpreter.memory.note_words(owner, words, True)
     for word, slot in zip(words, slots):

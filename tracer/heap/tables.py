@@ -102,7 +102,7 @@ def forget_order(interpreter: Interpreter, table: Reference, /) -> None:
 
 @Operation
 def remove(interpreter: Interpreter, table: Reference, entry: Scalar, /) -> None:
-    interpreter.memory.store(entry.read(), 0, 0)
+    interpreter.memory.store(entry.read(), 0, 0, area="item")
     _count_change(interpreter, table, apply("subtract", interpreter.memory.load(table.handle, COUNT), 1))
 
 

@@ -29,7 +29,7 @@ _STATE, _IS_ASCII = _LENGTH + 2, 0x60
 """The word of a `str` after its length and hash, and the bits for "compact" and "ASCII" there."""
 _CHARACTERS = "".join(map(chr, range(128)))
 _SHORT = 4
-"""A constant up to this long is compared byte by byte."""
+"""Text that is known to be no longer is compared byte by byte."""
 _ORDERS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"}
 
 
@@ -163,14 +163,19 @@ def _difference(interpreter: Interpreter, text: Text, other: Any) -> Var:
 def _is_equal(interpreter: Interpreter, text: Text, other: Any) -> Var:
     if other is None or is_python_number(other):
         return interpreter.context.builder.constant(False)
-    if isinstance(other, Text) and text.length.value == other.length.value == 1 and _is_like(text, other):
-        return apply("equal", *(byte_at(interpreter, each, 0).read() for each in (text, other)))
-    if not (_is_like(text, other) and is_text(other) and len(other) <= _SHORT):
-        return apply("equal", _difference(interpreter, text, other), 0)
-    holds = apply("equal", text.length, len(other))
-    for position, code in enumerate(other.encode() if text.type is str else other):
-        found = byte_at(interpreter, text, apply("minimum", text.length, position))
-        holds = apply("logical_and", holds, apply("equal", found.read(), code))
+    like = _like(interpreter, text, other)
+    known = text.length.value if like.length.value is None else like.length.value
+    if known is None or known > _SHORT:
+        return apply("equal", _difference(interpreter, text, like), 0)
+
+    def code(side: Any, position: int) -> Any:
+        if not isinstance(side, Text):
+            return ord(side[position : position + 1])
+        return byte_at(interpreter, side, apply("minimum", side.length, position)).read()
+
+    holds = apply("equal", text.length, like.length)
+    for position in range(int(known)):
+        holds = apply("logical_and", holds, apply("equal", code(text, position), code(other, position)))
     return holds
 
 

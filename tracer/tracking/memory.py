@@ -13,8 +13,8 @@ from varjit.tracer.errors import NeedsPython, Unsupported
 from varjit.tracer.tracking.workspace import Workspace
 
 Word = Var | int
-_INLINE = ("load", "load_byte", "store", "address")
-_GIVING_NOTHING = ("store", "sift_down", "sift_up")
+_INLINE = ("load_header", "load_item", "load_byte", "store_header", "store_item", "address")
+_GIVING_NOTHING = ("store_header", "store_item", "sift_down", "sift_up")
 
 
 def _only_native(*values: Any) -> NoReturn:
@@ -96,11 +96,13 @@ class Memory:
             self._changes[op] = changes
         return op
 
-    def load(self, address: Var, position: Word) -> Var:
-        return self.call("load", address, position)
+    def load(self, address: Var, position: Word, area: str = "header") -> Var:
+        return self.call(f"load_{area}", address, position)
 
-    def store(self, address: Var, position: Word, word: Word, changes: Var | None = None) -> None:
-        self.call("store", address, position, word, changes=changes)
+    def store(
+        self, address: Var, position: Word, word: Word, changes: Var | None = None, area: str = "header"
+    ) -> None:
+        self.call(f"store_{area}", address, position, word, changes=changes)
 
     def note_words(self, owner: Callable[[], Hashable], words: Sequence[Var], is_read: bool) -> None:
         """A row goes in or out. At the end of the trace, `owner()` is equal for rows that may be one."""
