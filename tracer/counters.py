@@ -79,7 +79,7 @@ def _checked(op: Op) -> tuple[Rule, int] | None:
 def _arithmetic(function: str, operands: Sequence[Var]) -> Rule | None:
     if function in ("where", "minimum", "maximum"):
         return operands[-2:], _greatest
-    if len(operands) != 2:
+    if function not in (*_SUMS, "multiply", "floor_divide", "right_shift"):
         return None
     for term, other in (operands, operands[::-1]):
         most = max(abs(end) for each in bounds(other) for end in sizes.interval(each))

@@ -20,6 +20,7 @@ _HOST_CALL, _HOST_CALL_VALUE, _COPIED_ELEMENT = 6000, 1000, 0.5
 """What a host call takes beyond the call itself."""
 _DIRECT_CALL, _DIRECT_CALL_ARRAY = 0, 150
 _DISPATCH, _GUARD, _RESULT, _ARRAY_RESULT = 300, 12, 30, 200
+_LOCKING, _NEW_HEAP = 1500, 500
 _SELDOM_RUN = ("print", "format", "throw")
 """Under a condition, these are taken to be reports of progress or errors."""
 
@@ -84,6 +85,8 @@ def host_call_cost(op: Op, facts: Facts) -> float:
 def entry_cost(trace: Trace) -> float:
     """What it takes to get into a trace's program and out again."""
     results = sum(_ARRAY_RESULT if var.shape else _RESULT for var in trace.graph.results)
+    kinds = {type(op.primitive) for op in trace.graph.body.walk()}
+    results += _LOCKING * (ops.Draw in kinds) + _NEW_HEAP * (ops.HeapCall in kinds)
     return _DISPATCH + _GUARD * len(trace.guards) + _RESULT * len(trace.effects) + results
 
 

@@ -49,22 +49,6 @@ def noted(x, notes):
     return x * notes.get("low", 1.0)
 
 
-def distinct(keys):
-    seen = set()
-    for key in range(len(keys)):
-        if keys[key] > 1:
-            seen.add(0)
-    return len(seen)
-
-
-def flagged(keys):
-    seen = np.zeros(1, bool)
-    for key in range(len(keys)):
-        if keys[key] > 1:
-            seen[0] = True
-    return int(seen.sum())
-
-
 def search(x, keep):
     current = x * 1
     best = keep(current)
@@ -138,7 +122,6 @@ CASES = {
     "as a loop": (call(count_down, X), call(count_down_in_a_loop, X)),
     "np.isfinite": (call(checked, X), call(checked_afterwards, X)),
     "all its keys": (call(noted, X, {}), call(noted, X, {"low": 1.0})),
-    "array of flags": (call(distinct, KEYS), call(flagged, KEYS)),
     "are assigned": (call(search, X, lambda a: a), call(search, X, np.copy)),
     "make a list": (call(headed, X), call(headed_list, X)),
     "name the axis": (call(squeezed, X), call(squeezed, X, axis=0)),

@@ -84,7 +84,7 @@ class State:
                 found.update((Place(id(now), key), now.get(key, UNBOUND)) for key in keys)
             elif isinstance(now, set):
                 if now != before:
-                    raise NeedsHeap("a set changes in a loop or branch", "use an array of flags")
+                    raise NeedsHeap("a set changes in a loop or branch")
             elif len(now) != len(before) or any(a is not b for a, b in zip(now, before)):
                 found[Place(id(now), None)] = now.copy()
         return found

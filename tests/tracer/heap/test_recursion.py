@@ -87,10 +87,6 @@ def test_an_idiom_is_native(function, argument):
     native(function, argument)
 
 
-def test_an_argument_is_sorted_in_place():
-    agree(quicksort, (X, 0, 2000))
-
-
 def test_too_deep_raises_until_the_limit_is_raised():
     jitted, limit = native(lambda x: depth_of(int(x.sum())), np.full(900, 0.5)), sys.getrecursionlimit()
     with pytest.raises(RecursionError):
@@ -126,3 +122,19 @@ def test_changes_to_an_object_are_left_to_python():
 
     tally = Tally()
     assert varjit.jit(lambda t, x: t.walk(int(x.sum())))(tally, np.ones(12)) and tally.calls == 465
+
+
+def test_ints_that_only_count_need_no_way_back_after_a_write():
+    def f(rng, x):
+        stack, count = [(0, len(x))], 0
+        while stack:
+            low, high = stack.pop()
+            x[low] = count = count + rng.binomial(3, 0.5) % 2
+            if high - low > 1:
+                stack += [(low, (low + high) // 2), ((low + high) // 2, high)]
+        return x
+
+    assert not agree(quicksort, (X, 0, 2000))._specialisations._refusals
+    jitted = varjit.jit(f)
+    np.testing.assert_array_equal(*(g(np.random.default_rng(0), X.copy()) for g in (jitted, f)))
+    assert not jitted._specialisations._refusals
