@@ -4,7 +4,8 @@ Start at `program`, which writes the entry point, and then `statements`.
 
     function                 one LLVM function under construction, with its sizes and masks
     accesses, accumulators   loads and stores; the registers that reductions combine into
-    tasks, imports           threaded loops; calls of what the runtime offers
+    tasks, procedures        threaded loops and recursive functions, which `outlining` makes functions of
+    imports, heap            calls of what the runtime offers; the uses of the heap that need none
     elements/                NumPy's elementwise functions and casts
     matmul, routines         the matrix product, and the tools that it is written with
     instructions             types and helpers that all of those share

@@ -72,6 +72,10 @@ def _call(interpreter: Interpreter, function: Any, args: Args, kwargs: Keywords)
             return _enter(interpreter, definition, frame.function, frame, defaults.__getitem__, args, kwargs)
         case Partial(inner, given, keywords):
             return call(interpreter, inner, (*given, *args), keywords | kwargs)
+        case Method() if (
+            value := heap_functions.call(interpreter, function, args, kwargs)
+        ) is not NotImplemented:
+            return value
         case Method():
             return native_calls.call(interpreter, function, args, kwargs)
         case Opaque():

@@ -120,9 +120,21 @@ def _widened(key: Value) -> Value:
     return like(key, [_widened(part) for part in parts(key)]) if isinstance(key, (tuple, slice)) else key
 
 
-def load(interpreter: Interpreter, container: Any, key: Value) -> Any:
+def _using_key(interpreter: Interpreter, container: Value, key: Value, action: Callable[..., Any]) -> Any:
+    """A position's type does not matter, while a dict keeps that of its key."""
+
+    def settled(own: Value) -> Any:
+        if isinstance(own, Reference) and issubclass(own.type, dict):
+            return action(own, key)
+        return interpreter.using([_widened(key)], lambda position: action(own, position))
+
+    with interpreter.holding(key):
+        return interpreter.using([container], settled)
+
+
+def load(interpreter: Interpreter, container: Value, key: Value) -> Any:
     return interpreter.settle(
-        interpreter.using([container, _widened(key)], lambda *both: _load(interpreter, *both))
+        _using_key(interpreter, container, key, lambda *both: _load(interpreter, *both))
     )
 
 
@@ -216,7 +228,7 @@ def _from_indexed(interpreter: Interpreter, items: Indexed, key: Value) -> Value
 
 def store(interpreter: Interpreter, container: Value, key: Value, value: Value) -> None:
     """Set an item, or with `UNBOUND` delete it."""
-    interpreter.using([container, _widened(key)], lambda c, k: _store(interpreter, c, k, value))
+    _using_key(interpreter, container, key, lambda c, k: _store(interpreter, c, k, value))
 
 
 def _store(interpreter: Interpreter, container: Value, key: Value, value: Any) -> None:

@@ -162,7 +162,9 @@ def _zip(interpreter: Interpreter, *iterables: Value, strict: Value = False) -> 
 def _reversed(interpreter: Interpreter, sequence: Value, /) -> Value:
     if isinstance(sequence, Generator) or (isinstance(sequence, Indexed) and not sequence.is_sized):
         raise Raises(TypeError("this object is not reversible"))
-    if attributes.special_method(interpreter, sequence, "__reversed__"):
+    if not isinstance(sequence, Resident) and attributes.special_method(
+        interpreter, sequence, "__reversed__"
+    ):
         return interpreter.call(attributes.load(interpreter, sequence, "__reversed__"))
     items: Any = iteration.as_indexed(interpreter, sequence)
     return Indexed(

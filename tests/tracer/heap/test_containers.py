@@ -100,6 +100,28 @@ def flattened(x):
     return [v for row in rows for v in row], next(v for row in rows for v in row if v > 0.99)
 
 
+def sieve(x):
+    is_prime = [True] * len(x)
+    for i in range(2, len(x)):
+        if is_prime[i]:
+            is_prime[i * i :: i] = [False] * len(range(i * i, len(x), i))
+    return is_prime
+
+
+def rotated(x):
+    queue = deque(x.reshape(-1, 2).tolist())
+    for v in x:
+        queue.rotate(int(v * 9) - 4)
+    return queue
+
+
+def keys_of_two_types(x):
+    counts = Counter()
+    for k in (x * 9).astype(int):
+        counts[max(4, k)] += 1
+    return counts, list(reversed(list(counts)))
+
+
 def unsigned_order(x):
     return sorted([np.uint64(v * 2.0**64) for v in x if v > 0.1], reverse=True)
 
@@ -108,7 +130,15 @@ def unsigned_order(x):
     "function",
     [
         *(filtered, monotonic_stack, running_median, largest_with_ties, grouped, with_removals),
-        *(grows_as_it_is_read, shared_and_cyclic, flattened, unsigned_order),
+        *(
+            grows_as_it_is_read,
+            shared_and_cyclic,
+            flattened,
+            sieve,
+            rotated,
+            keys_of_two_types,
+            unsigned_order,
+        ),
     ],
 )
 def test_an_idiom_is_native(function):

@@ -58,6 +58,17 @@ def test_an_idiom_is_native(function):
     native(function, sequence(0), sequence(1))
 
 
+def test_whole_numbers_are_read():
+    text = ",".join(map(str, range(-500, 500, 7)))
+    native(
+        lambda text: [int(part) for part in text.split(",")],
+        text,
+        f"{text},1_0",
+        f"{text},{10**30}",
+        f"{text},",
+    )
+
+
 def test_words_are_split_as_python_splits_them():
     native(
         lambda text: [(word, word.isdigit(), word.isalpha()) for word in text.split()],
