@@ -60,6 +60,7 @@ _MOST_CHOICES = 8
 """The data may pick among this many objects, at the cost of a branch for each."""
 _LONG_LIST = 32
 """A longer `[number] * count` lies in a buffer from the start."""
+_SEQUENCES = (np.ndarray, np.flatiter, np.generic, list, tuple, range, str, bytes, collections.deque)
 _MOVING = frozenset(
     "append extend insert pop copy reverse clear get keys values items update setdefault popitem".split()  # noqa: SIM905
 )
@@ -121,12 +122,13 @@ def _widened(key: Value) -> Value:
 
 
 def _using_key(interpreter: Interpreter, container: Value, key: Value, action: Callable[..., Any]) -> Any:
-    """A position's type does not matter, while a dict keeps that of its key."""
+    """A position's type does not matter, while a dict keeps that of its key and a method can see it."""
 
     def settled(own: Value) -> Any:
         if isinstance(own, Reference) and issubclass(own.type, dict):
             return action(own, key)
-        return interpreter.using([_widened(key)], lambda position: action(own, position))
+        is_sequence = issubclass(attributes.class_of(own) or object, _SEQUENCES)
+        return interpreter.using([_widened(key) if is_sequence else key], lambda each: action(own, each))
 
     with interpreter.holding(key):
         return interpreter.using([container], settled)
