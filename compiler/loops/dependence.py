@@ -112,8 +112,10 @@ def analyse(loop: For) -> Dependences:
     if loop.count is None:
         return Dependences("its number of iterations is not known when it starts")
     statements = list(walk(loop.body))
-    if any(isinstance(statement, HostStep) for statement in statements):
-        return Dependences("it calls Python")
+    if steps := [statement for statement in statements if isinstance(statement, HostStep)]:
+        if any(step.function == "varjit_host_call" for step in steps):
+            return Dependences("it calls Python")
+        return Dependences("it draws random numbers, recurses, or uses a container or text")
     iterations = Iterations(loop.symbol, defined_symbols(loop.body))
     accesses = shared_accesses(loop.body)
     written = [buffer for buffer, found in accesses.items() if any(access.writes for access in found)]

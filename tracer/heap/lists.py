@@ -323,4 +323,4 @@ def as_run(interpreter: Interpreter, items: Reference) -> list[Any]:
 
     blank = [builder.apply(ops.Empty(slot.dtype, (length,))) for slot in form.slots()]
     buffers = [Storage(var) for var in builder.loop("i", length, blank, copy)]
-    return [Run(form, buffers, length, items.kind.root.sites[0])]
+    return [Run(form, buffers, length, next(iter(items.kind.root.sites), None))]

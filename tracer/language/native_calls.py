@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from varjit.tracer.heap import functions as heap_functions
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import iteration, wrapping
 from varjit.tracer.numpy_rules import rule_for
-from varjit.tracer.numpy_rules.conversion import as_array
+from varjit.tracer.numpy_rules.conversion import as_array, as_var
 from varjit.tracer.objects import (
     Closure,
     Generator,
@@ -64,9 +65,34 @@ def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs:
         args = tuple(heap_functions.with_runs(interpreter, interpreter.settle(each)) for each in args)
         if args and function in buffered_lists.JOINS and has_run(args[0]):
             return buffered_lists.joined(interpreter, function, *args, **kwargs)
-        args = tuple(buffered_lists.as_arrays(interpreter, each) for each in args)
+        lists, args = args, tuple(buffered_lists.as_arrays(interpreter, each) for each in args)
+        for given, made in [*zip(lists, args)][2 * (function is operator.setitem) :]:
+            if made is not given and (dtype := _integer_target(function, args, kwargs)) is not None:
+                _require_within(interpreter, made, dtype)
     args = tuple(_sequence(interpreter, each) for each in args)
     return interpreter.using_plain([args, kwargs], lambda *both: _lower(interpreter, function, *both))
+
+
+def _integer_target(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> np.dtype[Any] | None:
+    """The dtype to which a call converts a list's items, if that is one of integers."""
+    is_store = function is operator.setitem and isinstance(args[0], Array)
+    for given in [args[0].dtype] if is_store else [*args[1:], kwargs.get("dtype")]:
+        if isinstance(given, (type, str, np.dtype)):
+            with contextlib.suppress(TypeError):
+                if np.dtype(given).kind in "iu":
+                    return np.dtype(given)
+    return None
+
+
+def _require_within(interpreter: Interpreter, made: Value, dtype: np.dtype[Any]) -> None:
+    """NumPy refuses a list's items that do not fit, where it would wrap an array's."""
+    for array in references([made]):
+        if isinstance(array, Array) and array.dtype.kind in "iuf" and not np.can_cast(array.dtype, dtype):
+            limits = np.iinfo(dtype)
+            fits = interpreter.call(np.logical_and, [array >= limits.min, array < limits.max + 1])
+            interpreter.context.check(
+                as_var(fits), OverflowError, f"an item does not fit {dtype}", rerun=True
+            )
 
 
 def _sequence(interpreter: Interpreter, value: Value) -> Value:

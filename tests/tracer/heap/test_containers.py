@@ -172,6 +172,15 @@ def test_errors_are_pythons(failing):
     agree(f, K)
 
 
+def test_items_that_do_not_fit_a_dtype_raise():
+    def stored(keys, out):
+        out[:] = [int(k) * 4 for k in keys]
+
+    for keys in (K % 32, K):
+        agree(lambda keys: np.array([int(k) * 8 for k in keys if k], np.uint8), keys)
+        agree(stored, (keys, np.zeros(3000, np.int8)))
+
+
 def test_a_dict_that_grows_under_its_loop_raises():
     def f(keys):
         table = {k: 1 for k in keys if k}

@@ -50,6 +50,10 @@ def test_a_later_list_of_other_types_gives_pythons_answer(odd):
     agree(closest_pair, numbers(300), [*numbers(300), odd], [odd, *numbers(300)], [])
 
 
+def test_a_copy_can_become_an_array():
+    agree(lambda items: closest_pair(items) + np.array(items).max(), numbers(300))
+
+
 def damped(items):
     for i in range(1, len(items)):
         items[i] = math.sin(items[i]) + math.cos(items[i - 1]) * math.exp(-items[i])
