@@ -102,7 +102,8 @@ def _typical(size: Size, symbols: Mapping[Symbol, int]) -> int | None:
     """A size for one call, with each loop index in the middle of its range."""
     while not isinstance(size := sizes.substitute(size, symbols), int):
         latest = max(size.symbols, key=lambda symbol: symbol.key)
-        if latest.lower is None or latest.upper is None:
+        is_loose = isinstance(latest.upper, int) and latest.upper >= 2**31 - 1  # It only rules out overflow.
+        if latest.lower is None or latest.upper is None or is_loose:
             return None
         size = sizes.substitute(size, {latest: (latest.lower + latest.upper) // 2})
     return size
