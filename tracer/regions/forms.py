@@ -21,6 +21,7 @@ from varjit.graph.core import INDEX, OBJECT, Type, Var
 from varjit.graph.index_map import IndexMap
 from varjit.graph.sizes import Size, Symbol
 from varjit.tracer.context import current
+from varjit.tracer.errors import Unsupported
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.numpy_rules.conversion import apply
 from varjit.tracer.numpy_rules.scalars import wide_integers
@@ -407,7 +408,8 @@ class ChoiceForm(Form):
 
     def pack(self, value: Any, packing: Packing) -> None:
         chosen = self.covering(packing.joiner, packing.joiner.describe(value))
-        assert chosen is not None
+        if chosen is None:  # A list's buffers keep arrays by value, and so not which argument one is.
+            raise Unsupported("a list whose length depends on the data holds an argument among other things")
         packing.vars.append(current().index(chosen))
         for position, form in enumerate(self.alternatives):
             packing.add(form, value if position == chosen else NOTHING)

@@ -376,3 +376,13 @@ def test_an_object_goes_when_its_last_variable_does():
     log = []
     varjit.jit(f)(np.ones(3000))
     assert log == ["released", "deleted", "released", "rebound"]
+
+
+def test_a_list_of_unlike_things_whose_length_the_data_decides():
+    def f(x, k):
+        for v in x:
+            if v > 2:
+                return []
+        return [len(x), abs, k, 0.5, x * 2]
+
+    compare(f, (np.ones(3000), np.arange(5)), (np.arange(3000.0), np.arange(5)))
