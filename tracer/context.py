@@ -32,6 +32,8 @@ def current() -> Context:
 class Supervisor(RuleTable, Protocol):
     """What a rule tells or asks of the interpreter, which knows of variables, aliases and the outside."""
 
+    def after_op(self, op: Op) -> None: ...
+
     def after_check(self, op: Op) -> None:
         """Told of each check, while that is still the last op of its block."""
 
@@ -84,6 +86,7 @@ class NumberingBuilder(Builder):
 
     def emit(self, primitive: Primitive, inputs: Sequence[Var] = (), blocks: Sequence[Block] = ()) -> Op:
         op = super().emit(primitive, inputs, blocks)
+        self._supervisor.after_op(op)
         if isinstance(primitive, ops.Check):
             self._supervisor.after_check(op)
         return op

@@ -46,6 +46,8 @@ class Condition(NamedTuple):
 class Facts:
     def __init__(self, assumptions: list[Size]) -> None:
         self.samples: dict[Symbol, int] = {}
+        self.built_in: set[object] = set()
+        """The ops for what Python does in C, as in `text.upper()`, which save it nothing."""
         self.likely: dict[Size, int] = {}
         """What some symbols that the program defines are in the call being traced."""
         self.named: dict[str, Symbol] = {}

@@ -20,7 +20,7 @@ _HOST_CALL, _HOST_CALL_VALUE, _COPIED_ELEMENT = 6000, 1000, 0.5
 """What a host call takes beyond the call itself."""
 _DIRECT_CALL, _DIRECT_CALL_ARRAY = 0, 150
 _DISPATCH, _GUARD, _RESULT, _ARRAY_RESULT = 300, 12, 30, 200
-_LOCKING, _NEW_HEAP = 1500, 500
+_LOCKING, _NEW_HEAP, _BUILT_IN_ITERATION = 1500, 500, 5
 _SELDOM_RUN = ("print", "format", "throw")
 """Under a condition, these are taken to be reports of progress or errors."""
 
@@ -42,10 +42,13 @@ def saved(program: Iterable[Op], facts: Facts, trips: int = 1, is_conditional: b
             case ops.Loop(_, count):
                 is_known = count is not None and facts.sample(count) is not None
                 count = trips if count is None else max(facts.estimate(count), 0 if is_known else trips)
-                total += count * (_ITERATION + saved(op.blocks[0].ops, facts))
+                own = -_BUILT_IN_ITERATION if op in facts.built_in else _ITERATION
+                total += count * (own + saved(op.blocks[0].ops, facts))
             case ops.If():
                 sides = [saved(block.ops, facts, trips, True) for block in op.blocks]
                 total += min(sides) if min(sides) < 0 else sum(sides) / 2
+            case _ if op in facts.built_in and not op.has_effect and not any(v.shape for v in op.inputs):
+                pass
             case ops.Draw() as draw:
                 total += _PYTHON_DRAW if draw.enters_python else _NUMPY_DRAW
             case ops.Recur():

@@ -11,7 +11,7 @@ from varjit.tracer.attempts import Attempts
 from varjit.tracer.context import Context, Supervisor
 from varjit.tracer.endings.unwinding import Unwinding
 from varjit.tracer.errors import Unsupported
-from varjit.tracer.heap import copies, texts
+from varjit.tracer.heap import copies, texts, written_out
 from varjit.tracer.host import host_calls
 from varjit.tracer.interpreter import Interpreter
 from varjit.tracer.language import calls, containers, operations, statements
@@ -94,6 +94,10 @@ class Tracer(Interpreter, Supervisor):
 
     def call_member(self, member: Value, /, *args: Value, **kwargs: Value) -> Value:
         return numpy_rules.call(numpy_rules.listed_as(member), *args, **kwargs)
+
+    def after_op(self, op: Op) -> None:
+        if self.frame.function and self.frame.function.__globals__ is vars(written_out):
+            self.context.facts.built_in.add(op)
 
     def after_check(self, op: Op) -> None:
         self.unwinding.after_check(op)

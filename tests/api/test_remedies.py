@@ -117,7 +117,7 @@ CASES = {
     "native bool": (call(double, X.astype(">f8")), call(double, X)),
     "pass a copy": (call(double, FIELDS["price"]), call(double, FIELDS["price"].copy())),
     "a copy": (call(shift, (SHARED := X.copy())[:], SHARED[:]), call(shift, X.copy(), X.copy())),
-    "pass an array": (call(total, [*np.ones(5000)]), call(total, np.ones(5000))),
+    "pass an array": (call(total, [1, *np.ones(4999)]), call(total, np.ones(5000))),
     "a list or an array": (call(total, iter(X)), call(total, X)),
     "as a loop": (call(count_down, X), call(count_down_in_a_loop, X)),
     "np.isfinite": (call(checked, X), call(checked_afterwards, X)),

@@ -17,9 +17,9 @@ def outcome(function, args):
     return described((result, args), {})
 
 
-def agree(function, *calls):
+def agree(function, *calls, strict=False):
     """Values, types, order, sharing and errors must be Python's. Gives the decorated function."""
-    jitted = varjit.jit(function)
+    jitted = varjit.jit(function, strict=strict)
     for call in calls:
         args = call if type(call) is tuple else (call,)
         with warnings.catch_warnings(record=True) as caught:
@@ -29,9 +29,9 @@ def agree(function, *calls):
     return jitted
 
 
-def native(function, *calls):
+def native(function, *calls, strict=False):
     """Also, each call is one program that uses the heap and calls Python only to convert containers."""
-    jitted = agree(function, *calls)
+    jitted = agree(function, *calls, strict=strict)
     specialisations = jitted._specialisations
     assert not specialisations._refusals, jitted.explain(
         *(calls[0] if type(calls[0]) is tuple else calls[:1])

@@ -356,7 +356,7 @@ def test_where_nothing_gains_python_ends_up_running_the_function_itself():
     def f(words):
         counts = collections.Counter()
         for word in words:
-            counts[word.lower()] += 1
+            counts[word.casefold()] += 1
         return counts
 
     jitted, codes = compare(f, ["a", "B", "b"] * 400), []

@@ -160,4 +160,5 @@ def test_python_picks_and_shuffles_sequences():
 @pytest.mark.parametrize("make", [GENERATOR, LEGACY, random.Random])
 def test_lists_are_shuffled(make):
     body = "items = list(range(n))\nfor _ in range(20):\n    rng.shuffle(items)\nreturn items"
-    check(function_of(body, "rng, n"), *((make(4), n) for n in (70, 9, 1, 0)), evaluates=False)
+    check(function_of(body, "rng, n"), *((make(4), n) for n in (60, 9, 1, 0)), evaluates=False)
+    check(function_of(body, "rng, n"), (make(4), 700), evaluates=False, host_calls=["containers"])

@@ -55,7 +55,12 @@ def run_lengths(text):
     ],
 )
 def test_an_idiom_is_native(function):
-    native(function, sequence(0), sequence(1))
+    native(function, sequence(0), sequence(1), strict=True)
+
+
+@pytest.mark.parametrize("function", [lambda text: text.lower(), lambda text: text.split("G")])
+def test_what_python_does_in_one_call_stays_there(function):
+    assert not agree(function, sequence(0, 5000)).explain(sequence(0, 5000)).kernels
 
 
 def test_whole_numbers_are_read():
