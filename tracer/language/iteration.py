@@ -254,7 +254,13 @@ def read_ahead(
     entry, block = State(interpreter), interpreter.context.builder.block
     with interpreter.holding(value):
         reads = {storage: storage.reads for storage in interpreter.aliases.reachable()}
-    start, mark, items = len(block.ops), interpreter.memory.mark(), take(interpreter, value)
+    start, mark = len(block.ops), interpreter.memory.mark()
+    try:
+        items = take(interpreter, value)
+    except Raises:
+        if not interpreter.hands_over:
+            raise
+        raise NeedsPython("a generator raises an error that the loop over it may never get to") from None
     calls = [op.primitive for outer in block.ops[start:] for op in outer.walk()]
     has_called = any(isinstance(call, ops.HostCall) and not call.pure for call in calls)
     if entry.written() or entry.stores() or has_called or interpreter.memory.has_changed(mark):

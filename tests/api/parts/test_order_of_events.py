@@ -339,3 +339,15 @@ def test_a_closure_sees_its_variable_as_an_error_left_it():
     with pytest.raises(IndexError):
         overruns(X.copy(), holder := types.SimpleNamespace())
     assert holder.look() == len(X) + 1
+
+
+def test_an_error_that_a_generator_never_gets_to():
+    def first_total(x):
+        def numbers():
+            yield x.sum()
+            raise ValueError
+
+        for total in itertools.accumulate(numbers()):
+            return total
+
+    compare(first_total, np.ones(3000))
